@@ -4,20 +4,20 @@ from cython cimport floating
 from libc.math cimport fabs, isinf, isnan
 from libc.string cimport memcpy
 
-from kernels_cy.micro cimport transpose
+from kernels_cy.micro cimport ErrorSums, Micro, transpose
+from kernels_cy.step cimport current_micro
+
+from kernels_cy.step import isa
 
 
-cdef extern from "errors.h" nogil:
-    ctypedef struct RunSums:
-        double noise, energy, signal, product, total, bias, biased
-        float largest, peak, reference_peak
-
-    RunSums run_sums(const float *, const float *, Py_ssize_t)
+cdef extern from * nogil:
+    void __builtin_prefetch(const void *)
 
 
 cdef enum:
-    BAND = 16  # rows at a time, so that a transposed side is read in whole cache lines
-    RUN = 1024  # elements that are summed in single precision at a time; a short rest is summed in double
+    BAND = 64  # rows at a time, so that both a plain and a transposed side are read several cache lines on end
+    RUN = 4096  # elements that are summed in single precision at a time
+    SHORTEST_RUN = 512  # fewer are summed in double
 
 
 cdef struct Sums:
@@ -52,12 +52,14 @@ cdef inline void _add(Sums *s, double a, double b) noexcept nogil:
     s.reference_peak = max(s.reference_peak, size)
 
 
-cdef void _add_run(Sums *s, const floating *ours, const floating *reference, Py_ssize_t count) noexcept nogil:
-    cdef RunSums run
+cdef void _add_run(
+    const Micro *micro, Sums *s, const floating *ours, const floating *reference, Py_ssize_t count
+) noexcept nogil:
+    cdef ErrorSums run
     if floating is float:
-        run = run_sums(ours, reference, count)
+        run = micro.error_sums(ours, reference, count)
         # Otherwise a square may have left float32's range, or a value is not finite.
-        if count > RUN // 2 and run.energy + run.signal < 1e36 and 1e-8 < min(run.peak, run.reference_peak):
+        if count >= SHORTEST_RUN and run.energy + run.signal < 1e36 and 1e-8 < min(run.peak, run.reference_peak):
             s.noise += run.noise
             s.energy += run.energy
             s.signal += run.signal
@@ -69,30 +71,42 @@ cdef void _add_run(Sums *s, const floating *ours, const floating *reference, Py_
             s.peak = max(s.peak, run.peak)
             s.reference_peak = max(s.reference_peak, run.reference_peak)
             return
+    cdef floating a, b
     for i in range(count):
-        _add(s, ours[i], reference[i])
+        memcpy(&a, ours + i, sizeof(a))
+        memcpy(&b, reference + i, sizeof(b))
+        _add(s, a, b)
 
 
-cdef void _gather(
+cdef const floating *_gathered(
     const floating *x, const Py_ssize_t *strides, floating *y, Py_ssize_t height, Py_ssize_t width
 ) noexcept nogil:
+    """The tile at `x` as one run, in `y` unless it is one already. `x` may not be aligned."""
     cdef const char *first = <const char *>x
     cdef Py_ssize_t size = sizeof(floating), row, column
+    if height == 1 and strides[1] == size:
+        return x
     if size == strides[0] == 4 and height > 1:
+        for column in range(width):  # the processor does not foresee these short strided runs
+            for row in range(0, height, 16):
+                __builtin_prefetch(first + column * strides[1] + row * 4)
         transpose(first, strides[1], <char *>y, width * size, width, height)
-        return
+        return y
     for row in range(height):
         if strides[1] == size:
             memcpy(y + row * width, first + row * strides[0], width * size)
         else:
             for column in range(width):
                 memcpy(y + row * width + column, first + row * strides[0] + column * strides[1], sizeof(floating))
+    return y
 
 
 def error_sums(const floating[:, :] ours, const floating[:, :] reference):
     """The fields of `Sums` by name. Elements that are not finite on both sides are only counted."""
     if ours.shape[0] != reference.shape[0] or ours.shape[1] != reference.shape[1]:
         raise ValueError("the shapes differ")
+    isa()
+    cdef const Micro *micro = current_micro()
     cdef Sums s = Sums(0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0)
     cdef floating a[RUN]
     cdef floating b[RUN]
@@ -103,7 +117,11 @@ def error_sums(const floating[:, :] ours, const floating[:, :] reference):
             width = min(columns - tile * widest, widest)
             for band in range((rows + BAND - 1) // BAND):
                 height = min(rows - band * BAND, BAND)
-                _gather(&ours[band * BAND, tile * widest], ours.strides, &a[0], height, width)
-                _gather(&reference[band * BAND, tile * widest], reference.strides, &b[0], height, width)
-                _add_run(&s, &a[0], &b[0], height * width)
+                _add_run(
+                    micro,
+                    &s,
+                    _gathered(&ours[band * BAND, tile * widest], ours.strides, &a[0], height, width),
+                    _gathered(&reference[band * BAND, tile * widest], reference.strides, &b[0], height, width),
+                    height * width,
+                )
     return s

@@ -69,6 +69,9 @@ cdef extern from "simd/micro.h" nogil:
         const float *data
         ptrdiff_t stride, step
 
+    ctypedef struct ErrorSums:
+        float noise, energy, signal, product, total, bias, biased, largest, peak, reference_peak
+
     ctypedef struct Micro:
         const char *name
         ptrdiff_t lanes, panel, tile_rows
@@ -91,6 +94,7 @@ cdef extern from "simd/micro.h" nogil:
                             ptrdiff_t) noexcept nogil
         void (*softmax)(const float *, float *, ptrdiff_t, float, int) noexcept nogil
         void (*layer_norm)(const float *, const float *, const float *, float *, ptrdiff_t, float) noexcept nogil
+        ErrorSums (*error_sums)(const float *, const float *, ptrdiff_t) noexcept nogil
         void (*from_half)(const uint16_t *, float *, ptrdiff_t) noexcept nogil
         void (*to_half)(const float *, uint16_t *, ptrdiff_t) noexcept nogil
         void (*quantize)(const float *, uint8_t *, ptrdiff_t, float, int32_t, int, Ties) noexcept nogil

@@ -4,6 +4,7 @@
 #include "convert.h"
 #include "depthwise.h"
 #include "elementwise.h"
+#include "errors.h"
 #include "fold.h"
 #include "product.h"
 #include "winograd.h"
@@ -31,6 +32,7 @@ TABLE(ISA)
     .fold_pixels = fold_pixels,
     .softmax = softmax,
     .layer_norm = layer_norm,
+    .error_sums = error_sums,
     .from_half = from_half,
     .to_half = to_half,
     .quantize = quantize,

@@ -88,6 +88,12 @@ typedef struct {
     ptrdiff_t stride, step;
 } Rows;
 
+/* Sums of (a - b)^2, a^2, b^2, a * b and |a - b|; the sum and count of MindSpore Lite's mean bias; and the
+ * greatest |a - b|, |a| and |b|. */
+typedef struct {
+    float noise, energy, signal, product, total, bias, biased, largest, peak, reference_peak;
+} ErrorSums;
+
 typedef struct {
     const char *name;
     ptrdiff_t lanes, panel, tile_rows;
@@ -115,6 +121,7 @@ typedef struct {
                         float *y, ptrdiff_t n);
     void (*softmax)(const float *x, float *y, ptrdiff_t n, float beta, int logarithm);
     void (*layer_norm)(const float *x, const float *scale, const float *bias, float *y, ptrdiff_t n, float epsilon);
+    ErrorSums (*error_sums)(const float *a, const float *b, ptrdiff_t n);
     void (*from_half)(const uint16_t *x, float *y, ptrdiff_t n);
     void (*to_half)(const float *x, uint16_t *y, ptrdiff_t n);
     void (*quantize)(const float *x, uint8_t *y, ptrdiff_t n, float scale, int32_t zero_point, int is_signed, Ties);

@@ -104,3 +104,29 @@ void check_layer_norm(const Micro *micro, int round) {
         expect_near(y[i], (x[i] - mean) * factor + (bias ? bias[i] : 0), 2e-6 * (1 + fabs(factor)));
     }
 }
+
+void check_error_sums(const Micro *micro, int round) {
+    const ptrdiff_t count = 1 + round;
+    const float *ours = random_floats(count);
+    float *reference = random_floats(count);
+    for (ptrdiff_t i = 0; i < count; i++) reference[i] = one_in(4) ? ours[i] : one_in(8) ? 0 : reference[i];
+
+    const ErrorSums got = micro->error_sums(ours, reference, count);
+
+    Total noise = {0}, energy = {0}, signal = {0}, product = {0}, total = {0}, bias = {0};
+    double biased = 0, largest = 0, peak = 0, reference_peak = 0;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const double a = ours[i], b = reference[i], error = fabs(a - b);
+        add_term(&noise, error * error), add_term(&energy, a * a), add_term(&signal, b * b);
+        add_term(&product, a * b), add_term(&total, error);
+        if (error > (b ? 1e-8 + 1e-5 * fabs(b) : 1e-5)) add_term(&bias, b ? error / fabs(b) : error), biased++;
+        largest = fmax(largest, error), peak = fmax(peak, fabs(a)), reference_peak = fmax(reference_peak, fabs(b));
+    }
+    const float sums[] = {got.noise, got.energy, got.signal, got.product, got.total, got.bias};
+    const Total wanted[] = {noise, energy, signal, product, total, bias};
+    for (int i = 0; i < COUNT(sums); i++) expect_near(sums[i], wanted[i].value, 2e-6 * wanted[i].size);
+    expect_near(got.largest, largest, 1e-7 * largest);
+    expect_near(got.biased, biased, 0);
+    expect_near(got.peak, peak, 0);
+    expect_near(got.reference_peak, reference_peak, 0);
+}
