@@ -2,22 +2,33 @@
 
 from __future__ import annotations
 
+import mmap
 import threading
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
 
 ALIGNMENT = 64  # a cache line, and the widest vector
 _SLAB_BYTES = 16 << 20
-LARGEST_PIECE = _SLAB_BYTES // 4  # a larger array has huge pages of its own
+_LARGEST_PIECE = _SLAB_BYTES // 4  # a larger array has huge pages of its own
 _SMALL_MODEL_BYTES = 2 << 20
+_WORTH_TOUCHING = 32 << 20  # malloc may serve less from memory that is already in use
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:
     memory = np.empty(size + ALIGNMENT, np.uint8)
     start = -memory.ctypes.data % ALIGNMENT
     return memory[start : start + size]
+
+
+def touched_bytes(size: int, threads: int) -> NDArray[np.uint8]:
+    """For kernels to fill. Left to them, a page's first touch would stall one thread while the others wait for it."""
+    memory = aligned_bytes(size)
+    if threads > 1 and size >= _WORTH_TOUCHING:
+        with ThreadPoolExecutor(threads) as pool:
+            pool.map(lambda part: part[:: mmap.PAGESIZE].fill(0), np.array_split(memory, threads))
+    return memory
 
 
 class Slabs:
@@ -35,15 +46,8 @@ class Slabs:
         with self._lock:
             self._taken += size
             if size > len(self._rest):
-                if self._taken < _SMALL_MODEL_BYTES or size > LARGEST_PIECE:
+                if self._taken < _SMALL_MODEL_BYTES or size > _LARGEST_PIECE:
                     return aligned_bytes(size)
                 self._rest = aligned_bytes(min(_SLAB_BYTES, 2 * self._taken))
             piece, self._rest = self._rest[:size], self._rest[size + -size % ALIGNMENT :]
             return piece
-
-    def read(self, path: Path, offset: int, size: int) -> NDArray[np.uint8]:
-        """Part of a file, cut short at its end."""
-        piece = self.take(size)
-        with path.open("rb") as file:
-            file.seek(offset)
-            return piece[: file.readinto(piece.data)]

@@ -5,6 +5,7 @@ A command imports what needs NumPy inside its function, which keeps `--help` qui
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Sequence
 
@@ -15,8 +16,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Run one command, and return its exit status. Without `argv` it takes the process for its own."""
     if argv is None:
         enforce_interrupts()
-        gc.set_threshold(50_000)  # imports and graphs make many objects and no garbage
+        gc.set_threshold(300_000)  # imports and graphs make many objects and no garbage
         atexit.register(gc.freeze)  # nor is there a need to look for any on the way out
+        os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin on our kernels' cores
     arguments = list(sys.argv[1:] if argv is None else argv)
     return exit_status(lambda: _dispatch(arguments))
 

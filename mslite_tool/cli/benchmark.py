@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from mslite_tool.cli.options import JsonOption, ModelOptions, Precision, check_precision
+from mslite_tool.cli.options import JsonOption, ModelOptions, Precision, check_precision, number
 from mslite_tool.errors import InputError
 
 _MOST_THREADS = 256
@@ -58,10 +58,12 @@ def benchmark(
         Option(metavar="FILE", help="Show a device's profile instead: MindSpore Lite's, ONNX Runtime's or TFLite's."),
     ] = None,
     loops: Annotated[
-        int | None, Option(metavar="N", min=1, help="Timed runs. Default: until the median is stable.")
+        int | None, Option(metavar="N", parser=number(int, 1), help="Timed runs. Default: until the median is stable.")
     ] = None,
-    warmup: Annotated[int, Option(metavar="N", min=0, help="Untimed runs, after the first.")] = 3,
-    max_time: Annotated[float, Option(metavar="SECONDS", min=0.001, help="Stop waiting for stability then.")] = 10,
+    warmup: Annotated[int, Option(metavar="N", parser=number(int, 0), help="Untimed runs, after the first.")] = 3,
+    max_time: Annotated[
+        float, Option(metavar="SECONDS", parser=number(float, 0.001), help="Stop waiting for stability then.")
+    ] = 10,
     no_fuse: Annotated[bool, Option("--no-fuse", help="Time each layer alone.")] = False,
     all_layers: Annotated[bool, Option("--all-layers", help="List every row in running order.")] = False,
     json: JsonOption = None,

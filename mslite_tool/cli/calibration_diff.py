@@ -10,12 +10,14 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mslite_tool.cli.options import JsonOption, ModelOptions, Precision
+from mslite_tool.cli.options import JsonOption, ModelOptions, Precision, number
 from mslite_tool.errors import InputError
 
 if TYPE_CHECKING:
     from mslite_tool.cli.session import Session
     from mslite_tool.diagnosis import Diagnosis, Reference, Settings
+
+_AMOUNT = number(float, 0)
 
 
 class ReferencePrecision(StrEnum):
@@ -30,10 +32,16 @@ class ReferencePrecision(StrEnum):
 class ThresholdOptions:
     """Any of these replaces the automatic verdict."""
 
-    atol: Annotated[float | None, Option(metavar="X", min=0, help="Fail beyond atol + rtol * |reference|.")] = None
-    rtol: Annotated[float | None, Option(metavar="X", min=0, help="See --atol.")] = None
-    min_cosine: Annotated[float | None, Option(metavar="X", min=-1, max=1, help="Fail under this cosine.")] = None
-    max_bias: Annotated[float | None, Option(metavar="PERCENT", min=0, help="Fail over this mean bias.")] = None
+    atol: Annotated[
+        float | None, Option(metavar="X", parser=_AMOUNT, help="Fail beyond atol + rtol * |reference|.")
+    ] = None
+    rtol: Annotated[float | None, Option(metavar="X", parser=_AMOUNT, help="See --atol.")] = None
+    min_cosine: Annotated[
+        float | None, Option(metavar="X", parser=number(float, -1, 1), help="Fail under this cosine.")
+    ] = None
+    max_bias: Annotated[float | None, Option(metavar="PERCENT", parser=_AMOUNT, help="Fail over this mean bias.")] = (
+        None
+    )
 
 
 def calibration_diff(
@@ -47,7 +55,11 @@ def calibration_diff(
     ],
     thresholds: ThresholdOptions,
     reference_precision: Annotated[
-        ReferencePrecision | None, Option(help="The precision that the reference worked at. Found out if absent.")
+        ReferencePrecision | None,
+        Option(
+            metavar="|".join(ReferencePrecision),
+            help="The precision that the reference worked at. Found out if absent.",
+        ),
     ] = None,
     pairs: Annotated[
         list[str] | None,
@@ -71,6 +83,7 @@ def calibration_diff(
     from mslite_tool.diagnosis import Settings, Thresholds, open_reference
     from mslite_tool.diagnosis.report import as_csv, as_json
     from mslite_tool.diagnosis.repro import write_repro
+    from mslite_tool.files import borrowing_files
     from mslite_tool.tensorio.writing import check_writable
 
     limits = {key: value for key, value in asdict(thresholds).items() if value is not None}
@@ -78,18 +91,18 @@ def calibration_diff(
         raise InputError(f"--json and --csv cannot both be written to {json}")
     if default_kernels and reference != "litert":
         raise InputError("--default-kernels applies only when the reference is litert")
-    trusted = open_reference(reference, default_kernels=default_kernels)
-    trusted.read_ahead()
-    session = open_model(options, trusted.inputs, quiet=True)
-    sources = (*session.sources, *trusted.files)
-    for path in filter(None, (json, csv)):
-        if not is_stdout(path):
-            check_writable(path, sources)
-    names = {*session.graph.inputs, *session.graph.layer_outputs, *(layer.name for layer in session.graph.layers)}
-    overrides = dict(_split_pair(text, names) for text in pairs or ())
-    settings = Settings(session.threads, reference_precision, Thresholds(**limits), overrides, tuple(layers or ()))
-
-    diagnosis = _diagnose(session, trusted, settings)
+    with borrowing_files():
+        trusted = open_reference(reference, default_kernels=default_kernels)
+        trusted.read_ahead()
+        session = open_model(options, trusted.inputs, quiet=True)
+        sources = (*session.sources, *trusted.files)
+        for path in filter(None, (json, csv)):
+            if not is_stdout(path):
+                check_writable(path, sources)
+        names = {*session.graph.inputs, *session.graph.layer_outputs, *(layer.name for layer in session.graph.layers)}
+        overrides = dict(_split_pair(text, names) for text in pairs or ())
+        settings = Settings(session.threads, reference_precision, Thresholds(**limits), overrides, tuple(layers or ()))
+        diagnosis = _diagnose(session, trusted, settings)
     if not is_stdout(json) and not is_stdout(csv):
         show_diagnosis(diagnosis, show_all)
     if not diagnosis.passed and session.feeds.random and trusted.is_fixed:

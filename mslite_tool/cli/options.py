@@ -1,12 +1,14 @@
 """The options that commands share."""
 
-from collections.abc import Iterable
+import math
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
 
 from mslite_tool.errors import InputError
 
@@ -14,6 +16,19 @@ from mslite_tool.errors import InputError
 class Precision(StrEnum):
     FP32 = "fp32"
     FP16 = "fp16"
+
+
+def number(kind: type[float], low: float, high: float = math.inf) -> Callable[[str], float]:
+    """An option's parser. Typer's own ranges let NaN through."""
+
+    def parse(text: str) -> float:
+        with suppress(ValueError):
+            if low <= (value := kind(text)) <= high:
+                return value
+        bounds = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
+        raise BadParameter(f"should be a {'whole ' * (kind is int)}number {bounds}, not {text!r}")
+
+    return parse
 
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="An ONNX, TFLite or MindSpore Lite file.")]
@@ -33,7 +48,8 @@ PluginOption = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file that defines custom ops. Repeatable.")
 ]
 ThreadsOption = Annotated[
-    int | None, Option("--threads", metavar="N", min=1, max=256, help="Threads to use: by default the cores, up to 4.")
+    int | None,
+    Option("--threads", metavar="N", parser=number(int, 1, 256), help="Threads to use: by default the cores, up to 4."),
 ]
 JsonOption = Annotated[Path | None, Option("--json", metavar="FILE|-", help="Write the report as JSON; - is stdout.")]
 
@@ -45,7 +61,7 @@ class ModelOptions:
     model: ModelArgument
     inputs: InputOption = None
     shapes: ShapeOption = None
-    seed: Annotated[int, Option(metavar="N", min=0, help="Seed of the random inputs.")] = 0
+    seed: Annotated[int, Option(metavar="N", parser=number(int, 0), help="Seed of the random inputs.")] = 0
     mean: Annotated[str | None, Option(metavar="M[,M,M]", help="Subtract this from a picture's pixels.")] = None
     std: Annotated[str | None, Option(metavar="S[,S,S]", help="Then divide them by this.")] = None
     bgr: Annotated[bool, Option("--bgr", help="Feed pictures as BGR, not RGB.")] = False

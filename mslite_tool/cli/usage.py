@@ -7,12 +7,9 @@ from typing import Any
 from typer import TyperException
 from typer.core import TyperArgument, TyperCommand
 
-_NOTATION = re.compile(r"  \[(?:required|[\d.<>=-]*x[\d.<>=-]+)\]$|; [\d.<>=-]*x[\d.<>=-]+(?=\]$)")  # as in [1<=x<=9]
-_VALIDATOR = re.compile(r"(?<=: )(?:Value error, |Input (?=should))")
-
 
 class PlainCommand(TyperCommand):
-    """Its help has none of Typer's notation for types and ranges."""
+    """Its help has none of Typer's notation for types."""
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*(str(each.metavar) for each in self.params if isinstance(each, TyperArgument)), "[OPTIONS]"]
@@ -22,7 +19,7 @@ class PlainCommand(TyperCommand):
         for parameter in self.get_params(ctx):
             if record := parameter.get_help_record(ctx):
                 is_argument = isinstance(parameter, TyperArgument)
-                row = str(parameter.metavar) if is_argument else record[0], _NOTATION.sub("", record[1])
+                row = str(parameter.metavar) if is_argument else record[0], record[1].removesuffix("  [required]")
                 sections.setdefault("Arguments" if is_argument else "Options", []).append(row)
         for title, rows in sorted(sections.items()):
             with formatter.section(title):
@@ -31,7 +28,7 @@ class PlainCommand(TyperCommand):
 
 def explain_misuse(misuse: TyperException, program: str, arguments: Sequence[str]) -> str:
     """Typer's message, and on a second line what was probably meant."""
-    message = _VALIDATOR.sub("", misuse.format_message())
+    message = misuse.format_message()
     command = getattr(getattr(misuse, "ctx", None), "command_path", program)
     if message.startswith("No such command") and "." in arguments[0]:
         advice = f"Put a command first, as in `{program} inspect {arguments[0]}`."

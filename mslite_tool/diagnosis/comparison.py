@@ -101,12 +101,12 @@ class Comparison:
         feeds = {each: known.get(each, ours[each]) for each in rest.inputs}
         return known | trace(rest, feeds, self.threads, self.cancel)
 
-    def executor(self, graph: Graph) -> Executor:
-        return Executor(graph, options=Options(self.threads, fuse=False))
+    def executor(self, graph: Graph, once: bool = False) -> Executor:
+        return Executor(graph, options=Options(self.threads, fuse=False, once=once))
 
     def run(self, trial: Trial, executor: Executor | None = None) -> Array:
         """The real values of the trial's tensor."""
-        values = (executor or self.executor(trial.graph)).run(trial.feeds, self.cancel)
+        values = (executor or self.executor(trial.graph, once=True)).run(trial.feeds, self.cancel)
         return self.graph.tensors[trial.tensor].real(arrays(values)[trial.tensor])
 
 

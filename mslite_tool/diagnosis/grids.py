@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
+import random
 from dataclasses import dataclass
 
 import numpy as np
@@ -65,7 +66,7 @@ def _levels_of(tensor: Tensor) -> Levels:
 @functools.lru_cache(maxsize=256)
 def _positions(shape: tuple[int, ...]) -> tuple[Array, ...]:
     size = math.prod(shape)
-    flat = np.arange(size) if size <= _SAMPLE else np.sort(np.random.default_rng(0).integers(size, size=_SAMPLE))
+    flat = range(size) if size <= _SAMPLE else sorted(random.Random(0).choices(range(size), k=_SAMPLE))
     return np.unravel_index(flat, shape)
 
 
@@ -77,8 +78,9 @@ def sample(values: Array) -> Array:
 
 def magnitudes(values: Array) -> Array:
     """The distinct magnitudes in a sample, ascending, without those that lie on every grid."""
-    found = np.unique(np.abs(sample(values)))
-    return found[np.isfinite(found) & (found > 0)]
+    found = np.sort(np.abs(sample(values)))
+    found = found[np.isfinite(found)]
+    return found[np.diff(found, prepend=0) > 0]
 
 
 def has_bits(found: Array, bits: int) -> bool:
@@ -92,11 +94,13 @@ def has_step(found: Array, step: float | Array) -> Array:
     return np.all(np.abs(counts - np.rint(counts)) <= _SLACK * counts + 2e-4, axis=-1)
 
 
-def has_decimals(found: Array, decimals: int) -> bool:
-    return bool(np.all(np.abs(np.round(found, decimals) - found) <= 1.2e-7 * found))
+def has_decimals(found: Array, decimals: Array) -> Array:
+    """For each of `decimals`, whether that many hold all the magnitudes `found`."""
+    counts = found * 10.0 ** decimals[:, None]
+    return np.all(np.abs(np.rint(counts) - counts) <= 1.2e-7 * counts, axis=-1)
 
 
-def has_digits(found: Array, digits: int) -> bool:
+def has_digits(found: Array, digits: Array) -> Array:
     return has_decimals(found / 10.0 ** np.floor(np.log10(found)), digits - 1)
 
 

@@ -6,9 +6,8 @@ import functools
 import math
 from dataclasses import dataclass
 
-import numpy as np
-
 from mslite_tool.graph import Array, Format, Graph, Shape
+from mslite_tool.planner.view import inverse
 
 
 @dataclass(frozen=True)
@@ -20,7 +19,7 @@ class Arrangement:
     label: str = ""
 
     def apply(self, theirs: Array) -> Array:
-        return theirs.reshape([self.shape[axis] for axis in self.order]).transpose(np.argsort(self.order))
+        return theirs.reshape([self.shape[axis] for axis in self.order]).transpose(inverse(self.order))
 
 
 @functools.lru_cache(maxsize=4096)

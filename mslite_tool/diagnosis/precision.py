@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections import Counter
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -35,6 +37,7 @@ INT8 = replace(FP32, name="int8", integer_bits=8)
 INT16 = replace(FP32, name="int16", integer_bits=16)
 PRECISIONS = {each.name: each for each in (FP32, FP16, BF16, INT8, INT16)}
 
+_PLACES, _DIGITS = np.arange(2, 9), np.arange(3, 7)  # that text is written with
 _TABLE_SAMPLE = 4096  # weights that are enough to show a table of 256 values
 
 
@@ -94,22 +97,26 @@ def _weight_bits(graphs: list[Graph]) -> list[int]:
 
 def grid_of(reference: Array, ours: Array) -> tuple[Precision | None, grids.Levels]:
     """What rounded `reference`, or None if it cannot tell. A grid that `ours` lies on too proves nothing."""
-    found, own = grids.magnitudes(reference), grids.magnitudes(ours)
+    found, own = grids.magnitudes(reference), functools.cache(lambda: grids.magnitudes(ours))
     if not is_float(reference.dtype) or not found.size:
         return None, grids.Levels()
     levels = grids.byte_levels(reference, found)
-    if levels.step and not grids.has_step(own, levels.step):
+    if levels.step and not grids.has_step(own(), levels.step):
         return INT8, levels
     if grids.has_bits(found, BF16.bits):
-        return (BF16 if found.size > 5 and not grids.has_bits(own, BF16.bits) else None), grids.Levels()
+        return (BF16 if found.size > 5 and not grids.has_bits(own(), BF16.bits) else None), grids.Levels()
     if grids.has_bits(found, FP16.bits):
-        return (None if grids.has_bits(own, FP16.bits) and own.size < 6 else FP16), grids.Levels()
-    for count in range(2, 9) if found.size > 2 else ():
-        if found[0] < 10.0 ** (5 - count) and grids.has_decimals(found, count) and not grids.has_decimals(own, count):
-            return replace(FP32, name=f"{count}-decimal text"), grids.Levels(10.0**-count)
-        if 2 < count < 7 and found.size > 5 and grids.has_digits(found, count) and not grids.has_digits(own, count):
-            return text_precision(count), grids.Levels()
-    if (step := grids.fine_step(found)) and not grids.has_step(own, step):
+        return (None if grids.has_bits(own(), FP16.bits) and own().size < 6 else FP16), grids.Levels()
+    decimals = _PLACES[(found.size > 2) & (found[0] < 10.0 ** (5 - _PLACES)) & grids.has_decimals(found, _PLACES)]
+    digits = _DIGITS[(found.size > 5) & grids.has_digits(found, _DIGITS)]
+    if decimals.size or digits.size:
+        places = min(decimals[~grids.has_decimals(own(), decimals)].tolist(), default=math.inf)
+        significant = min(digits[~grids.has_digits(own(), digits)].tolist(), default=math.inf)
+        if significant < places:
+            return text_precision(int(significant)), grids.Levels()
+        if places < math.inf:
+            return replace(FP32, name=f"{places}-decimal text"), grids.Levels(10.0**-places)
+    if (step := grids.fine_step(found)) and not grids.has_step(own(), step):
         return INT16, grids.Levels(step)
     return FP32, grids.Levels()
 

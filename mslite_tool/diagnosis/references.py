@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -70,14 +70,15 @@ def trace(
 ) -> dict[str, Array]:
     """The inputs and every layer's tensors, in running order."""
     names = dict.fromkeys((*graph.layer_outputs, *graph.outputs))
-    values = Executor(graph, names, Options(threads, fuse=False)).run(feeds, cancel)
+    values = Executor(graph, names, Options(threads, fuse=False, once=True)).run(feeds, cancel)
     return arrays({name: feeds[name] for name in graph.inputs} | {n: values[n] for n in names if n in values})
 
 
-def _kept(values: Mapping[str, Array]) -> Mapping[str, Array]:
+def _kept(values: Iterable[tuple[str, Array]]) -> Mapping[str, Array]:
     """On disk beyond the memory budget: a diagnosis holds them for as long as it lives."""
     store = TraceStore(limits.TRACE_BYTES.value)
-    store.keep(values)
+    for name, value in values:
+        store.keep({name: value})
     return arrays(store)
 
 
@@ -105,8 +106,7 @@ class _Files(Reference):
 
         entries = self._tensors.entries
         with ThreadPoolExecutor(threads) as pool:
-            values = dict(zip(entries, pool.map(load, entries.values()), strict=True))
-        return Dump(_kept(values), entries=entries)
+            return Dump(_kept(zip(entries, pool.map(load, entries.values()), strict=True)), entries=entries)
 
 
 def _typed(entry: Entry, graph: Graph, ours: Mapping[str, Array]) -> Array:
@@ -135,7 +135,7 @@ class _OtherModel(Reference):
                 for name, source in zip(other.inputs, sources, strict=True)
             }
             values = trace(other, feeds, threads, cancel)
-        return Dump(_kept({name: value for name, value in values.items() if name not in feeds}), other)
+        return Dump(_kept((name, value) for name, value in values.items() if name not in feeds), other)
 
     def _converted(self, graph: Graph, source: str, value: Array, name: str) -> Array:
         """Where both layouts fit the shape, as with dynamic extents, the first convolutions tell."""
@@ -168,4 +168,4 @@ class _Runtime(Reference):
             self.label = peer.title
             return arrays(peer.run({name: ours.get(name, []) for name in graph.inputs}))
 
-        return Dump(_kept(run(expose=True)), graph, same_model=True, fused_outputs=run(expose=False))
+        return Dump(_kept(run(expose=True).items()), graph, same_model=True, fused_outputs=run(expose=False))

@@ -66,7 +66,7 @@ def dump_tensors(graph: Graph, feeds: Mapping[str, Value], config: DumpConfig, t
     slots = [(layer, *slot) for layer in layers for slot in _slots(layer, config.roles)]
     known = {name: tensor.data for name, tensor in graph.tensors.items() if tensor.data is not None} | dict(feeds)
     computed = dict.fromkeys(name for *_, name in slots if name not in known)
-    values = known | Executor(graph, computed, Options(threads, fuse=False)).run(feeds)
+    values = known | Executor(graph, computed, Options(threads, fuse=False, once=True)).run(feeds)
     folder = next(path for number in count() if not os.path.lexists(path := config.folder / str(number)))
     renamed = stand_ins(layer.name for layer in layers)
     outputs: dict[str, str] = {}

@@ -47,7 +47,9 @@ class Plan:
         return view.data if view.is_constant else view.over(arena, self.offsets[view.buffer])
 
 
-def make_plan(schedule: Schedule, start: int, values: Mapping[str, Value], threads: int, fused: bool) -> Plan:
+def make_plan(
+    schedule: Schedule, start: int, values: Mapping[str, Value], threads: int, fused: bool, runs_once: bool
+) -> Plan:
     """Plan from node `start` on, as far as the types of `values` settle things."""
     try:
         kernels_cy.isa()
@@ -59,7 +61,7 @@ def make_plan(schedule: Schedule, start: int, values: Mapping[str, Value], threa
     def is_wanted(name: str) -> bool:
         return schedule.outlives(name, stage.end)
 
-    calls = Calls(threads, may_round_differently=fused)
+    calls = Calls(threads, may_round_differently=fused, runs_once=runs_once)
     inputs = {name: _input_view(np.asarray(values[name])) for name in stage.inputs if name not in stage.guards}
     calls.views.update(inputs)
     units = fuse(recognise(stage.units, is_wanted) if fused else stage.units, is_wanted, across_layers=fused)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,11 @@ class Buffer:
 
     size: int
     data: Array | None = None
+
+    @cached_property
+    def realigned(self) -> Array:
+        """A copy of `data`, which a mapped file may hold at any address."""
+        return np.array(self.data)
 
 
 def memory_order(strides: Sequence[int]) -> Shape:
@@ -58,7 +64,7 @@ class View:
     def constant(cls, array: Array) -> View:
         """Shares the array's memory if it has no gaps."""
         order = memory_order(array.strides)
-        flat = np.require(array.transpose(order), requirements=["C", "A"]).reshape(-1).view(np.uint8)
+        flat = np.require(array.transpose(order), requirements="C").reshape(-1).view(np.uint8)
         strides = _dense_strides(array.shape, array.itemsize, order)
         return cls(Buffer(flat.size, flat), array.dtype, array.shape, strides)
 
@@ -86,7 +92,13 @@ class View:
 
     @property
     def data(self) -> Array:
-        """A constant's values."""
+        """A constant's values, aligned as kernels need them."""
+        array = self.in_place
+        return array if array.flags.aligned else self.over(self.buffer.realigned)
+
+    @property
+    def in_place(self) -> Array:
+        """A constant's values, aligned or not."""
         assert self.buffer.data is not None
         return self.over(self.buffer.data)
 

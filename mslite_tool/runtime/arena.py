@@ -11,7 +11,7 @@ from kernels_cy.runner import Runner
 from kernels_cy.winograd import NotFinite
 from mslite_tool.errors import BAD_DATA, Error, blaming
 from mslite_tool.graph import Array, Value
-from mslite_tool.memory import aligned_bytes
+from mslite_tool.memory import touched_bytes
 from mslite_tool.planner.plan import Plan
 
 _WORTH_LENDING = 1 << 20  # bytes of results; fewer are copied in less time than a new arena takes
@@ -19,7 +19,7 @@ _WORTH_LENDING = 1 << 20  # bytes of results; fewer are copied in less time than
 
 class _Arena:
     def __init__(self, plan: Plan, threads: int) -> None:
-        self.memory = aligned_bytes(plan.arena_bytes)
+        self.memory = touched_bytes(plan.arena_bytes, threads)
         self.inputs = [(name, plan.array(view, self.memory)) for name, view in plan.inputs.items()]
         self.outputs = [(name, plan.array(view, self.memory)) for name, view in plan.outputs.items()]
         steps = []

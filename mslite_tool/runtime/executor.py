@@ -30,6 +30,7 @@ class Options:
     threads: int = 1
     fuse: bool = True  # False keeps layers apart, and uses no algorithm that rounds differently
     kernels: bool = True  # False runs every op on its NumPy reference
+    once: bool = False  # True packs weights as it goes: quicker and smaller for one run, slower for many
 
 
 class _Run:
@@ -153,7 +154,8 @@ class Executor:
                 return bound
         if cannot_be_planned(todo.nodes[position][1], values, todo):
             return None
-        plan = make_plan(todo, position, values, self.options.threads, self.options.fuse)
+        runs_once = self.options.once and todo.graph is self.graph  # a body may run many times
+        plan = make_plan(todo, position, values, self.options.threads, self.options.fuse, runs_once)
         if plan.end == position:
             return None
         for older in known:  # or inputs of ever new shapes would hold an arena for each

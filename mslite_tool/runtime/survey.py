@@ -67,7 +67,7 @@ def survey(graph: Graph, feeds: Mapping[str, Value]) -> Survey:
     lengths = {name: len(value) for name, value in feeds.items() if isinstance(value, list)}
     if missing and not any(layer.unsupported for layer in graph.walk()):
         missing += [name for layer in graph.walk() for body in layer.bodies for name in body.inputs]
-        for name, value in Executor(graph, missing, Options(fuse=False)).run(feeds).items():
+        for name, value in Executor(graph, missing, Options(fuse=False, once=True)).run(feeds).items():
             if isinstance(value, np.ndarray):
                 operands[name] = Operand(value.dtype, value.shape, graph.tensors[name].quant)
             elif value is not None:

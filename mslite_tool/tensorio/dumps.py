@@ -10,8 +10,9 @@ from typing import Literal
 
 import numpy as np
 
+from mslite_tool.files import read_bytes
 from mslite_tool.graph import Array
-from mslite_tool.tensorio.raw import from_raw, read_bytes
+from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.tensorio.text import plural
 from mslite_tool.tensorio.writing import atomic_file, safe_file_names

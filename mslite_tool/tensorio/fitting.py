@@ -10,8 +10,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Dim, Shape, Tensor, is_float
-from mslite_tool.tensorio.tensor_string import format_quant
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.tensorio.text import format_quant, format_shape
 
 
 def fit(array: Array, tensor: Tensor) -> tuple[Array, list[str]]:

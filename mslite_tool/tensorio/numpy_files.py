@@ -19,9 +19,8 @@ from numpy.lib import format as npy
 
 from mslite_tool import limits
 from mslite_tool.errors import InputError
+from mslite_tool.files import FileBytes, read_bytes
 from mslite_tool.graph import Array
-from mslite_tool.memory import LARGEST_PIECE, Slabs
-from mslite_tool.tensorio.raw import read_bytes
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.tensorio.text import format_shape
 
@@ -35,7 +34,7 @@ def read_npy(path: Path) -> TensorSet:
 
 
 def parse_npy(data: Array) -> Array:
-    """The array in the bytes of a .npy file, sharing their memory where it is aligned."""
+    """The array in the bytes of a .npy file, sharing their memory."""
     head = io.BytesIO(data[:_LONGEST_HEADER].tobytes())
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
@@ -50,7 +49,7 @@ def parse_npy(data: Array) -> Array:
     body, size = data[head.tell() :], math.prod(shape) * dtype.itemsize
     if body.size < size:
         raise InputError(f"it is cut short: {dtype} {format_shape(shape)} takes {size:,} bytes, not {body.size:,}")
-    return np.require(body[:size].view(dtype), requirements="A").reshape(shape, order="F" if fortran_order else "C")
+    return body[:size].view(dtype).reshape(shape, order="F" if fortran_order else "C")
 
 
 def read_npz(path: Path) -> TensorSet:
@@ -61,14 +60,14 @@ def read_npz(path: Path) -> TensorSet:
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     if not members and any(name.endswith(".pkl") for name in archive.namelist()):
         raise InputError("it is a PyTorch pickle, which is never loaded; save the tensors with numpy.savez")
-    read = partial(_read_member, path, archive, Slabs())
+    read = partial(_read_member, FileBytes(path), archive)
     entries = (Entry(member.filename.removesuffix(".npy"), path, partial(read, member)) for member in members)
     return TensorSet.of("npz", entries)
 
 
-def _read_member(path: Path, archive: zipfile.ZipFile, slabs: Slabs, member: zipfile.ZipInfo) -> Array:
+def _read_member(content: FileBytes, archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Array:
     limits.TENSOR_BYTES.check(member.file_size, "it")
-    if not 0 <= member.header_offset <= path.stat().st_size - _LOCAL_HEADER.size:
+    if not 0 <= member.header_offset <= content.size - _LOCAL_HEADER.size:
         raise InputError("the archive is damaged: it points outside itself")
     if member.compress_type != zipfile.ZIP_STORED:
         try:
@@ -76,9 +75,8 @@ def _read_member(path: Path, archive: zipfile.ZipFile, slabs: Slabs, member: zip
                 return parse_npy(np.frombuffer(file.read(member.file_size), np.uint8))
         except _BAD_ZIP as error:
             raise InputError(f"it cannot be unpacked ({error})") from None
-    lengths = _LOCAL_HEADER.unpack(read_bytes(path, member.header_offset, _LOCAL_HEADER.size).data)
-    read = slabs.read if member.file_size <= LARGEST_PIECE else read_bytes  # members are seldom aligned in the file
-    data = read(path, member.header_offset + _LOCAL_HEADER.size + sum(lengths), member.file_size)
+    lengths = _LOCAL_HEADER.unpack(content.read(member.header_offset, _LOCAL_HEADER.size).data)
+    data = content.read(member.header_offset + _LOCAL_HEADER.size + sum(lengths), member.file_size)
     if zlib.crc32(data.data) != member.CRC:
         raise InputError("it is damaged: its checksum is wrong")
     return parse_npy(data)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,17 +11,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape
 from mslite_tool.tensorio.text import format_shape
 
-_MAPPED_FROM = 1 << 20  # each mapping holds a file descriptor, so small tensors are read
 _TYPES_BY_SIZE = {1: "uint8 or int8", 2: "float16 or int16", 4: "float32 or int32", 8: "float64 or int64"}
-
-
-def read_bytes(path: Path, offset: int = 0, size: int | None = None) -> Array:
-    """Part of a file, cut short at its end, and memory-mapped if it is large."""
-    available = max(path.stat().st_size - offset, 0)
-    size = available if size is None else min(size, available)
-    if size < _MAPPED_FROM:
-        return np.fromfile(path, np.uint8, size, offset=offset)
-    return np.asarray(np.memmap(path, np.uint8, "r", offset, size))
 
 
 def from_raw(data: Array, dtype: np.dtype[Any], shape: Shape) -> Array:

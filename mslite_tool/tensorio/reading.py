@@ -9,13 +9,13 @@ from dataclasses import replace
 from pathlib import Path
 
 from mslite_tool.errors import InputError, blaming
+from mslite_tool.files import read_bytes
 from mslite_tool.importers.sniffing import failed_download, is_pickle, read_head
 from mslite_tool.tensorio.calibration import is_text, read_calibration
 from mslite_tool.tensorio.dumps import is_dump, read_dump
 from mslite_tool.tensorio.numpy_files import read_npy, read_npz
 from mslite_tool.tensorio.polygraphy import read_polygraphy
 from mslite_tool.tensorio.protobuf import read_pb
-from mslite_tool.tensorio.raw import read_bytes
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.tensorio.text import some
 

@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite_tool.graph import Array, Quant, Value, is_float
 from mslite_tool.importers.mslite.schema import DTYPES, STRING, TENSOR_LIST
-from mslite_tool.tensorio.text import printable
+from mslite_tool.tensorio.text import format_quant, printable
 
 SHOWN = 10
 _TYPE_IDS = {name: number for number, name in reversed(DTYPES.items())}  # the first id of each type
@@ -39,15 +39,6 @@ def format_value(value: Any) -> str:
     if isinstance(item, bytes):
         item = item.decode(errors="backslashreplace")
     return str(int(item)) if isinstance(item, bool) else printable(str(item))
-
-
-def format_quant(quant: Quant) -> str:
-    def span(values: tuple[float, ...]) -> str:
-        low, high = min(values), max(values)
-        return f"{low:.7g}" if low == high else f"{low:.7g} to {high:.7g}"
-
-    text = f"scale {span(quant.scales)}, zero point {span(quant.zero_points)}"
-    return text if quant.axis is None else f"{text}, along axis {quant.axis}"
 
 
 def _heading(name: str, type_id: int, size: int, shape: Iterable[int]) -> str:

@@ -32,7 +32,7 @@ def test_npz_keeps_order_names_and_values(tmp_path, save):
         assert found[name].dtype.isnative and found[name].flags.aligned
 
 
-def test_a_large_npy_is_mapped_and_read_only(tmp_path):
+def test_a_large_npy_is_read_only(tmp_path):
     np.save(tmp_path / "t.npy", np.ones(300_000, np.float32))
     array = read_tensors(tmp_path / "t.npy")["t"]
     assert array.sum() == 300_000 and not array.flags.writeable

@@ -10,10 +10,10 @@ import numpy as np
 import onnx
 
 from mslite_tool import limits
+from mslite_tool.files import FileBytes
 from mslite_tool.graph import Array, Shape
 from mslite_tool.importers.external import ExternalFiles
 from mslite_tool.importers.onnx.values import dtype_of, text
-from mslite_tool.memory import Slabs
 from mslite_tool.ops.rules import require
 
 _NARROW = re.compile(r"(?:u?int|float)([246])(?:_|$)")  # the types that are packed several to a byte
@@ -23,9 +23,8 @@ class Weights:
     """Decodes the tensors of the model at `path` into read-only arrays."""
 
     def __init__(self, path: Path) -> None:
-        self._path = path
+        self._content = FileBytes(path)
         self._files = ExternalFiles(path)
-        self._slabs = Slabs()
 
     def dense(self, tensor: onnx.TensorProto, place: slice | None = None) -> Array:
         """`place` is where its bytes lie in the model's file, if they were left there."""
@@ -35,7 +34,7 @@ class Weights:
         if tensor.data_location == tensor.EXTERNAL:
             raw = self._external(tensor, needed)
         elif place is not None:
-            raw = self._slabs.read(self._path, place.start, place.stop - place.start)
+            raw = self._content.read(place.start, place.stop - place.start)
         elif tensor.HasField("raw_data"):
             raw = np.frombuffer(tensor.raw_data, np.uint8)
         else:
@@ -46,7 +45,7 @@ class Weights:
             return _read_only(onnx.numpy_helper.to_array(packed))
         require(dtype.kind != "O", "strings cannot be stored as raw bytes")
         values = raw != 0 if dtype.kind == "b" else raw.view(dtype)
-        return _read_only(np.require(values.reshape(shape), requirements="A"))
+        return _read_only(values.reshape(shape))
 
     def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
         values, indices, shape = self.dense(tensor.values), self.dense(tensor.indices), _shape(tensor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import mmap
 import struct
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -12,12 +11,12 @@ from typing import Any
 import tflite
 
 from mslite_tool.errors import ModelError, blaming
+from mslite_tool.files import read_bytes
 from mslite_tool.graph import Array
 from mslite_tool.importers.tflite.options import builtin_options, custom_options, enum_names
 from mslite_tool.importers.tflite.tensors import FileTensor, read_tensor, vector
 
 OMITTED = -1  # in place of a tensor's index
-_MAPPED_FROM = 256 << 20  # smaller files are copied, so that rewriting one cannot harm a loaded model
 _BUILTINS = enum_names(tflite.BuiltinOperator)
 
 
@@ -41,9 +40,7 @@ class Subgraph:
 
 
 def parse(path: Path) -> list[Subgraph]:
-    with path.open("rb") as file:
-        is_large = path.stat().st_size >= _MAPPED_FROM
-        content = memoryview(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if is_large else file.read())
+    content = read_bytes(path).data
     try:
         return _Parser(content).subgraphs()
     except (struct.error, TypeError, ValueError) as error:  # how the bindings report a stray offset

@@ -44,13 +44,14 @@ class Call:
 class Calls:
     """The calls of one plan. `layers` and `name` label those that are recorded next."""
 
-    def __init__(self, threads: int, may_round_differently: bool) -> None:
+    def __init__(self, threads: int, may_round_differently: bool, runs_once: bool) -> None:
         self.threads = threads
         self.may_round_differently = may_round_differently
         self.recorded: list[Call] = []
         self.views: dict[str, View] = {}
         self.layers: tuple[Layer, ...] = ()
         self.name = ""
+        self._runs_once = runs_once
         self._slabs = Slabs()
         self._copies: dict[View, View] = {}
 
@@ -67,12 +68,16 @@ class Calls:
         return view
 
     def derive(self, kernel: Callable[..., Step], x: View, y: View, *args: Any, is_kept: bool = True) -> View:
-        """`kernel(x, y, *args)` for a new dense `y`: now if `x` is constant, else in each run."""
-        if not x.is_constant:
-            self(kernel, x, y, *args)
+        """`kernel(x, y, *args)` for a new dense `y`: now if `x` is constant, else in each run.
+
+        A plan that runs once gains nothing by holding `y`, and puts it in the arena. `x` may not be aligned.
+        """
+        source = x.in_place if x.is_constant else x
+        if self._runs_once or not x.is_constant:
+            self(kernel, source, y, *args)
             return y
         y = View.constant(y.over((self._slabs.take if is_kept else aligned_bytes)(y.buffer.size)))
-        Runner([kernel(x.data, y.data, *args)], self.threads).run()
+        Runner([kernel(source, y.data, *args)], self.threads).run()
         return shared(y) if is_kept else y
 
     def copy(self, x: View, y: View, is_layout_copy: bool = False) -> None:

@@ -9,8 +9,7 @@ from textual.strip import Strip
 
 from mslite_tool.graph import Layer
 from mslite_tool.profiling.units import format_ms
-from mslite_tool.tensorio.tensor_string import format_quant
-from mslite_tool.tensorio.text import format_bytes, format_count, format_shape, plural
+from mslite_tool.tensorio.text import format_bytes, format_count, format_quant, format_shape, plural
 from mslite_tool.tui.drawing.lines import Part, cell, line, link, shortened, table, wrapped
 from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.panes.scene import Scene, mark

@@ -1,0 +1,69 @@
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+from onnx import TensorProto, helper, numpy_helper
+
+import mslite_tool
+from mslite_tool.cli import main
+from mslite_tool.files import FileBytes, borrowing_files
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.standard_normal((1, 64, 40, 40), np.float32)
+
+
+def save_model(path, shift):
+    """Over a megabyte of weights, `shift` bytes further into the file, for a product and for other kernels."""
+    shapes = {"w": (256, 64, 3, 3), "b": (256,), "scale": (1, 256, 38, 38)}
+    weights = [numpy_helper.from_array(RANDOM.standard_normal(s, np.float32), name) for name, s in shapes.items()]
+    nodes = [helper.make_node("Conv", ["x", "w", "b"], ["c"]), helper.make_node("Mul", ["c", "scale"], ["y"])]
+    x, c, y = (helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in "xcy")
+    graph = helper.make_graph(nodes, "g" + "_" * shift, [x], [c, y], weights)
+    onnx.save(helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path)
+    return dict(zip("cy", onnxruntime.InferenceSession(path).run(None, {"x": X}), strict=True))
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_mapped_weights_run_at_any_address(tmp_path, shift):
+    expected = save_model(tmp_path / "m.onnx", shift)
+    with borrowing_files():
+        model = mslite_tool.load(tmp_path / "m.onnx")
+    for found in (model.run({"x": X}), model.trace({"x": X})):
+        np.testing.assert_allclose(found["y"], expected["y"], atol=1e-5 * np.abs(expected["y"]).max())
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_a_mapped_dump_is_compared_at_any_address(tmp_path, shift):
+    expected = save_model(tmp_path / "m.onnx", shift)
+    expected["y"][0, 200, 7, 9] += 50
+    np.savez(tmp_path / "dump.npz", **{"_" * (shift + 1): np.zeros(1)}, x=X, **expected)
+    report = tmp_path / "report.json"
+    assert main(["calibration-diff", f"{tmp_path}/m.onnx", f"{tmp_path}/dump.npz", "--json", str(report)]) == 1
+    assert [each["tensor"] for each in json.loads(report.read_text())["culprits"]] == ["y"]
+
+
+def test_parts_end_with_the_file(tmp_path):
+    (path := tmp_path / "data").write_bytes(content := RANDOM.bytes(2 << 20))
+    with borrowing_files():
+        mapped = FileBytes(path)
+    for each in (mapped, FileBytes(path)):
+        assert each.read(5, 7).tobytes() == content[5:12]
+        assert each.read(len(content) - 3, 1 << 40).tobytes() == content[-3:]
+        assert each.read(1 << 40, 4).size == 0
+
+
+@pytest.mark.parametrize("name", ["t.npy", "t.npz", "t.bin"])
+def test_tensors_outlive_their_file(tmp_path, name):
+    """A mapping would end the process, so this runs in another."""
+    values = np.ones(2 << 20, np.uint8)
+    {"npy": np.save, "npz": np.savez, "bin": lambda path, x: x.tofile(path)}[name[-3:]](tmp_path / name, values)
+    script = (
+        "import pathlib, sys; from mslite_tool.tensorio.reading import read_tensors;"
+        "path = pathlib.Path(sys.argv[1]); (tensor,) = read_tensors(path).values();"
+        "path.write_bytes(b''); print(tensor.sum())"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path / name], text=True) == f"{values.size}\n"
