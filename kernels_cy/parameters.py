@@ -12,7 +12,7 @@ Array: TypeAlias = NDArray[Any]
 ACTIVATIONS = (
     *("clip", "leaky_relu", "elu", "hard_sigmoid", "hard_swish", "sigmoid", "silu", "tanh", "gelu", "gelu_tanh"),
     *("softplus", "erf", "exp", "log", "sin", "cos", "abs", "neg", "sign", "square", "sqrt", "rsqrt"),
-    *("reciprocal", "floor", "ceil", "round", "power", "round_to_half"),
+    *("reciprocal", "floor", "ceil", "round", "power", "half_range", "round_to_half"),
 )
 ARITHMETIC = ("add", "sub", "mul", "div", "minimum", "maximum", "squared_difference", "prelu")
 FOLDS = ("sum", "sum_squares", "max", "min", "prod")

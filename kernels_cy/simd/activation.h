@@ -18,6 +18,12 @@ INLINE Bounds inline_bounds(const Activation *f) {
 
 INLINE vf hard_sigmoid(vf x, float slope, float offset) { return clamp(fmadd(x, splat(slope), splat(offset)), 0, 1); }
 
+INLINE vf round_to_half(vf x) {
+    uint16_t halves[LANES];
+    narrow_half(halves, x);
+    return widen_half(halves);
+}
+
 static vf by_lane(ActivationKind kind, vf v, float a, float b) {
     for (int i = 0; i < LANES; i++) {
         const float x = v[i];
@@ -54,11 +60,8 @@ INLINE vf function_of(const ActivationKind kind, vf x, float a, float b) {
     case ACT_FLOOR: return vfloor(x);
     case ACT_CEIL: return -vfloor(-x);
     case ACT_ROUND: return round_even(x);
-    case ACT_ROUND_TO_HALF: {
-        uint16_t halves[LANES];
-        narrow_half(halves, x);
-        return widen_half(halves);
-    }
+    case ACT_HALF_RANGE: return pick((vabs(x) >= 0x1p-14f) & (vabs(x) < 65520), x, round_to_half(x));
+    case ACT_ROUND_TO_HALF: return round_to_half(x);
     default: return by_lane(kind, x, a, b);
     }
 }
@@ -81,7 +84,7 @@ static void activate_into(const char *const *xs, char *const *ys, ptrdiff_t rows
         CASE(ACT_SIGMOID) CASE(ACT_SILU) CASE(ACT_TANH) CASE(ACT_GELU) CASE(ACT_GELU_TANH) CASE(ACT_SOFTPLUS)
         CASE(ACT_ERF) CASE(ACT_EXP) CASE(ACT_LOG) CASE(ACT_SIN) CASE(ACT_COS) CASE(ACT_ABS) CASE(ACT_NEG)
         CASE(ACT_SIGN) CASE(ACT_SQUARE) CASE(ACT_SQRT) CASE(ACT_RSQRT) CASE(ACT_RECIPROCAL) CASE(ACT_FLOOR)
-        CASE(ACT_CEIL) CASE(ACT_ROUND) CASE(ACT_POWER) CASE(ACT_ROUND_TO_HALF)
+        CASE(ACT_CEIL) CASE(ACT_ROUND) CASE(ACT_POWER) CASE(ACT_HALF_RANGE) CASE(ACT_ROUND_TO_HALF)
     }
 #undef CASE
 }

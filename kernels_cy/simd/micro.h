@@ -11,7 +11,7 @@ typedef enum {
     ACT_CLIP, ACT_LEAKY_RELU, ACT_ELU, ACT_HARD_SIGMOID, ACT_HARD_SWISH, ACT_SIGMOID, ACT_SILU, ACT_TANH,
     ACT_GELU, ACT_GELU_TANH, ACT_SOFTPLUS, ACT_ERF, ACT_EXP, ACT_LOG, ACT_SIN, ACT_COS, ACT_ABS, ACT_NEG,
     ACT_SIGN, ACT_SQUARE, ACT_SQRT, ACT_RSQRT, ACT_RECIPROCAL, ACT_FLOOR, ACT_CEIL, ACT_ROUND, ACT_POWER,
-    ACT_ROUND_TO_HALF
+    ACT_HALF_RANGE, ACT_ROUND_TO_HALF
 } ActivationKind;
 
 /* f(x) * scale + shift, where `a` and `b` are the parameters of f. Clipping to infinities is the identity. */

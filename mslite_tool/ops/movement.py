@@ -46,17 +46,30 @@ def pad_widths(ndim: int, pads: Array, axes: Array | None) -> list[tuple[int, in
     return widths
 
 
+def crop_and_pad(shape: Shape, widths: list[tuple[int, int]]) -> tuple[tuple[slice, ...], list[tuple[int, int]]]:
+    """What is kept of each axis, and the borders to put around that. A crop may reach into the other border."""
+    kept, borders = [], []
+    for n, (before, after) in zip(shape, widths, strict=True):
+        start, end, size = min(max(-before, 0), n), max(n + min(after, 0), 0), n + before + after
+        first = min(max(before, 0), size)
+        kept.append(slice(start, max(start, end)))
+        borders.append((first, size - first - max(end - start, 0)))
+    return tuple(kept), borders
+
+
 def _pad_shape(
     x: Operand, pads: Operand, value: Operand | None = None, axes: Operand | None = None, *, mode: PadMode
 ) -> Shape:
     require_choice(mode, PadMode, "mode")
     require(value is None or value.size <= 1, "the fill value is not a scalar")
     widths = pad_widths(x.ndim, pads.value, axes.value if axes else None)
-    kept = [n + min(before, 0) + min(after, 0) for n, (before, after) in zip(x.shape, widths, strict=True)]
-    require(min(kept, default=0) >= 0, f"pads {widths} crop more than shape {list(x.shape)} has")
-    starved = mode != "constant" and any(n == 0 and max(width) > 0 for n, width in zip(kept, widths, strict=True))
-    require(not starved, f"an empty axis has nothing to {mode}-pad with")
-    return tuple(n + sum(width) for n, width in zip(x.shape, widths, strict=True))
+    shape = tuple(n + sum(width) for n, width in zip(x.shape, widths, strict=True))
+    require(min(shape, default=0) >= 0, f"pads {widths} crop more than shape {list(x.shape)} has")
+    starved = any(
+        n and part.start == part.stop for n, part in zip(shape, crop_and_pad(x.shape, widths)[0], strict=True)
+    )
+    require(mode == "constant" or not starved, f"an empty axis has nothing to {mode}-pad with")
+    return shape
 
 
 @op(shape=_pad_shape, raw=True)
@@ -66,11 +79,10 @@ def pad(
     """`pads` has a (before, after) row per axis, and a negative one crops. `value` is raw."""
     if x.ndim == 0:
         return x
-    widths = pad_widths(x.ndim, pads, axes)
-    x = x[tuple(slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, widths, strict=True))]
+    kept, borders = crop_and_pad(x.shape, pad_widths(x.ndim, pads, axes))
     if mode == "constant":
-        return np.pad(x, np.maximum(widths, 0), constant_values=value.item() if value is not None and value.size else 0)
-    return np.pad(x, np.maximum(widths, 0), mode)
+        return np.pad(x[kept], borders, constant_values=value.item() if value is not None and value.size else 0)
+    return np.pad(x[kept], borders, mode)
 
 
 def gather_axes(x: Shape, indices: Shape, axis: int, batch_dims: int) -> tuple[int, int]:

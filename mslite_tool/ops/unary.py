@@ -124,6 +124,13 @@ def round_to_half(x: Value) -> Value:
     return x.astype(np.float16).astype(x.dtype) if isinstance(x, np.ndarray) and x.dtype.kind == "f" else x
 
 
+@op(shape=same_shape, raw=True)
+def half_range(x: Array) -> Array:
+    """`round_to_half` of the values that are too large or too small for a normal float16."""
+    half = x.astype(np.float16)
+    return np.where(np.isfinite(half) & (np.abs(x) >= np.finfo(np.float16).smallest_normal), x, half.astype(x.dtype))
+
+
 @op(shape=same_shape)
 def convert(x: Array) -> Array:
     """The same real values as the output stores them: quantise, dequantise or requantise."""

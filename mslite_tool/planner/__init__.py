@@ -2,6 +2,7 @@
 
 schedule    the nodes that the observed tensors need, less those that only compute constants
 stage       as many of them as can be given types before running, as units
+half        float16 results pass from layer to layer in float32
 patterns    several units that spell out one op become that op
 fusion      units absorb the scales, sums and activations that follow them
 qdq         a product between a dequantisation and a quantisation becomes an integer one

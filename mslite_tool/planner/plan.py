@@ -13,6 +13,7 @@ from mslite_tool import limits
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape, Value
 from mslite_tool.planner.fusion import fuse
+from mslite_tool.planner.half import without_round_trips
 from mslite_tool.planner.lowering import Call, Calls, lower
 from mslite_tool.planner.patterns import recognise
 from mslite_tool.planner.placement import Block, place, place_by_size
@@ -64,7 +65,8 @@ def make_plan(
     calls = Calls(threads, may_round_differently=fused, runs_once=runs_once)
     inputs = {name: _input_view(np.asarray(values[name])) for name in stage.inputs if name not in stage.guards}
     calls.views.update(inputs)
-    units = fuse(recognise(stage.units, is_wanted) if fused else stage.units, is_wanted, across_layers=fused)
+    units = recognise(without_round_trips(stage.units, is_wanted), is_wanted) if fused else stage.units
+    units = fuse(units, is_wanted, across_layers=fused)
     for unit in to_integer_products(units, known, schedule.dequantized, is_wanted) if fused else units:
         lower(calls, unit, known, schedule.graph.tensors)
     wanted = list(filter(is_wanted, stage.made))

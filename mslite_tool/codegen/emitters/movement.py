@@ -12,7 +12,7 @@ from mslite_tool.codegen.site import Site, emits, refuse_unless
 from mslite_tool.graph import Array
 from mslite_tool.ops import OPS
 from mslite_tool.ops.blocks import SHUFFLES
-from mslite_tool.ops.movement import pad_widths
+from mslite_tool.ops.movement import crop_and_pad, pad_widths
 from mslite_tool.ops.rules import ints
 from mslite_tool.ops.views import VIEW_OPS
 
@@ -60,12 +60,12 @@ def pad(
     mode: str,
 ) -> None:
     widths = pad_widths(x.ndim, pads.value, axes.value if axes else None)
+    kept, borders = crop_and_pad(x.shape, widths)
     if np.any(np.less(widths, 0)):
-        kept = tuple(slice(max(-a, 0), n + min(b, 0)) for n, (a, b) in zip(x.shape, widths, strict=True))
         x = site.viewed(x, lambda whole: whole[kept])
     if x.shape == y.shape:
         site.share(x, y)
         return
     fill = site.constant("fill", value.value if value and value.size else 0, y.dtype)
-    before = Pointer("int", [max(width, 0) for width, _ in widths])
+    before = Pointer("int", [width for width, _ in borders])
     site.call("pad", x, y, before, Symbol(f"NN_PAD_{mode.upper()}"), fill)

@@ -12,7 +12,7 @@ from kernels_cy.movement import Gather
 from mslite_tool.graph import Array
 from mslite_tool.ops import OPS
 from mslite_tool.ops.blocks import SHUFFLES
-from mslite_tool.ops.movement import gather_axes, pad_widths
+from mslite_tool.ops.movement import crop_and_pad, gather_axes, pad_widths
 from mslite_tool.ops.resize import taps, targets
 from mslite_tool.ops.views import VIEW_OPS
 from mslite_tool.planner.lowering.calls import Calls
@@ -109,10 +109,9 @@ def _pad(
         fill = View.constant(np.zeros((), x.dtype))
     elif fill.dtype != x.dtype:
         return None
-    widths = pad_widths(x.ndim, pads.data, axes.data if axes else None)
-    for axis, (before, after) in enumerate(widths):
-        x = x.part(axis, max(-before, 0), x.shape[axis] + min(after, 0))
-    widths = [(max(before, 0), max(after, 0)) for before, after in widths]
+    kept, widths = crop_and_pad(x.shape, pad_widths(x.ndim, pads.data, axes.data if axes else None))
+    for axis, part in enumerate(kept):
+        x = x.part(axis, part.start, part.stop)
     if unit.attrs["mode"] == "constant":
         return calls.padded(x, widths, fill.reshaped(), x.order) if any(map(any, widths)) else x
     for axis, width in enumerate(widths):

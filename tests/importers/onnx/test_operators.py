@@ -162,6 +162,8 @@ def test_pool(tmp_path, window, pool, ceil_mode):
     (image, attributes), (kind, options) = window, pool
     if "SAME" in attributes.get("auto_pad", ""):  # ONNX Runtime pads by a negative amount otherwise
         assume(all(k >= s for k, s in zip(attributes["kernel_shape"], attributes["strides"], strict=True)))
+    if ceil_mode and "count_include_pad" in options:  # ONNX Runtime fails the standard's test otherwise: see test_edges
+        assume(max(attributes.get("dilations", [1])) == 1)
     model = one_node(kind, noise(2, 3, *image), ceil_mode=ceil_mode, opset=22, **attributes, **options)
     assert_matches_onnxruntime(tmp_path, *model)
 

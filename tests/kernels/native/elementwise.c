@@ -14,7 +14,7 @@ static float awkward_float(void) {
 static double slack_of(ActivationKind kind, double x, double y) {
     switch (kind) {
     case ACT_CLIP: case ACT_LEAKY_RELU: case ACT_ABS: case ACT_NEG: case ACT_SIGN: case ACT_SQUARE: case ACT_SQRT:
-    case ACT_RECIPROCAL: case ACT_FLOOR: case ACT_CEIL: case ACT_ROUND: case ACT_ROUND_TO_HALF:
+    case ACT_RECIPROCAL: case ACT_FLOOR: case ACT_CEIL: case ACT_ROUND: case ACT_HALF_RANGE: case ACT_ROUND_TO_HALF:
         return 0;
     /* These have a factor between 0 and 1 whose error is absolute. */
     case ACT_HARD_SIGMOID: return 2 * FLT_EPSILON;

@@ -44,6 +44,7 @@ static double function_of(ActivationKind kind, double x, double a, double b) {
     case ACT_CEIL: return ceil(x);
     case ACT_ROUND: return rint(x);
     case ACT_POWER: return pow(x, a);
+    case ACT_HALF_RANGE: return fabs(x) < 0x1p-14 || isinf(nearest_half(x)) ? nearest_half(x) : x;
     case ACT_ROUND_TO_HALF: return nearest_half(x);
     }
     return NAN;

@@ -71,7 +71,20 @@ def max_pool(site: Site, x: str, *, storage_order: int = 0, **attributes: Any) -
 
 @translates("AveragePool")
 def average_pool(site: Site, x: str, **attributes: Any) -> str:
-    return site.emit("pool", x, kind="average", **pooling(**attributes))
+    attrs = pooling(**attributes)
+    # PyTorch and ONNX Runtime never count the overhang of ceil_mode, and exported models depend on that.
+    # The standard's tests do count it in dilated windows, which PyTorch lacks.
+    if attrs["ceil_mode"] and attrs["count_pads"] and max(attrs["dilations"], default=1) > 1:
+        attrs |= {"ceil_mode": False, "pads": _with_overhang(**attrs)}
+    return site.emit("pool", x, kind="average", **attrs)
+
+
+def _with_overhang(*, kernel: Shape, strides: Shape, dilations: Shape, pads: Pads, **_: bool) -> Pads:
+    """The pads with which rounding down gives the windows that rounding up gives with `pads`."""
+    if isinstance(pads, str):
+        return pads
+    axes = zip(pads or ((0, 0),) * len(kernel), strides or (1,) * len(kernel), kernel, dilations, strict=True)
+    return tuple((before, max(after, min(after + s - 1, (k - 1) * d))) for (before, after), s, k, d in axes)
 
 
 @translates("LpPool")

@@ -1,0 +1,43 @@
+"""Let float16 layers hand their results on in float32, as ONNX Runtime does on a CPU."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from mslite_tool.graph import Node
+from mslite_tool.planner.unit import Unit
+
+
+def without_round_trips(units: list[Unit], is_wanted: Callable[[str], bool]) -> list[Unit]:
+    """A result keeps its digits, and still overflows and underflows. A cast that is a layer of its own still rounds."""
+    uses = Counter(name for unit in units for name in unit.reads)
+    makers = {name: unit for unit in units for name in unit.node.outputs}
+    result = {unit: unit for unit in units}
+    for widening in (unit for unit in units if _is_inner_cast(unit, np.float16, np.float32)):
+        copies, maker = [], makers.get(widening.node.inputs[0])
+        while maker and (maker.op == "identity" or _is_cast(maker, np.float16, np.float16)):
+            copies.append(maker)
+            maker = makers.get(maker.node.inputs[0])
+        if not (maker and _is_inner_cast(maker, np.float32, np.float16)):
+            continue
+        layers = widening.layers
+        for unit in (*copies, maker):
+            uses[name := unit.node.outputs[0]] -= 1
+            if uses[name] or is_wanted(name):
+                break
+            layers = result.pop(unit).layers
+        node = Node("half_range", maker.node.inputs, widening.node.outputs)
+        result[widening] = replace(widening, node=node, layers=layers, operands=maker.operands)
+    return list(result.values())
+
+
+def _is_cast(unit: Unit, source: type, target: type) -> bool:
+    return unit.op == "cast" and (unit.operand(0).dtype, unit.y.dtype) == (source, target)
+
+
+def _is_inner_cast(unit: Unit, source: type, target: type) -> bool:
+    return _is_cast(unit, source, target) and any(node.op not in ("cast", "identity") for node in unit.layers[0].nodes)
