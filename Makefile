@@ -49,7 +49,7 @@ INSTALL := $(BIN)/pip install --quiet --no-build-isolation --config-settings=bui
 
 $(VENV)/product: pyproject.toml $(BUILD)/build.ninja
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet meson-python Cython ninja
+	$(BIN)/pip install --quiet meson-python Cython ninja numpy
 	@echo 'Compiling the kernels. The first time takes a few minutes.'
 	$(INSTALL) .
 	touch $@

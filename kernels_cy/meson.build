@@ -10,6 +10,8 @@ endif
 
 libm = meson.get_compiler('c').find_library('m', required: false)
 threads = dependency('threads')
+numpy_path = run_command(python, '-Pc', 'import numpy; print(numpy.get_include())', check: true).stdout().strip()
+numpy = declare_dependency(compile_args: ['-I' + numpy_path, '-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION'])
 
 simd = include_directories('simd')
 dispatch = files('simd/dispatch.c')
@@ -33,6 +35,7 @@ cython_args = [
 declarations = files('fixed_point.pxd', 'micro.pxd', 'product.pxd', 'step.pxd')
 
 modules = {
+  'allocation': [],
   'axis': [],
   'choice': [],
   'elementwise': [],
@@ -65,7 +68,7 @@ foreach name, sources : modules
     name,
     [generated, sources],
     link_with: name == 'step' ? micro : [],
-    dependencies: [threads, libm],
+    dependencies: [threads, libm, numpy],
     c_args: name in plain_loops ? ['-ffp-contract=off', '-fno-math-errno'] : [],
     override_options: ['optimization=' + (name in plain_loops ? '3' : '2')],
     install: true,

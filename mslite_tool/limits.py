@@ -23,10 +23,13 @@ class Limit:
             raise InputError(f"{self.variable} must be a number, not {text!r}") from None
 
     def check(self, amount: int, what: str) -> None:
-        if amount > (limit := self.value):
-            raise LimitError(
-                f"{what} needs {amount:,} {self.unit}, over the limit of {limit:,} (set {self.variable} to raise it)"
-            )
+        if amount > self.value:
+            raise self.exceeded(amount, what)
+
+    def exceeded(self, amount: int, what: str) -> LimitError:
+        return LimitError(
+            f"{what} needs {amount:,} {self.unit}, over the limit of {self.value:,} (set {self.variable} to raise it)"
+        )
 
 
 TENSOR_BYTES = Limit("MSLITE_MAX_TENSOR_BYTES", 4 << 30, "bytes")

@@ -10,6 +10,8 @@ import onnx
 from fuzz.mutations.plain import other_float, other_integer, several
 
 _IDLE = ("doc_string", "producer_name", "producer_version", "metadata_props", "value_info")
+# These become sizes and counts without making the graph invalid, so they get more than their share.
+_NUMBERS, _NUMBERS_SHARE = ("i", "ints", "f", "floats", "raw_data", "int64_data", "int32_data"), 0.4
 _OP_TYPES = sorted({schema.name for schema in onnx.defs.get_all_schemas()})
 
 
@@ -25,6 +27,8 @@ def _mutate(root: Any, random: Random) -> bytes:
     for _ in several(random):
         if sites := list(_sites(root)):
             names = [getattr(message, field.name) for message, field in sites if field.name == "name"]
+            if random.random() < _NUMBERS_SHARE:
+                sites = [site for site in sites if site[1].name in _NUMBERS] or sites
             with suppress(ValueError, TypeError):  # the field's type cannot hold the new value
                 _change(*random.choice(sites), ["", *names], random)
     return root.SerializeToString()

@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from mslite_tool import limits
-from mslite_tool.errors import ModelError
+from mslite_tool.errors import LimitError, ModelError
 from mslite_tool.graph import Value
 from mslite_tool.ops.registry import op
 
@@ -19,6 +19,8 @@ def _call(author: str, function: Outside, inputs: Sequence[Value]) -> tuple[Valu
     """Outside code gets copies, which it may change or keep, and may fail in any way."""
     try:
         return tuple(map(_copied, function(*map(_copied, inputs))))
+    except LimitError:
+        raise
     except Exception as error:
         raise ModelError(f"{author} failed: {type(error).__name__}: {error}") from error
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from mslite_tool.graph import Array, Shape
@@ -42,12 +44,24 @@ def layer_norm(
     x: Array, scale: Array | None = None, bias: Array | None = None, *, epsilon: float, axis: int = -1
 ) -> Array:
     """Normalises over `axis` and all that follow it."""
-    if x.size == 0:
-        return x
-    axes = tuple(range(axis % x.ndim, x.ndim))
-    y = (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + epsilon)
+    mean, factor = layer_moments(x, epsilon=epsilon, axis=axis)
+    y = (x - mean) * factor
     y = y if scale is None else y * scale
     return y if bias is None else y + bias
+
+
+def _moments_shapes(x: Operand, *, axis: int, **_: object) -> list[Shape]:
+    first = axis_of(axis, x.ndim)
+    return [x.shape[:first] + (1,) * (x.ndim - first)] * 2
+
+
+@op(shape=_moments_shapes)
+def layer_moments(x: Array, *, epsilon: float, axis: int) -> tuple[Array, Array]:
+    """The mean that `layer_norm` subtracts, and the factor that it then applies."""
+    axes = tuple(range(axis % x.ndim, x.ndim))
+    count = math.prod(x.shape[axis:])
+    mean = x.sum(axes, keepdims=True) / count
+    return mean, 1 / np.sqrt(np.square(x - mean).sum(axes, keepdims=True) / count + epsilon)
 
 
 @op(shape=_along_axis)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +17,7 @@ Coordinates = Literal[
     "half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric", "tf_half_pixel_for_nn"
 ]
 Nearest = Literal["round_prefer_floor", "round_prefer_ceil", "floor", "ceil", "floor_up_ceil_down"]
+Aspect = Literal["stretch", "not_larger", "not_smaller"]
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,9 @@ class Taps:
     weights: Array
 
 
-def targets(shape: Shape, sizes: Array | None, scales: Array | None, axes: Shape) -> dict[int, tuple[int, float]]:
+def targets(
+    shape: Shape, sizes: Array | None, scales: Array | None, *, axes: Shape, aspect: Aspect, **_: object
+) -> dict[int, tuple[int, float]]:
     """The new extent and the scale of each axis that changes."""
     chosen = axes_of(axes or range(len(shape)), len(shape))
     given = sizes if sizes is not None and sizes.size else scales
@@ -36,6 +40,9 @@ def targets(shape: Shape, sizes: Array | None, scales: Array | None, axes: Shape
     require(all(shape[axis] for axis in chosen), "the input is empty")
     if given is sizes:
         found = {axis: (n, n / shape[axis]) for axis, n in zip(chosen, ints(given), strict=True)}
+        if aspect != "stretch":
+            common = (min if aspect == "not_larger" else max)(scale for _, scale in found.values())
+            found = {axis: (int(shape[axis] * common + 0.5), common) for axis in chosen}
     else:  # runtimes multiply in float32, so that 10 * 0.7 gives 7
         factors = zip(chosen, given.astype(np.float32).ravel(), strict=True)
         found = {axis: (int(np.float32(shape[axis]) * scale), float(scale)) for axis, scale in factors}
@@ -74,6 +81,13 @@ def _stepped_positions(old: int, new: int, coordinates: Coordinates) -> Array:
     return ((i + 0.5 if coordinates == "tf_half_pixel_for_nn" else i) * step).astype(np.float64)
 
 
+def _filter(d: Array, mode: Mode, a: float) -> Array:
+    """The weight of a pixel at distance `d`."""
+    if mode == "linear":
+        return np.maximum(1 - d, 0)
+    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, (((d - 5) * d + 8) * d * a - 4 * a) * (d < 2))
+
+
 def taps(
     old: int,
     new: int,
@@ -84,7 +98,8 @@ def taps(
     nearest: Nearest,
     cubic_a: float,
     exclude_outside: bool,
-    single_precision: bool = False,
+    antialias: bool,
+    single_precision: bool,
     **_: object,
 ) -> Taps:
     if single_precision and coordinates in ("asymmetric", "align_corners", "tf_half_pixel_for_nn"):
@@ -98,25 +113,22 @@ def taps(
         rounded["floor_up_ceil_down"] = rounded["floor" if scale >= 1 else "ceil"]  # by the way it is scaled
         rounded |= {"round_prefer_floor": np.ceil(at - 0.5), "round_prefer_ceil": np.floor(at + 0.5)}
         indices, weights = rounded[nearest], np.ones_like(at)
-    elif mode == "linear":
-        indices = np.floor(at) + np.arange(2)
-        weights = 1 - np.abs(indices - at)
     else:
-        indices = np.floor(at) + np.arange(-1, 3)
-        d, a = np.abs(indices - at), cubic_a
-        weights = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, ((d - 5) * d + 8) * d * a - 4 * a)
+        widening = max(1 / scale, 1) if antialias and new else 1
+        reach = math.ceil((1 if mode == "linear" else 2) * widening)
+        indices = np.floor(at) + np.arange(1 - reach, 1 + reach)
+        weights = _filter(np.abs(indices - at) / widening, mode, cubic_a)
         if exclude_outside:
             weights = weights * ((indices >= 0) & (indices < old))
+        if exclude_outside or widening > 1:
             weights /= weights.sum(1, keepdims=True)
     return Taps(np.clip(indices, 0, old - 1).astype(np.intp), weights)
 
 
-def _resize_shape(
-    x: Operand, sizes: Operand | None = None, scales: Operand | None = None, *, axes: Shape, **attrs: Any
-) -> Shape:
-    for key, choices in (("mode", Mode), ("coordinates", Coordinates), ("nearest", Nearest)):
+def _resize_shape(x: Operand, sizes: Operand | None = None, scales: Operand | None = None, **attrs: Any) -> Shape:
+    for key, choices in (("mode", Mode), ("coordinates", Coordinates), ("nearest", Nearest), ("aspect", Aspect)):
         require_choice(attrs[key], choices, key)
-    changed = targets(x.shape, sizes.value if sizes else None, scales.value if scales else None, axes)
+    changed = targets(x.shape, sizes.value if sizes else None, scales.value if scales else None, **attrs)
     return tuple(changed[axis][0] if axis in changed else n for axis, n in enumerate(x.shape))
 
 
@@ -132,6 +144,8 @@ def resize(
     nearest: Nearest = "round_prefer_floor",
     cubic_a: float = -0.75,
     exclude_outside: bool = False,
+    antialias: bool = False,
+    aspect: Aspect = "stretch",
     single_precision: bool = False,
 ) -> Array:
     """`sizes` or `scales` has an entry for each of `axes` (all, if empty)."""
@@ -139,9 +153,10 @@ def resize(
         "mode": mode,
         "coordinates": coordinates,
         "nearest": nearest,
+        "antialias": antialias,
         "single_precision": single_precision,
     }
-    for axis, (new, scale) in targets(x.shape, sizes, scales, axes).items():
+    for axis, (new, scale) in targets(x.shape, sizes, scales, axes=axes, aspect=aspect).items():
         table = taps(x.shape[axis], new, scale, cubic_a=cubic_a, exclude_outside=exclude_outside, **rule)
         picked = np.moveaxis(x, axis, -1)[..., table.indices]
         x = np.moveaxis(picked[..., 0] if mode == "nearest" else (picked * table.weights).sum(-1), -1, axis)

@@ -36,7 +36,7 @@ def without_round_trips(units: list[Unit], is_wanted: Callable[[str], bool]) -> 
 
 
 def _is_cast(unit: Unit, source: type, target: type) -> bool:
-    return unit.op == "cast" and (unit.operand(0).dtype, unit.y.dtype) == (source, target)
+    return unit.op == "cast" and unit.operand(0).dtype.type is source and unit.y.dtype.type is target
 
 
 def _is_inner_cast(unit: Unit, source: type, target: type) -> bool:

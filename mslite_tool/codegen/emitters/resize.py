@@ -20,7 +20,7 @@ def resize(
         require_real(x, y)
         site.call("bilinear", x, y, *(_neighbours(site, x, y, axis, attrs["coordinates"]) for axis in (1, 2)))
         return
-    changes = targets(x.shape, sizes.value if sizes else None, scales.value if scales else None, attrs["axes"])
+    changes = targets(x.shape, sizes.value if sizes else None, scales.value if scales else None, **attrs)
     if not changes:
         site.call_real("convert", x, y)
     for left, (axis, (new, scale)) in zip(reversed(range(len(changes))), changes.items(), strict=True):

@@ -193,12 +193,13 @@ def _paddings(node: Node, operands: Operands) -> Iterator[Edit]:
 
 
 def _resize_modes(node: Node) -> Iterator[Edit]:
-    options = []
+    options: list[dict[str, object]] = []
     for mode, coordinates in itertools.product(get_args(Mode), get_args(Coordinates)):
         for nearest in get_args(Nearest) if mode == "nearest" else [node.attrs["nearest"]]:
             options.append({"mode": mode, "coordinates": coordinates, "nearest": nearest})
     options.sort(key=lambda option: sum(node.attrs[key] != value for key, value in option.items()))
-    return (with_attrs(node, **option) for option in options[1:])
+    options[0] = {"antialias": not node.attrs["antialias"]}  # in the place of the node's own
+    return (with_attrs(node, **option) for option in options)
 
 
 def _activation(name: str, source: str, results: tuple[str, ...]) -> Node:

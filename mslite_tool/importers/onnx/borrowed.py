@@ -9,15 +9,21 @@ from typing import Any
 import numpy as np
 import onnx
 
+from kernels_cy.allocation import TooLarge, arrays_of_at_most
+from mslite_tool import limits
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Value
 from mslite_tool.importers.onnx.file import Attribute
 from mslite_tool.importers.onnx.site import Site
 
+_LOOP_COUNTS = {"max_skip_count", "max_gram_length"}  # attributes that onnx.reference counts up to, whatever the input
+
 
 def borrow(site: Site, domain: str, inputs: Sequence[str | None], attributes: Mapping[str, Attribute]) -> list[str]:
     from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
 
+    for name in _LOOP_COUNTS & attributes.keys():
+        limits.LOOP_TRIPS.check(attributes[name].value, f"its {name}")
     node = stand_in(site, domain, inputs, attributes)
     names, outputs = list(node.input), list(node.output)
     opsets = [
@@ -30,8 +36,11 @@ def borrow(site: Site, domain: str, inputs: Sequence[str | None], attributes: Ma
 
     def run(*values: Value) -> list[Any]:
         feeds = {name: value for name, value in zip(names, values, strict=True) if name}
-        with warnings.catch_warnings(action="ignore"):
-            return list(evaluator.run(outputs, feeds, attributes={}))
+        try:
+            with warnings.catch_warnings(action="ignore"), arrays_of_at_most(limits.TENSOR_BYTES.value):
+                return list(evaluator.run(outputs, feeds, attributes={}))
+        except TooLarge as refused:
+            raise limits.TENSOR_BYTES.exceeded(refused.size, "an array in onnx.reference") from None
 
     return site.emit_many("borrowed", len(outputs), *(name and site.raw(name) for name in inputs), function=run)
 

@@ -131,7 +131,7 @@ def _resize(calls: Calls, unit: Unit, x: View, *_: View | None) -> View | None:
     if (source.dtype, source.quant) != (unit.y.dtype, unit.y.quant) or not (is_nearest or x.dtype == np.float32):
         return None
     sizes, scales = (*_parameters(unit), None)[:2]
-    changed = targets(x.shape, sizes, scales, unit.attrs["axes"])
+    changed = targets(x.shape, sizes, scales, **unit.attrs)
     for axis in reversed(x.order):  # the slowest axis goes last, when its pieces are longest
         if axis in changed:
             table = taps(x.shape[axis], *changed[axis], **unit.attrs)

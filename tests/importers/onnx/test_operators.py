@@ -184,6 +184,33 @@ def test_resize(tmp_path, old, new, scale, mode, coordinates, nearest):
     assert_matches_onnxruntime(tmp_path, *one_node("Resize", noise(1, 2, *old), None, *target, opset=19, **attributes))
 
 
+@given(
+    st.tuples(st.integers(2, 30), st.integers(2, 30)),
+    st.tuples(st.integers(2, 20), st.integers(2, 20)),
+    st.sampled_from(["linear", "cubic"]),
+    st.sampled_from(["stretch", "not_larger", "not_smaller"]),
+    st.integers(0, 1),
+)
+def test_resize_with_antialiasing(tmp_path, old, new, mode, policy, exclude):
+    assume(policy != "not_larger" or min(old) * min(new) >= max(old))
+    attributes = {"mode": mode, "keep_aspect_ratio_policy": policy, "exclude_outside": exclude, "axes": [2, 3]}
+    model = one_node("Resize", noise(1, 2, *old), None, None, ints(*new), opset=19, antialias=1, **attributes)
+    assert_matches_onnxruntime(tmp_path, *model)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+@pytest.mark.parametrize("samples", [0, 2])
+@pytest.mark.parametrize("coordinates", [None, "half_pixel", "output_half_pixel"])
+def test_roi_align(tmp_path, mode, samples, coordinates):
+    corners = 12 + 10 * noise(9, 2)  # some boxes leave the image, and some are under a pixel
+    boxes = np.hstack([corners, corners + 9 * noise(9, 2, seed=1) ** 2])
+    attributes = {"mode": mode, "sampling_ratio": samples, "output_height": 3, "output_width": 2, "spatial_scale": 0.5}
+    attributes |= {"coordinate_transformation_mode": coordinates, "opset": 16} if coordinates else {"opset": 10}
+    assert_matches_onnxruntime(
+        tmp_path, *one_node("RoiAlign", noise(2, 3, 11, 14), boxes, np.arange(9) % 2, **attributes)
+    )
+
+
 CELLS = [
     ("RNN", 1, {}),
     ("RNN", 1, {"activations": ["Relu"], "clip": 0.5}),

@@ -26,7 +26,7 @@ def resize(
     antialias: int = 0,
     keep_aspect_ratio_policy: str = "stretch",
 ) -> str:
-    if antialias or keep_aspect_ratio_policy != "stretch" or coordinate_transformation_mode == "tf_crop_and_resize":
+    if coordinate_transformation_mode == "tf_crop_and_resize":
         raise Unusual
     if site.opset < 11:
         inputs = (None, inputs[0] if inputs else site.builder.constant(real(scales)))
@@ -45,6 +45,8 @@ def resize(
         nearest=nearest_mode,
         cubic_a=cubic_coeff_a,
         exclude_outside=bool(exclude_outside),
+        antialias=bool(antialias),
+        aspect=keep_aspect_ratio_policy,
     )
     return site.labelled(y, site.tensors[x].quant)
 
@@ -57,6 +59,24 @@ def grid_sample(
         raise Unusual
     return site.emit(
         "grid_sample", x, grid, mode=mode.removeprefix("bi"), padding=padding_mode, align_corners=bool(align_corners)
+    )
+
+
+@translates("RoiAlign")
+def roi_align(
+    site: Site,
+    *inputs: str,
+    mode: str = "avg",
+    output_height: int = 1,
+    output_width: int = 1,
+    sampling_ratio: int = 0,
+    spatial_scale: float = 1.0,
+    coordinate_transformation_mode: str = "half_pixel",
+) -> str:
+    half_pixel = site.opset >= 16 and coordinate_transformation_mode == "half_pixel"
+    size = (output_height, output_width)
+    return site.emit(
+        "roi_align", *inputs, size=size, mode=mode, samples=sampling_ratio, scale=spatial_scale, half_pixel=half_pixel
     )
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from mslite_tool.graph import Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
+from mslite_tool.importers.onnx.values import dtype_of
 from mslite_tool.importers.site import integers, real
 from mslite_tool.ops.rules import require
 
@@ -39,10 +40,12 @@ def layer_norm(
     axis: int = -1,
     epsilon: float = 1e-5,
     stash_type: int = 1,
-) -> str:
-    if site.wants(1):
-        raise Unusual
-    return site.emit("layer_norm", x, scale, bias, axis=axis, epsilon=epsilon)
+) -> list[str]:
+    y = site.emit("layer_norm", x, scale, bias, axis=axis, epsilon=epsilon)
+    if not site.wants(1):
+        return [y]
+    moments = site.emit_many("layer_moments", 2, x, axis=axis, epsilon=epsilon)
+    return [y, *(site.cast(each, dtype_of(stash_type)) for each in moments)]
 
 
 @translates("SkipLayerNormalization", domain=MICROSOFT)
