@@ -1,6 +1,6 @@
 """8-bit kernels that combine the pixels of a contiguous NHWC image, as the source runtimes round them."""
 
-from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t
 from libc.string cimport memset
 
 from kernels_cy.fixed_point cimport flip_of, multiply, nearest_even, stored
@@ -187,27 +187,34 @@ cdef struct Neighbours:
     const float *weight
 
 
-cdef class IntegerBilinear(Step):
-    """TFLite's resize. `rows` and `columns` each have `lower`, `upper` and `weight` for every position.
+cdef enum:
+    FIXED, IN_TURN, PAIRED, FUSED
 
-    uint8 is mixed in float32. For int8, the weights are whole numbers of 1024ths.
-    """
+
+cdef struct Mixing:
+    int32_t flip, weighing
+    bint adds_half, goes_away
+
+
+cdef class IntegerBilinear(Step):
+    """`rule` has the tables of `rows` and `columns`, and says how the source runtime weighs and rounds."""
 
     cdef Array x, y
     cdef Neighbours rows, columns
-    cdef bint is_signed
+    cdef Mixing rule
 
-    def __init__(self, x, y, rows, columns):
+    def __init__(self, x, y, rule):
         self.x = self.dense(x, "i1 u1", (None,) * 4)
         self.y = self.dense(y, x.dtype.str[1:], (len(x), None, None, x.shape[3]))
-        self.is_signed = flip_of(x)
-        self.rows, self.columns = self.neighbours(rows, 1), self.neighbours(columns, 2)
+        weighing = ("fixed", "in_turn", "paired", "fused").index(rule.weighing)
+        self.rule = Mixing(flip_of(x), weighing, rule.half != "none", rule.half == "away")
+        self.rows, self.columns = self.neighbours(rule.rows, 1), self.neighbours(rule.columns, 2)
         self.divide(len(y) * y.shape[1], y.shape[2] * (10 + 2.0 * x.shape[3]))
 
     cdef Neighbours neighbours(self, table, int axis) except *:
         cdef Neighbours result
         lower, upper, weight = table.lower.astype("i8"), table.upper.astype("i8"), table.weight.astype("f4")
-        if self.is_signed:
+        if self.rule.weighing == FIXED:
             weight[lower == upper] = 0  # it has no effect there, and past the edge it could overflow
         inside = (lower >= 0) & (lower <= upper) & (upper < self.x.shape[axis])
         require((inside & (abs(weight) <= (1 << FRACTION_BITS))).all(), "a neighbour is out of range")
@@ -227,27 +234,44 @@ cdef class IntegerBilinear(Step):
             top, bottom = image + self.rows.lower[row] * line, image + self.rows.upper[row] * line
             for column in range(self.y.shape[2]):
                 left, right = self.columns.lower[column] * channels, self.columns.upper[column] * channels
-                corners[0], corners[1], corners[2], corners[3] = top + left, bottom + left, top + right, bottom + right
+                corners[0], corners[1], corners[2], corners[3] = bottom + left, top + left, top + right, bottom + right
                 y = <uint8_t *>self.y.data + (item * self.y.shape[2] + column) * channels
                 down, across = self.rows.weight[row], self.columns.weight[column]
-                if self.is_signed:
-                    mix_fixed(<const int8_t **>corners, <int32_t>down, <int32_t>across, y, channels)
+                if self.rule.weighing == FIXED:
+                    mix_fixed(corners, <int32_t>down, <int32_t>across, self.rule, y, channels)
                 else:
-                    mix_real(corners, down, across, y, channels)
+                    mix_real(corners, down, across, self.rule, y, channels)
 
 
 cdef inline void mix_fixed(
-    const int8_t **corners, int32_t down, int32_t across, uint8_t *y, Py_ssize_t n
+    const uint8_t **corners, int32_t down, int32_t across, Mixing rule, uint8_t *y, Py_ssize_t n
 ) noexcept nogil:
     cdef int32_t up = (1 << FRACTION_BITS) - down, back = (1 << FRACTION_BITS) - across, total
+    cdef int32_t whole = 1 << 2 * FRACTION_BITS, half = whole // 2 * rule.adds_half, flip = rule.flip
+    cdef int32_t negative_half = -half if rule.goes_away else half
     a, b, c, d = corners[0], corners[1], corners[2], corners[3]
     for i in range(n):
-        total = (a[i] * up + b[i] * down) * back + (c[i] * up + d[i] * down) * across
-        y[i] = (total + (1 << 2 * FRACTION_BITS - 1) - (total < 0)) >> 2 * FRACTION_BITS
+        total = ((a[i] ^ flip) * down + (b[i] ^ flip) * up) * back - flip * whole
+        total += ((c[i] ^ flip) * up + (d[i] ^ flip) * down) * across
+        y[i] = (total + (negative_half if total < 0 else half)) // whole
 
 
-cdef inline void mix_real(const uint8_t **corners, float down, float across, uint8_t *y, Py_ssize_t n) noexcept nogil:
-    cdef float one = 1, half = 0.5, up = one - down, back = one - across
-    a, b, c, d = corners[0], corners[1], corners[2], corners[3]
+cdef inline void mix_real(
+    const uint8_t **corners, float down, float across, Mixing rule, uint8_t *y, Py_ssize_t n
+) noexcept nogil:
+    cdef float one = 1, half = 0.5 * rule.adds_half, up = one - down, back = one - across, total
+    cdef float first[4]
+    cdef float second[4]
+    cdef int32_t flip = rule.flip, value, k
+    first[:], second[:] = [down, up, up, down], [back, back, across, across]
+    for k in range(0 if rule.weighing == IN_TURN else 4):
+        first[k], second[k] = first[k] * second[k], 1
     for i in range(n):
-        y[i] = <int32_t>(a[i] * up * back + b[i] * down * back + c[i] * up * across + d[i] * down * across + half)
+        total = 0
+        for k in range(4):
+            value = (corners[k][i] ^ flip) - flip
+            if rule.weighing == FUSED:
+                total = <float>(total + <double>value * first[k])
+            else:
+                total += value * first[k] * second[k]
+        y[i] = <int32_t>(total + half)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,6 +14,7 @@ from mslite_tool.ops.registry import OPS, Operand
 
 Tensors = Mapping[str, Tensor]
 FLOAT32 = np.dtype(np.float32)
+_MOST_PLACES = 1 << 56  # even an empty tensor has strides, and they must fit 64 bits
 
 
 def infer(node: Node, operands: Sequence[Operand | None], tensors: Tensors) -> list[TensorType] | None:
@@ -39,9 +41,9 @@ def _stored(tensor: Tensor, dtype: np.dtype[Any], shape: tuple[int, ...], raw: b
     if tensor.quant and tensor.dtype is not None and not raw:
         dtype = tensor.dtype
     stored = TensorType(dtype, shape, tensor.quant)
-    if any(extent < 0 for extent in shape):
-        raise ValueError(f"the result would have shape {list(shape)}")
     limits.TENSOR_BYTES.check(stored.nbytes, f"a result of shape {list(shape)}")
+    if any(extent < 0 for extent in shape) or math.prod(filter(None, shape)) > _MOST_PLACES:
+        raise ValueError(f"the result would have shape {list(shape)}")
     return stored
 
 

@@ -49,7 +49,7 @@ def targets(
     return {axis: target for axis, target in found.items() if target[1] != 1}
 
 
-def _positions(old: int, new: int, scale: float, coordinates: Coordinates, dtype: type) -> Array:
+def positions(old: int, new: int, scale: float, coordinates: Coordinates, dtype: type) -> Array:
     i: Array = np.arange(new, dtype=dtype)
     match coordinates:
         case "asymmetric":
@@ -59,7 +59,9 @@ def _positions(old: int, new: int, scale: float, coordinates: Coordinates, dtype
         case "tf_half_pixel_for_nn":
             return (i + 0.5) / scale
         case "half_pixel_symmetric":
-            return old / 2 * (1 - new / (old * scale)) + (i + 0.5) / scale - 0.5
+            return (old / 2 * (1 - new / (old * dtype(scale))) + (i + np.float64(0.5)) / dtype(scale) - 0.5).astype(
+                dtype
+            )
         case "pytorch_half_pixel" if new == 1:
             return i
         case "half_pixel" | "pytorch_half_pixel":
@@ -69,7 +71,7 @@ def _positions(old: int, new: int, scale: float, coordinates: Coordinates, dtype
 
 def _nearest_positions(old: int, new: int, scale: float, coordinates: Coordinates) -> Array:
     """As ONNX Runtime finds them. In float32, one that should be a whole index may fall just short of it."""
-    at = _positions(old, new, scale, coordinates, np.float32).astype(np.float64)
+    at = positions(old, new, scale, coordinates, np.float32).astype(np.float64)
     tie = np.floor(at) + 0.5
     return np.where(np.abs(at - tie) <= 1e-6, tie, at)
 
@@ -107,7 +109,7 @@ def taps(
     elif mode == "nearest":
         at = _nearest_positions(old, new, scale, coordinates)[:, None]
     else:  # snapping keeps float error from pushing a position across a whole index
-        at = np.round(_positions(old, new, scale, coordinates, np.float64), 9)[:, None]
+        at = np.round(positions(old, new, scale, coordinates, np.float64), 9)[:, None]
     if mode == "nearest":
         rounded = {"floor": np.floor(at), "ceil": np.ceil(at)}
         rounded["floor_up_ceil_down"] = rounded["floor" if scale >= 1 else "ceil"]  # by the way it is scaled

@@ -125,7 +125,8 @@ def resize(s):
         ("nearest", "linear", "cubic"), ("half_pixel", "align_corners", "asymmetric")
     ):
         s.add("resize", x, [9, 4], axes=(1, 2), mode=mode, coordinates=coordinates, like=s.builder.tensors[x])
-    s.add("resize", s.x(2, 3, 4), None, np.float32([1, 2.5, 0.5]), mode="linear")
+    s.add("resize", s.x(2, 3, 4), None, np.float32([1, 2.5, 0.5]), mode="cubic")
+    s.add("resize", s.x(2, 3, 4, 6), None, np.float32([1, 1, 2.5, 0.5]), mode="linear")
     s.add("resize", s.x(2, 3), [2, 3])
 
 

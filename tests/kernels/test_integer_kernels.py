@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from mslite_tool.graph import Rounding
@@ -66,10 +66,16 @@ def test_l2_normalize(rounding, rng, depth, axis):
 
 
 @pytest.mark.parametrize("coordinates", ["asymmetric", "half_pixel", "align_corners"])
+@pytest.mark.parametrize("rounding", Rounding)
 @given(rng=rngs, depth=channels)
-def test_bilinear(coordinates, rng, depth):
+def test_bilinear(rounding, coordinates, rng, depth):
     shape, size = (2, *rng.integers(1, 9, 2).tolist(), depth), rng.integers(1, 20, 2)
-    check(*layer(rng, Rounding.TFLITE, shape, "resize", size, axes=(1, 2), mode="linear", coordinates=coordinates))
+    axes = (2, 3) if rounding is Rounding.ONNX and rng.integers(2) else (1, 2)
+    net, y = layer(rng, rounding, shape, "resize", size, axes=axes, mode="linear", coordinates=coordinates)
+    source, result = (net.builder.tensors[name] for name in (*net.feeds, y))
+    assume(rounding is not Rounding.MSLITE or (source.quant == result.quant and source.dtype == np.int8))
+    assume(axes == (2, 3) or rounding is not Rounding.ONNX or shape[1] != size[0])  # that is a channels-first image
+    check(net, y)
 
 
 @pytest.mark.parametrize(
@@ -80,7 +86,7 @@ def test_bilinear(coordinates, rng, depth):
         ("reduce", [np.int32([1])], {"kind": "mean"}),
         ("reduce", [np.int32([1, 3])], {"kind": "max"}),
         ("pool", [], {"kind": "l2", "kernel": (2, 2)}),
-        ("resize", [np.int32([7, 9])], {"axes": (2, 3), "mode": "linear"}),
+        ("resize", [np.int32([7, 9])], {"axes": (2, 3), "mode": "cubic"}),
     ],
 )
 @pytest.mark.parametrize("seed", range(4))

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.codegen.program import Pointer, Variable
+from mslite_tool.codegen.program import Pointer, Symbol, Variable
 from mslite_tool.codegen.site import Site, emits, require_real
-from mslite_tool.ops.quantized.bilinear import is_tflite_bilinear, neighbours
+from mslite_tool.ops.quantized.bilinear import Bilinear, Neighbours, bilinear
 from mslite_tool.ops.resize import taps, targets
 
 
@@ -16,11 +16,11 @@ from mslite_tool.ops.resize import taps, targets
 def resize(
     site: Site, y: Variable, x: Variable, sizes: Variable | None = None, scales: Variable | None = None, **attrs: Any
 ) -> None:
-    if is_tflite_bilinear(y, x, attrs["mode"]):
-        require_real(x, y)
-        site.call("bilinear", x, y, *(_neighbours(site, x, y, axis, attrs["coordinates"]) for axis in (1, 2)))
+    target = [each.value if each else None for each in (sizes, scales)]
+    if rule := bilinear(y, x, *target, **attrs):
+        _bilinear(site, y, x, rule)
         return
-    changes = targets(x.shape, sizes.value if sizes else None, scales.value if scales else None, **attrs)
+    changes = targets(x.shape, *target, **attrs)
     if not changes:
         site.call_real("convert", x, y)
     for left, (axis, (new, scale)) in zip(reversed(range(len(changes))), changes.items(), strict=True):
@@ -33,7 +33,20 @@ def resize(
         x = result
 
 
-def _neighbours(site: Site, x: Variable, y: Variable, axis: int, coordinates: str) -> Pointer:
-    found = neighbours(x.shape[axis], y.shape[axis], coordinates, x.dtype)
-    types = {"lower": np.int32, "upper": np.int32, "weight": np.float32}
-    return Pointer("Neighbours", {key: site.constant(key, getattr(found, key), dtype) for key, dtype in types.items()})
+def _bilinear(site: Site, y: Variable, x: Variable, rule: Bilinear) -> None:
+    def table(found: Neighbours) -> Pointer:
+        types = {"lower": np.int32, "upper": np.int32, "weight": np.float32}
+        return Pointer(
+            "Neighbours", {key: site.constant(key, getattr(found, key), kind) for key, kind in types.items()}
+        )
+
+    require_real(x, y)
+    rounding = {"half": rule.half != "none", "away": rule.half == "away"}
+    mixing = Pointer("Mixing", {"weighing": Symbol(f"NN_WEIGH_{rule.weighing.upper()}"), **rounding})
+    source, result = x, y
+    if rule.order != (0, 1, 2, 3):
+        source = site.viewed(x, lambda whole: whole.transpose(rule.order))
+        result = site.scratch("turned", y.dtype, tuple(y.shape[axis] for axis in rule.order), y.quant)
+    site.call("bilinear", source, result, table(rule.rows), table(rule.columns), mixing)
+    if result is not y:
+        site.move(result, lambda whole: whole.transpose(np.argsort(rule.order)), y)

@@ -10,8 +10,9 @@ from mslite_tool.codegen.emitters.unary import every_value, look_up
 from mslite_tool.codegen.program import Pointer, Symbol, Variable
 from mslite_tool.codegen.site import Site, emits, refuse_unless, require_real, walk
 from mslite_tool.graph import Rounding, Shape
+from mslite_tool.ops.quantized.fixed_point import factor_of, narrowed
 from mslite_tool.ops.quantized.operands import dialect
-from mslite_tool.ops.quantized.windows import MeanRule, after_pooling, is_global, mean_rules
+from mslite_tool.ops.quantized.windows import MeanRule, after_pooling, is_global, mean_rules, product_share
 from mslite_tool.ops.reduction import reduced_axes
 from mslite_tool.ops.window import Window, sliding, split_image
 
@@ -67,6 +68,10 @@ def reduce(
     over = reduced_axes(axes.value if axes else None, x.ndim, empty_means_all)
     if not site.has_integer_rule():
         site.call("reduce", x, y, Symbol(f"NN_REDUCE_{kind.upper()}"), _order(x, over))
+        return
+    if kind == "prod":
+        multiplier, exponent = factor_of(product_share(y, x))
+        site.call("reduce.product_fixed", x, y, int(narrowed(multiplier)), max(15 - exponent, 1), _order(x, over))
         return
     *stages, last = mean_rules(y, x, over, kind)
     for rule in stages:

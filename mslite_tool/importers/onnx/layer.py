@@ -39,6 +39,7 @@ def _results(site: Site, domain: str, inputs: Inputs, attributes: Attributes) ->
         schema.check(inputs, site.outputs, attributes)
         types = schema.result_types(input_types, len(site.outputs))
     elif translator:
+        translator.check_types({name: each.value for name, each in attributes.items()})
         types = [input_types[0] if inputs and not translator.as_stored else None] * len(site.outputs)
     else:
         raise UnsupportedError(f"unknown operator in {f'domain {domain!r}' if domain else f'opset {site.opset}'}")

@@ -7,12 +7,14 @@ by position (None if omitted), then the attributes by keyword. It returns its re
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 
 from mslite_tool.ops.registry import Function
+from mslite_tool.ops.rules import require
 
 MICROSOFT = "com.microsoft"
+_TYPES: dict[str, type] = {"int": int, "float": float, "str": str}
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,13 @@ class Translator:
     signature: inspect.Signature
     keeps_scale: bool
     as_stored: bool
+
+    def check_types(self, attributes: Mapping[str, object]) -> None:
+        """For a layer that no schema covers: one from another domain, or in an opset that is older than it."""
+        for name, value in attributes.items():
+            parameter = self.signature.parameters.get(name)
+            wanted = _TYPES.get(parameter.annotation.removesuffix(" | None")) if parameter else None
+            require(isinstance(value, wanted or object), f"its attribute {name!r} has the wrong type")
 
 
 TRANSLATORS: dict[tuple[str, str], Translator] = {}  # by domain and type

@@ -24,7 +24,7 @@ from mslite_tool.ops.quantized.fixed_point import (
     scaled,
     shift_right,
 )
-from mslite_tool.ops.quantized.operands import centred, dialect, quant_of, scale32_of, scale_of, stored
+from mslite_tool.ops.quantized.operands import centred, dialect, is_fixed_point, quant_of, scale32_of, scale_of, stored
 from mslite_tool.ops.quantized.tables import looked_up, squashed
 from mslite_tool.ops.registry import OPS, Operand, exact, op
 from mslite_tool.ops.rules import same_shape
@@ -110,7 +110,7 @@ def _log(y: TensorType, x: Operand) -> Any:
 @exact("hard_swish")
 def _hard_swish(y: TensorType, x: Operand, **_: object) -> Any:
     """In 16 bits throughout: x on the output's scale, times a gate that is 0 at -3 and 1 at 3."""
-    if dialect(y, x) is not Rounding.TFLITE or x.dtype.itemsize > 1:
+    if not is_fixed_point(y, x) or x.dtype.itemsize > 1:
         return NotImplemented
     fine, fine_scale = centred(x) << 7, scale32_of(x) / np.float32(128)
     multiplier, exponent = factor_of(fine_scale / np.float32(3 / 32768))
@@ -119,8 +119,10 @@ def _hard_swish(y: TensorType, x: Operand, **_: object) -> Any:
     multiplier, exponent = factor_of(fine_scale / scale32_of(y))
     if exponent > 0:
         return NotImplemented
-    product = ((gate + 2**15) >> 1) * high_product(fine, narrowed(multiplier), 16)
-    return stored(shift_right(np.sign(product) * (np.abs(product) >> 15), -exponent), y)
+    gate, value = (gate + 2**15) >> 1, high_product(fine, narrowed(multiplier), 16)
+    truncated = np.sign(value) * (np.abs(gate * value) >> 15)
+    product = truncated if dialect(y) is Rounding.TFLITE else high_product(gate, value, 16)
+    return stored(shift_right(product, -exponent), y)
 
 
 @op(shape=same_shape)

@@ -59,6 +59,23 @@ def reciprocal(x: Array, integer_bits: int) -> tuple[Array, Array]:
     return saturating_shift_left(_two_over_one_plus((x << headroom) - 2**31), 1), integer_bits - headroom
 
 
+def logarithm(x: Array, integer_bits: int, result_bits: int) -> Array:
+    """ln(x) for x >= 1: a rational function of a mantissa near 2**-0.75, plus ln(2) times what is left."""
+    fourth_root, root_half, sum_bits = 2**0.25, _constant(math.sqrt(0.5)), result_bits + 1
+    room, lower_room = 31 - bit_length(x), 31 - bit_length(high_product(x, root_half))
+    halves = saturating_shift_left(high_product(x << room, root_half), 1), saturating_shift_left(x, lower_room)
+    quarters = np.maximum(4 * (integer_bits - room) - 3, 4 * (integer_bits - lower_room) - 1)
+    mantissa, centre = np.minimum(*halves), _constant(1 / fourth_root)
+    middle, gap = shift_right(mantissa + centre, 1), 2 * (mantissa - centre)
+    square = high_product(gap, gap)
+    cubic = high_product(high_product(gap, square), _constant(11 / 240 * fourth_root))
+    factor = _constant(2 / fourth_root - fourth_root) + gap + high_product(square, _constant(fourth_root / 20))
+    excess = high_product(middle, factor) + high_product(gap, _constant(fourth_root / 4))
+    inverse = saturating_shift_left(_two_over_one_plus(excess), 1)
+    rest = high_product(shift_right(high_product(gap, mantissa) + cubic, sum_bits), inverse)
+    return saturating_shift_left(high_product(quarters << 29 - sum_bits, _constant(math.log(2))) + rest, 1)
+
+
 def sigmoid16(x: Array, integer_bits: int) -> Array:
     """In Q0 of 16 bits."""
     upper = saturating_shift_left(_two_over_one_plus(exp_of_negative(-np.abs(x), integer_bits, 16), 16), 1, 16)

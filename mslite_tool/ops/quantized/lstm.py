@@ -81,9 +81,10 @@ def _lstm(
         c = _int16(shift_right(forget * c, 15) + shift_right(admit * gate(CELL, items[t]), 30 + cell_power))
         c = _clipped(c, cell_clip, scale32_of(weights.c))
         hidden = scaled(gate(OUTPUT, items[t]) * tanh16(c, 15 + cell_power), np.float32(2.0**-30 / hidden_quant.scale))
-        h = np.clip(hidden + hidden_quant.zero_point, -128, 127)
+        zero = -hidden_quant.zero_point if weights.projection else hidden_quant.zero_point  # as LiteRT has it
+        h = np.clip(hidden + zero, -128, 127)
         if weights.projection:
-            hidden, scale = h - hidden_quant.zero_point, np.float32(hidden_quant.scale)
+            hidden, scale = h - zero, np.float32(hidden_quant.scale)
             h = np.clip(
                 _product(hidden, scale, weights.projection, weights.projection_bias, h_scale) + h_zero, -128, 127
             )

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.graph import Array, Rounding, TensorType
-from mslite_tool.ops.quantized.fixed_functions import exp_of_negative, inverse_sqrt, reciprocal
+from mslite_tool.ops.quantized.fixed_functions import exp_of_negative, inverse_sqrt, logarithm, reciprocal
 from mslite_tool.ops.quantized.fixed_point import (
     INT32_MAX,
     bit_length,
@@ -92,7 +92,7 @@ def _log_softmax(y: TensorType, x: Operand, *, axis: int) -> Any:
         return NotImplemented
     gaps, bounds = _gaps(x, axis), np.iinfo(y.dtype)
     total = _total(softmax_exponentials(scale_of(x), 1)[gaps], axis)
-    log_total = wide(np.rint(np.log(total / 2 ** (31 - _SUM_BITS)) * 2 ** (31 - _GAP_BITS)))
+    log_total = logarithm(total, _SUM_BITS, _GAP_BITS)
     too_far = gaps * scale_of(x) >= 2 ** (_GAP_BITS - 1)
     logs = scaled(-gaps, min(scale_of(x) * 2 ** (31 - _GAP_BITS), INT32_MAX)) - log_total
     return saturate(np.where(too_far, bounds.min, shift_right(logs, 31 - _GAP_BITS - 4) + bounds.max), y.dtype)

@@ -11,7 +11,7 @@ import numpy as np
 from mslite_tool.graph import Array, Rounding, Shape, TensorType
 from mslite_tool.graph.quant import round_half_away
 from mslite_tool.ops.pooling import Kind, pool, window_sizes
-from mslite_tool.ops.quantized.fixed_point import factor_of, multiply, saturate, wide
+from mslite_tool.ops.quantized.fixed_point import factor_of, multiply, saturate, scaled_wide, wide
 from mslite_tool.ops.quantized.operands import centred, dialect, is_fixed_point, quant_of, scale32_of, scale_of, stored
 from mslite_tool.ops.reduction import reduced_axes
 from mslite_tool.ops.registry import Operand, exact
@@ -92,13 +92,31 @@ def mean_rules(y: TensorType, x: TensorType, over: Shape, kind: str) -> list[Mea
     return [*stages, replace(last, factors=(*last.factors, factor_of(ratio)), after=y_zero)]
 
 
+def has_fixed_point_reduction(y: TensorType, x: TensorType, kind: str) -> bool:
+    return dialect(y, x) is Rounding.TFLITE if kind == "prod" else is_fixed_point(y, x) and kind in ("mean", "sum")
+
+
+def product_share(y: TensorType, x: TensorType) -> np.float64:
+    """TFLite rescales each step of a product by an equal share of the whole change of scale."""
+    return scale_of(x) / scale_of(y) ** (y.size / x.size)
+
+
+def _product(y: TensorType, factors: Array, share: np.float64) -> Array:
+    total = factors[0]
+    for factor in factors[1:]:
+        total = scaled_wide(wide(total) * factor, share).astype(np.int32)
+    return stored(scaled_wide(total, share).astype(np.int32), y)
+
+
 @exact("reduce")
 def _reduce(
     y: TensorType, x: Operand, axes: Operand | None = None, *, kind: str, empty_means_all: bool, **_: object
 ) -> Any:
-    if not is_fixed_point(y, x) or kind not in ("mean", "sum") or not x.size:
+    if not has_fixed_point_reduction(y, x, kind) or not x.size:
         return NotImplemented
     over = reduced_axes(axes.value if axes else None, x.ndim, empty_means_all)
+    if kind == "prod":
+        return _product(y, np.moveaxis(centred(x), over, range(len(over))).reshape(-1, *y.shape), product_share(y, x))
     values = wide(x.value)
     for rule in mean_rules(y, x, over, kind):
         values = values.sum(rule.axes, keepdims=True) + rule.before

@@ -14,7 +14,7 @@ from kernels_cy.integer_windows import IntegerAveragePool, IntegerBilinear, Inte
 from mslite_tool.graph import Rounding, TensorType
 from mslite_tool.ops import Operand
 from mslite_tool.ops.pooling import window_sizes
-from mslite_tool.ops.quantized.bilinear import is_tflite_bilinear, neighbours
+from mslite_tool.ops.quantized.bilinear import bilinear, is_truncated
 from mslite_tool.ops.quantized.normalization import (
     is_onnx_softmax,
     onnx_softmax_terms,
@@ -23,7 +23,13 @@ from mslite_tool.ops.quantized.normalization import (
 )
 from mslite_tool.ops.quantized.operands import dialect, is_fixed_point, quant_of
 from mslite_tool.ops.quantized.products import output_multipliers
-from mslite_tool.ops.quantized.windows import after_pooling, global_average_multiplier, is_global, mean_rules
+from mslite_tool.ops.quantized.windows import (
+    after_pooling,
+    global_average_multiplier,
+    has_fixed_point_reduction,
+    is_global,
+    mean_rules,
+)
 from mslite_tool.ops.reduction import reduced_axes
 from mslite_tool.ops.window import Window, sliding
 from mslite_tool.planner.lowering.calls import Calls
@@ -111,10 +117,10 @@ def _reduce(calls: Calls, unit: Unit, x: View, *rest: View | None) -> View | Non
     source, kind = unit.operand(0), unit.attrs["kind"]
     if not _is_narrow(unit.y, source):
         return None
-    if kind not in ("mean", "sum") or not is_fixed_point(unit.y):
+    if not has_fixed_point_reduction(unit.y, source, kind):
         return _on_real_values(calls, unit, x, *rest)
     axes = reduced_axes(unit.constant(1), x.ndim, unit.attrs["empty_means_all"])
-    if x.size // unit.y.size > _MOST_TERMS:
+    if kind == "prod" or x.size // unit.y.size > _MOST_TERMS:
         return None
     rules = mean_rules(unit.y, source, axes, kind)
     for rule in rules:
@@ -169,9 +175,12 @@ def _l2_normalize(calls: Calls, unit: Unit, x: View) -> View | None:
 def _resize(calls: Calls, unit: Unit, x: View, *rest: View | None) -> View | None:
     if unit.attrs["mode"] == "nearest" or not _is_narrow(unit.y, unit.operand(0)):
         return None
-    if not is_tflite_bilinear(unit.y, unit.operand(0), unit.attrs["mode"]):
-        return _on_real_values(calls, unit, x, *rest)
-    y = calls.empty(x.dtype, unit.y.shape)
-    tables = (neighbours(x.shape[axis], y.shape[axis], unit.attrs["coordinates"], x.dtype) for axis in (1, 2))
-    calls(IntegerBilinear, calls.dense(x), y, *tables)
+    if (rule := bilinear(unit.y, unit.operand(0), unit.constant(1), unit.constant(2), **unit.attrs)) is None:
+        return (
+            None
+            if is_truncated(unit.y, unit.operand(0), unit.attrs["mode"])
+            else _on_real_values(calls, unit, x, *rest)
+        )
+    y = calls.empty(x.dtype, unit.y.shape, rule.order)
+    calls(IntegerBilinear, calls.dense(x.transposed(rule.order)), y.transposed(rule.order), rule)
     return y

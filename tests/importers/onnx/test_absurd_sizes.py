@@ -48,3 +48,9 @@ def test_the_bound_holds_only_in_its_block_and_thread():
         other.join()
     kept.resize(1000, refcheck=False)
     assert (made[0].sum(), kept.sum(), np.ones(1000).sum()) == (1000, 100, 1000)
+
+
+def test_an_empty_result_may_not_have_absurd_extents(tmp_path):
+    model, feeds = one_node("Resize", IMAGE, None, floats(1e38, 1e38, 1e-9, 1e-9))
+    with pytest.raises(mslite_tool.Error, match=r"layer 'node'.*would have shape"):
+        mslite_tool.load(saved(model, tmp_path)).run(feeds)

@@ -14,6 +14,7 @@ from tests.importers.onnx.models import (
     ints,
     noise,
     on_onnxruntime,
+    one_node,
     parse,
     saved,
 )
@@ -168,3 +169,13 @@ def test_sparse_weights(tmp_path):
         parts = onnx.numpy_helper.from_array(noise(2), name), onnx.numpy_helper.from_array(indices)
         model.graph.sparse_initializer.append(onnx.helper.make_sparse_tensor(*parts, [4, 3]))
     assert_matches_onnxruntime(tmp_path, model, {"x": X})
+
+
+@pytest.mark.parametrize(
+    ("kind", "attributes"),
+    [("GridSample", {"mode": 3}), ("Gelu", {"approximate": 1}), ("com.microsoft.QuickGelu", {"alpha": "x"})],
+)
+def test_attributes_are_checked_where_no_schema_covers_them(tmp_path, kind, attributes):
+    model, _ = one_node(kind, *[noise(1, 1, 2, 2)] * (1 + (kind == "GridSample")), opset=13, **attributes)
+    with pytest.raises(mslite_tool.Error, match=r"layer 'node'.*attribute .* has the wrong type"):
+        read_model(saved(model, tmp_path))

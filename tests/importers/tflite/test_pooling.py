@@ -44,6 +44,11 @@ def test_log_softmax(check, rng, dtype, quant, span):
     check(Op("LOG_SOFTMAX", [activation(rng, dtype, (300, 12), span)], [Tensor(dtype, quant=quant)]))
 
 
+def test_log_softmax_where_the_true_logarithm_would_round_the_other_way(check):
+    x = activation(np.random.default_rng(121), int8, (4000, 12), 3)
+    check(Op("LOG_SOFTMAX", [x], [Tensor(int8, quant=(1 / 16, 127))]))
+
+
 @pytest.mark.parametrize(("dtype", "quant"), [(float32, None), (int8, (1 / 128, 0)), (uint8, (1 / 128, 128))])
 @pytest.mark.parametrize("depth", [1, 3, 200])
 def test_l2_normalization(check, rng, dtype, quant, depth):
@@ -89,6 +94,13 @@ def test_mean_and_sum(check, rng, kind, dtype, axes, rescaled):
 def test_reductions(check, rng, kind, dtype):
     x = activation(rng, dtype, (3, 4, 5))
     check(Op(f"REDUCE_{kind}", [x, ints(0, -1)], [x.like()], options("Reducer")))
+
+
+@pytest.mark.parametrize("dtype", [int8, int16])
+@pytest.mark.parametrize("axes", [[1], [0, 2]])
+def test_quantised_product(check, rng, dtype, axes):
+    x, y = activation(rng, dtype, (2, 3, 2, 200), 2), activation(rng, dtype, (1,), 3)
+    check(Op("REDUCE_PROD", [x, ints(*axes)], [y.like()], options("Reducer")))
 
 
 @pytest.mark.parametrize("kind", ["ANY", "ALL"])

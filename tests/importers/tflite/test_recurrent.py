@@ -77,6 +77,11 @@ def test_integer_lstm(check, rng, variant):
     check(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
 
 
+@pytest.mark.parametrize("seed", [14, 26, 36])
+def test_integer_lstm_whose_hidden_values_saturate_before_the_projection(check, seed):
+    test_integer_lstm(check, np.random.default_rng(seed), "projection")
+
+
 @pytest.mark.parametrize("function", [TANH, RELU])
 def test_one_lstm_step(check, rng, function):
     inputs = [activation(rng, float32, (BATCH, FEATURES)), *lstm_inputs(rng, "float", "plain")]

@@ -12,6 +12,7 @@ from mslite_tool.runtime.executor import Executor, Options
 SHAPE = (1, 6, 5, 600)
 INPUTS = [(0.0375, 21), (0.0291, -40)]
 WINDOW = {"kernel": (2, 3), "pads": "same", "channels_last": True}
+RESIZE = {"axes": (1, 2), "mode": "linear", "coordinates": "asymmetric"}
 MEAN = {"kind": "mean", "keep_dims": True}
 
 # The op, its number of inputs, its constants, its attributes, the output's scale and zero point, the checksum.
@@ -23,6 +24,9 @@ LAYERS = {
     "rescaled average pool": ("pool", 1, [], {"kind": "average", **WINDOW}, (0.0513, -7), 0x5F630E0E),
     "rescaled max pool": ("pool", 1, [], {"kind": "max", **WINDOW}, (0.0513, -7), 0x61C9D1C9),
     "softmax": ("softmax", 1, [], {}, (1 / 256, -128), 0xCC80A703),
+    "hard swish": ("hard_swish", 1, [], {}, (0.0213, -90), 0x2A777676),
+    "resize": ("resize", 1, [np.int32([13, 9])], RESIZE, INPUTS[0], 0xD6F18F2B),
+    "resize without a zero point": ("resize", 1, [np.int32([13, 9])], RESIZE, (0.0375, 0), 0x7B2609CB),
     "l2 norm": ("l2_normalize", 1, [], {}, (1 / 128, 0), 0x2EAFE3B3),
     "mean of the image": ("reduce", 1, [np.int32([1, 2])], MEAN, (0.0213, 9), 0x4CC6A5B6),
     "mean of an axis": ("reduce", 1, [np.int32([1])], MEAN, (0.0313, 9), 0x91183D0F),
@@ -39,7 +43,8 @@ def scrambled(which):
 def test_layer(name, kernels):
     op, count, constants, attrs, y_quant, checksum = LAYERS[name]
     builder = GraphBuilder(Format.MSLITE)
-    inputs = [builder.tensor("x", np.int8, SHAPE, Quant.of(*quant, Rounding.MSLITE)) for quant in INPUTS[:count]]
+    quants = [y_quant] if op == "resize" else INPUTS[:count]
+    inputs = [builder.tensor("x", np.int8, SHAPE, Quant.of(*quant, Rounding.MSLITE)) for quant in quants]
     y = builder.tensor("y", np.int8, quant=Quant.of(*y_quant, Rounding.MSLITE))
     with builder.layer(op, op, inputs, [y]):
         builder.bind([y], [builder.emit(op, *inputs, *constants, **attrs)])

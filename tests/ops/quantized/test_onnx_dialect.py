@@ -23,7 +23,7 @@ def rng(request):
 @pytest.fixture
 def check(tmp_path):
     def check(kind, x, *constants, **attributes):
-        domain = "" if kind in ("QLinearConv", "QLinearMatMul") else "com.microsoft."
+        domain = "" if kind in ("QLinearConv", "QLinearMatMul", "Resize") else "com.microsoft."
         model, feeds = one_node(domain + kind, x, *constants, opset=21)
         # Added apart, because QLinearSoftmax has an attribute called opset.
         model.graph.node[0].attribute.extend(helper.make_attribute(*item) for item in attributes.items())
@@ -97,3 +97,10 @@ def test_activations(check, rng, dtype, kind):
 def test_leaky_relu_on_ties(check, rng, dtype, alpha):
     source = quant(rng, dtype)
     check("QLinearLeakyRelu", np.arange(256).astype(dtype), *source, *source, alpha=alpha)
+
+
+@pytest.mark.parametrize("coordinates", ["half_pixel", "half_pixel_symmetric", "asymmetric", "align_corners"])
+@pytest.mark.parametrize("scales", [(1, 1, 1.7, 0.6), (1, 2.3, 1.5, 1)], ids=["channels first", "channels last"])
+def test_linear_resize(check, rng, dtype, coordinates, scales):
+    x = raw(rng, dtype, 2, 9, 11, 13) // 50  # where neighbours are equal, the last bit decides the truncation
+    check("Resize", x, None, np.float32(scales), mode="linear", coordinate_transformation_mode=coordinates)

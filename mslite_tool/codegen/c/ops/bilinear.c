@@ -1,7 +1,5 @@
 #include "bilinear.h"
 
-#include "fixed_point.h"
-
 enum { FRACTION_BITS = 10 };
 
 typedef struct {
@@ -16,9 +14,10 @@ static Tap tap_of(const Neighbours *neighbours, size_t position, bool upper, flo
     return (Tap){(size_t)index, upper ? weight : unit - weight};
 }
 
-void nn_bilinear(const Tensor *x, const Tensor *y, const Neighbours *rows, const Neighbours *columns)
+void nn_bilinear(const Tensor *x, const Tensor *y, const Neighbours *rows, const Neighbours *columns,
+                 const Mixing *rule)
 {
-    const bool fixed = x->type == NN_INT8;
+    const bool fixed = rule->weighing == NN_WEIGH_FIXED;
     const float unit = fixed ? 1 << FRACTION_BITS : 1;
     const Axis in = nn_axis(x, 1), out = nn_axis(y, 1);
     const size_t channels = (size_t)x->shape[3];
@@ -27,14 +26,20 @@ void nn_bilinear(const Tensor *x, const Tensor *y, const Neighbours *rows, const
         float real_sum = 0;
         int64_t fixed_sum = 0;
         for (int corner = 0; corner < 4; corner++) {
-            const Tap down = tap_of(rows, row, corner % 2, unit);
+            const Tap down = tap_of(rows, row, corner % 3 == 0, unit);
             const Tap across = tap_of(columns, i % out.inner / channels, corner / 2, unit);
             const size_t at = (item * in.extent + down.index) * in.inner + across.index * channels + i % channels;
             if (fixed)
                 fixed_sum += nn_load_raw(x, at) * (int64_t)down.weight * (int64_t)across.weight;
+            else if (rule->weighing == NN_WEIGH_FUSED)
+                real_sum = (float)(real_sum + (double)nn_load_raw(x, at) * (down.weight * across.weight));
+            else if (rule->weighing == NN_WEIGH_PAIRED)
+                real_sum += (float)nn_load_raw(x, at) * (down.weight * across.weight);
             else
                 real_sum += (float)nn_load_raw(x, at) * down.weight * across.weight;
         }
-        nn_store_raw(y, i, fixed ? nn_shift_right(fixed_sum, 2 * FRACTION_BITS) : (int64_t)(real_sum + 0.5f));
+        const int64_t whole = (int64_t)1 << 2 * FRACTION_BITS;
+        const int halves = !rule->half ? 0 : rule->away && fixed_sum < 0 ? -1 : 1;
+        nn_store_raw(y, i, fixed ? (fixed_sum + halves * whole / 2) / whole : (int64_t)(real_sum + halves * 0.5f));
     }
 }

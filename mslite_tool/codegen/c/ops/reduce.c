@@ -35,3 +35,21 @@ void nn_reduce_fixed(const Tensor *x, const Tensor *y, const SumRule *rule, cons
         nn_store_raw(y, i, sum + rule->after);
     }
 }
+
+static int32_t rescaled(int64_t x, int multiplier, int bits)
+{
+    return (int32_t)((x * multiplier + nn_power_of_two(bits - 1)) >> bits);
+}
+
+void nn_product_fixed(const Tensor *x, const Tensor *y, int multiplier, int bits, const Walk *order)
+{
+    const size_t count = x->size / y->size;
+    const int64_t zero = x->quant->zero_points[0];
+    Walk walk = *order;
+    for (size_t i = 0; i < y->size; i++) {
+        int64_t total = nn_load_raw(x, nn_next(&walk)) - zero;
+        for (size_t k = 1; k < count; k++)
+            total = rescaled(total * (nn_load_raw(x, nn_next(&walk)) - zero), multiplier, bits);
+        nn_store_raw(y, i, (int64_t)rescaled(total, multiplier, bits) + y->quant->zero_points[0]);
+    }
+}

@@ -19,4 +19,7 @@ typedef struct {
 
 void nn_reduce_fixed(const Tensor *x, const Tensor *y, const SumRule *rule, const Walk *order);
 
+/* TFLite's product: each step, and the result, is scaled by multiplier / 2^bits and wraps to 32 bits. */
+void nn_product_fixed(const Tensor *x, const Tensor *y, int multiplier, int bits, const Walk *order);
+
 #endif

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mslite_tool.graph import Shape
+import numpy as np
+
+from mslite_tool.graph import Quant, Rounding, Shape, Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import Unusual, translates
 from mslite_tool.importers.site import real
@@ -33,6 +35,8 @@ def resize(
         coordinate_transformation_mode, nearest_mode = "asymmetric", "floor_up_ceil_down"
     _region, factors, sizes = (*inputs, None, None, None)[:3]
     source = x if mode == "nearest" else site.raw(x)  # ONNX Runtime interpolates the stored integers
+    if mode.endswith("linear") and not antialias and site.dtype(x) in (np.int8, np.uint8):
+        source = site.emit("identity", source, like=Tensor("", site.dtype(x), quant=Quant.of(1, 0, Rounding.ONNX)))
     y = site.emit(
         "resize",
         source,
@@ -48,7 +52,7 @@ def resize(
         antialias=bool(antialias),
         aspect=keep_aspect_ratio_policy,
     )
-    return site.labelled(y, site.tensors[x].quant)
+    return y if source is x else site.labelled(site.raw(y), site.tensors[x].quant)
 
 
 @translates("GridSample")
