@@ -5,7 +5,7 @@ from __future__ import annotations
 from mslite_tool.codegen.program import Pointer, Variable
 from mslite_tool.codegen.site import Site, emits, refuse_unless, require_real
 from mslite_tool.graph import Rounding
-from mslite_tool.ops.quantized.arithmetic import alignment, prelu_ratios, product_ratio, quotient_ratio
+from mslite_tool.ops.quantized.arithmetic import alignment, is_held, prelu_ratios, product_ratio, quotient_ratio
 from mslite_tool.ops.quantized.fixed_point import factor_of
 from mslite_tool.ops.quantized.operands import dialect
 
@@ -20,7 +20,7 @@ def binary(site: Site, y: Variable, a: Variable, b: Variable) -> None:
         site.call(f"arithmetic.{op}", *map(site.raw, (a, b, y)), in_place=in_place)
     elif dialect(y) is Rounding.ONNX:
         refuse_unless(op in ("add", "mul"), f"{op} in {y.dtype}")
-        a, b = (b, a) if op == "add" and a.size == 1 < b.size else (a, b)  # the order decides how it rounds
+        a, b = (b, a) if op == "add" and is_held(a.shape, b.shape) else (a, b)
         site.call(f"arithmetic_onnx.{op}_onnx", a, b, y, in_place=in_place)
     else:
         site.call(f"arithmetic_fixed.{op}_fixed", a, b, y, *_fixed_point(op, y, a, b), in_place=in_place)

@@ -11,7 +11,6 @@ import numpy as np
 
 from mslite_tool.graph import Array, Rounding, TensorType
 from mslite_tool.graph.quant import round_half_away
-from mslite_tool.ops import unary
 from mslite_tool.ops.quantized.fixed_functions import inverse_sqrt
 from mslite_tool.ops.quantized.fixed_point import (
     INT32_MAX,
@@ -141,7 +140,7 @@ def _gelu(x: Array, *, approximate: bool) -> Array:
     """Rounded to float32 where TFLite's is, which can move a knot of the 16-bit table."""
     x = x.astype(np.float32)
     if not approximate:
-        return unary.gelu(x.astype(np.float64))
+        return x / 2 * np.vectorize(math.erfc, [np.float32])(x * np.float32(-math.sqrt(0.5)))
     inner = np.float32(math.sqrt(2 / math.pi)) * (x + np.float32(0.044715) * x * x * x)
     return x / 2 * (1 + np.tanh(inner, dtype=np.float64).astype(np.float32))
 

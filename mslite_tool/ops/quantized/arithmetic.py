@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from mslite_tool.graph import Array, Rounding, TensorType
+from mslite_tool.graph import Array, Rounding, Shape, TensorType
 from mslite_tool.ops.quantized.fixed_functions import reciprocal
 from mslite_tool.ops.quantized.fixed_point import (
     bit_length,
@@ -68,8 +69,14 @@ def _fused(a: Any, b: Any, c: Any) -> Array:
     return np.asarray(np.asarray(a, np.float64) * b + c, np.float32)
 
 
+def is_held(a: Shape, b: Shape) -> bool:
+    """Whether `a` stays the same along the result's rows. ONNX Runtime then adds it first, which rounds differently."""
+    extents = itertools.zip_longest(reversed(a), reversed(b), fillvalue=1)
+    return next((first == 1 for first, second in extents if first * second != 1), False)
+
+
 def _onnx_sum(y: TensorType, a: Operand, b: Operand) -> Array:
-    if a.size == 1 < b.size:
+    if is_held(a.shape, b.shape):
         a, b = b, a
     ratio_a, ratio_b = (scale32_of(x) / scale32_of(y) for x in (a, b))
     zero_y, zero_a, zero_b = (np.float32(quant_of(x).zero_point) for x in (y, a, b))
@@ -99,7 +106,8 @@ def _mul(y: TensorType, a: Operand, b: Operand) -> Any:
             return stored(scaled(centred(a) * centred(b), product_ratio(y, a, b)), y)
         case Rounding.ONNX:
             ratio = scale32_of(a) * scale32_of(b) / scale32_of(y)
-            return saturate(np.rint(_fused(centred(a) * centred(b), ratio, quant_of(y).zero_point)), y.dtype)
+            steps = (centred(a) * centred(b)).astype(np.float32) * ratio
+            return saturate(np.rint(steps + np.float32(quant_of(y).zero_point)), y.dtype)
     return NotImplemented
 
 

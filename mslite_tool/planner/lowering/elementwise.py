@@ -15,6 +15,7 @@ from kernels_cy.step import Step
 from mslite_tool.graph import Rounding, Shape, Tensor
 from mslite_tool.ops import OPS, evaluate
 from mslite_tool.ops.quantized.activations import clip_bounds
+from mslite_tool.ops.quantized.arithmetic import is_held
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
 from mslite_tool.ops.quantized.operands import is_fixed_point, quant_of
 from mslite_tool.ops.rules import broadcast
@@ -183,9 +184,11 @@ def _tabulated(calls: Calls, unit: Unit, *operands: View) -> View | None:
     if any(t.dtype.str[1:] not in ("i1", "u1", "b1") or (t.quant and t.quant.axis is not None) for t in (*types, y)):
         return None
     varying = [x for x in operands if not (x.is_constant and x.size == 1)]
-    if any(x.dtype.kind == "b" or x.size == 1 < y.size for x in varying):  # runtimes have other code for a scalar
+    if any(x.dtype.kind == "b" for x in varying):
         return None
-    grids = iter(np.ix_(*[np.arange(256, dtype=np.uint8)] * len(varying)))
+    axes = np.ix_(*[np.arange(256, dtype=np.uint8)] * len(varying))
+    # The table must be broadcast as the operands are, if that changes the rounding.
+    grids = iter(axes if len(varying) == 2 and is_held(*(x.shape for x in varying)) else np.broadcast_arrays(*axes))
     values = [x.data.reshape(()) if x.is_constant and x.size == 1 else next(grids).view(x.dtype) for x in operands]
     names = (*unit.node.inputs, unit.node.outputs[0])
     tensors = {name: Tensor(name, t.dtype, quant=t.quant) for name, t in zip(names, (*types, y), strict=True)}

@@ -193,6 +193,8 @@ def test_resize(tmp_path, old, new, scale, mode, coordinates, nearest):
 )
 def test_resize_with_antialiasing(tmp_path, old, new, mode, policy, exclude):
     assume(policy != "not_larger" or min(old) * min(new) >= max(old))
+    scale = (min if policy == "not_larger" else max)(np.divide(new, old))
+    assume(policy == "stretch" or all(int(n * scale + 0.5) != n for n in old))  # ONNX Runtime would skip that axis
     attributes = {"mode": mode, "keep_aspect_ratio_policy": policy, "exclude_outside": exclude, "axes": [2, 3]}
     model = one_node("Resize", noise(1, 2, *old), None, None, ints(*new), opset=19, antialias=1, **attributes)
     assert_matches_onnxruntime(tmp_path, *model)

@@ -44,6 +44,11 @@ def test_log_softmax(check, rng, dtype, quant, span):
     check(Op("LOG_SOFTMAX", [activation(rng, dtype, (300, 12), span)], [Tensor(dtype, quant=quant)]))
 
 
+@pytest.mark.parametrize("seed", [9, 34])
+def test_log_softmax_gives_up_on_gaps_that_might_not_fit(check, seed):
+    test_log_softmax(check, np.random.default_rng(seed), int8, (1 / 16, 127), 40)
+
+
 def test_log_softmax_where_the_true_logarithm_would_round_the_other_way(check):
     x = activation(np.random.default_rng(121), int8, (4000, 12), 3)
     check(Op("LOG_SOFTMAX", [x], [Tensor(int8, quant=(1 / 16, 127))]))

@@ -127,3 +127,8 @@ def test_svdf(check, rng, form):
     times = weights(rng, form, CELLS, 3, dtype=int16 if is_integer else int8)
     inputs = [x, weights(rng, form, CELLS, FEATURES), times, bias(rng, form, CELLS // 2), memory]
     check(Op("SVDF", inputs, [x.like()], cell_options(rng, "SVDF", rank=2, fusedActivationFunction=RELU)))
+
+
+@pytest.mark.parametrize("seed", [47, 115])
+def test_integer_svdf_scales_its_features_with_a_32_bit_multiplier(check, seed):
+    test_svdf(check, np.random.default_rng(seed), "int8")

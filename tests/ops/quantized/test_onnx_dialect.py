@@ -65,6 +65,15 @@ def test_arithmetic(check, rng, dtype, kind, first, second):
     check(kind, a, *quant(rng, dtype), b, *quant(rng, dtype), *quant(rng, dtype, 0.1))
 
 
+def test_a_product_is_rounded_before_its_zero_point_is_added(check):
+    test_arithmetic(check, np.random.default_rng(34), np.uint8, "QLinearMul", (300, 300), (300, 300))
+
+
+def test_a_sum_adds_a_channel_s_value_first(check):
+    for seed in (2, 11, 13):  # those in which the order shows
+        test_arithmetic(check, np.random.default_rng(seed), np.uint8, "QLinearAdd", (300, 1), (300, 300))
+
+
 @pytest.mark.parametrize("same_scale", [False, True])
 @pytest.mark.parametrize("kernel", [None, (2, 2), (3, 2), (6, 4)])
 @pytest.mark.parametrize("channels_last", [0, 1])

@@ -25,6 +25,7 @@ void nn_mul_onnx(const Tensor *a, const Tensor *b, const Tensor *y)
     Walk left = nn_broadcast(a, y), right = nn_broadcast(b, y);
     for (size_t i = 0; i < y->size; i++) {
         const double u = nn_load_steps(a, nn_next(&left)), v = nn_load_steps(b, nn_next(&right));
-        nn_store_raw(y, i, nn_whole(rintf(fused(u * v, ratio, zero_point(y)))));
+        const float steps = (float)(u * v * ratio);
+        nn_store_raw(y, i, nn_whole(rintf(steps + zero_point(y))));
     }
 }

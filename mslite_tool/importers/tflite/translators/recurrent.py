@@ -177,7 +177,8 @@ def svdf(
     if rank < 1 or filters % rank:
         raise ModelError(f"{filters} filters do not split by a rank of {rank}")
     if site.tensor(x).quant:
-        newest = site.emit("matmul", x, features, transpose_b=True, like=site.tensor(state))
+        no_bias = int32([0])  # its type says that the sums are scaled as 32-bit ones, though the result has 16
+        newest = site.emit("matmul", x, features, no_bias, transpose_b=True, like=site.tensor(state))
     else:
         newest = fully_connected(site, x, features, asymmetric_quantize_inputs=asymmetric_quantize_inputs)
         times = real_weights(site, times)
