@@ -49,6 +49,10 @@ def call(*arguments: Value, body: Body) -> tuple[Value, ...]:
     return tuple(body(*arguments))
 
 
+def _require_tensors(values: Sequence[Value]) -> None:
+    require(all(isinstance(x, np.ndarray) for x in values), "what it scans cannot be a tensor list, or empty")
+
+
 class _Stacks:
     """Collects each trip's results. `empty` is what they come to if there is no trip."""
 
@@ -95,6 +99,7 @@ def scan(
 ) -> tuple[Any, ...]:
     """The arguments are the state, the tensors that are read a slice per trip, and what stays the same."""
     state, fixed, stacks = list(arguments[:carried]), arguments[carried + len(reading) :], _Stacks(empty)
+    _require_tensors(arguments[carried : carried + len(reading)])
     sources = [
         np.moveaxis(x, axis_of(axis, x.ndim), 0)[::step]
         for x, (axis, step) in zip(arguments[carried:], reading, strict=False)
@@ -121,6 +126,7 @@ def batched_scan(
 ) -> tuple[Array, ...]:
     """A `scan` of each batch item for its own length, with its results padded by zeros."""
     end = carried + len(reading)
+    _require_tensors(arguments[:end])
     (batch, steps), items = arguments[carried].shape[:2], []
     for item in range(batch):
         length = steps if lengths is None else int(lengths[item])

@@ -14,6 +14,10 @@ from tests.cli.onnx_files import write_onnx
         ("[bad] y = Add(x, nowhere)", "nowhere"),
         ("s = SequenceConstruct(x) [bad] y = Relu(s)", "cannot be a tensor list"),
         ("s = SequenceConstruct(x) [bad] y = Concat<axis = 0>(x, s)", "cannot be a tensor list"),
+        (
+            "s = SequenceConstruct(x) [bad] y = Scan<num_scan_inputs = 1, body = b (a) => (c) { c = Neg(a) }>(s)",
+            "cannot be a tensor list",
+        ),
         ("[bad] y = SequenceLength(x)", "cannot be a tensor"),
         ("i = Constant<value_int = 9>() [bad] y = Gather(x, i)", "9"),
         ("[bad] y = MaxPool<kernel_shape = [1], strides = [0]>(x)", "stride"),
