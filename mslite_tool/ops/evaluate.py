@@ -11,6 +11,7 @@ import numpy as np
 from mslite_tool import limits
 from mslite_tool.graph import Array, Node, Tensor, TensorType, Value, is_float
 from mslite_tool.ops.registry import OPS, Operand
+from mslite_tool.ops.rules import require
 
 Tensors = Mapping[str, Tensor]
 FLOAT32 = np.dtype(np.float32)
@@ -71,6 +72,8 @@ def evaluate(
             if result is not NotImplemented:
                 return [np.asarray(result).astype(types[0].dtype, copy=False)]
         if not op.raw:
+            compares = types and types[0].dtype == bool
+            require(compares or not any(x and x.dtype.hasobject for x in operands), "it cannot compute with strings")
             values = [_decode(x) if x else value for x, value in zip(operands, values, strict=True)]
         result = op.reference(*values, **{**node.attrs, **(bodies or {})})
         results = [_as_value(each) for each in (result if isinstance(result, tuple) else (result,))]

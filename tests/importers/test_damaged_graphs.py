@@ -18,6 +18,7 @@ from tests.cli.onnx_files import write_onnx
             "s = SequenceConstruct(x) [bad] y = Scan<num_scan_inputs = 1, body = b (a) => (c) { c = Neg(a) }>(s)",
             "cannot be a tensor list",
         ),
+        ('s = Constant<value_strings = ["a"]>() [bad] y = Div(s, s)', "strings"),
         ("[bad] y = SequenceLength(x)", "cannot be a tensor"),
         ("i = Constant<value_int = 9>() [bad] y = Gather(x, i)", "9"),
         ("[bad] y = MaxPool<kernel_shape = [1], strides = [0]>(x)", "stride"),
