@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import mmap
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,7 +12,7 @@ ALIGNMENT = 64  # a cache line, and the widest vector
 _SLAB_BYTES = 16 << 20
 _LARGEST_PIECE = _SLAB_BYTES // 4  # a larger array has huge pages of its own
 _SMALL_MODEL_BYTES = 2 << 20
-_WORTH_TOUCHING = 32 << 20  # malloc may serve less from memory that is already in use
+_BEYOND_MALLOC = 32 << 20  # it may serve less from memory that is already in use
 
 
 def aligned_bytes(size: int) -> NDArray[np.uint8]:
@@ -22,13 +21,14 @@ def aligned_bytes(size: int) -> NDArray[np.uint8]:
     return memory[start : start + size]
 
 
-def touched_bytes(size: int, threads: int) -> NDArray[np.uint8]:
-    """For kernels to fill. Left to them, a page's first touch would stall one thread while the others wait for it."""
-    memory = aligned_bytes(size)
-    if threads > 1 and size >= _WORTH_TOUCHING:
-        with ThreadPoolExecutor(threads) as pool:
-            pool.map(lambda part: part[:: mmap.PAGESIZE].fill(0), np.array_split(memory, threads))
-    return memory
+def brief_bytes(size: int) -> NDArray[np.uint8]:
+    """For memory that is filled once, in small pages that are all mapped at the start.
+
+    A virtual machine hands its free huge pages back to the host, and fetching one again takes five times as long.
+    """
+    if size < _BEYOND_MALLOC:
+        return aligned_bytes(size)
+    return np.frombuffer(mmap.mmap(-1, size, mmap.MAP_PRIVATE | getattr(mmap, "MAP_POPULATE", 0)), np.uint8)
 
 
 class Slabs:

@@ -36,6 +36,7 @@ class Plan:
     folded: Mapping[str, Array]  # outputs that are the same in every run
     offsets: Mapping[Buffer, int]
     arena_bytes: int
+    runs_once: bool
 
     def suits(self, values: Mapping[str, Value]) -> bool:
         for name, shape, dtype in self.signature:
@@ -76,7 +77,8 @@ def make_plan(
     offsets, size = _place(moments, threaded=fused and threads > 1)
     limits.ARENA_BYTES.check(size, "holding the tensors")
     signature = tuple((name, known[name].shape, known[name].dtype) for name in stage.inputs)
-    return Plan(stage.end, signature, stage.guards, inputs, tuple(calls.recorded), outputs, folded, offsets, size)
+    recorded = tuple(calls.recorded)
+    return Plan(stage.end, signature, stage.guards, inputs, recorded, outputs, folded, offsets, size, runs_once)
 
 
 def _input_view(array: Array) -> View:

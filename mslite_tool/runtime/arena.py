@@ -11,7 +11,7 @@ from kernels_cy.runner import Runner
 from kernels_cy.winograd import NotFinite
 from mslite_tool.errors import BAD_DATA, Error, blaming
 from mslite_tool.graph import Array, Value
-from mslite_tool.memory import touched_bytes
+from mslite_tool.memory import aligned_bytes, brief_bytes
 from mslite_tool.planner.plan import Plan
 
 _WORTH_LENDING = 1 << 20  # bytes of results; fewer are copied in less time than a new arena takes
@@ -19,7 +19,7 @@ _WORTH_LENDING = 1 << 20  # bytes of results; fewer are copied in less time than
 
 class _Arena:
     def __init__(self, plan: Plan, threads: int) -> None:
-        self.memory = touched_bytes(plan.arena_bytes, threads)
+        self.memory = (brief_bytes if plan.runs_once else aligned_bytes)(plan.arena_bytes)
         self.inputs = [(name, plan.array(view, self.memory)) for name, view in plan.inputs.items()]
         self.outputs = [(name, plan.array(view, self.memory)) for name, view in plan.outputs.items()]
         steps = []
@@ -32,7 +32,7 @@ class _Arena:
 class BoundPlan:
     """Each run has an arena to itself.
 
-    Results are copied out of it, unless they fill most of it, as a trace's do. Then they are views,
+    Results are copied out of it, unless it runs once or they fill most of it, as a trace's do. Then they are views,
     and the arena is used again only when the last of them is gone.
     """
 
@@ -43,7 +43,7 @@ class BoundPlan:
         self._spare: list[_Arena] = []
         self._lent: dict[int, _Arena] = {}
         kept = sum(buffer.size for buffer in {view.buffer for view in plan.outputs.values() if not view.is_constant})
-        self._lends = kept > max(_WORTH_LENDING, 0.75 * plan.arena_bytes)
+        self._lends = plan.runs_once or kept > max(_WORTH_LENDING, 0.75 * plan.arena_bytes)
 
     def free_arenas(self) -> None:
         """The next run makes a new one."""
