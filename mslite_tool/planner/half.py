@@ -8,31 +8,38 @@ from dataclasses import replace
 
 import numpy as np
 
-from mslite_tool.graph import Node
+from mslite_tool.graph import Layer, Node
 from mslite_tool.planner.unit import Unit
+
+# One more digit of an input can change their results by any amount.
+_DECIDING = frozenset(
+    ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "floor", "ceil", "round", "sign")
+)
 
 
 def without_round_trips(units: list[Unit], is_wanted: Callable[[str], bool]) -> list[Unit]:
-    """A result keeps its digits, and still overflows and underflows. A cast that is a layer of its own still rounds."""
+    """A result keeps its digits, and still overflows and underflows. A cast that is a layer of its own still rounds.
+
+    So does a result with several readers: they may compare it with a copy of itself, as in finding peaks.
+    """
     uses = Counter(name for unit in units for name in unit.reads)
-    makers = {name: unit for unit in units for name in unit.node.outputs}
+    makers = {name: unit for unit in units for name in unit.node.outputs if uses[name] == 1 and not is_wanted(name)}
     result = {unit: unit for unit in units}
     for widening in (unit for unit in units if _is_inner_cast(unit, np.float16, np.float32)):
         copies, maker = [], makers.get(widening.node.inputs[0])
         while maker and (maker.op == "identity" or _is_cast(maker, np.float16, np.float16)):
             copies.append(maker)
             maker = makers.get(maker.node.inputs[0])
-        if not (maker and _is_inner_cast(maker, np.float32, np.float16)):
-            continue
-        layers = widening.layers
-        for unit in (*copies, maker):
-            uses[name := unit.node.outputs[0]] -= 1
-            if uses[name] or is_wanted(name):
-                break
-            layers = result.pop(unit).layers
-        node = Node("half_range", maker.node.inputs, widening.node.outputs)
-        result[widening] = replace(widening, node=node, layers=layers, operands=maker.operands)
+        if maker and _is_inner_cast(maker, np.float32, np.float16) and not _decides(widening.layers[0]):
+            for unit in (*copies, maker):
+                del result[unit]
+            node = Node("half_range", maker.node.inputs, widening.node.outputs)
+            result[widening] = replace(widening, node=node, layers=maker.layers, operands=maker.operands)
     return list(result.values())
+
+
+def _decides(layer: Layer) -> bool:
+    return any(node.op in _DECIDING for node in layer.nodes)
 
 
 def _is_cast(unit: Unit, source: type, target: type) -> bool:

@@ -31,3 +31,17 @@ def test_a_cast_in_the_file_still_rounds(tmp_path):
     fast, observed = run(tmp_path, text, x=[0.25, 3], k=[2048, 1000])
     x, k = np.float16([0.25, 3]), np.float16([2048, 1000])
     assert fast.tolist() == observed.tolist() == ((1 / np.float32(x + k)).astype(np.float16) * k).tolist()
+
+
+@pytest.mark.parametrize(
+    "nodes",
+    [
+        "h = Mul(x, k)  same = Flatten<axis=0>(h)  y = Sub(h, same)",
+        "h = Mul(x, k)  top = Max(h, h)  same = Flatten<axis=0>(top)  y = Sub(h, same)",
+        "h = Div(x, k)  whole = Mul(h, k)  y = Floor(whole)",
+    ],
+)
+def test_a_value_still_equals_its_copy(tmp_path, nodes):
+    text = f"g (float16[N] x, float16[N] k) => (float16[N] y) {{ {nodes} }}"
+    fast, observed = run(tmp_path, text, x=[1, 0.7, 5], k=[3, 0.9, 7])
+    assert fast.tolist() == observed.tolist()
