@@ -5,10 +5,13 @@ A mapping costs nothing to make, but a file that is rewritten under it changes t
 
 from __future__ import annotations
 
+import mmap
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from weakref import WeakSet
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +19,8 @@ from numpy.typing import NDArray
 from mslite_tool.memory import Slabs
 
 _TOO_LARGE_TO_COPY = 2 << 30
-_WORTH_MAPPING = 1 << 20  # each mapping holds a file descriptor
+_WORTH_MAPPING = 1 << 20
+_mappings: WeakSet[mmap.mmap] = WeakSet()  # each holds a file descriptor, and a process has only so many
 _borrowing = threading.Event()
 
 
@@ -33,12 +37,12 @@ def borrowing_files() -> Iterator[None]:
 class FileBytes:
     """Parts of one file. Those of a mapped file may not be aligned."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, borrow: bool = False) -> None:
         self.size = path.stat().st_size
-        self._path = path
+        self.path = path
         self._slabs = Slabs()
-        is_mapped = self.size >= (_WORTH_MAPPING if _borrowing.is_set() else _TOO_LARGE_TO_COPY)
-        self._mapped = np.asarray(np.memmap(path, np.uint8, "r")) if is_mapped else None
+        may_borrow = (borrow or _borrowing.is_set()) and len(_mappings) < os.sysconf("SC_OPEN_MAX") // 4
+        self._mapped = _mapped(path) if self.size >= (_WORTH_MAPPING if may_borrow else _TOO_LARGE_TO_COPY) else None
 
     def read(self, offset: int = 0, size: int | None = None) -> NDArray[np.uint8]:
         """Read-only, and cut short at the end of the file."""
@@ -47,11 +51,17 @@ class FileBytes:
         if self._mapped is not None:
             return self._mapped[offset : offset + size]
         piece = self._slabs.take(size)
-        with self._path.open("rb") as file:
+        with self.path.open("rb") as file:
             file.seek(offset)
             piece = piece[: file.readinto(piece.data)]
         piece.flags.writeable = False
         return piece
+
+
+def _mapped(path: Path) -> NDArray[np.uint8]:
+    with path.open("rb") as file:
+        _mappings.add(mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
+    return np.frombuffer(mapping, np.uint8)
 
 
 def read_bytes(path: Path) -> NDArray[np.uint8]:

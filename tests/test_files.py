@@ -67,3 +67,26 @@ def test_tensors_outlive_their_file(tmp_path, name):
         "path.write_bytes(b''); print(tensor.sum())"
     )
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / name], text=True) == f"{values.size}\n"
+
+
+def test_more_files_than_descriptors(tmp_path):
+    for index in range(40):
+        with (tmp_path / f"{index}.bin").open("wb") as file:
+            file.truncate(1 << 20)
+    script = (
+        "import pathlib, resource, sys; from mslite_tool.files import FileBytes;"
+        "resource.setrlimit(resource.RLIMIT_NOFILE, (32, 32));"
+        "print(len([FileBytes(path, borrow=True).read() for path in pathlib.Path(sys.argv[1]).iterdir()]))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script, tmp_path], text=True) == "40\n"
+
+
+def test_a_cache_of_links_is_compared_with_onnxruntime(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshot"
+    blobs.mkdir(), snapshot.mkdir()
+    save_model(blobs / "m.onnx", 0)
+    onnx.save(onnx.load(blobs / "m.onnx"), blobs / "m.onnx", save_as_external_data=True, location="w.bin")
+    for number, name in enumerate(("m.onnx", "w.bin")):
+        (snapshot / name).symlink_to((blobs / name).rename(blobs / str(number)))
+    np.save(tmp_path / "x.npy", X)
+    assert main(["calibration-diff", f"{snapshot}/m.onnx", "onnxruntime", "--input", f"{tmp_path}/x.npy"]) == 0

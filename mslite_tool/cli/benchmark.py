@@ -7,10 +7,8 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from mslite_tool.cli.options import JsonOption, ModelOptions, Precision, check_precision, number
+from mslite_tool.cli.options import MOST_THREADS, JsonOption, ModelOptions, Precision, check_precision, number
 from mslite_tool.errors import InputError
-
-_MOST_THREADS = 256
 
 
 @dataclass(frozen=True)
@@ -27,8 +25,8 @@ class SweepOptions(ModelOptions):
 
     def thread_counts(self) -> tuple[int, ...]:
         counts = [] if self.threads is None else [each.strip() for each in self.threads.split(",")]
-        if not all(count.isdecimal() and len(count) < 9 and 1 <= int(count) <= _MOST_THREADS for count in counts):
-            raise InputError(f"--threads takes numbers from 1 to {_MOST_THREADS}, as in 1,2,4, not {self.threads!r}")
+        if not all(count.isdecimal() and len(count) < 9 and 1 <= int(count) <= MOST_THREADS for count in counts):
+            raise InputError(f"--threads takes numbers from 1 to {MOST_THREADS}, as in 1,2,4, not {self.threads!r}")
         return tuple(dict.fromkeys(map(int, counts)))
 
     def points(self) -> list[ModelOptions]:
@@ -93,8 +91,6 @@ def benchmark(
     names = tuple(dict.fromkeys(name.strip() for text in runtimes or () for name in text.split(",")))
     threads, allowance = options.thread_counts(), _allowance(max_regression, baseline)
     check_precision(options, names)
-    if not math.isfinite(max_time):
-        raise InputError(f"--max-time must be a number of seconds, not {max_time}")
     outputs = [path for path in (json, csv, trace) if path]
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--json, --csv and --trace need different destinations")

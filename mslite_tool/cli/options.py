@@ -12,6 +12,8 @@ from typer import Argument, BadParameter, Option
 
 from mslite_tool.errors import InputError
 
+MOST_THREADS = 256
+
 
 class Precision(StrEnum):
     FP32 = "fp32"
@@ -19,11 +21,11 @@ class Precision(StrEnum):
 
 
 def number(kind: type[float], low: float, high: float = math.inf) -> Callable[[str], float]:
-    """An option's parser. Typer's own ranges let NaN through."""
+    """An option's parser. Typer's own ranges let NaN and infinity through."""
 
     def parse(text: str) -> float:
         with suppress(ValueError):
-            if low <= (value := kind(text)) <= high:
+            if low <= (value := kind(text)) <= high and value < math.inf:
                 return value
         bounds = f"from {low:g} to {high:g}" if high < math.inf else f"of at least {low:g}"
         raise BadParameter(f"should be a {'whole ' * (kind is int)}number {bounds}, not {text!r}")
@@ -49,7 +51,12 @@ PluginOption = Annotated[
 ]
 ThreadsOption = Annotated[
     int | None,
-    Option("--threads", metavar="N", parser=number(int, 1, 256), help="Threads to use: by default the cores, up to 4."),
+    Option(
+        "--threads",
+        metavar="N",
+        parser=number(int, 1, MOST_THREADS),
+        help="Threads to use: by default the cores, up to 4.",
+    ),
 ]
 JsonOption = Annotated[Path | None, Option("--json", metavar="FILE|-", help="Write the report as JSON; - is stdout.")]
 

@@ -5,11 +5,8 @@ from __future__ import annotations
 import math
 import re
 import time
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-
-import numpy as np
 
 from mslite_tool.cli.console import note
 from mslite_tool.cli.options import ModelOptions, Precision
@@ -40,7 +37,7 @@ def open_model(options: ModelOptions, fallback_inputs: TensorSet | None = None, 
     feeds = build_feeds(graph, spec, fallback_inputs)
     for text in () if quiet else feeds.notes:
         note(text)
-    sources = (options.model, *_weight_files(graph), *(options.plugins or ()), *feeds.files)
+    sources = (options.model, *graph.weight_files, *(options.plugins or ()), *feeds.files)
     return Session(graph, feeds, spec, options.threads or default_threads(), tuple(dict.fromkeys(sources)), load_ms)
 
 
@@ -76,13 +73,3 @@ def _figures(flag: str, text: str | None) -> tuple[float, ...]:
     if not all(map(math.isfinite, figures)):
         raise InputError(f"{flag} must be a number, or one for each channel with commas between, not {text!r}")
     return figures
-
-
-def _weight_files(graph: Graph) -> Iterator[Path]:
-    """Those that the weights are mapped from."""
-    for tensor in graph.tensors.values():
-        owner = tensor.data
-        while isinstance(owner, np.ndarray) and not isinstance(owner, np.memmap):
-            owner = owner.base
-        if isinstance(owner, np.memmap) and owner.filename:
-            yield Path(owner.filename)

@@ -73,6 +73,7 @@ class Graph:
     layers: tuple[Layer, ...]
     tensors: Mapping[str, Tensor]
     path: Path | None = None
+    weight_files: tuple[Path, ...] = ()  # its external data
     effects: tuple[str, ...] = ()  # computed in every run, though not returned: a training step's new weights
 
     def walk(self, seen: set[Graph] | None = None) -> Iterator[Layer]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from mmap import mmap
 from pathlib import Path
 
@@ -14,7 +15,8 @@ _VERSION_SLOT = 1  # the same in both schemas
 
 
 def read(path: Path) -> Graph:
-    return Importer(ModelFile(path)).model()
+    graph = Importer(file := ModelFile(path)).model()
+    return replace(graph, weight_files=file.external.paths)
 
 
 def looks_like_old_schema(data: bytes | mmap) -> bool:

@@ -42,7 +42,7 @@ class ModelFile:
                 "this .ms model is obfuscated, and only the runtime built with its key can read it; "
                 "use the file from before obfuscation"
             )
-        self._external = ExternalFiles(path)
+        self.external = ExternalFiles(path)
         self.name: str = root.name or path.stem
         self.tensors: Sequence[Record] = root.allTensors
         self.operators = [self._operator(node) for node in root.nodes]
@@ -65,7 +65,7 @@ class ModelFile:
         part, *others = tensor.externalData
         if others:
             raise UnsupportedError("its external data is in several parts")
-        return self._external.read(part.location, part.offset, part.length)
+        return self.external.read(part.location, part.offset, part.length)
 
     def _tensor_indices(self, indices: tuple[int, ...], place: str) -> tuple[int, ...]:
         return _in_range(indices, len(self.tensors), place, "tensor")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from mslite_tool.graph import Graph
@@ -10,4 +11,5 @@ from mslite_tool.importers.onnx.scope import import_model
 
 
 def read(path: Path) -> Graph:
-    return import_model(read_file(path))
+    file = read_file(path)
+    return replace(import_model(file), weight_files=file.weight_files)

@@ -95,6 +95,7 @@ class FileModel:
     graph: FileGraph
     opsets: Mapping[str, int]
     functions: Mapping[FunctionKey, FileFunction]
+    weight_files: tuple[Path, ...]
 
 
 def read_file(path: Path) -> FileModel:
@@ -108,7 +109,8 @@ def read_file(path: Path) -> FileModel:
         raise ModelError("it is not an ONNX model, or is truncated: it has no graph with outputs")
     decoder = Decoder(Weights(path))
     functions = {(_domain(f.domain), text(f.name), text(f.overload)): decoder.function(f) for f in model.functions}
-    return FileModel(decoder.graph(model.graph, places), _opsets(model.opset_import), functions)
+    graph = decoder.graph(model.graph, places)
+    return FileModel(graph, _opsets(model.opset_import), functions, decoder.weights.external.paths)
 
 
 def _domain(name: str) -> str:

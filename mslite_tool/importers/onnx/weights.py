@@ -24,7 +24,7 @@ class Weights:
 
     def __init__(self, path: Path) -> None:
         self._content = FileBytes(path)
-        self._files = ExternalFiles(path)
+        self.external = ExternalFiles(path)
 
     def dense(self, tensor: onnx.TensorProto, place: slice | None = None) -> Array:
         """`place` is where its bytes lie in the model's file, if they were left there."""
@@ -61,7 +61,7 @@ class Weights:
     def _external(self, tensor: onnx.TensorProto, needed: int) -> Array:
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
         offset, length = (int(entries.get(key) or 0) for key in ("offset", "length"))
-        return self._files.read(entries.get("location", ""), offset, length or needed)
+        return self.external.read(entries.get("location", ""), offset, length or needed)
 
 
 def _shape(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Shape:

@@ -111,9 +111,9 @@ def _onnx(x: TensorType, changed: dict[int, tuple[int, float]], coordinates: Coo
     return Bilinear(axes, along(axes[0]), along(axes[1]), "fixed" if is_fixed else "paired", "none")
 
 
-def is_truncated(y: TensorType, x: TensorType, mode: str) -> bool:
+def is_truncated(y: TensorType, x: TensorType, *, mode: str, antialias: bool, **_: object) -> bool:
     """Where `bilinear` has no rule, as for volumes, ONNX Runtime still interpolates raw values and cuts the result."""
-    return dialect(y, x) is Rounding.ONNX and mode == "linear"
+    return dialect(y, x) is Rounding.ONNX and mode == "linear" and not antialias
 
 
 @exact("resize")
@@ -121,6 +121,6 @@ def _resize(y: TensorType, x: Operand, *target: Operand | None, **attrs: Any) ->
     given = [each.value if each else None for each in target]
     if rule := bilinear(y, x, *given, **attrs):
         return rule.apply(x.value)
-    if is_truncated(y, x, attrs["mode"]):
+    if is_truncated(y, x, **attrs):
         return np.trunc(resize(x.value.astype(np.float64), *given, **attrs))
     return NotImplemented

@@ -176,11 +176,7 @@ def _resize(calls: Calls, unit: Unit, x: View, *rest: View | None) -> View | Non
     if unit.attrs["mode"] == "nearest" or not _is_narrow(unit.y, unit.operand(0)):
         return None
     if (rule := bilinear(unit.y, unit.operand(0), unit.constant(1), unit.constant(2), **unit.attrs)) is None:
-        return (
-            None
-            if is_truncated(unit.y, unit.operand(0), unit.attrs["mode"])
-            else _on_real_values(calls, unit, x, *rest)
-        )
+        return None if is_truncated(unit.y, unit.operand(0), **unit.attrs) else _on_real_values(calls, unit, x, *rest)
     y = calls.empty(x.dtype, unit.y.shape, rule.order)
     calls(IntegerBilinear, calls.dense(x.transposed(rule.order)), y.transposed(rule.order), rule)
     return y

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from mslite_tool.graph import Format, Graph, Value
+from mslite_tool.importers.external import ExternalFiles
 from mslite_tool.runtime.peers.peer import Peer, PeerOptions, import_extra
 
 _FATAL_ONLY = 4  # failures reach us as exceptions, so its log would only repeat them
@@ -43,7 +45,7 @@ class OnnxRuntime(Peer):
         if not self.options.fuse:
             settings.graph_optimization_level = self._library.GraphOptimizationLevel.ORT_DISABLE_ALL
         if isinstance(model, bytes):
-            folder = str(self._path.resolve().parent)
+            folder = str(self._data_folder)
             settings.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         if profile_prefix:
             settings.enable_profiling, settings.profile_file_prefix = True, str(profile_prefix)
@@ -60,4 +62,23 @@ class OnnxRuntime(Peer):
         names = {name: theirs for name in ours if (theirs := name if name in made else name.rpartition("#")[0]) in made}
         already = {output.name for output in model.graph.output}
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in names.values() if name not in already)
+        files, folder = ExternalFiles(self._path), self._data_folder
+        for entry in _data_entries(model) if self.graph.weight_files else ():
+            if entry.key == "location":
+                entry.value = os.path.relpath(files.locate(entry.value).resolve(), folder)
         return model.SerializeToString(), names
+
+    @property
+    def _data_folder(self) -> Path:
+        """Where the external data really is. In a cache that is made of links, it also has other names there."""
+        return Path(os.path.commonpath([file.resolve().parent for file in self.graph.weight_files or [self._path]]))
+
+
+def _data_entries(message: Any) -> Iterator[Any]:
+    """The `external_data` entries of all the tensors within a protobuf message."""
+    for field, value in message.ListFields():
+        if field.name == "external_data":
+            yield from value
+        elif field.message_type:
+            for child in value if isinstance(value, Sequence) else [value]:
+                yield from _data_entries(child)

@@ -1,5 +1,7 @@
 """Weights in and beside the file, and files that are damaged."""
 
+import mmap
+
 import numpy as np
 import onnx
 import pytest
@@ -55,9 +57,9 @@ def test_external_data_over_2_gb_is_mapped_not_read(tmp_path):
         file.write(W.tobytes())
     data = weight_of(external("w.bin", [count]), tmp_path)
     assert np.array_equal(data[-5:], W)
-    while not isinstance(data, np.memmap):
+    while isinstance(data, np.ndarray):
         data = data.base
-    assert data.filename == tmp_path / "w.bin"
+    assert isinstance(data.obj, mmap.mmap)
 
 
 def test_a_cache_made_of_links_opens(tmp_path):

@@ -7,7 +7,8 @@ import pytest
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
-from tests.importers.onnx.models import assert_matches_onnxruntime, floats, ints, noise, one_node
+import mslite_tool
+from tests.importers.onnx.models import assert_matches_onnxruntime, floats, ints, noise, on_onnxruntime, one_node, saved
 
 IMAGE, ROWS = noise(2, 4, 5, 6), noise(3, 5, 8)
 CHANNELS = [noise(4, seed=1), noise(4, seed=2), noise(4, seed=3), np.abs(noise(4))]
@@ -198,6 +199,15 @@ def test_resize_with_antialiasing(tmp_path, old, new, mode, policy, exclude):
     attributes = {"mode": mode, "keep_aspect_ratio_policy": policy, "exclude_outside": exclude, "axes": [2, 3]}
     model = one_node("Resize", noise(1, 2, *old), None, None, ints(*new), opset=19, antialias=1, **attributes)
     assert_matches_onnxruntime(tmp_path, *model)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_an_antialiased_picture_is_rounded(tmp_path, mode):
+    x = noise(1, 3, 40, 50, dtype=np.uint8) // 2 + 64
+    model, feeds = one_node("Resize", x, None, None, ints(1, 3, 17, 23), opset=19, antialias=1, mode=mode)
+    path = saved(model, tmp_path)
+    error = mslite_tool.load(path).run(feeds)["y0"].astype(int) - on_onnxruntime(path, feeds)["y0"]
+    assert np.abs(error).max() <= 1 and abs(error.mean()) < 0.05
 
 
 @pytest.mark.parametrize("mode", ["avg", "max"])

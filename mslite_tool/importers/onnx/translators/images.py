@@ -35,7 +35,7 @@ def resize(
         coordinate_transformation_mode, nearest_mode = "asymmetric", "floor_up_ceil_down"
     _region, factors, sizes = (*inputs, None, None, None)[:3]
     source = x if mode == "nearest" else site.raw(x)  # ONNX Runtime interpolates the stored integers
-    if mode.endswith("linear") and not antialias and site.dtype(x) in (np.int8, np.uint8):
+    if mode != "nearest" and site.dtype(x) in (np.int8, np.uint8):
         source = site.emit("identity", source, like=Tensor("", site.dtype(x), quant=Quant.of(1, 0, Rounding.ONNX)))
     y = site.emit(
         "resize",
