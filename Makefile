@@ -52,6 +52,7 @@ $(VENV)/product: pyproject.toml $(BUILD)/build.ninja
 	$(BIN)/pip install --quiet meson-python Cython ninja numpy
 	@echo 'Compiling the kernels. The first time takes a few minutes.'
 	$(INSTALL) .
+	$(BIN)/python -m compileall -q mslite_tool  # pip does this only for a plain install
 	touch $@
 
 $(VENV)/checks: $(VENV)/product
