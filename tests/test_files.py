@@ -11,6 +11,7 @@ from onnx import TensorProto, helper, numpy_helper
 import mslite_tool
 from mslite_tool.cli import main
 from mslite_tool.files import FileBytes, borrowing_files
+from tests.importers.onnx.models import on_onnxruntime, one_node, saved
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.standard_normal((1, 64, 40, 40), np.float32)
@@ -90,3 +91,12 @@ def test_a_cache_of_links_is_compared_with_onnxruntime(tmp_path):
         (snapshot / name).symlink_to((blobs / name).rename(blobs / str(number)))
     np.save(tmp_path / "x.npy", X)
     assert main(["calibration-diff", f"{snapshot}/m.onnx", "onnxruntime", "--input", f"{tmp_path}/x.npy"]) == 0
+
+
+def test_an_operator_s_definition_opens_no_file(tmp_path, monkeypatch):
+    """It has no path, and the working folder of a large data set is big enough to be taken for mappable."""
+    monkeypatch.setattr("mslite_tool.files._WORTH_MAPPING", 0)
+    model, feeds = one_node("MeanVarianceNormalization", X[:, :2], opset=13)
+    with borrowing_files():
+        found = mslite_tool.load(path := saved(model, tmp_path)).run(feeds)
+    np.testing.assert_allclose(found["y0"], on_onnxruntime(path, feeds)["y0"], atol=1e-4)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import re
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -23,8 +24,13 @@ class Weights:
     """Decodes the tensors of the model at `path` into read-only arrays."""
 
     def __init__(self, path: Path) -> None:
-        self._content = FileBytes(path)
+        self._path = path
         self.external = ExternalFiles(path)
+
+    @cached_property
+    def _content(self) -> FileBytes:
+        """Opened on first use, since an operator's definition has no file."""
+        return FileBytes(self._path)
 
     def dense(self, tensor: onnx.TensorProto, place: slice | None = None) -> Array:
         """`place` is where its bytes lie in the model's file, if they were left there."""
