@@ -59,9 +59,8 @@ def positions(old: int, new: int, scale: float, coordinates: Coordinates, dtype:
         case "tf_half_pixel_for_nn":
             return (i + 0.5) / scale
         case "half_pixel_symmetric":
-            return (old / 2 * (1 - new / (old * dtype(scale))) + (i + np.float64(0.5)) / dtype(scale) - 0.5).astype(
-                dtype
-            )
+            offset = old / 2 * (1 - new / (old * dtype(scale)))
+            return (offset + (i + np.float64(0.5)) / dtype(scale) - 0.5).astype(dtype)  # ONNX Runtime sums in float64
         case "pytorch_half_pixel" if new == 1:
             return i
         case "half_pixel" | "pytorch_half_pixel":

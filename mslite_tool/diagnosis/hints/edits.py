@@ -216,7 +216,8 @@ def _other_activations(node: Node) -> Iterator[Edit]:
         name for name, (op, attrs) in _ACTIVATIONS.items() if (op, OPS[op].defaults | attrs) == (node.op, node.attrs)
     ]
     numbers = ", ".join(f"{value:.4g}" for value in node.attrs.values() if isinstance(value, float))
-    own = same[0] if same else node.op.replace("_", " ").replace("relu", "ReLU") + f" ({numbers})" * bool(numbers)
+    kind = node.op.replace("_", " ").replace("relu", "ReLU")
+    own = same[0] if same else f"{kind} ({numbers})" if numbers else kind
     return (swap(name) for name in _ACTIVATIONS if name != own)
 
 

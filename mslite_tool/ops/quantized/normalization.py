@@ -27,6 +27,11 @@ _GAP_BITS = 5  # integer bits of a value's gap below the row's largest
 _SUM_BITS = 12  # integer bits of a row's sum of exponentials
 
 
+def _gap_factor(scale: float) -> tuple[Array, Array]:
+    """The multiplier and exponent that turn a gap in steps into a real one."""
+    return quantize_multiplier(min(scale * 2 ** (31 - _GAP_BITS), INT32_MAX))
+
+
 def _widest_gap(exponent: Array) -> Array:
     """The last that is sure to fit once it is scaled by a factor with this exponent."""
     return (2**_GAP_BITS - 1) * 2.0 ** (31 - _GAP_BITS - exponent)
@@ -34,7 +39,7 @@ def _widest_gap(exponent: Array) -> Array:
 
 def softmax_exponentials(scale: float, beta: float) -> Array:
     """exp(-gap * scale * beta) in Q0.31, for each of the 256 gaps below a row's largest value."""
-    multiplier, exponent = quantize_multiplier(min(beta * scale * 2 ** (31 - _GAP_BITS), INT32_MAX))
+    multiplier, exponent = _gap_factor(beta * scale)
     gaps = np.arange(256)
     return np.where(gaps <= _widest_gap(exponent), exp_of_negative(multiply(-gaps, multiplier, exponent), _GAP_BITS), 0)
 
@@ -97,7 +102,7 @@ def _log_softmax(y: TensorType, x: Operand, *, axis: int) -> Any:
     gaps, bounds = _gaps(x, axis), np.iinfo(y.dtype)
     total = _total(softmax_exponentials(scale_of(x), 1)[gaps], axis)
     log_total = logarithm(total, _SUM_BITS, _GAP_BITS)
-    multiplier, exponent = quantize_multiplier(min(scale_of(x) * 2 ** (31 - _GAP_BITS), INT32_MAX))
+    multiplier, exponent = _gap_factor(scale_of(x))
     too_far, logs = gaps > _widest_gap(exponent), multiply(-gaps, multiplier, exponent) - log_total
     return saturate(np.where(too_far, bounds.min, shift_right(logs, 31 - _GAP_BITS - 4) + bounds.max), y.dtype)
 
