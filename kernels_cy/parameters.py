@@ -17,7 +17,7 @@ ACTIVATIONS = (
 ARITHMETIC = ("add", "sub", "mul", "div", "minimum", "maximum", "squared_difference", "prelu")
 FOLDS = ("sum", "sum_squares", "max", "min", "prod")
 TIES = ("away", "away_after_zero_point", "even")
-REQUANTS = ("fixed_point", "float64", "float32", "none")
+REQUANTS = ("fixed_point", "fixed_point_up", "float64", "float32", "none")
 
 
 class Activation(NamedTuple):
@@ -36,7 +36,7 @@ IDENTITY = Activation()
 class Requant(NamedTuple):
     """From int32 sums to a stored type. The arrays have an entry per channel."""
 
-    kind: Literal["fixed_point", "float64", "float32", "none"]
+    kind: Literal["fixed_point", "fixed_point_up", "float64", "float32", "none"]
     real: Array  # float64
     multiplier: Array  # int32; with `exponent`, `real` in fixed point
     exponent: Array

@@ -31,7 +31,7 @@ def outcomes() -> Iterator[Outcome]:
         for case in load_model_tests(kind="node"):
             path.write_bytes(case.model.SerializeToString())
             nodes = (node for layer in read_model(path).walk() for node in layer.nodes)
-            yield Outcome(case.name, _verdict(case, path), any(node.op == "borrowed" for node in nodes))
+            yield Outcome(case.name, _verdict(case, path), any(node.op in ("borrowed", "drawn") for node in nodes))
 
 
 def _verdict(case: Any, path: Path) -> str:

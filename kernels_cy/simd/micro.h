@@ -24,7 +24,7 @@ typedef enum { BIN_ADD, BIN_SUB, BIN_MUL, BIN_DIV, BIN_MIN, BIN_MAX, BIN_SQUARED
 typedef enum { FOLD_SUM, FOLD_SUM_SQUARES, FOLD_MAX, FOLD_MIN, FOLD_PROD } FoldKind;
 #define FOLD_COLUMNS 128 /* the most that `fold_columns` takes */
 typedef enum { TIES_AWAY, TIES_AWAY_AFTER_ZERO_POINT, TIES_EVEN } Ties;
-typedef enum { REQUANT_FIXED_POINT, REQUANT_FLOAT64, REQUANT_FLOAT32, REQUANT_NONE } RequantKind;
+typedef enum { REQUANT_FIXED_POINT, REQUANT_FIXED_POINT_UP, REQUANT_FLOAT64, REQUANT_FLOAT32, REQUANT_NONE } RequantKind;
 
 /* From int32 sums to 8 bits (or, for REQUANT_NONE, to int32). The arrays have an entry per channel. */
 typedef struct {

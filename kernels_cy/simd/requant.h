@@ -54,7 +54,9 @@ static void requantize_rare(const Requant *q, const vi *sums, ptrdiff_t rows, ch
             sum |= to_int(clamp(estimate, -512, 512)) & ~fits;
         } else {
             sum = (vi)((vu)sum << (vu)imax(iload(q->exponent + channel, n), isplat(0)));
-            sum = scale_fixed_point(sum, fixed_point(q, channel, n));
+            FixedPoint f = fixed_point(q, channel, n);
+            if (q->kind == REQUANT_FIXED_POINT_UP) f.tie = isplat(0);
+            sum = scale_fixed_point(sum, f);
         }
         store_clamped(y[row] + column, sum, q, n);
     }

@@ -29,6 +29,6 @@ def _dispatch(arguments: list[str]) -> int:
 
         return upstream.main(arguments[1:] if arguments[0] == "benchmark" else arguments)
 
-    from mslite_tool.cli.app import invoke
+    from mslite_tool.cli.app import dispatch
 
-    return invoke(arguments)
+    return dispatch(arguments)

@@ -13,10 +13,7 @@ from mslite_tool.cli.groups import expand_groups
 from mslite_tool.cli.inspect import inspect
 from mslite_tool.cli.run import run
 from mslite_tool.cli.tui import tui
-from mslite_tool.cli.usage import PlainCommand, explain_misuse
-from mslite_tool.errors import InputError
-
-PROGRAM = "mslite-tool"
+from mslite_tool.cli.usage import PROGRAM, PlainCommand, invoke
 
 app = typer.Typer(
     add_completion=False,
@@ -57,16 +54,7 @@ def _program(
     """
 
 
-def invoke(arguments: list[str]) -> int:
-    """Typer's own entry point would exit with 1, which means a failed check, on a closed pipe."""
-    program = typer.main.get_command(app)
+def dispatch(arguments: list[str]) -> int:
     if arguments[:1] in ([], ["help"]):
         arguments = [*arguments[1:2], "--help"]
-    try:
-        with program.make_context(PROGRAM, list(arguments)) as context:
-            program.invoke(context)
-    except typer.Exit as stop:
-        return stop.exit_code
-    except typer.TyperException as misuse:
-        raise InputError(explain_misuse(misuse, PROGRAM, arguments)) from None
-    return 0
+    return invoke(typer.main.get_command(app), arguments)

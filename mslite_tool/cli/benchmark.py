@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from mslite_tool.cli.options import MOST_THREADS, JsonOption, ModelOptions, Precision, check_precision, number
+from mslite_tool.cli.options import MOST_THREADS, FloatType, JsonOption, ModelOptions, check_precision, number
 from mslite_tool.errors import InputError
 
 
@@ -106,7 +106,7 @@ def benchmark(
     settings = Settings(threads or (session.threads,), names or (() if given else (OURS,)), loops, warmup, max_time)
     for text in (text for feeds in inputs for text in feeds.notes if settings.runtimes):
         note(text)
-    if options.precision is Precision.FP16:
+    if options.precision is FloatType.FP16:
         note("fp16 is imitated by rounding, which adds time; a half-precision device would be faster instead")
     with view.progress_bar() as progress:
         values = [feeds.values for feeds in inputs]

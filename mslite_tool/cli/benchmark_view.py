@@ -13,11 +13,11 @@ from rich.progress import BarColumn, Progress, TextColumn
 from mslite_tool.cli.benchmark_tables import layer_table, op_table, side_by_side, summary_table
 from mslite_tool.cli.console import Table, err, out
 from mslite_tool.profiling import sampling
-from mslite_tool.profiling.baseline import Comparison, LayerChange
+from mslite_tool.profiling.baseline import BaselineCheck, LayerChange
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.report import Kind, Report, Timing
 from mslite_tool.profiling.units import format_change, format_ms, format_share
-from mslite_tool.tensorio.text import format_bytes, format_count, plural, printable
+from mslite_tool.text import format_bytes, format_count, plural, printable
 
 _SLOWEST = 15  # rows shown without --all-layers
 _BAR = 40
@@ -124,7 +124,7 @@ def _remarks(timing: Timing, *, alone: bool) -> Iterator[str]:
         yield f"{plural(len(slow), 'layer')} had no kernel, and took {format_share(share)} of the time in NumPy."
 
 
-def show_verdicts(report: Report, comparisons: Sequence[Comparison], allowance: float, *, to_stderr: bool) -> None:
+def show_verdicts(report: Report, comparisons: Sequence[BaselineCheck], allowance: float, *, to_stderr: bool) -> None:
     several = len(report.timings) > 1
     for number, timing in enumerate(report.timings, 1):
         for warning in timing.warnings:
@@ -133,7 +133,7 @@ def show_verdicts(report: Report, comparisons: Sequence[Comparison], allowance: 
         _show_comparison(comparison, allowance, comparison.label if several else "", err if to_stderr else out)
 
 
-def _show_comparison(result: Comparison, allowance: float, label: str, console: Console) -> None:
+def _show_comparison(result: BaselineCheck, allowance: float, label: str, console: Console) -> None:
     change = f"{abs(result.change):.1%} {'slower' if result.change > 0 else 'faster'} than the baseline"
     if not result.passed:
         verdict = f"FAIL: {change}; {100 * allowance:g}% is allowed"

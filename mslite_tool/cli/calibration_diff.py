@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mslite_tool.cli.options import JsonOption, ModelOptions, Precision, number
+from mslite_tool.cli.options import FloatType, JsonOption, ModelOptions, number
 from mslite_tool.errors import InputError
 
 if TYPE_CHECKING:
@@ -116,7 +116,7 @@ def calibration_diff(
     elif repro:
         flags = [f"--{key.replace('_', '-')}={value!r}" for key, value in limits.items()]
         flags += [f"--plugin={plugin.resolve()}" for plugin in options.plugins or ()]
-        flags += [] if options.precision is Precision.FP32 else [f"--precision={options.precision}"]
+        flags += [] if options.precision is FloatType.FP32 else [f"--precision={options.precision}"]
         write_repro(diagnosis, repro, flags, sources)
         note(f"{repro / 'repro.sh'} shows the fault again")
     if not diagnosis.passed:

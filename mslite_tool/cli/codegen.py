@@ -33,7 +33,7 @@ def codegen(
 def _show(project: "Project", folder: Path) -> None:
     from mslite_tool.cli.console import Table, out
     from mslite_tool.codegen.project import EXPECTED
-    from mslite_tool.tensorio.text import format_shape, plural, printable
+    from mslite_tool.text import format_shape, plural, printable
 
     out.print(f"Wrote {plural(project.layers, 'layer')} as C99 in {printable(str(folder))}")
     out.print(f"Arena: {project.arena_bytes} bytes. Weights: {project.weight_bytes} bytes.")

@@ -13,8 +13,8 @@ from rich.console import Console, ConsoleOptions
 from rich.segment import Segment
 from rich.text import Text
 
-from mslite_tool.tensorio.text import printable
 from mslite_tool.tensorio.writing import write_text
+from mslite_tool.text import printable
 
 _GAP = "  "
 _AMPLE = 34  # names are shortened to this before a spare column goes

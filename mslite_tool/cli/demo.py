@@ -3,21 +3,22 @@
 import shlex
 from contextlib import chdir
 
-from typer import Exit
+from typer import Context, Exit
 
+from mslite_tool.cli.usage import PROGRAM, invoke
 from mslite_tool.samples import FAULTY, FAULTY_LAYER, FOLDER
 
 
-def demo() -> None:
+def demo(context: Context) -> None:
     """Find the fault planted in a bundled sample model.
 
     This opens the TUI. In a pipe it shows the output of calibration-diff, run and benchmark.
     """
-    from mslite_tool.cli.app import PROGRAM, invoke
     from mslite_tool.cli.console import has_terminal
 
+    program = context.find_root().command
     if has_terminal():
-        raise Exit(invoke(["tui", str(FAULTY.model), str(FAULTY.calibration), "--input", str(FAULTY.input)]))
+        raise Exit(invoke(program, ["tui", str(FAULTY.model), str(FAULTY.calibration), "--input", str(FAULTY.input)]))
 
     model, given = FAULTY.model.name, ["--input", FAULTY.input.name]
     steps = {
@@ -38,4 +39,4 @@ def demo() -> None:
     with chdir(FOLDER):
         for title, arguments in steps.items():
             print(f"\n# {title}\n$ {shlex.join([PROGRAM, *arguments])}", flush=True)
-            invoke(arguments)  # errors are raised; the status only says that the diff has found the fault
+            invoke(program, arguments)  # errors are raised; the status only says that the diff has found the fault

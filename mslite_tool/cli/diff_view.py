@@ -11,7 +11,7 @@ from rich.text import Text
 from mslite_tool.cli.console import Table, err, out
 from mslite_tool.cli.diff_plot import error_plot
 from mslite_tool.diagnosis import Culprit, Diagnosis, Hint, Metrics, TensorCheck, Verdict
-from mslite_tool.tensorio.text import format_shape, printable, some
+from mslite_tool.text import format_shape, printable, some
 
 _INDENT = 10
 _MOST_HINTS = 3

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from mslite_tool.errors import Cancelled, Error
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 BAD_INPUT = 2
 INTERRUPTED = 130  # what a shell reports for SIGINT

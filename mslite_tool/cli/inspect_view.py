@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mslite_tool.cli.console import Table, note, out
 from mslite_tool.runtime.overview import LayerOverview, Overview, TensorOverview
-from mslite_tool.tensorio.text import format_count, format_shape, plural, printable, some
+from mslite_tool.text import format_count, format_shape, plural, printable, some
 
 
 def show_overview(model: Path, report: Overview) -> None:

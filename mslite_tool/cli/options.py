@@ -15,7 +15,7 @@ from mslite_tool.errors import InputError
 MOST_THREADS = 256
 
 
-class Precision(StrEnum):
+class FloatType(StrEnum):
     FP32 = "fp32"
     FP16 = "fp16"
 
@@ -74,11 +74,11 @@ class ModelOptions:
     bgr: Annotated[bool, Option("--bgr", help="Feed pictures as BGR, not RGB.")] = False
     threads: ThreadsOption = None
     precision: Annotated[
-        Precision, Option(metavar="fp32|fp16", help="fp16 rounds weights and layer outputs to float16.")
-    ] = Precision.FP32
+        FloatType, Option(metavar="fp32|fp16", help="fp16 rounds weights and layer outputs to float16.")
+    ] = FloatType.FP32
     plugins: PluginOption = None
 
 
 def check_precision(options: ModelOptions, runtimes: Iterable[str]) -> None:
-    if options.precision is Precision.FP16 and {"onnxruntime", "litert"}.intersection(runtimes):
+    if options.precision is FloatType.FP16 and {"onnxruntime", "litert"}.intersection(runtimes):
         raise InputError("--precision fp16 applies to the mslite-tool and reference runtimes only")

@@ -32,7 +32,7 @@ def run(
     from mslite_tool.runtime.selection import select_tensors
     from mslite_tool.tensorio.saving import check_target, save_tensors
     from mslite_tool.tensorio.tensor_string import tensor_to_string
-    from mslite_tool.tensorio.text import plural, some
+    from mslite_tool.text import plural, some
 
     check_precision(options, [runtime])
     session = open_model(options)

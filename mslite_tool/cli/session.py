@@ -9,12 +9,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mslite_tool.cli.console import note
-from mslite_tool.cli.options import ModelOptions, Precision
+from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Shape
 from mslite_tool.importers import importer_for, read_model
 from mslite_tool.importers.plugins import load_plugin
-from mslite_tool.planner.precision import to_half_precision
+from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.model import default_threads
 from mslite_tool.tensorio.feeds import Feeds, FeedSpec, build_feeds
 from mslite_tool.tensorio.tensor_set import TensorSet
@@ -48,7 +48,7 @@ def _timed_graph(options: ModelOptions) -> tuple[Graph, float]:
     start = time.perf_counter()
     graph = read_model(options.model)
     load_ms = (time.perf_counter() - start) * 1e3
-    return to_half_precision(graph) if options.precision is Precision.FP16 else graph, load_ms
+    return to_half_precision(graph) if options.precision is FloatType.FP16 else graph, load_ms
 
 
 def feed_spec(options: ModelOptions) -> FeedSpec:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mslite_tool.cli.options import ModelOptions, Precision
+from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.errors import InputError
 
 if TYPE_CHECKING:
@@ -62,9 +62,9 @@ def open_session(options: ModelOptions, model: Path, reference: str | None) -> "
     if options.model and model.resolve() != options.model.resolve():
         options = ModelOptions(model, seed=options.seed, threads=options.threads, plugins=options.plugins)
     trusted = open_reference(reference) if reference else None
-    plain = replace(options, model=model, precision=Precision.FP32)
+    plain = replace(options, model=model, precision=FloatType.FP32)
     opened = open_model(plain, trusted.inputs if trusted else None, quiet=True)
     session = Session(opened.graph, opened.feeds, trusted, opened.threads, opened.sources)
-    if options.precision is Precision.FP16:
+    if options.precision is FloatType.FP16:
         session.debugger.set_half_precision(True)
     return session

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from mslite_tool.dropin.flags import USAGE, check_settings, parse_flags, settings_lines
 from mslite_tool.errors import Error
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 FAILED = 255  # upstream returns -1
 

@@ -1,11 +1,15 @@
-"""Help pages, and advice for a command line that cannot be parsed."""
+"""Help pages, and the parsing of a command line, with advice where that fails."""
 
 import re
 from collections.abc import Sequence
 from typing import Any
 
-from typer import TyperException
+from typer import Exit, TyperException
 from typer.core import TyperArgument, TyperCommand
+
+from mslite_tool.errors import InputError
+
+PROGRAM = "mslite-tool"
 
 
 class PlainCommand(TyperCommand):
@@ -26,12 +30,12 @@ class PlainCommand(TyperCommand):
                 formatter.write_dl(rows)
 
 
-def explain_misuse(misuse: TyperException, program: str, arguments: Sequence[str]) -> str:
+def _explained(misuse: TyperException, arguments: Sequence[str]) -> str:
     """Typer's message, and on a second line what was probably meant."""
     message = misuse.format_message()
-    command = getattr(getattr(misuse, "ctx", None), "command_path", program)
+    command = getattr(getattr(misuse, "ctx", None), "command_path", PROGRAM)
     if message.startswith("No such command") and "." in arguments[0]:
-        advice = f"Put a command first, as in `{program} inspect {arguments[0]}`."
+        advice = f"Put a command first, as in `{PROGRAM} inspect {arguments[0]}`."
     elif re.match(r"No such option: --([a-z]+[A-Z]|modelfile)", message):
         advice = "The flags of MindSpore Lite's benchmark need the model as --modelFile=FILE."
     elif message.startswith("Got unexpected extra"):
@@ -39,3 +43,15 @@ def explain_misuse(misuse: TyperException, program: str, arguments: Sequence[str
     else:
         advice = f"See `{command} --help`."
     return f"{message}\n{advice}"
+
+
+def invoke(program: Any, arguments: list[str]) -> int:
+    """Typer's own entry point would exit with 1, which means a failed check, on a closed pipe."""
+    try:
+        with program.make_context(PROGRAM, list(arguments)) as context:
+            program.invoke(context)
+    except Exit as stop:
+        return stop.exit_code
+    except TyperException as misuse:
+        raise InputError(_explained(misuse, arguments)) from None
+    return 0

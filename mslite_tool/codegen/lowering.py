@@ -11,7 +11,7 @@ from mslite_tool.errors import UnsupportedError, blaming
 from mslite_tool.graph import Graph, Layer, Node, Value
 from mslite_tool.ops import ValueUnknown
 from mslite_tool.planner.infer import infer_graph
-from mslite_tool.tensorio.text import plural
+from mslite_tool.text import plural
 
 
 def lower(graph: Graph, feeds: Mapping[str, Value]) -> Program:

@@ -11,7 +11,7 @@ from mslite_tool.codegen.arena import Arena
 from mslite_tool.codegen.program import Call, Pointer, Program, Stage, Symbol, Variable
 from mslite_tool.codegen.syntax import ELEMENT_TYPES, comment, expression, identifier, rows, string
 from mslite_tool.graph import Array
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 _WIDTH = 120
 

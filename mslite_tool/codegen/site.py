@@ -17,7 +17,7 @@ from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Node, Quant, Shape, TensorType
 from mslite_tool.ops import OPS, Operand
 from mslite_tool.ops.registry import Function
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 View = Callable[[Array], Array]  # uses nothing but NumPy's views
 

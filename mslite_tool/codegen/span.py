@@ -10,7 +10,7 @@ from mslite_tool.graph import Graph, Layer, Value
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.selection import select_tensors
-from mslite_tool.tensorio.text import some
+from mslite_tool.text import some
 
 
 def cut_span(

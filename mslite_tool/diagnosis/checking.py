@@ -13,7 +13,7 @@ from mslite_tool.diagnosis.results import TensorCheck, Verdict
 from mslite_tool.diagnosis.verdict import NOT_FINITE, Judge, Ruling, Thresholds
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 
 @dataclass(frozen=True)

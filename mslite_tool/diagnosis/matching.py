@@ -10,7 +10,7 @@ from mslite_tool.diagnosis.alignment import RELATED, align
 from mslite_tool.diagnosis.pairs import Pair, Sides
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Layer
-from mslite_tool.tensorio.text import format_shape, some
+from mslite_tool.text import format_shape, some
 
 RECOVERED = "later values"
 

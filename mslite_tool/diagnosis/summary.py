@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from mslite_tool.diagnosis.results import Culprit, Hint, TensorCheck, Verdict
 from mslite_tool.graph import Graph
-from mslite_tool.tensorio.text import plural
+from mslite_tool.text import plural
 
 
 def failure(culprits: Sequence[Culprit], hints: Sequence[Hint]) -> str:

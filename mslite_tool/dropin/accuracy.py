@@ -13,7 +13,7 @@ from mslite_tool.dropin.flags import Flags
 from mslite_tool.errors import Error, InputError
 from mslite_tool.graph import Array, Shape, Value
 from mslite_tool.tensorio.reading import read_tensors
-from mslite_tool.tensorio.text import format_shape, some
+from mslite_tool.text import format_shape, some
 
 _OPENING = "================ Comparing Output data ================"
 _CLOSING = ("=" * len(_OPENING), "")

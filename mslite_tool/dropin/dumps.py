@@ -17,8 +17,8 @@ from mslite_tool.graph import Format, Graph, Layer, Value
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.tensorio.dumps import Role, stand_ins, write_dump
 from mslite_tool.tensorio.saving import write_name_map
-from mslite_tool.tensorio.text import some
 from mslite_tool.tensorio.writing import atomic_folder
+from mslite_tool.text import some
 
 _VARIABLE = "MINDSPORE_DUMP_CONFIG"
 _ROLES: dict[int, tuple[Role, ...]] = {0: ("input", "output"), 1: ("input",), 2: ("output",)}

@@ -14,7 +14,7 @@ from mslite_tool.files import read_bytes
 from mslite_tool.graph import Array, Format, Graph, Shape, Tensor, is_float
 from mslite_tool.tensorio.fitting import suits
 from mslite_tool.tensorio.raw import from_raw
-from mslite_tool.tensorio.text import format_shape, plural, some
+from mslite_tool.text import format_shape, plural, some
 
 _INTEGER_RANGES = {"int8": (-127, 127), "uint8": (0, 254)}  # any other gets 0 or 1
 

@@ -14,8 +14,8 @@ from mslite_tool.dropin.inputs import make_inputs
 from mslite_tool.dropin.timing import measure_time
 from mslite_tool.errors import Error
 from mslite_tool.importers import read_model
-from mslite_tool.planner.precision import to_half_precision
 from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.runtime.half_precision import to_half_precision
 
 
 def run_benchmark(flags: Flags, cores: set[int] | None, dumps: DumpConfig | None) -> Iterator[str]:

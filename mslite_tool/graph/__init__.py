@@ -1,7 +1,7 @@
 """The portable form of a model, the same for every file format."""
 
 from mslite_tool.graph.graph import Format, Graph, Layer, Node
-from mslite_tool.graph.quant import Quant, Rounding
+from mslite_tool.graph.quant import Kernels, Quant, Rounding
 from mslite_tool.graph.tensor import Array, Dim, Shape, Tensor, TensorType, Value, is_float
 
 __all__ = [
@@ -9,6 +9,7 @@ __all__ = [
     "Dim",
     "Format",
     "Graph",
+    "Kernels",
     "Layer",
     "Node",
     "Quant",

@@ -5,7 +5,6 @@ from __future__ import annotations
 import runpy
 import traceback
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +12,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Layer, Node, Tensor, Value, is_float
+from mslite_tool.graph.rewrite import Draft, rewrite
 from mslite_tool.ops.registry import Function
 
 _FUNCTIONS: dict[str, Callable[..., Any]] = {}
@@ -53,24 +53,14 @@ def apply_plugins(graph: Graph) -> Graph:
     """`graph` with the registered functions in place of the layers that they are for, in bodies too."""
     if not any(layer.type in _FUNCTIONS for layer in graph.walk()):
         return graph
-    done: dict[Graph, Graph] = {}
 
-    def convert(item: Any) -> Any:
-        if isinstance(item, tuple):
-            return tuple(map(convert, item))
-        if isinstance(item, Graph) and item not in done:
-            done[item] = replace(item, layers=tuple(map(convert_layer, item.layers)))
-        return done[item] if isinstance(item, Graph) else item
+    def rule(layer: Layer, _: Draft) -> Sequence[Node]:
+        if layer.type not in _FUNCTIONS:
+            return layer.nodes
+        function = _adapted(_FUNCTIONS[layer.type], layer, graph.tensors)
+        return [Node("custom", layer.inputs, layer.outputs, {"function": function})]
 
-    def convert_layer(layer: Layer) -> Layer:
-        if layer.type in _FUNCTIONS:
-            function = _adapted(_FUNCTIONS[layer.type], layer, graph.tensors)
-            node = Node("custom", layer.inputs, layer.outputs, {"function": function})
-            return replace(layer, nodes=(node,), unsupported=None)
-        nodes = (replace(n, attrs={key: convert(value) for key, value in n.attrs.items()}) for n in layer.nodes)
-        return replace(layer, nodes=tuple(nodes)) if layer.bodies else layer
-
-    return convert(graph)
+    return rewrite(graph, rule, bodies=True)
 
 
 def _adapted(function: Callable[..., Any], layer: Layer, tensors: Mapping[str, Tensor]) -> Callable[..., list[Value]]:

@@ -9,6 +9,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import broadcast_shape, require
+from mslite_tool.ops.traits import Role, Trait
 
 
 def _truth(a: Operand, b: Operand) -> TensorType:
@@ -21,47 +22,24 @@ def _arithmetic(a: Operand, b: Operand) -> Shape:
     return broadcast_shape(a, b)
 
 
-def _register(functions: dict[str, np.ufunc], rule: Callable[..., object]) -> None:
+def _register(rule: Callable[..., object], traits: Trait = Trait.NONE, **functions: np.ufunc) -> None:
     def reference(function: np.ufunc) -> Callable[[Array, Array], Array]:
         return lambda a, b: function(a, b)
 
     for name, function in functions.items():
-        op(name, shape=rule)(reference(function))
+        op(name, shape=rule, traits=traits)(reference(function))
 
 
-_register(
-    {
-        "add": np.add,
-        "sub": np.subtract,
-        "mul": np.multiply,
-        "minimum": np.minimum,
-        "maximum": np.maximum,
-        "bitwise_and": np.bitwise_and,
-        "bitwise_or": np.bitwise_or,
-        "bitwise_xor": np.bitwise_xor,
-        "atan2": np.arctan2,
-        "floor_mod": np.mod,  # the divisor's sign
-        "trunc_mod": np.fmod,  # the dividend's sign
-    },
-    _arithmetic,
-)
-_register(
-    {
-        "equal": np.equal,
-        "not_equal": np.not_equal,
-        "less": np.less,
-        "less_equal": np.less_equal,
-        "greater": np.greater,
-        "greater_equal": np.greater_equal,
-        "logical_and": np.logical_and,
-        "logical_or": np.logical_or,
-        "logical_xor": np.logical_xor,
-    },
-    _truth,
-)
+_register(_arithmetic, Trait.ARITHMETIC | Trait.HOSTS, add=np.add, sub=np.subtract, mul=np.multiply)
+_register(_arithmetic, Trait.HOSTS, minimum=np.minimum, maximum=np.maximum)
+_register(_arithmetic, bitwise_and=np.bitwise_and, bitwise_or=np.bitwise_or, bitwise_xor=np.bitwise_xor)
+_register(_arithmetic, atan2=np.arctan2, floor_mod=np.mod, trunc_mod=np.fmod)  # the divisor's sign; the dividend's
+_register(_truth, Trait.DECIDES, equal=np.equal, less=np.less, greater=np.greater)
+_register(_truth, Trait.DECIDES, not_equal=np.not_equal, less_equal=np.less_equal, greater_equal=np.greater_equal)
+_register(_truth, logical_and=np.logical_and, logical_or=np.logical_or, logical_xor=np.logical_xor)
 
 
-@op(shape=_arithmetic)
+@op(shape=_arithmetic, traits=Trait.ARITHMETIC | Trait.HOSTS)
 def div(a: Array, b: Array) -> Array:
     """Integers truncate toward zero, and give 0 when divided by 0."""
     return a / b if a.dtype.kind == "f" else (a - np.fmod(a, b)) // b
@@ -72,7 +50,7 @@ def floor_div(a: Array, b: Array) -> Array:
     return np.floor(a / b) if a.dtype.kind == "f" else a // b
 
 
-@op("pow", shape=_arithmetic)
+@op("pow", shape=_arithmetic, roles=(Role.DATA, Role.GEOMETRY))
 def power(a: Array, b: Array) -> Array:
     if a.dtype.kind == "f" or b.dtype.kind == "f":
         return np.float_power(a, b)  # `power` swaps in a square root, which differs at -Inf
@@ -80,12 +58,12 @@ def power(a: Array, b: Array) -> Array:
     return np.where(b < 0, np.where(np.abs(a) == 1, a ** (b % 2), 0), a ** np.maximum(b, 0))
 
 
-@op(shape=_arithmetic)
+@op(shape=_arithmetic, traits=Trait.HOSTS)
 def squared_difference(a: Array, b: Array) -> Array:
     return np.square(a - b)
 
 
-@op(shape=_arithmetic)
+@op(shape=_arithmetic, traits=Trait.HOSTS)
 def prelu(x: Array, slope: Array) -> Array:
     return np.where(x < 0, slope * x, x)
 

@@ -11,6 +11,7 @@ from mslite_tool import limits
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require
+from mslite_tool.ops.traits import PRODUCT, WEIGHTED
 from mslite_tool.ops.window import (
     Pads,
     from_channels_last,
@@ -48,7 +49,7 @@ def _grouped_product(x: Array, w: Array) -> Array:
     return product.reshape(*x.shape[:-1], groups * made)
 
 
-@op(shape=_conv_shape, macs=_conv_macs)
+@op(shape=_conv_shape, macs=_conv_macs, traits=PRODUCT, roles=WEIGHTED)
 def conv(
     x: Array,
     w: Array,
@@ -86,7 +87,7 @@ def _transposed_macs(_y: TensorType, x: Operand, w: Operand, *_: object, **__: o
     return x.size * math.prod(w.shape[1:])
 
 
-@op(shape=_transposed_shape, macs=_transposed_macs)
+@op(shape=_transposed_shape, macs=_transposed_macs, traits=PRODUCT, roles=WEIGHTED)
 def conv_transpose(
     x: Array,
     w: Array,

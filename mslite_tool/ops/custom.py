@@ -11,6 +11,7 @@ from mslite_tool import limits
 from mslite_tool.errors import LimitError, ModelError
 from mslite_tool.graph import Value
 from mslite_tool.ops.registry import op
+from mslite_tool.ops.traits import Trait
 
 Outside: TypeAlias = Callable[..., Sequence[Any]]  # from a layer's inputs to all its outputs
 
@@ -36,6 +37,12 @@ def _copied(value: Any) -> Any:
 @op(raw=True, foldable=False, ran_on="onnx.reference")
 def borrowed(*inputs: Value, function: Outside) -> tuple[Value, ...]:
     return _call("onnx.reference", function, inputs)
+
+
+@op(raw=True, foldable=False, ran_on="onnx.reference", traits=Trait.RANDOM)
+def drawn(*inputs: Value, function: Outside) -> tuple[Value, ...]:
+    """`borrowed`, for an operator that draws random numbers."""
+    return borrowed(*inputs, function=function)
 
 
 @op(raw=True, foldable=False, ran_on="plugin")

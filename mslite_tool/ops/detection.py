@@ -9,6 +9,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require
+from mslite_tool.ops.traits import Trait
 
 _Detection: TypeAlias = tuple[int, int]  # anchor, class
 
@@ -36,7 +37,7 @@ def _detection_shapes(
     return [(1, slots, 4), (1, slots), (1, slots), (1,)]
 
 
-@op(shape=_detection_shapes)
+@op(shape=_detection_shapes, traits=Trait.SELECTS)
 def detection_postprocess(
     boxes: Array,
     scores: Array,
@@ -87,7 +88,7 @@ def _selection_types(
     return [TensorType(int32, slots), slots, TensorType(int32, ())]
 
 
-@op(shape=_selection_types)
+@op(shape=_selection_types, traits=Trait.SELECTS)
 def select_boxes(
     boxes: Array, scores: Array, most: Array, iou_threshold: Array, score_threshold: Array, sigma: Array | None = None
 ) -> tuple[Array, Array, Array]:
@@ -108,7 +109,7 @@ def select_boxes(
     return indices, kept, np.array(count)
 
 
-@op(raw=True)
+@op(raw=True, traits=Trait.SELECTS)
 def non_max_suppression(
     boxes: Array,
     scores: Array,

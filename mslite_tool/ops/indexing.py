@@ -10,6 +10,7 @@ from mslite_tool import limits
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import axis_of, require
+from mslite_tool.ops.traits import Trait
 
 Reduction = Literal["none", "add", "mul", "min", "max"]
 
@@ -28,7 +29,7 @@ def _top_k_types(x: Operand, k: Operand, *, axis: int, dtype: np.dtype[Any], **_
     return [shape, TensorType(np.dtype(dtype), shape)]
 
 
-@op(shape=_top_k_types)
+@op(shape=_top_k_types, traits=Trait.SELECTS)
 def top_k(
     x: Array, k: Array, *, axis: int = -1, largest: bool = True, dtype: np.dtype[Any] = _INT64
 ) -> tuple[Array, Array]:

@@ -10,6 +10,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import broadcast, require, require_fits
+from mslite_tool.ops.traits import PRODUCT, WEIGHTED, Trait
 
 
 def _flipped(shape: Shape, flip: bool) -> Shape:
@@ -30,7 +31,7 @@ def _matmul_macs(y: TensorType, a: Operand, *_: object, transpose_a: bool, **__:
     return y.size * _flipped(a.shape, transpose_a)[-1]
 
 
-@op(shape=_matmul_shape, macs=_matmul_macs)
+@op(shape=_matmul_shape, macs=_matmul_macs, traits=PRODUCT, roles=WEIGHTED)
 def matmul(
     a: Array, b: Array, bias: Array | None = None, *, transpose_a: bool = False, transpose_b: bool = False
 ) -> Array:
@@ -51,7 +52,7 @@ def _dense_macs(y: TensorType, _x: Operand, w: Operand, *_: object, **__: object
     return y.size * w.shape[1]
 
 
-@op(shape=_dense_shape, macs=_dense_macs)
+@op(shape=_dense_shape, macs=_dense_macs, traits=PRODUCT, roles=WEIGHTED)
 def dense(x: Array, w: Array, bias: Array | None = None, *, keep_dims: bool = False) -> Array:
     """A fully connected layer: `w` is [out, in], and `x` is cut into rows of `in`."""
     y = (x if keep_dims else x.reshape(-1, w.shape[1])) @ w.T
@@ -90,6 +91,6 @@ def _einsum_macs(_y: TensorType, *operands: Operand, equation: str) -> int:
     return math.prod(einsum_terms(equation, [x.shape for x in operands])[2].values()) if len(operands) == 2 else 0
 
 
-@op(shape=_einsum_shape, macs=_einsum_macs)
+@op(shape=_einsum_shape, macs=_einsum_macs, traits=Trait.SUMS | Trait.STANDALONE)
 def einsum(*operands: Array, equation: str) -> Array:
     return np.einsum(equation, *operands, optimize=True)

@@ -9,6 +9,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import axis_of, require, require_fits
+from mslite_tool.ops.traits import WEIGHTED, Trait
 
 
 def _along_axis(x: Operand, *, axis: int, **_: object) -> Shape:
@@ -22,7 +23,7 @@ def _batch_norm_shape(x: Operand, *statistics: Operand | None, axis: int, **_: o
     return x.shape
 
 
-@op(shape=_batch_norm_shape)
+@op(shape=_batch_norm_shape, traits=Trait.HOSTS, roles=WEIGHTED)
 def batch_norm(
     x: Array, scale: Array | None, bias: Array | None, mean: Array, variance: Array, *, epsilon: float, axis: int
 ) -> Array:
@@ -39,7 +40,7 @@ def _layer_norm_shape(
     return _along_axis(x, axis=axis)
 
 
-@op(shape=_layer_norm_shape)
+@op(shape=_layer_norm_shape, traits=Trait.STANDALONE, roles=WEIGHTED)
 def layer_norm(
     x: Array, scale: Array | None = None, bias: Array | None = None, *, epsilon: float, axis: int = -1
 ) -> Array:
@@ -72,7 +73,7 @@ def log_softmax(x: Array, *, axis: int = -1) -> Array:
     return shifted - np.log1p(others)
 
 
-@op(shape=_along_axis)
+@op(shape=_along_axis, traits=Trait.STANDALONE)
 def softmax(x: Array, *, axis: int = -1, beta: float = 1.0) -> Array:
     scaled = x * beta
     terms = np.exp(scaled - scaled.max(axis, keepdims=True, initial=-np.inf))

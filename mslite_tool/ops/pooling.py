@@ -11,6 +11,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require
+from mslite_tool.ops.traits import Trait
 from mslite_tool.ops.window import Pads, Window, from_channels_last, join_image, sliding, split_image, to_channels_last
 
 Kind = Literal["max", "average", "l2"]  # l2 is the root of the mean square
@@ -47,7 +48,7 @@ def window_sizes(window: Window, count_pads: bool) -> Array:
     return fold_windows(np.broadcast_to(np.int64(1), (1, *window.image, 1)), window, np.add, 0)
 
 
-@op(shape=_pool_shape)
+@op(shape=_pool_shape, traits=Trait.SUMS | Trait.STANDALONE)
 def pool(
     x: Array,
     *,

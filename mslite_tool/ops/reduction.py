@@ -9,6 +9,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import axes_of, axis_of, ints, require
+from mslite_tool.ops.traits import Trait
 
 Kind = Literal["sum", "mean", "max", "min", "prod", "any", "all"]
 
@@ -35,7 +36,7 @@ def _extremes(dtype: np.dtype[Any]) -> tuple[Any, Any]:
     return (False, True) if dtype.kind == "b" else (-np.inf, np.inf)
 
 
-@op(shape=_reduce_shape)
+@op(shape=_reduce_shape, traits=Trait.SUMS)
 def reduce(
     x: Array, axes: Array | None = None, *, kind: Kind, keep_dims: bool = False, empty_means_all: bool = False
 ) -> Array:
@@ -65,7 +66,7 @@ def _arg_type(x: Operand, axis: Operand, *, keep_dims: bool, dtype: np.dtype[Any
     return TensorType(np.dtype(dtype), _without(x.shape, (index,), keep_dims))
 
 
-@op(shape=_arg_type)
+@op(shape=_arg_type, traits=Trait.DECIDES)
 def arg_reduce(
     x: Array,
     axis: Array,

@@ -12,7 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mslite_tool.graph import Array, Quant, Shape, TensorType, Value
+from mslite_tool.graph import Array, Node, Quant, Shape, TensorType, Value
+from mslite_tool.ops.traits import Role, Trait
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -70,6 +71,7 @@ class Op:
     exact: the source runtime's integer arithmetic, see `exact`.
     ran_on: the label that users see when the reference runs it.
     foldable: it may be computed once when its inputs are constant.
+    traits, roles: see `ops.traits`. Inputs beyond `roles` are data.
     """
 
     name: str
@@ -80,6 +82,16 @@ class Op:
     exact: Callable[..., Any] | None = None
     ran_on: str = "numpy"
     foldable: bool = True
+    traits: Trait = Trait.NONE
+    roles: tuple[Role, ...] = ()
+
+    def role(self, index: int) -> Role:
+        return self.roles[index] if index < len(self.roles) else Role.DATA
+
+    @cached_property
+    def numbers(self) -> tuple[str, ...]:
+        """Its attributes that are real numbers, in order."""
+        return tuple(p.name for p in self.signature.parameters.values() if p.annotation == "float")
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -109,6 +121,15 @@ class Op:
 
 
 OPS: dict[str, Op] = {}
+
+
+def has(node: Node, trait: Trait) -> bool:
+    """Whether the node's op has any of the traits."""
+    return bool(OPS[node.op].traits & trait)
+
+
+def make_node(op: str, inputs: Sequence[str], output: str, /, **attrs: Any) -> Node:
+    return Node(op, tuple(inputs), (output,), OPS[op].defaults | attrs)
 
 
 def op(name: str | None = None, **rules: Any) -> Callable[[Function], Function]:

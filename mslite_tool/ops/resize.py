@@ -11,6 +11,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import axes_of, ints, require, require_choice
+from mslite_tool.ops.traits import Role
 
 Mode = Literal["nearest", "linear", "cubic"]
 Coordinates = Literal[
@@ -133,7 +134,7 @@ def _resize_shape(x: Operand, sizes: Operand | None = None, scales: Operand | No
     return tuple(changed[axis][0] if axis in changed else n for axis, n in enumerate(x.shape))
 
 
-@op(shape=_resize_shape)
+@op(shape=_resize_shape, roles=(Role.DATA, Role.GEOMETRY, Role.GEOMETRY))
 def resize(
     x: Array,
     sizes: Array | None = None,

@@ -10,6 +10,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import ints, require
+from mslite_tool.ops.traits import Role
 
 
 def _shape_type(x: Operand, *, dtype: np.dtype[Any], start: int, end: int | None) -> TensorType:
@@ -41,6 +42,6 @@ def _range_shape(start: Operand, limit: Operand, delta: Operand) -> Shape:
     return (_count(start.value, limit.value, delta.value),)
 
 
-@op("range", shape=_range_shape)
+@op("range", shape=_range_shape, roles=(Role.GEOMETRY,) * 3)
 def range_(start: Array, limit: Array, delta: Array) -> Array:
     return start.item() + delta.item() * np.arange(_count(start, limit, delta))

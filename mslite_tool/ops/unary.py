@@ -11,41 +11,25 @@ import numpy as np
 from mslite_tool.graph import Array, TensorType, Value
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require, same_shape
+from mslite_tool.ops.traits import Trait
 
 
-def _register(name: str, function: Callable[[Array], Array]) -> None:
-    op(name, shape=same_shape)(lambda x: function(x))
+def _register(traits: Trait = Trait.NONE, **functions: Callable[[Array], Array]) -> None:
+    def reference(function: Callable[[Array], Array]) -> Callable[[Array], Array]:
+        return lambda x: function(x)
+
+    for name, function in functions.items():
+        op(name, shape=same_shape, traits=traits)(reference(function))
 
 
-for _name, _function in {
-    "abs": np.abs,
-    "neg": np.negative,
-    "sign": np.sign,
-    "square": np.square,
-    "sqrt": np.sqrt,
-    "exp": np.exp,
-    "log": np.log,
-    "sin": np.sin,
-    "cos": np.cos,
-    "tan": np.tan,
-    "asin": np.arcsin,
-    "acos": np.arccos,
-    "atan": np.arctan,
-    "sinh": np.sinh,
-    "cosh": np.cosh,
-    "tanh": np.tanh,
-    "asinh": np.arcsinh,
-    "acosh": np.arccosh,
-    "atanh": np.arctanh,
-    "expm1": np.expm1,
-    "log1p": np.log1p,
-    "bitwise_not": np.invert,
-    "floor": np.floor,
-    "ceil": np.ceil,
-    "round": np.rint,
-    "logical_not": np.logical_not,
-}.items():
-    _register(_name, _function)
+_register(abs=np.abs, neg=np.negative, square=np.square, sqrt=np.sqrt, exp=np.exp, expm1=np.expm1, log1p=np.log1p)
+_register(tan=np.tan, asin=np.arcsin, acos=np.arccos, atan=np.arctan)
+_register(sinh=np.sinh, cosh=np.cosh, asinh=np.arcsinh, acosh=np.arccosh, atanh=np.arctanh)
+_register(bitwise_not=np.invert, logical_not=np.logical_not)
+_register(Trait.APPROXIMATED, log=np.log)
+_register(Trait.APPROXIMATED | Trait.ACTIVATION, tanh=np.tanh)
+_register(Trait.APPROXIMATED | Trait.ESTIMATED, sin=np.sin, cos=np.cos)
+_register(Trait.DECIDES, sign=np.sign, floor=np.floor, ceil=np.ceil, round=np.rint)
 
 
 @op(shape=same_shape)
@@ -53,24 +37,24 @@ def reciprocal(x: Array) -> Array:
     return 1 / x
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ESTIMATED)
 def rsqrt(x: Array) -> Array:
     return 1 / np.sqrt(x)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.APPROXIMATED)
 def erf(x: Array) -> Array:
     return np.fromiter(map(math.erf, x.ravel().tolist()), np.float64, x.size).reshape(x.shape)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION)
 def clip(x: Array, *, low: float = -math.inf, high: float = math.inf) -> Array:
     """ReLU and its bounded kin are clips."""
     x = x if low == -math.inf else np.where(x < low, np.asarray(low).astype(x.dtype), x)
     return x if high == math.inf else np.where(x > high, np.asarray(high).astype(x.dtype), x)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION)
 def leaky_relu(x: Array, *, alpha: float) -> Array:
     return np.where(x < 0, alpha * x, x)
 
@@ -80,38 +64,38 @@ def thresholded_relu(x: Array, *, alpha: float) -> Array:
     return np.where(x <= alpha, 0, x)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION | Trait.APPROXIMATED)
 def elu(x: Array, *, alpha: float = 1.0, gamma: float = 1.0) -> Array:
     """With `gamma`, SELU."""
     return gamma * np.where(x < 0, alpha * np.expm1(x), x)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION | Trait.APPROXIMATED)
 def sigmoid(x: Array) -> Array:
     return 1 / (1 + np.exp(-x))
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION | Trait.APPROXIMATED)
 def silu(x: Array) -> Array:
     return x * sigmoid(x)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.APPROXIMATED)
 def softplus(x: Array) -> Array:
     return np.logaddexp(x, 0)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION)
 def hard_sigmoid(x: Array, *, alpha: float = 1 / 6, beta: float = 0.5) -> Array:
     return np.clip(alpha * x + beta, 0, 1)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION)
 def hard_swish(x: Array, *, alpha: float = 1 / 6, beta: float = 0.5) -> Array:
     return x * hard_sigmoid(x, alpha=alpha, beta=beta)
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.ACTIVATION | Trait.APPROXIMATED)
 def gelu(x: Array, *, approximate: bool = False) -> Array:
     if approximate:
         return x / 2 * (1 + np.tanh(math.sqrt(2 / math.pi) * (x + 0.044715 * x**3)))

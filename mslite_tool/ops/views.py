@@ -15,18 +15,19 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, Value
 from mslite_tool.ops.registry import Function, Operand, op
 from mslite_tool.ops.rules import axes_of, axis_of, broadcast, ints, require
+from mslite_tool.ops.traits import Trait
 
 VIEW_OPS: set[str] = set()
 
 
-def _view(name: str | None = None) -> Callable[[Function], Function]:
+def _view(name: str | None = None, traits: Trait = Trait.NONE) -> Callable[[Function], Function]:
     def register(reference: Function) -> Function:
         def shape(x: Operand, *rest: Operand | None, **attrs: Any) -> Shape | list[Shape]:
             result = reference(x.hollow, *(each.value if each else None for each in rest), **attrs)
             return [part.shape for part in result] if isinstance(result, tuple) else result.shape
 
         VIEW_OPS.add(name or reference.__name__)
-        return op(name, shape=shape, raw=True)(reference)
+        return op(name, shape=shape, raw=True, traits=traits)(reference)
 
     return register
 
@@ -61,7 +62,7 @@ def unsqueeze(x: Array, axes: Array) -> Array:
     return np.expand_dims(x, tuple(ints(axes)))
 
 
-@_view()
+@_view(traits=Trait.STANDALONE)
 def transpose(x: Array, perm: Array | None = None) -> Array:
     return x.transpose(None if perm is None else ints(perm))
 

@@ -9,20 +9,12 @@ from dataclasses import replace
 import numpy as np
 from numpy.typing import ArrayLike
 
-from kernels_cy.parameters import ACTIVATIONS, ARITHMETIC, IDENTITY, Activation
+from kernels_cy.parameters import ACTIVATIONS, IDENTITY, Activation
 from mslite_tool.graph import Array
+from mslite_tool.ops import OPS, Trait, has
 from mslite_tool.planner.unit import Unit, merged
 
-PRODUCTS = ("conv", "conv_transpose", "dense", "matmul")
-_TAKE_ACTIVATIONS = (*PRODUCTS, *ARITHMETIC, "batch_norm")
 _MOST_PARTS = 64  # each fusion copies the list of them, so an endless chain would take quadratic time
-_PARAMETERS = {
-    "clip": ("low", "high"),
-    "leaky_relu": ("alpha",),
-    "elu": ("alpha", "gamma"),
-    "hard_sigmoid": ("alpha", "beta"),
-    "hard_swish": ("alpha", "beta"),
-}
 
 
 def as_activation(unit: Unit) -> Activation | None:
@@ -33,7 +25,7 @@ def as_activation(unit: Unit) -> Activation | None:
     if unit.op == "gelu" and unit.attrs["approximate"]:
         return Activation("gelu_tanh")
     if unit.op in ACTIVATIONS:
-        return Activation(unit.op, *(unit.attrs[key] for key in _PARAMETERS.get(unit.op, ())))
+        return Activation(unit.op, *(unit.attrs[key] for key in OPS[unit.op].numbers))
     return None
 
 
@@ -50,7 +42,7 @@ def as_affine(unit: Unit, index: int = 0) -> tuple[Array, Array] | None:
             shift = (0 if bias is None else bias) - mean * scale
         shape = (-1,) + (1,) * (unit.y.ndim - 1 - unit.attrs["axis"] % unit.y.ndim)
         scale, shift = scale.reshape(shape), shift.reshape(shape)
-    elif unit.op in ("add", "sub", "mul", "div") and (constant := unit.constant(1 - index)) is not None:
+    elif has(unit.node, Trait.ARITHMETIC) and (constant := unit.constant(1 - index)) is not None:
         value, one, zero = constant.astype(np.float64), np.ones(()), np.zeros(())
         if unit.op == "div":
             if index or not value.all():
@@ -85,7 +77,7 @@ def _per_channel(host: Unit, values: Array) -> Array | None:
 
 
 def _with_affine(host: Unit, guest: Unit, scale: Array, shift: Array) -> Unit | None:
-    in_weights = host.op in PRODUCTS or (host.op == "layer_norm" and len(host.operands) == 1)
+    in_weights = has(host.node, Trait.MULTIPLIES) or (host.op == "layer_norm" and len(host.operands) == 1)
     if in_weights and host.activation == IDENTITY and not host.addend:
         gain, offset = _per_channel(host, scale), _per_channel(host, shift)
         if gain is None or offset is None:
@@ -94,7 +86,7 @@ def _with_affine(host: Unit, guest: Unit, scale: Array, shift: Array) -> Unit | 
             gain, offset = host.scale * gain, host.shift * gain + offset
         return replace(host, scale=gain, shift=offset) if _is_tame(gain, offset) else None
     # Multiplying by a reciprocal could move a quotient off a whole number, which a floor would then show.
-    if scale.size == shift.size == 1 and guest.op != "div" and (host.op in _TAKE_ACTIVATIONS or as_activation(host)):
+    if scale.size == shift.size == 1 and guest.op != "div" and (has(host.node, Trait.HOSTS) or as_activation(host)):
         after = host.activation
         if after.shift == 0 or scale.item() == 1:  # (x + a) * b must not become x * b + a * b, which can cancel
             after = after._replace(scale=after.scale * scale.item(), shift=after.shift + shift.item())
@@ -108,7 +100,7 @@ def _absorbing(host: Unit, guest: Unit, index: int) -> Unit | None:
         return None
     if len(host.parts) >= _MOST_PARTS:
         return None
-    is_open = host.op in _TAKE_ACTIVATIONS and host.activation == IDENTITY
+    is_open = has(host.node, Trait.HOSTS) and host.activation == IDENTITY
     activation = as_activation(guest) if is_open and index == 0 else None
     if host.y.quant:
         return replace(host, activation=activation) if activation and activation.kind == "clip" else None
@@ -116,7 +108,7 @@ def _absorbing(host: Unit, guest: Unit, index: int) -> Unit | None:
         return None
     if activation:
         # A product applies it to a row at a time, which would leave most of each vector empty.
-        is_narrow = host.op in PRODUCTS and 0 < _channels(host) < 8 and activation.kind != "clip"
+        is_narrow = has(host.node, Trait.MULTIPLIES) and 0 < _channels(host) < 8 and activation.kind != "clip"
         return None if is_narrow else replace(host, activation=activation)
     if (affine := as_affine(guest, index)) and (fused := _with_affine(host, guest, *affine)):
         return fused

@@ -9,12 +9,8 @@ from dataclasses import replace
 import numpy as np
 
 from mslite_tool.graph import Layer, Node
+from mslite_tool.ops import Trait, has
 from mslite_tool.planner.unit import Unit
-
-# One more digit of an input can change their results by any amount.
-_DECIDING = frozenset(
-    ("equal", "not_equal", "less", "less_equal", "greater", "greater_equal", "floor", "ceil", "round", "sign")
-)
 
 
 def without_round_trips(units: list[Unit], is_wanted: Callable[[str], bool]) -> list[Unit]:
@@ -39,7 +35,7 @@ def without_round_trips(units: list[Unit], is_wanted: Callable[[str], bool]) -> 
 
 
 def _decides(layer: Layer) -> bool:
-    return any(node.op in _DECIDING for node in layer.nodes)
+    return any(has(node, Trait.DECIDES) for node in layer.nodes)
 
 
 def _is_cast(unit: Unit, source: type, target: type) -> bool:

@@ -66,7 +66,7 @@ def _integer_source(node: Node, constants: Mapping[str, Value], graph: Graph) ->
     if node.op == "dequantize":
         scale, zero = (*parameters, np.zeros((), int))[:2]
         quant = Quant.of(scale, zero, Rounding.ONNX, node.attrs["axis"]) if max(scale.ndim, zero.ndim) < 2 else None
-    return Operand.holding(raw, quant) if quant and raw.dtype in (np.int8, np.uint8) else None
+    return Operand.holding(raw, quant) if quant and not quant.block and raw.dtype in (np.int8, np.uint8) else None
 
 
 def _needed(graph: Graph, is_wanted: Callable[[str], bool]) -> list[tuple[Layer, Node]]:

@@ -37,7 +37,7 @@ class LayerChange:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class BaselineCheck:
     label: str  # of the new timing
     passed: bool
     old_ms: float
@@ -62,7 +62,7 @@ class _Pair:
         return (self.old.macs, self.old.bytes, self.old.ran_on) == (self.new.macs, self.new.bytes, self.new.ran_on)
 
 
-def compare(old: Report, new: Report, max_regression: float) -> tuple[Comparison, ...]:
+def compare(old: Report, new: Report, max_regression: float) -> tuple[BaselineCheck, ...]:
     """Each new timing against the old one that is most like it. Of several, only those with a twin are judged."""
     pairs = [(_nearest(old.timings, timing), timing) for timing in new.timings]
     twins = [(before, after) for before, after in pairs if all(_likeness(before, after))]
@@ -77,7 +77,7 @@ def _nearest(candidates: Sequence[Timing], new: Timing) -> Timing:
     return max(candidates, key=lambda old: _likeness(old, new))
 
 
-def _compare(old: Timing, new: Timing, was: Machine, now: Machine, max_regression: float) -> Comparison:
+def _compare(old: Timing, new: Timing, was: Machine, now: Machine, max_regression: float) -> BaselineCheck:
     pairs = _pairs(old, new)
     comparable = (was.cpu, was.isa, was.versions, old.threads) == (now.cpu, now.isa, now.versions, new.threads)
     machine, doubt = _machine_pace(old, new) if comparable else (1.0, 0.0)
@@ -101,7 +101,7 @@ def _compare(old: Timing, new: Timing, was: Machine, now: Machine, max_regressio
         change = 0.0  # too few layers stayed the same to tell the machine's pace by
     if not _has_common_rows(old, new):
         changes = []
-    return Comparison(
+    return BaselineCheck(
         new.label,
         change <= max_regression,
         old.latency.typical,

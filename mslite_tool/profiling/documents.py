@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from mslite_tool.errors import BAD_DATA, InputError
-from mslite_tool.profiling.baseline import Comparison
+from mslite_tool.profiling.baseline import BaselineCheck
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.machine import Machine
 from mslite_tool.profiling.report import Report, Row, Timing
 from mslite_tool.tensorio.reports import SCHEMA, to_csv, to_json
 
 
-def report_json(report: Report, comparisons: Sequence[Comparison] = ()) -> str:
+def report_json(report: Report, comparisons: Sequence[BaselineCheck] = ()) -> str:
     """The first timing's fields are at the top, so that a script need not know of sweeps."""
     first, *others = map(_timing_fields, report.timings)
     head = {"model": report.model, "machine": report.machine, "peak_memory_bytes": report.peak_memory_bytes}

@@ -14,7 +14,7 @@ from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.machine import Machine
 from mslite_tool.profiling.plan_check import PlanCheck
 from mslite_tool.profiling.roofline import Roofline
-from mslite_tool.tensorio.text import plural
+from mslite_tool.text import plural
 
 LAYOUT_OP, OVERHEAD_OP = "LayoutCopy", "Overhead"  # the op types of rows that are not layers
 

@@ -64,7 +64,7 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
         if name in sizes.list_lengths:
             return TensorOverview(name, "list", (sizes.list_lengths[name],), None, None)
         known = sizes.operands.get(name, tensor)
-        quant = Quantisation(q.scales, q.zero_points, q.axis) if (q := tensor.quant) else None
+        quant = Quantisation(tuple(q.scales), tuple(q.zero_points), q.axis) if (q := tensor.quant) else None
         return TensorOverview(name, None if known.dtype is None else str(known.dtype), known.shape, tensor.shape, quant)
 
     def row(layer: Layer) -> LayerOverview:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from mslite_tool.graph import Array, Graph, Layer, Node, Tensor
-from mslite_tool.planner.precision import to_half_precision
+from mslite_tool.graph import Array, Graph, Layer, Node
+from mslite_tool.graph.rewrite import Draft, renamed, rewrite
+from mslite_tool.runtime.half_precision import to_half_precision
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,14 +23,16 @@ class WhatIf:
         """The changed graph. Its layers and tensors keep their names and order."""
         if self.half_precision:
             graph = to_half_precision(graph)
-        if not self.replacements:
-            return graph
-        tensors = dict(graph.tensors)
-        layers = list(graph.layers)
-        for name, value in self.replacements.items():
-            position = graph.positions[graph.producers[name]]
-            layers[position] = _overruled(layers[position], name, value, tensors)
-        return replace(graph, layers=tuple(layers), tensors=tensors)
+        return rewrite(graph, self._overruled) if self.replacements else graph
+
+    def _overruled(self, layer: Layer, draft: Draft) -> Sequence[Node]:
+        """The layer still runs, and a `where` drops its result: a plain constant would fold all that follows."""
+        own = {name: draft.like(name) for name in layer.outputs if name in self.replacements}
+        nodes = renamed(layer.nodes, own) if own else list(layer.nodes)
+        for name, dropped in own.items():
+            given = draft.constant(self.replacements[name], draft.tensors[name].quant)
+            nodes.append(Node("where", (draft.constant(np.array(True)), given, dropped), (name,)))
+        return nodes
 
     def first_difference(self, other: WhatIf, graph: Graph) -> int:
         """The position of the first layer that the two treat differently."""
@@ -38,17 +41,3 @@ class WhatIf:
         ours, theirs = self.replacements, other.replacements
         changed = (name for name in {*ours, *theirs} if ours.get(name) is not theirs.get(name))
         return min((graph.positions[graph.producers[name]] for name in changed), default=len(graph.layers))
-
-
-def _overruled(layer: Layer, name: str, value: Array, tensors: dict[str, Tensor]) -> Layer:
-    """The layer still runs, and a `where` drops its result: a plain constant would fold all that follows."""
-    own, always, given = f"{name}#overruled", f"{name}#always", f"{name}#replacement"
-    tensors[own] = replace(tensors[name], name=own)
-    tensors[always] = Tensor(always, np.dtype(bool), (), data=np.array(True))
-    tensors[given] = Tensor(given, value.dtype, value.shape, tensors[name].quant, value)
-
-    def renamed(names: tuple[str, ...]) -> tuple[str, ...]:
-        return tuple(own if each == name else each for each in names)
-
-    nodes = [replace(node, inputs=renamed(node.inputs), outputs=renamed(node.outputs)) for node in layer.nodes]
-    return replace(layer, nodes=(*nodes, Node("where", (always, given, own), (name,))))

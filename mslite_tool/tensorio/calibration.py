@@ -18,7 +18,7 @@ from kernels_cy.numbers import scan_numbers
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet, TextPrecision
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 _COMMENT = re.compile(rb"#.*")
 _CONTENT = re.compile(rb"(?m)^(?![ \t]*#)[ \t\r,;]*([^ \t\r\n,;].*)")  # a line that is not blank or a comment

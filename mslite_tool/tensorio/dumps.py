@@ -14,8 +14,8 @@ from mslite_tool.files import read_bytes
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
-from mslite_tool.tensorio.text import plural
 from mslite_tool.tensorio.writing import atomic_file, safe_file_names
+from mslite_tool.text import plural
 
 Role = Literal["input", "output"]
 

@@ -17,7 +17,7 @@ from mslite_tool.tensorio.input_files import Source, assign, files_by_sample, no
 from mslite_tool.tensorio.random_inputs import default_shape, random_values
 from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.tensor_set import TensorSet
-from mslite_tool.tensorio.text import format_shape, some
+from mslite_tool.text import format_shape, some
 
 
 @dataclass(frozen=True)

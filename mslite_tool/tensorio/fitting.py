@@ -10,7 +10,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Dim, Shape, Tensor, is_float
-from mslite_tool.tensorio.text import format_quant, format_shape
+from mslite_tool.text import format_shape
 
 
 def fit(array: Array, tensor: Tensor) -> tuple[Array, list[str]]:
@@ -77,7 +77,7 @@ def _converted(array: Array, tensor: Tensor, dtype: np.dtype[Any]) -> tuple[Arra
         raw = tensor.quant.encode(array, dtype)
         scale, _ = tensor.quant.along(array.ndim)
         clipped = np.count_nonzero(np.abs(tensor.quant.decode(raw) - array) > scale)
-        conversion = f"quantised {array.dtype} to {dtype} ({format_quant(tensor.quant)})"
+        conversion = f"quantised {array.dtype} to {dtype} ({tensor.quant})"
         return raw, conversion + (f", which clipped {clipped:,} of {array.size:,} values" if clipped else "")
     if (is_float(array.dtype) or array.dtype.kind in "iub") and dtype.kind not in "OU":
         with np.errstate(all="ignore"):

@@ -13,7 +13,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Dim, Tensor, is_float
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 if TYPE_CHECKING:
     from PIL.Image import Image

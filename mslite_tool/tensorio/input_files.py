@@ -13,7 +13,7 @@ from mslite_tool.importers.sniffing import read_head
 from mslite_tool.tensorio.images import IMAGE_SUFFIXES, is_image
 from mslite_tool.tensorio.reading import NAME_MAP, TENSOR_SUFFIXES, listing, read_tensors
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
-from mslite_tool.tensorio.text import plural, some
+from mslite_tool.text import plural, some
 
 
 class Source(NamedTuple):

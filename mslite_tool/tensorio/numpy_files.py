@@ -22,7 +22,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.files import FileBytes, read_bytes
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 _LONGEST_HEADER = 1 << 14
 _LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip member: the lengths of its name and its extra field

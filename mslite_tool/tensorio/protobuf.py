@@ -7,7 +7,7 @@ from pathlib import Path
 from mslite_tool.errors import BAD_DATA, InputError
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 
 def read_pb(path: Path) -> TensorSet:

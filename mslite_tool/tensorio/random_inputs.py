@@ -10,7 +10,7 @@ import numpy as np
 from mslite_tool import limits
 from mslite_tool.graph import Array, Dim, Shape, Tensor, is_float
 from mslite_tool.tensorio.images import image_layout
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 _IMAGE_EXTENTS = {"N": 1, "C": 3, "H": 224, "W": 224}
 _SEQUENCE_LENGTH = 128

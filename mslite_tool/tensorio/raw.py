@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 
 _TYPES_BY_SIZE = {1: "uint8 or int8", 2: "float16 or int16", 4: "float32 or int32", 8: "float64 or int64"}
 

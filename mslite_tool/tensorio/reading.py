@@ -17,7 +17,7 @@ from mslite_tool.tensorio.numpy_files import read_npy, read_npz
 from mslite_tool.tensorio.polygraphy import read_polygraphy
 from mslite_tool.tensorio.protobuf import read_pb
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
-from mslite_tool.tensorio.text import some
+from mslite_tool.text import some
 
 NAME_MAP = "names.json"
 RAW_SUFFIXES = (".bin", ".raw", ".dat")

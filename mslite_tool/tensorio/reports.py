@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 SCHEMA = 1
 

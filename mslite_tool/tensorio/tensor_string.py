@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite_tool.graph import Array, Quant, Value, is_float
 from mslite_tool.importers.mslite.schema import DTYPES, STRING, TENSOR_LIST
-from mslite_tool.tensorio.text import format_quant, printable
+from mslite_tool.text import printable
 
 SHOWN = 10
 _TYPE_IDS = {name: number for number, name in reversed(DTYPES.items())}  # the first id of each type
@@ -26,7 +26,7 @@ def tensor_to_string(name: str, value: Value, quant: Quant | None = None) -> str
     type_id = STRING if value.dtype.kind in "OUS" else _TYPE_IDS.get(value.dtype.name, 0)
     lines = [_heading(name, type_id, value.size, value.shape), _listed(value.flat[:SHOWN])]
     if quant:
-        lines += [f"Real ({format_quant(quant)}): ", _listed(_first_real(value, quant))]
+        lines += [f"Real ({quant}): ", _listed(_first_real(value, quant))]
     return "\n".join(lines)
 
 

@@ -17,6 +17,7 @@ from mslite_tool.tui.commands import GROUPS
 from mslite_tool.tui.drawing.palette import DARK_THEME, LIGHT_THEME
 from mslite_tool.tui.help import Help
 from mslite_tool.tui.key_queue import KeyQueue
+from mslite_tool.tui.keyed import KeyedWorkbench
 from mslite_tool.tui.picker import Picker
 from mslite_tool.tui.session import Session
 from mslite_tool.tui.workbench import Workbench
@@ -89,13 +90,13 @@ class DebuggerApp(App[None]):
     def _debug(self, session: Session | None) -> None:
         if session:
             show = self.switch_screen if self.bench else self.push_screen
-            self.bench = Workbench(session)
+            self.bench = KeyedWorkbench(session)
             show(self.bench)
         elif not self.bench:
             self.exit()
 
     def get_system_commands(self, screen: Screen[Any]) -> Iterable[SystemCommand]:
-        if isinstance(screen, Workbench):
+        if isinstance(screen, KeyedWorkbench):
             for group in GROUPS:
                 for command in group.commands:
                     keys = f"{group.title} · key {self.get_key_display(command.binding)}".replace("[", r"\[")

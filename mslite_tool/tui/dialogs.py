@@ -14,7 +14,7 @@ from textual.screen import ModalScreen
 from textual.widgets import OptionList
 from textual.widgets.option_list import Option
 
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 
 def literal(text: str) -> Content:

@@ -10,7 +10,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from mslite_tool.runtime.breakpoints import Breakpoints
-from mslite_tool.tensorio.text import plural
+from mslite_tool.text import plural
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import PLAIN, Part, line, link, spread, wrapped
 from mslite_tool.tui.drawing.palette import BOLD, Palette

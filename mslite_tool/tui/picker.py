@@ -11,7 +11,7 @@ from textual.binding import Binding, BindingType
 from textual.screen import Screen
 from textual.widgets import Label, OptionList
 
-from mslite_tool.tensorio.text import format_bytes
+from mslite_tool.text import format_bytes
 from mslite_tool.tui.dialogs import literal
 from mslite_tool.tui.jobs import Job, JobEnded, Jobs, explain
 from mslite_tool.tui.session import Session

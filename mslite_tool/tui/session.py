@@ -20,14 +20,14 @@ from mslite_tool.runtime.breakpoints import Breakpoints, Stop
 from mslite_tool.runtime.debugger import Debugger
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.survey import Survey, survey
-from mslite_tool.runtime.viewing.numbers import is_numeric
 from mslite_tool.runtime.what_if import WhatIf
 from mslite_tool.tensorio.feeds import Feeds
 from mslite_tool.tensorio.fitting import fit
 from mslite_tool.tensorio.reading import read_tensors
-from mslite_tool.tensorio.text import some
+from mslite_tool.text import some
 from mslite_tool.tui.jobs import Job
 from mslite_tool.tui.state import State, error_of
+from mslite_tool.tui.viewing.numbers import is_numeric
 
 
 class Session:

@@ -13,10 +13,10 @@ from mslite_tool.diagnosis import channel_axis, error_by_channel, worst_elements
 from mslite_tool.diagnosis.metrics import Element
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Layer, Shape, Value
-from mslite_tool.runtime.viewing.numbers import Numbers
-from mslite_tool.runtime.viewing.plane import Plane
-from mslite_tool.runtime.viewing.statistics import Statistics, describe
 from mslite_tool.tui.state import State
+from mslite_tool.tui.viewing.numbers import Numbers
+from mslite_tool.tui.viewing.plane import Plane
+from mslite_tool.tui.viewing.statistics import Statistics, describe
 
 T = TypeVar("T")
 
@@ -28,7 +28,7 @@ class Absent(InputError):
 
 
 @dataclass(frozen=True)
-class View:
+class Selection:
     """What the user has chosen to see. The plane and the cursor carry over to tensors of the same shape."""
 
     layer: Layer
@@ -73,13 +73,13 @@ class Subject:
     def channel_axis(self) -> int:
         return channel_axis(self.state.graph, self.array.ndim) % max(self.array.ndim, 1)
 
-    def plane(self, view: View) -> Plane:
+    def plane(self, view: Selection) -> Plane:
         shape = self.array.shape
         if view.plane and view.plane.shape == shape:
             return view.plane
         return Plane.first(shape, channels_last=self.channel_axis == len(shape) - 1)
 
-    def cell(self, view: View) -> tuple[int, int]:
+    def cell(self, view: Selection) -> tuple[int, int]:
         """The cursor's row and column."""
         plane = self.plane(view)
         return plane.cell(view.cursor) if view.cursor and plane is view.plane else (0, 0)

@@ -1,4 +1,4 @@
-"""The main screen. It joins the widgets to the session; what the keys do is in `commands`."""
+"""The main screen. It joins the widgets to the session. `commands` act on it, and `keyed` gives them keys."""
 
 from __future__ import annotations
 
@@ -7,11 +7,10 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, TypeVar
+from typing import Any, TypeVar
 
 from textual import events
 from textual.app import ComposeResult
-from textual.binding import Binding, BindingType
 from textual.containers import Container, Vertical
 from textual.message import Message
 from textual.screen import Screen
@@ -19,20 +18,19 @@ from textual.strip import Strip
 from textual.widget import Widget
 from textual.widgets import Input
 
+from mslite_tool.diagnosis import Diagnosis
 from mslite_tool.errors import Cancelled
 from mslite_tool.graph import Layer, Shape
 from mslite_tool.runtime.breakpoints import Breakpoints
 from mslite_tool.tui import frame
-from mslite_tool.tui.commands import COMMANDS, footer_keys
-from mslite_tool.tui.commands.diffing import announce_verdict
 from mslite_tool.tui.drawing.palette import Palette
 from mslite_tool.tui.frame import Notice, Tone
 from mslite_tool.tui.jobs import Job, JobEnded, Jobs, explain
-from mslite_tool.tui.panes import GRID, Pane
+from mslite_tool.tui.panes import GRID, TENSOR, Pane
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.session import Session
 from mslite_tool.tui.state import tensors_of
-from mslite_tool.tui.subject import Absent, Subject, View
+from mslite_tool.tui.subject import Absent, Selection, Subject
 from mslite_tool.tui.widgets.bar import Bar
 from mslite_tool.tui.widgets.details import Details
 from mslite_tool.tui.widgets.layer_list import LayerList
@@ -45,10 +43,6 @@ _PROGRESS_INTERVAL = 0.1  # seconds
 
 class Workbench(Screen[None]):
     AUTO_FOCUS = "LayerList"
-    BINDINGS: ClassVar[list[BindingType]] = [
-        *(command.binding for command in COMMANDS.values()),
-        Binding("ctrl+c", "run('interrupt')"),
-    ]
     HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (150, "-wide")]  # noqa: RUF012
 
     @dataclass
@@ -60,7 +54,7 @@ class Workbench(Screen[None]):
         self.session = session
         self.state = session.state()
         self.layer_list, self.details, self.prompt = LayerList(self.state), Details(), Prompt()
-        self.view = View(self.layer_list.selected, tensors_of(self.layer_list.selected)[0])
+        self.view = Selection(self.layer_list.selected, tensors_of(self.layer_list.selected)[0])
         self.subject = Subject(self.state, self.view.tensor)
         self.breakpoints = Breakpoints()
         self.break_on_divergence = False
@@ -84,7 +78,6 @@ class Workbench(Screen[None]):
                 yield self.details
         yield self._status
         yield self.prompt
-        yield Bar(lambda width: [frame.footer(*footer_keys(self), self.palette, width)], "footer")
 
     def _title_line(self, width: int) -> list[Strip]:
         flags = frame.break_flags(self.breakpoints, self.break_on_divergence) + self.session.flags
@@ -96,7 +89,7 @@ class Workbench(Screen[None]):
         # The model's objects last as long as the screen. Unfrozen, each full collection would stall a key on them.
         self.submit("Settling shapes", self.session.settle_shapes, lambda _: gc.freeze())
         if self.session.reference:
-            self.submit("Comparing", self.session.diagnose, lambda found: announce_verdict(self, found))
+            self.submit("Comparing", self.session.diagnose, self.announce_verdict)
 
     def on_unmount(self) -> None:
         self.jobs.interrupt()
@@ -138,6 +131,11 @@ class Workbench(Screen[None]):
         self.notice = Notice(text, tone)
         self._status.redraw()
 
+    def announce_verdict(self, diagnosis: Diagnosis) -> None:
+        advice = " d goes to the likeliest culprit." if diagnosis.culprits else ""
+        text = " ".join((f"{diagnosis.summary}.{advice}", *self.session.notes))
+        self.say(text, Tone.GOOD if diagnosis.passed else Tone.BAD)
+
     def ask(self, question: Question) -> None:
         self._asked_from = self.focused
         self.prompt.open(question)
@@ -150,11 +148,6 @@ class Workbench(Screen[None]):
         self.jobs.submit(Job(label, work, then))
 
     # Events.
-
-    def action_run(self, name: str) -> None:
-        with self._reporting():
-            COMMANDS[name].run(self)
-        self.redraw_frame()
 
     def on_job_ended(self, ended: JobEnded) -> None:
         self.state, self._slow_job = self.session.state(), None
@@ -187,13 +180,11 @@ class Workbench(Screen[None]):
     def on_click(self, event: events.Click) -> None:
         with self._reporting():
             match event.style.meta:
-                case {"command": name}:
-                    self.action_run(name)
                 case {"layer": name}:
                     self.select(self.state.layers[name])
                 case {"tensor": name}:
                     self.select(self.view.layer, name)
-                    self.action_run("show_tensor")
+                    self.show(TENSOR)
                 case {"page": page}:
                     plane = self.subject.plane(self.view)
                     self.look(plane=plane.turned(page - plane.page), cursor=None)

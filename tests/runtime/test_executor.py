@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from mslite_tool.errors import Cancelled, LimitError, ModelError
-from mslite_tool.planner.precision import to_half_precision
 from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.survey import survey
 from tests.kernels.harness import Net, normal
 

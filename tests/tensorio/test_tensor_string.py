@@ -3,7 +3,7 @@ import pytest
 
 from mslite_tool.graph import Quant, Rounding
 from mslite_tool.tensorio.tensor_string import tensor_to_string
-from mslite_tool.tensorio.text import format_bytes, format_count, printable
+from mslite_tool.text import format_bytes, format_count, printable
 
 
 def test_the_first_ten_values_in_the_files_order():

@@ -10,10 +10,10 @@ import numpy as np
 from mslite_tool.codegen.emitters.windows import window_struct
 from mslite_tool.codegen.program import Pointer, Symbol, Variable
 from mslite_tool.codegen.site import Site, emits, is_8_bit, refuse_unless, require_real
-from mslite_tool.graph import Array, Rounding
+from mslite_tool.graph import Array
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
 from mslite_tool.ops.quantized.operands import quant_of
-from mslite_tool.ops.quantized.products import output_multipliers
+from mslite_tool.ops.quantized.products import output_multipliers, requantisation
 from mslite_tool.ops.window import scattering, sliding, split_image
 
 
@@ -27,9 +27,10 @@ def _product(site: Site, y: Variable, x: Variable, w: Variable, bias: Variable |
         return Pointer("Product", {"weights": w, "bias": bias, "sum": Symbol("NN_SUM_REAL"), "row": row})
     refuse_unless(is_8_bit(w), f"{w.dtype} weights")
     reals = output_multipliers(quant_of(x), quant_of(w), quant_of(y))
-    if quant_of(y).rounding is Rounding.ONNX:
+    kind = requantisation(site.node.op, y, w)
+    if kind == "float32":
         how, factors = "SINGLE", site.constant("factors", reals, np.float32)
-    elif quant_of(y).rounding is Rounding.TFLITE and site.node.op == "dense":
+    elif kind == "float64":
         how, factors = "DOUBLE", site.constant("factors", reals, np.float64)
     else:
         how, factors = "FIXED_POINT", site.constant("factors", np.stack(quantize_multiplier(reals), -1), np.int32)

@@ -9,7 +9,7 @@ import numpy as np
 from mslite_tool.diagnosis.hints.lab import Explanation, Lab
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array, Graph, is_float
-from mslite_tool.planner.precision import to_half_precision
+from mslite_tool.runtime.half_precision import to_half_precision
 
 _HALF_MAX = float(np.finfo(np.float16).max)
 

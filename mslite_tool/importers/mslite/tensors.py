@@ -122,7 +122,8 @@ def _quant(file: ModelFile, index: int, dtype: np.dtype[Any]) -> tuple[Quant | N
         if params.meanCorr.any():
             correction = params.meanCorr.reshape(-1, *[1] * (len(record.dims) - axis - 1))
     require(((scales >= 0) & (scales <= np.finfo(np.float32).max)).all(), "a quantisation scale is out of range")
-    return Quant.of(scales, params.zeroPoint, Rounding.MSLITE, axis), correction
+    bits = int(params.numBits[0]) if 1 < params.numBits[0] < 16 and params.numBits[0] != 8 else None
+    return Quant.of(scales, params.zeroPoint, Rounding.MSLITE, axis, bits), correction
 
 
 def _is_quantized(file: ModelFile, index: int, dtype: np.dtype[Any]) -> bool:

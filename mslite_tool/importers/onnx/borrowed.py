@@ -42,7 +42,8 @@ def borrow(site: Site, domain: str, inputs: Sequence[str | None], attributes: Ma
         except TooLarge as refused:
             raise limits.TENSOR_BYTES.exceeded(refused.size, "an array in onnx.reference") from None
 
-    return site.emit_many("borrowed", len(outputs), *(name and site.raw(name) for name in inputs), function=run)
+    op = "drawn" if "seed" in onnx.defs.get_schema(site.type, domain=domain).attributes else "borrowed"
+    return site.emit_many(op, len(outputs), *(name and site.raw(name) for name in inputs), function=run)
 
 
 def stand_in(

@@ -53,7 +53,9 @@ def read_tensor(table: Any, buffer: Callable[[int], memoryview | None]) -> FileT
             raise ModelError(f"its buffer, {table.Buffer()}, does not exist")
         try:
             dtype = _dtype(kind)
-            quant = _quant(*quantization, shape) if quantization and dtype.kind in "iu" else None
+            quant = (
+                _quant(*quantization, shape, _PACKED_BITS.get(kind)) if quantization and dtype.kind in "iu" else None
+            )
         except UnsupportedError as reason:
             return FileTensor(name, unsupported=f"tensor {name!r} {reason}")
         data = _constant(raw, kind, dtype, shape, sparsity) if raw and not is_state else None
@@ -83,7 +85,7 @@ def _quantization(table: Any) -> tuple[Array, Array, int, int] | None:
     )
 
 
-def _quant(scales: Array, zero_points: Array, axis: int, details: int, shape: Shape) -> Quant | None:
+def _quant(scales: Array, zero_points: Array, axis: int, details: int, shape: Shape, bits: int | None) -> Quant | None:
     if details > tflite.QuantizationDetails.CustomQuantization:
         raise UnsupportedError("is quantised by blocks")
     if not np.isfinite(scales).all() or (scales < 0).any():
@@ -95,7 +97,7 @@ def _quant(scales: Array, zero_points: Array, axis: int, details: int, shape: Sh
     axis = 0 if len(shape) == 1 else axis  # old converters gave a bias its weights' axis
     if scales.size > 1 and not (0 <= axis < len(shape) and shape[axis] == scales.size):
         raise ModelError(f"{scales.size} scales do not fit axis {axis} of shape {list(shape)}")
-    return Quant.of(scales, zero_points if zero_points.size else 0, Rounding.TFLITE, axis)
+    return Quant.of(scales, zero_points if zero_points.size else 0, Rounding.TFLITE, axis, bits)
 
 
 def _constant(raw: memoryview, kind: str, dtype: np.dtype[Any], shape: Shape, sparsity: Sparsity | None) -> Array:

@@ -69,6 +69,13 @@ def scaled(x: ArrayLike, real: ArrayLike) -> Array:
     return multiply(x, *quantize_multiplier(real))
 
 
+def scaled_up(x: ArrayLike, real: ArrayLike) -> Array:
+    """`scaled`, with the ties of the shift upward too."""
+    multiplier, exponent = map(wide, quantize_multiplier(real))
+    bits = np.maximum(-exponent, 0)
+    return (multiply(x, multiplier, np.maximum(exponent, 0)) + ((1 << bits) >> 1)) >> bits
+
+
 def scaled_wide(x: ArrayLike, real: ArrayLike) -> Array:
     """x * real for the 48-bit accumulators of int16 layers: a 16-bit multiplier, and one rounding."""
     multiplier, exponent = map(wide, quantize_multiplier(real))

@@ -3,26 +3,43 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from mslite_tool.graph import Array, Quant, Rounding, TensorType
+from mslite_tool.graph import Array, Kernels, Quant, Rounding, TensorType
 from mslite_tool.graph.quant import round_half_away
 from mslite_tool.ops.convolution import conv, conv_transpose
 from mslite_tool.ops.matmul import dense, matmul
-from mslite_tool.ops.quantized.fixed_point import scaled, scaled_wide
+from mslite_tool.ops.quantized.fixed_point import scaled, scaled_up, scaled_wide
 from mslite_tool.ops.quantized.operands import centred, quant_of, stored
 from mslite_tool.ops.registry import Operand, exact
+
+Requantisation: TypeAlias = Literal["fixed_point", "fixed_point_up", "wide", "float64", "float32"]
+
+_SCALINGS: dict[Requantisation, Callable[[Array, Array], Array]] = {
+    "fixed_point": scaled,
+    "fixed_point_up": scaled_up,
+    "wide": scaled_wide,
+    "float64": lambda sums, real: round_half_away(sums * real),
+    "float32": lambda sums, real: np.rint(sums.astype(np.float32) * real.astype(np.float32)),
+}
+_OF_KERNELS: dict[Kernels, Requantisation] = {
+    Kernels.XNNPACK: "float32",
+    Kernels.RUY: "fixed_point_up",
+    Kernels.MICRO: "fixed_point",
+    Kernels.SINGLE_ROUNDING: "float64",  # but for exact ties below zero, which it rounds upward
+}
 
 
 def output_multipliers(x_quant: Quant, w_quant: Quant, y_quant: Quant) -> Array:
     """x_scale * w_scale / y_scale for each weight scale, in the precision that the dialect uses."""
     product = x_quant.scale * np.array(w_quant.scales)
-    if y_quant.rounding is Rounding.TFLITE:
+    in_float32 = y_quant.rounding is Rounding.ONNX or y_quant.kernels is Kernels.XNNPACK
+    if y_quant.rounding is Rounding.TFLITE and not in_float32:
         return product / y_quant.scale
     quotient = product.astype(np.float32).astype(np.float64) / y_quant.scale
-    return quotient.astype(np.float32).astype(np.float64) if y_quant.rounding is Rounding.ONNX else quotient
+    return quotient.astype(np.float32).astype(np.float64) if in_float32 else quotient
 
 
 def is_integer_product(y: TensorType, x: TensorType, w: TensorType, bias: TensorType | None) -> bool:
@@ -31,13 +48,23 @@ def is_integer_product(y: TensorType, x: TensorType, w: TensorType, bias: Tensor
     return per_tensor and w.quant is not None and (bias is None or bias.dtype.kind == "i")
 
 
-def _requantize(sums: Array, multipliers: Array, y: TensorType, bias: Operand | None) -> Array:
-    if quant_of(y).rounding is Rounding.ONNX:
-        if y.dtype.itemsize == 4 and (multipliers == 1).all():  # ConvInteger and MatMulInteger
-            return sums.astype(np.int64).astype(y.dtype)
-        return stored(np.rint(sums.astype(np.float32) * multipliers.astype(np.float32)), y)
-    is_wide = y.dtype == np.int16 and (bias is None or bias.dtype == np.int64)
-    return stored((scaled_wide if is_wide else scaled)(sums, multipliers), y)
+def requantisation(op: str, y: TensorType, w: TensorType, bias: TensorType | None = None) -> Requantisation:
+    """How the product `op` scales its sums. The reference, the kernels and the generated C all follow this."""
+    quant = quant_of(y)
+    if quant.rounding is Rounding.ONNX:
+        return "float32"
+    if y.dtype.itemsize == 1 and quant.kernels is not Kernels.OWN:
+        is_depthwise = op == "conv" and w.shape[1] == 1  # LiteRT does not hand those to ruy
+        return "fixed_point" if is_depthwise and quant.kernels is Kernels.RUY else _OF_KERNELS[quant.kernels]
+    if quant.rounding is Rounding.TFLITE and op == "dense":
+        return "float64"
+    return "wide" if y.dtype == np.int16 and (bias is None or bias.dtype == np.int64) else "fixed_point"
+
+
+def _requantize(op: str, sums: Array, multipliers: Array, y: TensorType, w: Operand, bias: Operand | None) -> Array:
+    if quant_of(y).rounding is Rounding.ONNX and y.dtype.itemsize == 4 and (multipliers == 1).all():
+        return sums.astype(np.int64).astype(y.dtype)  # ConvInteger and MatMulInteger
+    return stored(_SCALINGS[requantisation(op, y, w, bias)](sums, multipliers), y)
 
 
 def _sums(reference: Callable[..., Array], x: Operand, w: Operand, *rest: Operand | None, **attrs: Any) -> Array:
@@ -62,7 +89,7 @@ def _convolution(reference: Callable[..., Array], channel_axis: int) -> Callable
             return NotImplemented
         if not attrs["channels_last"]:
             multipliers = multipliers.reshape(-1, *[1] * (y.ndim - 2))
-        return _requantize(_sums(reference, x, w, bias, *rest, **attrs), multipliers, y, bias)
+        return _requantize(reference.__name__, _sums(reference, x, w, bias, *rest, **attrs), multipliers, y, w, bias)
 
     return arithmetic
 
@@ -75,10 +102,7 @@ exact("conv_transpose")(_convolution(conv_transpose, channel_axis=1))
 def _dense(y: TensorType, x: Operand, w: Operand, bias: Operand | None = None, **attrs: Any) -> Any:
     if not is_integer_product(y, x, w, bias) or quant_of(w).axis not in (None, 0):
         return NotImplemented
-    sums, multipliers = _sums(dense, x, w, bias, **attrs), _multipliers(y, x, w)
-    if quant_of(y).rounding is Rounding.TFLITE:  # its one product that is not scaled in fixed point
-        return stored(round_half_away(sums * multipliers), y)
-    return _requantize(sums, multipliers, y, bias)
+    return _requantize("dense", _sums(dense, x, w, bias, **attrs), _multipliers(y, x, w), y, w, bias)
 
 
 @exact("matmul")
@@ -87,4 +111,4 @@ def _matmul(y: TensorType, a: Operand, b: Operand, bias: Operand | None = None, 
         return NotImplemented
     if (axis := quant_of(b).axis) is not None and (b.ndim < 2 or axis % b.ndim != b.ndim - 1 - attrs["transpose_b"]):
         return NotImplemented
-    return _requantize(_sums(matmul, a, b, bias, **attrs), _multipliers(y, a, b), y, bias).reshape(y.shape)
+    return _requantize("matmul", _sums(matmul, a, b, bias, **attrs), _multipliers(y, a, b), y, b, bias).reshape(y.shape)

@@ -14,6 +14,7 @@ from mslite_tool.ops.dynamic_quantization import tflite_dynamic_quantize
 from mslite_tool.ops.recurrent.cells import cell_macs, cell_shapes, time_steps
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require
+from mslite_tool.ops.traits import Trait
 from mslite_tool.ops.unary import sigmoid
 
 Activation: TypeAlias = Literal["tanh"] | tuple[float, float]  # or the bounds of a clip
@@ -85,7 +86,7 @@ def _lstm_macs(y: TensorType, _x: Operand, *inputs: Operand | None, **_: object)
     return math.prod(y.shape[:2]) * sum(w.size for w in (*weights.input, *weights.recurrent, weights.projection) if w)
 
 
-@op(shape=_lstm_shape, macs=_lstm_macs)
+@op(shape=_lstm_shape, macs=_lstm_macs, traits=Trait.STATEFUL)
 def tflite_lstm(
     x: Array,
     *inputs: Any,
@@ -127,7 +128,7 @@ def _rnn_shape(x: Operand, w: Operand, r: Operand, bias: Operand, h: Operand, **
     return cell_shapes(1, (), x, w, r, bias, h)[0]
 
 
-@op(shape=_rnn_shape, macs=cell_macs)
+@op(shape=_rnn_shape, macs=cell_macs, traits=Trait.STATEFUL)
 def tflite_rnn(
     x: Array,
     w: Array,

@@ -14,7 +14,7 @@ from mslite_tool.graph import Array, Rounding
 from mslite_tool.ops.quantized.activations import clip_bounds
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
 from mslite_tool.ops.quantized.operands import quant_of
-from mslite_tool.ops.quantized.products import is_integer_product, output_multipliers
+from mslite_tool.ops.quantized.products import is_integer_product, output_multipliers, requantisation
 from mslite_tool.planner.lowering.calls import Calls
 from mslite_tool.planner.lowering.elementwise import any_arithmetic
 from mslite_tool.planner.unit import Unit
@@ -163,10 +163,6 @@ def _requant(unit: Unit, channels: int) -> Requant | None:
     factors = (real, *quantize_multiplier(real))
     if y.dtype == np.int32 and quant.rounding is Rounding.ONNX and (real == 1).all() and not unit.parts:
         return Requant("none", *factors, 0, 0, 0)
-    if y.dtype.itemsize > 1:
+    if y.dtype.itemsize > 1 or (kind := requantisation(unit.op, y, unit.operand(1))) == "wide":
         return None
-    storage = (quant.zero_point, *clip_bounds(y, unit.activation.a, unit.activation.b))
-    if quant.rounding is Rounding.ONNX:
-        return Requant("float32", *factors, *storage)
-    is_tflite_dense = quant.rounding is Rounding.TFLITE and unit.op == "dense"
-    return Requant("float64" if is_tflite_dense else "fixed_point", *factors, *storage)
+    return Requant(kind, *factors, quant.zero_point, *clip_bounds(y, unit.activation.a, unit.activation.b))

@@ -2,13 +2,9 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from mslite_tool.tui.commands import diffing, general, layers, running, tensors, timing, what_if
 from mslite_tool.tui.commands.group import Command
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 GROUPS = tuple(module.group for module in (running, diffing, what_if, timing, tensors, layers, general))
 COMMANDS: dict[str, Command] = {command.name: command for group in GROUPS for command in group.commands}

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from mslite_tool.diagnosis.metrics import Element
 from mslite_tool.diagnosis.results import Culprit, Diagnosis
 from mslite_tool.tui.commands.group import Group
@@ -11,17 +9,9 @@ from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
 from mslite_tool.tui.panes import DEPTH, DIFF, GRID
 from mslite_tool.tui.widgets.prompt import Question, as_path
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 group = Group("Diff")
-
-
-def announce_verdict(bench: Workbench, diagnosis: Diagnosis) -> None:
-    advice = " d goes to the likeliest culprit." if diagnosis.culprits else ""
-    text = " ".join((f"{diagnosis.summary}.{advice}", *bench.session.notes))
-    bench.say(text, Tone.GOOD if diagnosis.passed else Tone.BAD)
 
 
 @group.command("d", "Culprit", "Go to the likeliest culprit, then the next")
@@ -93,7 +83,7 @@ def _go_to_culprit(bench: Workbench, stride: int) -> None:
             _show_culprit(bench, diagnosis.culprits[rank], f"Culprit {rank + 1} of {len(diagnosis.culprits)}")
         else:
             bench.show(DEPTH)
-            announce_verdict(bench, diagnosis)
+            bench.announce_verdict(diagnosis)
 
     bench.submit("Comparing", work, arrived)
 

@@ -2,14 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from mslite_tool.tui.commands.group import Command, Group
 from mslite_tool.tui.drawing.palette import DARK_THEME, LIGHT_THEME
 from mslite_tool.tui.panes import PANES, Pane
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 
 def _tab(key: int, pane: Pane) -> Command:

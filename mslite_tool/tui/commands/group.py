@@ -4,14 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, TypeAlias
+from typing import TypeAlias
 
 from textual.binding import Binding
 
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
-Action: TypeAlias = Callable[["Workbench"], None]
+Action: TypeAlias = Callable[[Workbench], None]
 
 
 @dataclass(frozen=True)

@@ -3,16 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING
 
 from mslite_tool.graph import Layer
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.dialogs import Menu
 from mslite_tool.tui.outline import Order
 from mslite_tool.tui.widgets.prompt import Question
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 group = Group("Layers")
 

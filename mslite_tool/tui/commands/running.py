@@ -4,16 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from mslite_tool.runtime.breakpoints import Breakpoints, Reason, Stop
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.dialogs import BreakDialog, Conditions
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 group = Group("Running")
 

@@ -2,10 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from mslite_tool.errors import InputError
-from mslite_tool.runtime.viewing.plane import Plane, parse_element
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.writing import safe_file_names
 from mslite_tool.tui.commands.group import Group
@@ -13,10 +10,9 @@ from mslite_tool.tui.dialogs import Menu
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.panes import DIFF, GRID, MAP
 from mslite_tool.tui.state import tensors_of
+from mslite_tool.tui.viewing.plane import Plane, parse_element
 from mslite_tool.tui.widgets.prompt import Question, as_path
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 group = Group("Tensors")
 

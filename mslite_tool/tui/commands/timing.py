@@ -2,17 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 from mslite_tool.errors import InputError
 from mslite_tool.profiling.report import Timing
 from mslite_tool.profiling.units import format_ms
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.panes import TIMING
 from mslite_tool.tui.widgets.prompt import Question, as_path
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 group = Group("Timing")
 

@@ -5,18 +5,15 @@ from __future__ import annotations
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from mslite_tool.errors import InputError
-from mslite_tool.tensorio.text import plural
+from mslite_tool.text import plural
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.drawing.lines import number
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
 from mslite_tool.tui.widgets.prompt import Question, as_path
-
-if TYPE_CHECKING:
-    from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workbench import Workbench
 
 group = Group("What if")
 

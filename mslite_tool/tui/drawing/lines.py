@@ -12,7 +12,7 @@ from rich.segment import Segment
 from rich.style import Style
 from textual.strip import Strip
 
-from mslite_tool.tensorio.text import printable
+from mslite_tool.text import printable
 
 Part: TypeAlias = str | tuple[str, Style] | Strip
 

@@ -9,7 +9,7 @@ from textual.strip import Strip
 
 from mslite_tool.diagnosis.metrics import Metrics
 from mslite_tool.diagnosis.results import Culprit, Diagnosis, Hint, TensorCheck, Verdict
-from mslite_tool.tensorio.text import some
+from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import Part, line, link, number, spread, table, wrapped
 from mslite_tool.tui.drawing.palette import BOLD

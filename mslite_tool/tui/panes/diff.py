@@ -8,13 +8,13 @@ import numpy as np
 from textual.strip import Strip
 
 from mslite_tool.diagnosis.results import Diagnosis, TensorCheck, Verdict
-from mslite_tool.runtime.viewing.heat import heat_map
-from mslite_tool.runtime.viewing.numbers import Difference
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.heat import Scale
 from mslite_tool.tui.drawing.lines import PLAIN, Part, beside, line, link, number, table, wrapped
 from mslite_tool.tui.drawing.palette import VALUE_RAMP
 from mslite_tool.tui.panes.scene import Drawn, Hotspot, Scene, mark
+from mslite_tool.tui.viewing.heat import heat_map
+from mslite_tool.tui.viewing.numbers import Difference
 
 _METRICS = {
     "rel. L2": "relative_l2",

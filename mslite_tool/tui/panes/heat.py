@@ -7,13 +7,13 @@ from collections.abc import Iterator
 
 from textual.strip import Strip
 
-from mslite_tool.runtime.viewing.heat import HeatMap, heat_map
-from mslite_tool.runtime.viewing.numbers import BLOCK, is_numeric
 from mslite_tool.tui.drawing.heat import Scale
 from mslite_tool.tui.drawing.lines import beside, line, link, spread
 from mslite_tool.tui.drawing.palette import VALUE_RAMP
 from mslite_tool.tui.panes.scene import Drawn, Hotspot, Scene
 from mslite_tool.tui.subject import Absent
+from mslite_tool.tui.viewing.heat import HeatMap, heat_map
+from mslite_tool.tui.viewing.numbers import BLOCK, is_numeric
 
 _THUMBNAIL = 16  # pixels each way
 

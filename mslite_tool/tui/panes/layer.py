@@ -9,7 +9,7 @@ from textual.strip import Strip
 
 from mslite_tool.graph import Layer
 from mslite_tool.profiling.units import format_ms
-from mslite_tool.tensorio.text import format_bytes, format_count, format_quant, format_shape, plural
+from mslite_tool.text import format_bytes, format_count, format_shape, plural
 from mslite_tool.tui.drawing.lines import Part, cell, line, link, shortened, table, wrapped
 from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.panes.scene import Scene, mark
@@ -69,7 +69,7 @@ def _tensors(scene: Scene, layer: Layer) -> Iterator[Strip]:
     for name, row in zip(names, table(rows, "<<<<<"), strict=True):
         yield row
         if quant := tensors[name].quant:
-            yield from wrapped(format_quant(quant), scene.width, muted, " " * 8)
+            yield from wrapped(str(quant), scene.width, muted, " " * 8)
 
 
 def _connections(scene: Scene, layer: Layer, name: str) -> Iterator[Part]:

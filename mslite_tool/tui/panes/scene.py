@@ -12,12 +12,12 @@ from textual.strip import Strip
 
 from mslite_tool.diagnosis.results import Verdict
 from mslite_tool.graph import Layer
-from mslite_tool.runtime.viewing.heat import HeatMap
-from mslite_tool.tensorio.text import format_shape
+from mslite_tool.text import format_shape
 from mslite_tool.tui.drawing.lines import BLANK, Part, line, link, shortened, spread
 from mslite_tool.tui.drawing.palette import BOLD, Palette
 from mslite_tool.tui.state import State, tensors_of
-from mslite_tool.tui.subject import Subject, View
+from mslite_tool.tui.subject import Selection, Subject
+from mslite_tool.tui.viewing.heat import HeatMap
 
 _ROOMY = 24  # lines
 
@@ -38,7 +38,7 @@ Drawn: TypeAlias = Strip | Callable[[], Strip] | Hotspot
 class Scene:
     state: State
     subject: Subject
-    view: View
+    view: Selection
     palette: Palette
     width: int
     height: int

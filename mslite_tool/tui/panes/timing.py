@@ -10,7 +10,7 @@ from textual.strip import Strip
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.report import Kind, OpTotal, Row, Timing
 from mslite_tool.profiling.units import format_ms, format_share
-from mslite_tool.tensorio.text import format_count, plural
+from mslite_tool.text import format_count, plural
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import cell, line, wrapped
 from mslite_tool.tui.drawing.palette import BOLD

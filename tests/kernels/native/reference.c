@@ -104,6 +104,12 @@ void expect_requantized(const void *y, ptrdiff_t index, const Requant *q, ptrdif
     switch (q->kind) {
     case REQUANT_NONE: expect_equal(((const int32_t *)y)[index], sum); return;
     case REQUANT_FIXED_POINT: steps = times_fixed_point(sum, q->multiplier[channel], q->exponent[channel]); break;
+    case REQUANT_FIXED_POINT_UP: {
+        const int exponent = q->exponent[channel];
+        const int32_t high = times_fixed_point(sum, q->multiplier[channel], exponent > 0 ? exponent : 0);
+        steps = floor(ldexp(high, exponent < 0 ? exponent : 0) + 0.5);
+        break;
+    }
     case REQUANT_FLOAT64: steps = round(sum * q->real[channel]); break;
     case REQUANT_FLOAT32: steps = rintf((float)sum * (float)q->real[channel]); break;
     }

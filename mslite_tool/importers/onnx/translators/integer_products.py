@@ -6,12 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.graph import Quant, Rounding, Tensor
+from mslite_tool.graph import Quant, Rounding, Shape, Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
 from mslite_tool.importers.onnx.translators.scales import Scaling, onnx_dynamic_quantize
 from mslite_tool.importers.onnx.translators.windows import convolution
 from mslite_tool.importers.site import integers, real
+from mslite_tool.ops.rules import require
+from mslite_tool.ops.runtime_scales import unpack_bits
 
 _WHOLE = Quant.of(1, 0, Rounding.ONNX)
 _SUMS = Tensor("", np.dtype(np.int32), quant=_WHOLE)
@@ -107,6 +109,21 @@ def matmul_n_bits(
     def rows(packed: str, length: int) -> str:
         return site.emit("unpack_bits", site.reshaped(packed, N, -1), bits=bits, count=length)
 
-    zero = rows(zeros, -(-K // block_size)) if zeros else integers(1 << (bits - 1))
-    weights = site.emit("dequantize", rows(b, K), site.reshaped(scales, N, -1), zero, axis=1, block=block_size)
+    require(block_size > 0, f"its block size is {block_size}")
+    if quant := _blocks(site, scales, zeros, (N, -(-K // block_size)), block_size, bits):
+        labelled = site.emit("identity", rows(b, K), like=Tensor("", np.dtype(np.uint8), quant=quant))
+        weights = site.emit("convert", labelled, like=Tensor("", np.dtype(np.float32)))
+    else:
+        zero = rows(zeros, -(-K // block_size)) if zeros else integers(1 << (bits - 1))
+        weights = site.emit("dequantize", rows(b, K), site.reshaped(scales, N, -1), zero, axis=1, block=block_size)
     return site.emit("matmul", a, weights, bias, transpose_b=True)
+
+
+def _blocks(site: Site, scales: str, zeros: str | None, shape: Shape, block: int, bits: int) -> Quant | None:
+    """The weights' label, if the scales and the packed zero points are constant. `shape` counts rows and blocks."""
+    scale, zero = site.value(scales), site.value(zeros) if zeros else np.array(1 << (bits - 1))
+    if scale is None or zero is None:
+        return None
+    if zeros:
+        zero = unpack_bits(zero.reshape(shape[0], -1), bits=bits, count=shape[1])
+    return Quant.of_blocks(scale.reshape(shape), zero, Rounding.ONNX, 1, block, bits)

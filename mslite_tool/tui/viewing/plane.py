@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape
-from mslite_tool.runtime.viewing.numbers import Source
+from mslite_tool.tui.viewing.numbers import Source
 
 
 @dataclass(frozen=True)

@@ -3,10 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    from mslite_tool.graph import Quant
 
 
 def printable(text: str) -> str:
@@ -18,15 +14,6 @@ def printable(text: str) -> str:
 
 def format_shape(shape: Iterable[int | str] | None) -> str:
     return "?" if shape is None else f"[{', '.join(printable(str(extent)) for extent in shape)}]"
-
-
-def format_quant(quant: Quant) -> str:
-    def span(values: tuple[float, ...]) -> str:
-        low, high = min(values), max(values)
-        return f"{low:.7g}" if low == high else f"{low:.7g} to {high:.7g}"
-
-    text = f"scale {span(quant.scales)}, zero point {span(quant.zero_points)}"
-    return text if quant.axis is None else f"{text}, along axis {quant.axis}"
 
 
 def format_count(count: float) -> str:
