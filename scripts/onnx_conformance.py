@@ -17,12 +17,16 @@ from onnx.backend.test.loader import load_model_tests
 import mslite_tool
 from mslite_tool.importers import read_model
 
+# The newest opsets of onnx 1.24, the release whose cases have all been looked at.
+KNOWN_OPSETS = {"": 29, "ai.onnx.ml": 5, "ai.onnx.preview": 1, "ai.onnx.preview.training": 1}
+
 
 @dataclass(frozen=True)
 class Outcome:
     case: str
     verdict: str  # passed, wrong or refused
     borrowed: bool
+    has_new_operator: bool  # one that came after KNOWN_OPSETS
 
 
 def outcomes() -> Iterator[Outcome]:
@@ -31,17 +35,24 @@ def outcomes() -> Iterator[Outcome]:
         for case in load_model_tests(kind="node"):
             path.write_bytes(case.model.SerializeToString())
             nodes = (node for layer in read_model(path).walk() for node in layer.nodes)
-            yield Outcome(case.name, _verdict(case, path), any(node.op in ("borrowed", "drawn") for node in nodes))
+            borrowed = any(node.op in ("borrowed", "drawn") for node in nodes)
+            yield Outcome(case.name, _verdict(case, path), borrowed, any(map(_is_new, case.model.graph.node)))
+
+
+def feeds_of(case: Any) -> dict[str, Any]:
+    return {info.name: _value(x) for info, x in zip(case.model.graph.input, case.data_sets[0][0], strict=False)}
+
+
+def _is_new(node: onnx.NodeProto) -> bool:
+    return not onnx.defs.has(node.op_type, KNOWN_OPSETS.get(node.domain, 0), node.domain)
 
 
 def _verdict(case: Any, path: Path) -> str:
-    graph, (inputs, expected) = case.model.graph, case.data_sets[0]
-    feeds = {info.name: _value(x) for info, x in zip(graph.input, inputs, strict=False)}
     try:
-        results = mslite_tool.load(path, threads=1).run(feeds)
+        results = mslite_tool.load(path, threads=1).run(feeds_of(case))
     except mslite_tool.Error:
         return "refused"
-    pairs = zip(graph.output, expected, strict=True)
+    pairs = zip(case.model.graph.output, case.data_sets[0][1], strict=True)
     return "passed" if all(_agree(results[info.name], _value(want), case) for info, want in pairs) else "wrong"
 
 

@@ -1,7 +1,23 @@
 from scripts.onnx_conformance import outcomes
 
+# They expect particular random numbers, and now and then get them.
+DRAWN = {f"test_bernoulli{form}{body}" for form in ("", "_double", "_seed") for body in ("", "_expanded")}
+# A preview operator, with subgraphs.
+REFUSED = {
+    f"test_flexattention_{form}" for form in ("causal_mask", "prob_mod", "relative_positional", "score_mod", "soft_cap")
+}
+
+
+def allowed_verdicts(outcome):
+    if outcome.case in DRAWN:
+        return {"passed", "wrong"}
+    if outcome.case in REFUSED:
+        return {"refused"}
+    return {"passed", "refused"} if outcome.has_new_operator else {"passed"}
+
 
 def test_the_standard_s_own_cases():
     found = list(outcomes())
-    assert [o.case for o in found if o.verdict == "wrong" and not o.borrowed] == []
-    assert sum(o.verdict == "passed" for o in found) >= 0.97 * len(found)
+    assert found, "the onnx package has no cases"
+    surprises = [f"{each.case}: {each.verdict}" for each in found if each.verdict not in allowed_verdicts(each)]
+    assert not surprises, "\n".join(surprises)
