@@ -45,3 +45,12 @@ def test_a_value_still_equals_its_copy(tmp_path, nodes):
     text = f"g (float16[N] x, float16[N] k) => (float16[N] y) {{ {nodes} }}"
     fast, observed = run(tmp_path, text, x=[1, 0.7, 5], k=[3, 0.9, 7])
     assert fast.tolist() == observed.tolist()
+
+
+@pytest.mark.parametrize(
+    ("nodes", "expected"), [("y = Floor(s)", [2048, 2048]), ("same = Equal(s, k)  y = Cast<to=10>(same)", [0, 1])]
+)
+def test_a_layer_that_decides_gets_the_rounded_value(tmp_path, nodes, expected):
+    text = f"g (float16[N] x, float16[N] k) => (float16[N] y) {{ s = Add(x, k)  {nodes} }}"
+    fast, observed = run(tmp_path, text, x=[0.75, 0.25], k=[2047, 2048])  # both sums round to 2048
+    assert fast.tolist() == observed.tolist() == expected

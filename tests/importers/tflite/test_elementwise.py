@@ -59,8 +59,17 @@ def test_functions_of_two(check, rng, kind, dtype):
     check(Op(kind, [a, b], [result(rng, dtype, 30)]))
 
 
-def test_prelu_widens_its_scales_before_multiplying_them(check):
-    test_functions_of_two(check, np.random.default_rng(10), "PRELU", int8)
+@pytest.mark.parametrize(
+    ("x", "slope", "y_scale"),
+    [
+        (fed(int8([-59, -51]), (0.027, 0)), fed(int8([51, 59]), (0.067, 0)), 0.11),
+        (fed(int8([9, 27]), (0.011, 0)), fed(int8([1, 1]), (0.067, 0)), 0.018),
+    ],
+    ids=["below zero", "above zero"],
+)
+def test_prelu_widens_its_scales_before_multiplying_them(check, x, slope, y_scale):
+    """With factors worked out in float32, each result would be a step away."""
+    check(Op("PRELU", [x, slope], [Tensor(int8, quant=(y_scale, 0))]))
 
 
 @pytest.mark.parametrize(("kind", "dtype"), each({"MAXIMUM MINIMUM": [*QUANTIZED, float32, int32]}))
@@ -116,6 +125,11 @@ def test_leaky_relu(check, rng, dtype):
 def test_gelu(check, rng, dtype, approximate):
     op = Op("GELU", [every_value(rng, dtype)], [result(rng, dtype)], options("Gelu", approximate=approximate))
     check(op)
+
+
+def test_int16_gelu_is_tabulated_in_single_precision(check):
+    """This value is on a knot of the table, which double precision would move by a step."""
+    check(Op("GELU", [fed(int16([8704]), (0.00011, 0))], [Tensor(int16, quant=(0.00039, 0))], options("Gelu")))
 
 
 @pytest.mark.parametrize(

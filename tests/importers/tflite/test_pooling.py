@@ -35,7 +35,9 @@ def test_softmax(check, rng, dtype, y, span):
 
 
 def test_int16_softmax_widens_its_scale_before_multiplying_by_beta(check):
-    test_softmax(check, np.random.default_rng(15), int16, Tensor(int16, quant=(2**-15, 0)), 10)
+    """With a float32 product, these gaps would fall on other places of the table."""
+    x = fed(int16([[0, -8199], [0, -11944], [0, -15689]]), (1e-4, 0))
+    check(Op("SOFTMAX", [x], [Tensor(int16, quant=(2**-15, 0))], options("Softmax", beta=0.7)))
 
 
 @pytest.mark.parametrize(("dtype", "quant"), [(float32, None), (int8, (1 / 16, 127)), (uint8, (1 / 16, 255))])
@@ -44,14 +46,14 @@ def test_log_softmax(check, rng, dtype, quant, span):
     check(Op("LOG_SOFTMAX", [activation(rng, dtype, (300, 12), span)], [Tensor(dtype, quant=quant)]))
 
 
-@pytest.mark.parametrize("seed", [9, 34])
-def test_log_softmax_gives_up_on_gaps_that_might_not_fit(check, seed):
-    test_log_softmax(check, np.random.default_rng(seed), int8, (1 / 16, 127), 40)
+def test_log_softmax_gives_up_on_gaps_that_might_not_fit(check):
+    """At this scale the last gap that it keeps is 124 steps, though the output could hold 127."""
+    x = fed(int8([[127, 127 - gap] for gap in (124, 125, 126, 127)]), (0.125, 0))
+    check(Op("LOG_SOFTMAX", [x], [Tensor(int8, quant=(1 / 16, 127))]))
 
 
 def test_log_softmax_where_the_true_logarithm_would_round_the_other_way(check):
-    x = activation(np.random.default_rng(121), int8, (4000, 12), 3)
-    check(Op("LOG_SOFTMAX", [x], [Tensor(int8, quant=(1 / 16, 127))]))
+    check(Op("LOG_SOFTMAX", [fed(int8([[0, -94, -101]]), (0.037, 0))], [Tensor(int8, quant=(1 / 16, 127))]))
 
 
 @pytest.mark.parametrize(("dtype", "quant"), [(float32, None), (int8, (1 / 128, 0)), (uint8, (1 / 128, 128))])

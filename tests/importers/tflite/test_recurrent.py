@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from numpy import float32, int8, int16, int32
 
-from tests.importers.tflite.files import RELU, TANH, Op, Tensor, activation, constant, options, state, values
+from tests.importers.tflite.files import RELU, TANH, Op, Tensor, activation, constant, fed, options, state, values
 
 BATCH, STEPS, FEATURES, CELLS = 2, 6, 5, 8
 VARIANTS = ["plain", "coupled", "peepholes", "projection", "norm", "coupled peepholes projection norm"]
@@ -77,9 +77,26 @@ def test_integer_lstm(check, rng, variant):
     check(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
 
 
-@pytest.mark.parametrize("seed", [14, 26, 36])
-def test_integer_lstm_whose_hidden_values_saturate_before_the_projection(check, seed):
-    test_integer_lstm(check, np.random.default_rng(seed), "projection")
+@pytest.mark.parametrize("sign", [1, -1])
+def test_integer_lstm_whose_hidden_values_saturate_before_the_projection(check, sign):
+    """One cell with open gates gives tanh(1), or 190 steps. LiteRT cuts that at 147 or -108, and not at 107 or -148."""
+
+    def weight(value):
+        return constant(int8([[value]]), (1 / 64, 0))
+
+    quant, no_bias = (1 / 128, 0), constant(int32([0]), (1e-4, 0))
+    inputs = [
+        fed(int8([[[100]]]), (0.07, 0)),
+        *map(weight, (64, 64, 64 * sign, 64)),
+        *map(weight, (0, 0, 0, 0)),
+        *[None] * 3,
+        *[no_bias] * 4,
+        *(weight(64), no_bias),
+        *(state(int8, (1, 1), quant), state(int16, (1, 1), (2**-11, 0))),
+    ]
+    gates, hidden = [Tensor(int16, quant=(2**-12, 0)) for _ in range(4)], Tensor(int8, quant=(0.004, 20))
+    table = options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH)
+    check(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
 
 
 @pytest.mark.parametrize("function", [TANH, RELU])
@@ -129,6 +146,9 @@ def test_svdf(check, rng, form):
     check(Op("SVDF", inputs, [x.like()], cell_options(rng, "SVDF", rank=2, fusedActivationFunction=RELU)))
 
 
-@pytest.mark.parametrize("seed", [47, 115])
-def test_integer_svdf_scales_its_features_with_a_32_bit_multiplier(check, seed):
-    test_svdf(check, np.random.default_rng(seed), "int8")
+def test_integer_svdf_scales_its_features_with_a_32_bit_multiplier(check):
+    """A step of the memory is a step of the output, so that nothing hides how the features were rounded."""
+    x, features = fed(int8([[2], [7], [21], [26]]), (0.03, 0)), constant(int8([[1]]), (0.007, 0))
+    times, memory = constant(int16([[1]]), (1.0, 0)), state(int16, (4, 1), (1e-3, 0))
+    inputs = [x, features, times, constant(int32([0]), (1e-3, 0)), memory]
+    check(Op("SVDF", inputs, [Tensor(int8, quant=(1e-3, 0))], options("SVDF", rank=1, fusedActivationFunction=RELU)))

@@ -65,13 +65,21 @@ def test_arithmetic(check, rng, dtype, kind, first, second):
     check(kind, a, *quant(rng, dtype), b, *quant(rng, dtype), *quant(rng, dtype, 0.1))
 
 
+def uint8_quant(scale, zero_point):
+    return np.float32(scale), np.uint8(zero_point)
+
+
 def test_a_product_is_rounded_before_its_zero_point_is_added(check):
-    test_arithmetic(check, np.random.default_rng(34), np.uint8, "QLinearMul", (300, 300), (300, 300))
+    """Each is close to half a step, and a fused multiply-add takes it to the other side."""
+    a, b, y = np.uint8([3, 6, 14, 28]), np.uint8([180, 178, 178, 177]), uint8_quant(0.1, 100)
+    check("QLinearMul", a, *uint8_quant(0.05, 128), b, *uint8_quant(0.03, 128), *y)
 
 
-def test_a_sum_adds_a_channel_s_value_first(check):
-    for seed in (2, 11, 13):  # those in which the order shows
-        test_arithmetic(check, np.random.default_rng(seed), np.uint8, "QLinearAdd", (300, 1), (300, 300))
+@pytest.mark.parametrize("columns", [1, 2], ids=["held along its row", "varying"])
+def test_a_sum_adds_a_channel_s_value_first(check, columns):
+    """Each sum is on half a step, where the order of the additions decides."""
+    a, b = np.uint8([[46], [47]]).repeat(columns, 1), np.uint8([[45, 85], [30, 50]])
+    check("QLinearAdd", a, *uint8_quant(0.05, 120), b, *uint8_quant(0.07, 130), *uint8_quant(0.1, 100))
 
 
 @pytest.mark.parametrize("same_scale", [False, True])
