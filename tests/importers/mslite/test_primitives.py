@@ -70,7 +70,34 @@ def activations():
     yield case("LogSoftmax", [X], onnx("LogSoftmax", X, axis=1), axis=1)
 
 
+def functions():
+    of_one = {"Abs": np.abs, "Ceil": np.ceil, "Cos": np.cos, "Floor": np.floor, "Sin": np.sin, "Square": np.square}
+    for primitive, function in of_one.items():
+        yield case(primitive, [X], function(X))
+    for primitive, want in {"Log": np.log(POSITIVE), "Sqrt": POSITIVE**0.5, "Rsqrt": POSITIVE**-0.5}.items():
+        yield case(primitive, [POSITIVE], want)
+    a, b = np.round(X), np.where(Y < 0, -2, 1).astype(np.float32)  # whole numbers, so that some are equal
+    for primitive, want in {
+        "RealDiv": a / b,
+        "FloorDiv": a // b,
+        "Maximum": np.maximum(a, b),
+        "Minimum": np.minimum(a, b),
+        "SquaredDifference": (a - b) ** 2,
+        "Equal": a == b,
+        "NotEqual": a != b,
+        "Less": a < b,
+        "LessEqual": a <= b,
+        "Greater": a > b,
+        "GreaterEqual": a >= b,
+    }.items():
+        yield case(primitive, [a, b], want, fed=2)
+    yield case("LogicalNot", [X > 0], X <= 0)
+    yield case("LogicalAnd", [X > 0, Y > 0], (X > 0) & (Y > 0), fed=2)
+    yield case("LogicalOr", [X > 0, Y > 0], (X > 0) | (Y > 0), fed=2)
+
+
 def elementwise():
+    yield case("BiasAdd", [X, ROW], X + ROW)
     yield case("Round", [TIES], np.rint(TIES))
     yield case("Erf", [X], erf(X))
     yield case("Log1p", [POSITIVE], np.log1p(POSITIVE))
@@ -88,6 +115,7 @@ def elementwise():
     yield case("ScaleFusion", [X, ROW[:3], ROW[1:]], X * ROW[:3, None] + ROW[1:, None], axis=1)
     yield case("ScaleFusion", [X, Y[:, :, 0]], np.maximum(X * Y[:, :, :1], 0), axis=-3, activation_type="RELU")
     yield case("Where", [X > 0, X, Y], np.where(X > 0, X, Y), fed=3)
+    yield case("Select", [X > 0, X, Y], np.where(X > 0, X, Y), fed=3)
     yield case("Where", [X > 0], np.argwhere(X > 0))
     yield case("Cast", [X, ints([34])], X.astype(np.int32))
     yield case("Cast", [ints([0, 2]), ints([30])], [False, True])
@@ -125,6 +153,12 @@ def images():
     boxes, scores, limits = normal(1, 9, 4), normal(1, 2, 9), [floats([0.1]), floats([-0.5])]
     want = onnx("NonMaxSuppression", boxes, scores, np.array([3]), *limits)
     yield case("NonMaxSuppression", [boxes, scores, ints([3]), *limits], want, fed=2)
+    # With no offsets each box is its anchor, and the second is the better of two that coincide.
+    anchors, scores = floats([[0.5, 0.5, 0.2, 0.4]] * 2), floats([[[0, 0.6], [0, 0.9]]])
+    limits = {"nms_iou_threshold": 0.5, "max_detections": 2, "max_classes_per_detection": 1, "num_classes": 1}
+    want = [[[0.4, 0.3, 0.6, 0.7], [0] * 4]], [[0.0, 0]], [[0.9, 0]], [1.0]
+    inputs = [np.zeros((1, 2, 4), np.float32), scores, anchors]
+    yield case("DetectionPostProcess", inputs, *want, scale=[5, 5, 10, 10], fed=2, **limits)
     want = on_image("Resize", None, None, np.array([2, 4, 11, 12]), mode="linear")
     for target in (ints([11, 12]), ints([2, 11, 12, 4]), floats([1.5, 2]), floats([1, 1.5, 2, 1])):
         yield case("Resize", [IMAGE, target], want, coordinate_transform_mode="HALF_PIXEL", format="NHWC")
@@ -186,6 +220,7 @@ def reductions():
         yield case("ReduceFusion", [Y, ints([0, -1])], want, mode=mode)
     yield case("ReduceFusion", [Y, ints([1])], Y.sum((1, 2)) * 2, mode="ReduceSum", reduce_to_end=True, coeff=2)
     yield case("ReduceFusion", [Y > -1, ints([2])], (Y > -1).all(2, keepdims=True), mode="ReduceAll", keep_dims=True)
+    yield case("All", [Y > -1, ints([2])], (Y > -1).all(2))
     yield case("ArgMaxFusion", [X], X.argmax(1, keepdims=True), axis=1, keep_dims=True)
     yield case("ArgMaxFusion", [X], X.max(2), axis=-1, out_max_value=True)
     yield case("ArgMinFusion", [X], X.argmin(0), X.min(0), axis=0, top_k=1)
@@ -199,11 +234,13 @@ def layout():
     yield case("Squeeze", [X[:1, :, :1]], X[:1, :, 0], axis=[-1])
     yield case("Unsqueeze", [X], X[None, :, None], axis=[0, 2])
     yield case("ExpandDims", [X, ints([-1])], X[..., None])
+    yield case("Transpose", [X, ints([2, 0, 1])], X.transpose(2, 0, 1))
     yield case("FormatTranspose", [IMAGE], nchw(IMAGE), src_format="NHWC", dst_format="NCHW")
     yield case("ReverseV2", [X], X[::-1, :, ::-1], axis=[0, 2])
     yield case("BroadcastTo", [X[:, :1]], np.broadcast_to(X[:, :1], (2, 5, 4)), shape=[-1, 5, 4])
     yield case("BroadcastTo", [ROW, ints([3, 4])], np.tile(ROW, (3, 1)))
     yield case("TileFusion", [X, ints([3])], np.tile(X, (1, 3, 1)), dims=[1])
+    yield case("Concat", [X, Y], np.concatenate([X, Y], 1), axis=1, fed=2)
     yield case("Stack", [X, Y], np.stack([X, Y], -1), axis=-1)
     yield case("Split", [X], *np.split(X, 2, 2), axis=2, output_num=2)
     yield case("Split", [X], X[:, :1], X[:, 1:], axis=1, output_num=2, size_splits=[1, -1])
@@ -223,6 +260,8 @@ def layout():
     for mode in ("DCR", "CRD"):
         want = onnx("DepthToSpace", nchw(deep), blocksize=2, mode=mode).transpose(0, 2, 3, 1)
         yield case("DepthToSpace", [deep], want, block_size=2, mode=mode, format="NHWC")
+    want = onnx("SpaceToDepth", nchw(IMAGE[:, 1:]), blocksize=2).transpose(0, 2, 3, 1)
+    yield case("SpaceToDepth", [IMAGE[:, 1:]], want, block_size=2, format="NHWC")
     padded, margins = np.pad(IMAGE, [(0, 0), (1, 0), (0, 0), (0, 0)]), [[1, 0], [0, 0]]
     blocks = np.concatenate([padded[:, i::2, j::3] for i in range(2) for j in range(3)])
     yield case("SpaceToBatch", [IMAGE], blocks, block_size=[2, 3], paddings=margins)
@@ -236,6 +275,7 @@ def sources():
     yield case("Rank", [X], [3])
     yield case("Size", [X], 24)
     yield case("Fill", [floats([2.5]), ints([2, 3])], np.full((2, 3), 2.5))
+    yield case("FillV2", [ints([2, 3]), floats([2.5])], np.full((2, 3), 2.5), fed=2)
     yield case("ConstantOfShape", [ints([2, 3])], np.full((2, 3), 7), data_type=34, value=[7])
     yield case("ZerosLike", [X], np.zeros_like(X))
     yield case("OnesLike", [ints([4, 5])], [1, 1])
@@ -272,7 +312,7 @@ def indexing():
     yield case("Tril", [X], np.tril(X))
 
 
-FAMILIES = activations, elementwise, images, products, normalization, reductions, layout, sources, indexing
+FAMILIES = activations, functions, elementwise, images, products, normalization, reductions, layout, sources, indexing
 CASES = [each for family in FAMILIES for each in family()]
 
 

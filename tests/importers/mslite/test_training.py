@@ -145,7 +145,8 @@ def test_cross_entropies(tmp_path):
     assert_gradient(gradient, lambda z: losses(z).mean(), logits)
 
     f = Forward(tmp_path, "SigmoidCrossEntropyWithLogits", logits, hot)
-    np.testing.assert_allclose(f.y, np.log1p(np.exp(np.where(hot, -logits, logits))), rtol=1e-5)
+    np.testing.assert_allclose(f.y, want := np.log1p(np.exp(np.where(hot, -logits, logits))), rtol=1e-5)
+    case("SigmoidCrossEntropyWithLogits", [logits, hot], want, fed=2).check(tmp_path)
     f.check("SigmoidCrossEntropyWithLogitsGrad", logits, hot, f.dy)
 
 

@@ -62,7 +62,9 @@ CASES = [
     case("BatchNormalization", noise(3, 4, 2), *(np.abs(noise(4, 2, seed=s)) for s in range(4)), opset=7, spatial=0),
     case("InstanceNormalization", noise(2, 4, 9), *CHANNELS[:2]),
     case("GroupNormalization", IMAGE, *CHANNELS[:2], num_groups=2, opset=21),
+    case("LayerNormalization", ROWS, noise(8), noise(8, seed=1)),
     case("RMSNormalization", ROWS, noise(5, 8), axis=1, opset=23),
+    case("SimplifiedLayerNormalization", ROWS, noise(8)),
     case("LpNormalization", np.round(ROWS / 3), p=1),
     case("LRN", IMAGE, size=3, alpha=0.5),
     case("GlobalLpPool", IMAGE, p=3),
@@ -81,6 +83,7 @@ CASES = [
         )
     ),
     *(case("NonMaxSuppression", BOXES, SCORES, ints(9), floats(0.2), floats(0.4), center_point_box=c) for c in (0, 1)),
+    case("com.microsoft.Gelu", ROWS),
     case("com.microsoft.BiasGelu", ROWS, noise(8)),
     case("com.microsoft.FastGelu", ROWS),
     case("com.microsoft.QuickGelu", ROWS),

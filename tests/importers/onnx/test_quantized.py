@@ -153,6 +153,11 @@ COLUMN_SCALES = np.abs(noise(6)) / 50
         ("com.microsoft.QGemm", (*A, *B, noise(6, dtype=np.int32), *Y), {"alpha": 0.7}),
         ("com.microsoft.QGemm", (*A, B[0], COLUMN_SCALES, u8(6)), {}),
         ("com.microsoft.QLinearWhere", (noise(4, 64) > 0, *A, *scaled(u8(64), 0.3, 9), *Y), {}),
+        ("com.microsoft.QuantizeLinear", (noise(4, 6), *Y), {}),
+        ("com.microsoft.DequantizeLinear", A, {}),
+        ("com.microsoft.MatMulIntegerToFloat", (A[0], B[0], A[1], B[1], A[2], B[2]), {}),
+        ("com.microsoft.DynamicQuantizeMatMul", (noise(4, 64), *B), {}),
+        ("com.microsoft.MatMulIntegerToFloat", (A[0], B[0], A[1], COLUMN_SCALES, A[2], u8(6), noise(6)), {}),
         ("com.microsoft.DynamicQuantizeMatMul", (noise(4, 64), B[0], COLUMN_SCALES, u8(6), noise(6)), {}),
         (
             "com.microsoft.MatMulNBits",

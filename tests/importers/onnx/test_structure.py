@@ -96,6 +96,15 @@ def test_sequences_keep_their_empty_elements(tmp_path):
     assert_matches_onnxruntime(tmp_path, model, {"x": noise(7)})
 
 
+def test_a_sequence_may_start_empty(tmp_path):
+    text = """g (float[7] x) => (int64 count) {
+        nothing = SequenceEmpty()
+        items = SequenceInsert(nothing, x)
+        count = SequenceLength(items)
+    }"""
+    assert_matches_onnxruntime(tmp_path, parse(text), {"x": noise(7)})
+
+
 FUNCTIONS = """g (float[4,3] x) => (float[4,3] y) {
     [first] a = local.Twice<slope=0.5>(x)
     [second] y = local.Act(a, top)

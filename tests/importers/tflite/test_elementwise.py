@@ -186,6 +186,16 @@ def test_select(check, rng, kind, shape, dtype):
     check(Op(kind, [fed(rng.random(shape) < 0.5), a, fed(values(rng, dtype, (3, 3)), a.quant)], [a.like()]))
 
 
+@pytest.mark.parametrize(("kind", "count"), [("LOGICAL_NOT", 1), ("LOGICAL_AND", 2), ("LOGICAL_OR", 2)])
+def test_logic(check, kind, count):
+    inputs = [fed([False, False, True, True]), fed([False, True, False, True])]
+    check(Op(kind, inputs[:count], [Tensor(bool)]))
+
+
+def test_pow(check):
+    check(Op("POW", [fed(float32([2, 0.5, -3, 0])), fed(float32([1.5, -2, 3, 0]))], [Tensor(float32)]))
+
+
 def test_add_n(check, rng):
     check(Op("ADD_N", [activation(rng, float32, (2, 3)) for _ in range(3)], [Tensor(float32)]))
 

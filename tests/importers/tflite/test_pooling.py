@@ -96,7 +96,8 @@ def test_mean_and_sum(check, rng, kind, dtype, axes, rescaled):
 
 
 @pytest.mark.parametrize(
-    ("kind", "dtype"), [("MAX", float32), ("MAX", int8), ("MIN", uint8), ("MIN", int32), ("PROD", float32)]
+    ("kind", "dtype"),
+    [("MAX", float32), ("MAX", int8), ("MIN", float32), ("MIN", uint8), ("MIN", int32), ("PROD", float32)],
 )
 def test_reductions(check, rng, kind, dtype):
     x = activation(rng, dtype, (3, 4, 5))
