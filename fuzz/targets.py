@@ -10,10 +10,11 @@ from mslite_tool.graph import Tensor
 from mslite_tool.importers import read_model
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.overview import overview
-from mslite_tool.tensorio.feeds import FeedSpec, build_feeds
-from mslite_tool.tensorio.images import IMAGE_SUFFIXES, Preprocessing, read_image
+from mslite_tool.tensorio.feeds import FeedSpec
+from mslite_tool.tensorio.images import IMAGE_SUFFIXES, Preprocessing, open_picture
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.tensorio.reports import to_json
+from mslite_tool.tensorio.samples import first_sample
 from mslite_tool.tensorio.tensor_string import tensor_to_string
 
 MODEL_SUFFIXES = (".onnx", ".tflite", ".ms")
@@ -48,7 +49,7 @@ def exercise(path: Path) -> bool:
 def _run_model(path: Path) -> None:
     """As `run --all-layers`, `run` and `inspect --json` do."""
     graph = read_model(path)
-    feeds = build_feeds(graph, FeedSpec()).values
+    feeds = first_sample(graph, FeedSpec()).values
     for name, value in Executor(graph, graph.layer_outputs, Options(fuse=False)).run(feeds).items():
         tensor_to_string(name, value, graph.tensors[name].quant)
     for name, value in Executor(graph, options=Options(threads=2)).run(feeds).items():
@@ -58,4 +59,6 @@ def _run_model(path: Path) -> None:
 
 def _read_picture(path: Path) -> None:
     with blaming(str(path)):
-        read_image(path, Tensor("x", np.dtype(np.float32), (1, 3, 8, 8)), Preprocessing(), channels_first=True)
+        open_picture(
+            path, Tensor("x", np.dtype(np.float32), (1, 3, 8, 8)), Preprocessing(), channels_first=True
+        ).prepared()

@@ -8,7 +8,7 @@ FOLDER = _INSTALLED if _INSTALLED.is_dir() else Path(__file__).parents[1] / "sam
 
 
 @dataclass(frozen=True)
-class Sample:
+class Example:
     """`calibration` has the right result of every layer for `input`."""
 
     model: Path
@@ -16,8 +16,8 @@ class Sample:
     calibration: Path
 
 
-ONNX = Sample(FOLDER / "digits.onnx", FOLDER / "digit.npy", FOLDER / "digits.calibration.txt")
-FAULTY = Sample(FOLDER / "digits_faulty.onnx", ONNX.input, ONNX.calibration)
+ONNX = Example(FOLDER / "digits.onnx", FOLDER / "digit.npy", FOLDER / "digits.calibration.txt")
+FAULTY = Example(FOLDER / "digits_faulty.onnx", ONNX.input, ONNX.calibration)
 FAULTY_LAYER = "block/depthwise"  # its kernel's height and width have changed places
-TFLITE = Sample(FOLDER / "digits_int8.tflite", FOLDER / "digit_nhwc.npy", FOLDER / "digits_int8.calibration.txt")
-MSLITE = Sample(FOLDER / "digits.ms", TFLITE.input, ONNX.calibration)  # channels-last, unlike its calibration file
+TFLITE = Example(FOLDER / "digits_int8.tflite", FOLDER / "digit_nhwc.npy", FOLDER / "digits_int8.calibration.txt")
+MSLITE = Example(FOLDER / "digits.ms", TFLITE.input, ONNX.calibration)  # channels-last, unlike its calibration file

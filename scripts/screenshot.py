@@ -7,8 +7,9 @@ from functools import partial
 from pathlib import Path
 
 from mslite_tool import samples
+from mslite_tool.cli.comparison_options import ComparisonOptions
 from mslite_tool.cli.options import ModelOptions
-from mslite_tool.cli.tui import open_session
+from mslite_tool.cli.tui import open_workspace
 from mslite_tool.tui.app import DebuggerApp
 from mslite_tool.tui.drawing.palette import DARK_THEME
 
@@ -19,7 +20,7 @@ TARGET = Path(__file__).parents[1] / "docs" / "screenshot.svg"
 
 async def photograph() -> str:
     sample = samples.FAULTY
-    opener = partial(open_session, ModelOptions(sample.model, inputs=[str(sample.input)]))
+    opener = partial(open_workspace, ModelOptions(sample.model, inputs=[str(sample.input)]), ComparisonOptions())
     app = DebuggerApp(opener, opener(sample.model, str(sample.calibration)))
     app.theme = DARK_THEME.name
     async with app.run_test(size=SIZE) as pilot:

@@ -15,11 +15,12 @@ from typing import Any, ClassVar
 import numpy as np
 from textual import events
 
-from mslite_tool.graph import Format, Graph
+from mslite_tool.graph import Format
 from mslite_tool.importers.builder import GraphBuilder
-from mslite_tool.tensorio.feeds import Feeds
+from mslite_tool.session import Request, Session
+from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tui.app import DebuggerApp
-from mslite_tool.tui.session import Session
+from mslite_tool.tui.workspace import Workspace
 
 LIMIT_MS = 100
 REPEATS = 3
@@ -51,7 +52,7 @@ class TimedApp(DebuggerApp):
         super()._display(screen, renderable)
 
 
-def chain(layers: int, shape: tuple[int, ...]) -> tuple[Graph, Feeds]:
+def chain(layers: int, shape: tuple[int, ...]) -> Workspace:
     builder = GraphBuilder(Format.ONNX)
     last = builder.tensor("x", np.float32, shape)
     for index in range(layers):
@@ -60,7 +61,7 @@ def chain(layers: int, shape: tuple[int, ...]) -> tuple[Graph, Feeds]:
             builder.bind([output], [builder.emit("add", last, np.float32([1]))])
         last = output
     x = np.random.default_rng(0).standard_normal(shape, np.float32)
-    return builder.finish("chain", ["x"], [last]), Feeds({"x": x})
+    return Workspace(Session(Request(builder.finish("chain", ["x"], [last]), FeedSpec(arrays=({"x": x},)), threads=1)))
 
 
 async def press(app: TimedApp, key: str, wait: bool = True) -> tuple[float, float, float]:
@@ -80,9 +81,9 @@ async def settle(app: TimedApp) -> None:
         await asyncio.sleep(0.005)
 
 
-async def measure(title: str, session: Session, cycles: Sequence[str]) -> list[list[float]]:
+async def measure(title: str, workspace: Workspace, cycles: Sequence[str]) -> list[list[float]]:
     print(f"{title:<34}{'answer':>8}{'cpu':>8}{'done':>8}  ms")
-    app, rows = TimedApp(lambda *_: session, session), []
+    app, rows = TimedApp(lambda *_: workspace, workspace), []
 
     def report(label: str, presses: Sequence[tuple[float, ...]]) -> None:
         rows.append([statistics.median(column) for column in zip(*presses, strict=True)])
@@ -102,8 +103,8 @@ async def measure(title: str, session: Session, cycles: Sequence[str]) -> list[l
 
 
 async def main() -> int:
-    rows = await measure("10,000 layers", Session(*chain(10_000, (1, 8, 32, 32))), LAYER_KEYS)
-    rows += await measure("10,000 x 10,000 elements", Session(*chain(2, (10_000, 10_000))), TENSOR_KEYS)
+    rows = await measure("10,000 layers", chain(10_000, (1, 8, 32, 32)), LAYER_KEYS)
+    rows += await measure("10,000 x 10,000 elements", chain(2, (10_000, 10_000)), TENSOR_KEYS)
     slowest = max(row["--cpu" in sys.argv] for row in rows)
     print(f"slowest answer: {slowest:.0f} ms")
     return int(slowest > LIMIT_MS)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
-from mslite_tool.cli.options import MOST_THREADS, FloatType, JsonOption, ModelOptions, check_precision, number
+from mslite_tool.cli.options import MOST_THREADS, FloatType, JsonOption, ModelOptions, number
 from mslite_tool.errors import InputError
 
 
@@ -76,16 +76,16 @@ def benchmark(
 
     With --modelFile=FILE, this takes the flags of MindSpore Lite's benchmark instead.
     """
+    from mslite_tool.backends import OURS
     from mslite_tool.cli import benchmark_view as view
     from mslite_tool.cli.console import is_stdout, note, write_report
-    from mslite_tool.cli.session import feed_spec, open_model
+    from mslite_tool.cli.opening import check_precision, feed_spec, open_model
     from mslite_tool.profiling import documents
     from mslite_tool.profiling.baseline import compare
-    from mslite_tool.profiling.benchmark import Settings
+    from mslite_tool.profiling.benchmark import Regimen
     from mslite_tool.profiling.benchmark import benchmark as measure
     from mslite_tool.profiling.device import read_profile
-    from mslite_tool.runtime.peers import OURS
-    from mslite_tool.tensorio.feeds import build_feeds
+    from mslite_tool.tensorio.samples import first_sample
     from mslite_tool.tensorio.writing import check_writable
 
     names = tuple(dict.fromkeys(name.strip() for text in runtimes or () for name in text.split(",")))
@@ -98,12 +98,12 @@ def benchmark(
 
     first, *further = options.points()
     session = open_model(first, quiet=True)
-    inputs = [session.feeds, *(build_feeds(session.graph, feed_spec(point)) for point in further)]
+    inputs = [first_sample(session.graph, feed_spec(point)) for point in (first, *further)]
     sources = (*session.sources, *filter(None, (profile, baseline)))
     for path in outputs:
         check_writable(path, sources)
-    given = [read_profile(profile, session.graph, session.feeds.values)] if profile else []
-    settings = Settings(threads or (session.threads,), names or (() if given else (OURS,)), loops, warmup, max_time)
+    given = [read_profile(profile, session.graph, session.sample.values)] if profile else []
+    settings = Regimen(threads or (session.threads,), names or (() if given else (OURS,)), loops, warmup, max_time)
     for text in (text for feeds in inputs for text in feeds.notes if settings.runtimes):
         note(text)
     if options.precision is FloatType.FP16:

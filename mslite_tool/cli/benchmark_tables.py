@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from mslite_tool.cli.console import Table
 from mslite_tool.profiling.report import Kind, OpTotal, Row, Timing
 from mslite_tool.profiling.units import format_ms, format_share
+from mslite_tool.reports.table import Table
 from mslite_tool.text import format_bytes, format_count
 
 _SPARE = (">Bytes", ">MACs", "Ran on", ">First run", ">Runs", ">p99", ">p90", ">Min")  # on a narrow terminal

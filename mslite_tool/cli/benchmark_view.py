@@ -11,12 +11,13 @@ from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
 from mslite_tool.cli.benchmark_tables import layer_table, op_table, side_by_side, summary_table
-from mslite_tool.cli.console import Table, err, out
+from mslite_tool.cli.console import err, out
 from mslite_tool.profiling import sampling
 from mslite_tool.profiling.baseline import BaselineCheck, LayerChange
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.report import Kind, Report, Timing
 from mslite_tool.profiling.units import format_change, format_ms, format_share
+from mslite_tool.reports.table import Table
 from mslite_tool.text import format_bytes, format_count, plural, printable
 
 _SLOWEST = 15  # rows shown without --all-layers

@@ -19,20 +19,21 @@ def codegen(
     last: Annotated[str | None, Option("--to", metavar="LAYER", help="End with this layer.")] = None,
 ) -> None:
     """Write a model, or a range of its layers, as a standalone C99 program."""
-    from mslite_tool.cli.session import open_model
+    from mslite_tool.cli.opening import open_model
     from mslite_tool.codegen.project import write_project
     from mslite_tool.codegen.span import cut_span
 
     session = open_model(options)
-    graph, feeds = session.graph, session.feeds.values
+    graph, feeds = session.graph, session.sample.values
     if first is not None or last is not None:
         graph, feeds = cut_span(graph, feeds, first, last)
     _show(write_project(graph, feeds, output, session.sources), output)
 
 
 def _show(project: "Project", folder: Path) -> None:
-    from mslite_tool.cli.console import Table, out
+    from mslite_tool.cli.console import out
     from mslite_tool.codegen.project import EXPECTED
+    from mslite_tool.reports.table import Table
     from mslite_tool.text import format_shape, plural, printable
 
     out.print(f"Wrote {plural(project.layers, 'layer')} as C99 in {printable(str(folder))}")

@@ -13,11 +13,11 @@ def inspect(
     """List a model's inputs, outputs and layers, with shapes, parameters and MACs."""
     from mslite_tool.cli.console import is_stdout, write_json
     from mslite_tool.cli.inspect_view import show_overview
-    from mslite_tool.cli.session import open_model
+    from mslite_tool.cli.opening import open_model
     from mslite_tool.runtime.overview import overview
 
     session = open_model(ModelOptions(model, inputs, shapes, plugins=plugins), quiet=True)
-    report = overview(session.graph, session.feeds.values, session.feeds.guessed)
+    report = overview(session.graph, session.sample.values, session.sample.guessed)
     if json:
         write_json(json, {"model": model, **vars(report)}, session.sources)
     if not is_stdout(json):

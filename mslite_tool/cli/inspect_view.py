@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from pathlib import Path
 
-from mslite_tool.cli.console import Table, note, out
+from mslite_tool.cli.console import note, out
+from mslite_tool.reports.table import Table
 from mslite_tool.runtime.overview import LayerOverview, Overview, TensorOverview
 from mslite_tool.text import format_count, format_shape, plural, printable, some
 

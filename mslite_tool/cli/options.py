@@ -1,7 +1,7 @@
 """The options that commands share."""
 
 import math
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from enum import StrEnum
@@ -10,7 +10,7 @@ from typing import Annotated
 
 from typer import Argument, BadParameter, Option
 
-from mslite_tool.errors import InputError
+from mslite_tool.tensorio.resizing import Filter, Framing
 
 MOST_THREADS = 256
 
@@ -31,6 +31,14 @@ def number(kind: type[float], low: float, high: float = math.inf) -> Callable[[s
         raise BadParameter(f"should be a {'whole ' * (kind is int)}number {bounds}, not {text!r}")
 
     return parse
+
+
+def share(text: str) -> float:
+    """A percentage as a fraction. Without a percent sign, a number under 1 might be either."""
+    value = number(float, 0, 100)(text.strip().removesuffix("%"))
+    if 0 < value <= 1 and not text.strip().endswith("%"):
+        raise BadParameter(f"{text} could be {value:g}% or {100 * value:g}%: write it with a percent sign")
+    return value / 100
 
 
 ModelArgument = Annotated[Path, Argument(metavar="MODEL", help="An ONNX, TFLite or MindSpore Lite file.")]
@@ -72,13 +80,14 @@ class ModelOptions:
     mean: Annotated[str | None, Option(metavar="M[,M,M]", help="Subtract this from a picture's pixels.")] = None
     std: Annotated[str | None, Option(metavar="S[,S,S]", help="Then divide them by this.")] = None
     bgr: Annotated[bool, Option("--bgr", help="Feed pictures as BGR, not RGB.")] = False
+    resize: Annotated[
+        Framing, Option(metavar="|".join(Framing), help="How a picture is fitted to the model's size.")
+    ] = Framing.STRETCH
+    filter: Annotated[Filter, Option(metavar="NAME", help=f"The filter that resizes it: {', '.join(Filter)}.")] = (
+        Filter.BILINEAR
+    )
     threads: ThreadsOption = None
     precision: Annotated[
         FloatType, Option(metavar="fp32|fp16", help="fp16 rounds weights and layer outputs to float16.")
     ] = FloatType.FP32
     plugins: PluginOption = None
-
-
-def check_precision(options: ModelOptions, runtimes: Iterable[str]) -> None:
-    if options.precision is FloatType.FP16 and {"onnxruntime", "litert"}.intersection(runtimes):
-        raise InputError("--precision fp16 applies to the mslite-tool and reference runtimes only")

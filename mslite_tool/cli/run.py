@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mslite_tool.cli.options import ModelOptions, check_precision
+from mslite_tool.cli.options import ModelOptions
 
 
 def run(
@@ -26,10 +26,11 @@ def run(
     ] = "mslite-tool",
 ) -> None:
     """Run a model, and print or save its outputs or its layers'."""
+    from mslite_tool.backends import RunOptions, open_runtime
     from mslite_tool.cli.console import note
-    from mslite_tool.cli.session import open_model
-    from mslite_tool.runtime.peers import OURS, run_on
+    from mslite_tool.cli.opening import check_precision, open_model
     from mslite_tool.runtime.selection import select_tensors
+    from mslite_tool.runtime.work import Work
     from mslite_tool.tensorio.saving import check_target, save_tensors
     from mslite_tool.tensorio.tensor_string import tensor_to_string
     from mslite_tool.text import plural, some
@@ -41,11 +42,11 @@ def run(
     graph = session.graph
     patterns = ["*"] if all_layers else layers
     names = select_tensors(graph, patterns) if patterns else None
-    values = run_on(runtime, graph, session.feeds.values, names, session.threads)
+    backend = open_runtime(runtime, graph, RunOptions(session.threads, plain_kernels=True))
+    shown = backend.show(session.sample.values, names, Work())
+    values = {name: shown[name] for name in names or graph.outputs if name in shown}
     if skipped := [name for name in names or () if name not in values]:
-        cause = (
-            "their branch or loop did not run" if runtime in (OURS, "reference") else f"{runtime} does not show them"
-        )
+        cause = f"{runtime} does not show them" if backend.reads_file else "their branch or loop did not run"
         note(f"no value for {some(skipped)}: {cause}")
     if output:
         save_tensors(output, values, session.sources)

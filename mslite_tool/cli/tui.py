@@ -7,11 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
+from mslite_tool.cli.comparison_options import ComparisonOptions
 from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.errors import InputError
 
 if TYPE_CHECKING:
-    from mslite_tool.tui.session import Session
+    from mslite_tool.tui.workspace import Workspace
 
 OptionalModel = Annotated[
     Path | None, Argument(metavar="[MODEL]", help="An ONNX, TFLite or MindSpore Lite file. If absent, you pick one.")
@@ -25,6 +26,7 @@ class TuiOptions(ModelOptions):
 
 def tui(
     options: TuiOptions,
+    comparing: ComparisonOptions,
     reference: Annotated[
         str | None, Argument(metavar="[REFERENCE]", help="What to compare with, as for calibration-diff.")
     ] = None,
@@ -39,32 +41,34 @@ def tui(
     if profile and not options.model:
         raise InputError("--profile needs the MODEL that it was taken from")
     with err.status("Opening the model"):
-        session = open_session(options, options.model, reference) if options.model else None
-        if session and profile:
-            session.read_profile(profile)
+        workspace = open_workspace(options, comparing, options.model, reference) if options.model else None
+        if workspace and profile:
+            workspace.read_profile(profile)
     if not has_terminal():
         raise InputError("tui needs a terminal; run, benchmark and calibration-diff work without one")
 
     from mslite_tool.tui.app import DebuggerApp
 
-    app = DebuggerApp(partial(open_session, options), session)
+    app = DebuggerApp(partial(open_workspace, options, comparing), workspace)
     app.run()
     if app.return_code:
         raise Exit(2)
 
 
-def open_session(options: ModelOptions, model: Path, reference: str | None) -> "Session":
-    """The inputs and shapes of the command line are for its own MODEL, not for one that is picked later."""
-    from mslite_tool.cli.session import open_model
-    from mslite_tool.diagnosis import open_reference
-    from mslite_tool.tui.session import Session
+def open_workspace(
+    options: ModelOptions, comparing: ComparisonOptions, model: Path, reference: str | None
+) -> "Workspace":
+    """The inputs, shapes and names of the command line are for its own MODEL, not for one that is picked later."""
+    from mslite_tool.cli.opening import comparison_request
+    from mslite_tool.session import Session
+    from mslite_tool.tui.workspace import Workspace
 
     if options.model and model.resolve() != options.model.resolve():
         options = ModelOptions(model, seed=options.seed, threads=options.threads, plugins=options.plugins)
-    trusted = open_reference(reference) if reference else None
+        comparing = replace(comparing, pairs=None, layers=None)
+    comparing = replace(comparing, default_kernels=comparing.default_kernels and reference == "litert")
     plain = replace(options, model=model, precision=FloatType.FP32)
-    opened = open_model(plain, trusted.inputs if trusted else None, quiet=True)
-    session = Session(opened.graph, opened.feeds, trusted, opened.threads, opened.sources)
+    workspace = Workspace(Session(comparison_request(plain, reference, comparing)))
     if options.precision is FloatType.FP16:
-        session.debugger.set_half_precision(True)
-    return session
+        workspace.debugger.set_half_precision(True)
+    return workspace

@@ -1,30 +1,41 @@
-"""Compare a model with a reference, name the layers at fault, and say why."""
+"""Compare a model with a reference: is the result still good, does each layer do what it should, and if not, why?
 
-from mslite_tool.diagnosis.layouts import channel_axis
+align      which tensor is which
+results    the outputs' error and the task's figures, over all the samples
+numerics   what arithmetic each side used
+layers     each layer's own error, against what that arithmetic explains
+explain    causes, tested by experiment
+verdict    pass, fail or inconclusive
+pipeline   runs them in that order
+"""
+
+from mslite_tool.diagnosis.align import channel_axis
+from mslite_tool.diagnosis.explain import Hint, HintKind
+from mslite_tool.diagnosis.findings import Diagnosis
+from mslite_tool.diagnosis.layers import Culprit, LayerNoise, TensorCheck, Thresholds, Verdict
 from mslite_tool.diagnosis.metrics import Element, Metrics, error_by_channel, measure, worst_elements
-from mslite_tool.diagnosis.pipeline import diagnose, diagnose_all
-from mslite_tool.diagnosis.references import Reference, open_reference
-from mslite_tool.diagnosis.results import Culprit, Diagnosis, Hint, LayerNoise, TensorCheck, Verdict
-from mslite_tool.diagnosis.sweep import Settings
-from mslite_tool.diagnosis.verdict import Thresholds
+from mslite_tool.diagnosis.numerics import PRECISIONS
+from mslite_tool.diagnosis.pipeline import diagnose
+from mslite_tool.diagnosis.results import Limits
+from mslite_tool.diagnosis.settings import Settings
 
 __all__ = [
+    "PRECISIONS",
     "Culprit",
     "Diagnosis",
     "Element",
     "Hint",
+    "HintKind",
     "LayerNoise",
+    "Limits",
     "Metrics",
-    "Reference",
     "Settings",
     "TensorCheck",
     "Thresholds",
     "Verdict",
     "channel_axis",
     "diagnose",
-    "diagnose_all",
     "error_by_channel",
     "measure",
-    "open_reference",
     "worst_elements",
 ]

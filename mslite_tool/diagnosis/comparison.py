@@ -1,19 +1,21 @@
-"""A model beside its matched reference: the values to expect, and reruns of layers on them."""
+"""A model beside its aligned reference, on one sample: the values to expect, and reruns of layers on them."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Callable, Mapping
+import math
+from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
-import numpy as np
-
-from mslite_tool.diagnosis.pairs import Pair
-from mslite_tool.diagnosis.precision import Precision
-from mslite_tool.diagnosis.references import Dump, arrays, trace
+from mslite_tool.backends import Dump
+from mslite_tool.diagnosis.align import Alignment
+from mslite_tool.diagnosis.detections import Detections, detection_outputs
 from mslite_tool.graph import Array, Graph, Layer, Value
-from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.ops import Trait, has
+from mslite_tool.quantisation.levels import Levels, declared_levels, only_converts
+from mslite_tool.runtime.trace import Tensors, arrays, run_unfused
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,91 +25,118 @@ class Trial:
     graph: Graph  # its only output is `tensor`
     feeds: Mapping[str, Value]
     tensor: str
+    is_floated: bool = False  # its quantised activations have been made real ones
+
+    def has(self, trait: Trait) -> bool:
+        return any(has(node, trait) for layer in self.graph.walk() for node in layer.nodes)
 
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
     graph: Graph
-    feeds: Mapping[str, Value]
+    sample: Sample
+    ours: Tensors  # from a plain run
     dump: Dump
-    pairs: Mapping[str, Pair]
-    precision: Precision
-    threads: int = 1
-    cancel: threading.Event | None = None
+    pairs: Alignment
+    work: Work
+
+    def without(self, names: Collection[str]) -> Comparison:
+        return replace(self, pairs={name: pair for name, pair in self.pairs.items() if name not in names})
+
+    @cached_property
+    def present(self) -> list[str]:
+        """The pairs that both sides have a tensor of, for this sample."""
+        return [name for name, pair in self.pairs.items() if name in self.ours and pair.theirs in self.dump.values]
 
     def is_paired(self, name: str) -> bool:
-        return name in self.pairs and self.pairs[name].arrangement is not None
+        return name in self.pairs and name in self.ours and self.pairs[name].fits(self.dump, self.ours.shape(name))
 
-    def expected(self, name: str) -> Array | None:
-        """The reference's real values for one of our tensors, in our layout."""
-        return self.target(name) if self.is_paired(name) else None
+    def plain(self, name: str) -> Array:
+        """Our real values."""
+        return self.graph.tensors[name].real(self.ours[name])
 
     def target(self, name: str) -> Array:
-        """`expected`, of a tensor that is known to be paired."""
-        return self.pairs[name].expected(self.dump)
+        """The reference's real values for a paired tensor, in our layout. Detections come in our order."""
+        values = self.pairs[name].expected(self.dump, self.ours.shape(name))
+        order = self.detection_order if name in self.detections else None
+        return values if order is None else values.reshape(len(order), -1)[order].reshape(values.shape)
 
-    def stored(self, name: str) -> Array | None:
-        """`expected` as our model would store it, ready to be fed."""
-        return self._fed(name) if self.is_paired(name) else None
+    @cached_property
+    def detections(self) -> list[str]:
+        """The outputs that list detected boxes."""
+        return [name for name in detection_outputs(self.graph, self.ours) if name in self.present]
+
+    def detected(self) -> tuple[Detections, Detections]:
+        """Ours and the reference's, each in its own order."""
+        ours = [self.plain(name) for name in self.detections]
+        theirs = [
+            self.pairs[name].expected(self.dump, value.shape)
+            if self.is_paired(name)
+            else self.dump.real(self.pairs[name].theirs)
+            for name, value in zip(self.detections, ours, strict=True)
+        ]
+        return Detections.of(ours, ours), Detections.of(theirs, ours)
+
+    @cached_property
+    def detection_order(self) -> Array | None:
+        """The reference's row for each of ours, if it lists the boxes in another order."""
+        if not self.detections or not all(map(self.is_paired, self.detections)):
+            return None
+        ours, theirs = self.detected()
+        return theirs.order_like(ours)
+
+    def input_levels(self, name: str) -> Levels:
+        """Those that another model squeezes one of our inputs into."""
+        other = self.dump.graph
+        return declared_levels(other, self.dump.inputs[name]) if other and name in self.dump.inputs else Levels()
+
+    def given(self, name: str) -> Array:
+        """The real values that the reference had in a paired tensor or an input."""
+        if self.is_paired(name):
+            return self.target(name)
+        return self.input_levels(name).clamp(self.sample.real(self.graph.tensors[name]))
+
+    def stored(self, name: str) -> Array:
+        """`given`, as our model would store it."""
+        return self.graph.tensors[name].stored(self.given(name), self.ours[name].dtype)
+
+    def fed(self, name: str) -> Value:
+        """What a span gets for a paired tensor or an input."""
+        return self.stored(name) if self.is_paired(name) or self.input_levels(name).step else self.sample.values[name]
 
     def local(self, name: str) -> Array | None:
         """Our real values when the layers that make the tensor get the reference's inputs."""
-        layer = self.graph.producers.get(name)
-        return self.run(self.trial(name)) if layer in self.graph.positions else None
+        return self.run(self.trial(name)) if self.is_rerunnable(name) else None
 
-    def encode(self, name: str, real: Array) -> Array:
-        like = self.pairs[name].type.dtype if name in self.pairs else np.asarray(self.feeds[name]).dtype
-        quant = self.graph.tensors[name].quant
-        with np.errstate(all="ignore"):
-            return np.asarray(quant.encode(real, like) if quant else real.astype(like, copy=False))
+    def is_rerunnable(self, name: str) -> bool:
+        """Inputs, and tensors inside loops and branches, are not."""
+        return self.graph.producers.get(name) in self.graph.positions
 
-    def _fed(self, name: str) -> Array:
-        pair = self.pairs[name]
-        return self.encode(name, pair.levels.clamp(self.target(name)) if self.dump.graph else self.target(name))
+    def is_telling(self, name: str) -> bool:
+        """Whether a dump of it would tell anything. Weights and sizes do not."""
+        graph = self.graph
+        if name not in self.ours or graph.is_constant(name) or math.prod(self.ours.shape(name)) < 2:
+            return False
+        return bool(graph.tensors[name].quant) or self.ours[name].dtype.kind != "i" or len(self.ours.shape(name)) > 1
 
     def span(self, name: str) -> tuple[Layer, ...]:
         """The layers between `name` and the nearest tensors before it that the reference has."""
-        return layers_behind(self.graph, name, self.is_paired)
-
-    @cached_property
-    def coarse_layers(self) -> Mapping[Layer, Precision]:
-        """Those behind a tensor whose values show fewer bits than the rest have."""
-        return {
-            layer: pair.grid
-            for name, pair in self.pairs.items()
-            if pair.grid and pair.grid.bits < self.precision.bits
-            if self.graph.producers.get(name) in self.graph.positions
-            for layer in self.span(name)
-        }
+        return layers_behind(self.graph, name, self.is_paired) if self.is_rerunnable(name) else ()
 
     def trial(self, name: str) -> Trial:
-        graph = self.graph.cut(self.span(name), [name])
-        used = {each for layer in graph.walk() for node in layer.nodes for each in (*node.inputs, *node.outputs)}
-        if not any(layer.bodies for layer in graph.layers):  # planning then costs what the span does, not the model
-            used.update(each for layer in graph.layers for each in layer.reads)
-            graph = replace(graph, tensors={each: graph.tensors[each] for each in used if each})
-        feeds = {each: self._fed(each) if self.is_paired(each) else self.feeds[each] for each in graph.inputs}
-        return Trial(graph, feeds, name)
+        if name in self.graph.inputs:
+            return Trial(replace(self.graph, inputs=(name,), outputs=(name,), layers=()), {name: self.ours[name]}, name)
+        graph = self.graph.cut(self.span(name), [name]).trimmed()
+        return Trial(graph, {each: self.fed(each) for each in graph.inputs}, name)
 
-    def resumed_after(self, name: str, ours: Mapping[str, Array]) -> dict[str, Array]:
-        """The reference's values up to the layer that makes `name`, and from there on a run that starts from them."""
-        graph, cut = self.graph, self.graph.positions[self.graph.producers[name]] + 1
-        known = {
-            each: self._fed(each) for layer in graph.layers[:cut] for each in layer.outputs if self.is_paired(each)
-        }
-        rest = graph.cut(graph.layers[cut:])
-        if not set(rest.inputs) <= set(ours):  # a tensor list crosses the cut
-            return known
-        feeds = {each: known.get(each, ours[each]) for each in rest.inputs}
-        return known | trace(rest, feeds, self.threads, self.cancel)
-
-    def executor(self, graph: Graph, once: bool = False) -> Executor:
-        return Executor(graph, options=Options(self.threads, fuse=False, once=once))
-
-    def run(self, trial: Trial, executor: Executor | None = None) -> Array:
+    def run(self, trial: Trial) -> Array:
         """The real values of the trial's tensor."""
-        values = (executor or self.executor(trial.graph, once=True)).run(trial.feeds, self.cancel)
-        return self.graph.tensors[trial.tensor].real(arrays(values)[trial.tensor])
+        values = run_unfused(trial.graph, trial.feeds, [trial.tensor], self.work)
+        return trial.graph.tensors[trial.tensor].real(arrays(values)[trial.tensor])
+
+    def starts_afresh(self, trial: Trial) -> bool:
+        """Whether the trial is a part of the plain run."""
+        return all(value is self.sample.values.get(name) for name, value in trial.feeds.items())
 
 
 def layers_behind(graph: Graph, name: str, is_known: Callable[[str], bool]) -> tuple[Layer, ...]:
@@ -119,3 +148,9 @@ def layers_behind(graph: Graph, name: str, is_known: Callable[[str], bool]) -> t
             found.add(layer)
             wanted += layer.reads
     return tuple(sorted(found, key=graph.positions.__getitem__))
+
+
+def computing(layers: Iterable[Layer]) -> tuple[Layer, ...]:
+    """Without the quantisers and dequantisers around them, unless nothing else is there."""
+    layers = tuple(layers)
+    return tuple(layer for layer in layers if not only_converts(layer)) or layers

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import math
+import random
 from dataclasses import dataclass
 from types import SimpleNamespace
 
@@ -10,6 +12,8 @@ import numpy as np
 
 from kernels_cy.errors import error_sums
 from mslite_tool.graph import Array, Shape
+
+_SKETCH = 512  # elements, which give a norm to within a few percent
 
 
 @dataclass(frozen=True)
@@ -99,3 +103,16 @@ def error_by_channel(ours: Array, reference: Array, axis: int) -> Array:
     """The RMS error of each channel."""
     error = np.moveaxis(np.atleast_1d(absolute_error(ours, reference)), axis, 0)
     return np.sqrt(np.square(error).sum(tuple(range(1, error.ndim))) / max(math.prod(error.shape[1:]), 1))
+
+
+@functools.lru_cache(maxsize=256)
+def _positions(shape: Shape) -> tuple[Array, ...]:
+    size = math.prod(shape)
+    flat = range(size) if size <= _SKETCH else sorted(random.Random(0).choices(range(size), k=_SKETCH))
+    return np.unravel_index(flat, shape)
+
+
+def sketch(values: Array) -> Array:
+    """A few hundred elements as float64, from the same places in all tensors of one shape."""
+    values = np.atleast_1d(values)
+    return values[_positions(values.shape)].astype(np.float64) if values.size else np.zeros(0)

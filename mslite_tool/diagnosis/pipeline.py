@@ -1,92 +1,128 @@
-"""A diagnosis from end to end: run, match, find the precision, check, blame."""
+"""A diagnosis from end to end. The stages run once and in order, and none reaches back."""
 
 from __future__ import annotations
 
-import threading
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 
-from mslite_tool.diagnosis.blame import blame
-from mslite_tool.diagnosis.checking import Finding
+import numpy as np
+
+from mslite_tool.backends import Backend, RunOptions
+from mslite_tool.backends.ours import Ours
+from mslite_tool.diagnosis.align import align
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.matching import match
-from mslite_tool.diagnosis.pairs import Sides
-from mslite_tool.diagnosis.precision import PRECISIONS, detect_precision
-from mslite_tool.diagnosis.quantisation import NoiseTally
-from mslite_tool.diagnosis.references import Reference, trace
-from mslite_tool.diagnosis.results import Diagnosis, Verdict
-from mslite_tool.diagnosis.summary import failure, success
-from mslite_tool.diagnosis.sweep import Progress, Settings, sweep
+from mslite_tool.diagnosis.explain import explain
+from mslite_tool.diagnosis.explain.quantisation import explain_ruin
+from mslite_tool.diagnosis.findings import Diagnosis
+from mslite_tool.diagnosis.layers import check_layers
+from mslite_tool.diagnosis.numerics import describe
+from mslite_tool.diagnosis.results import measure_results
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.diagnosis.shipped import fused_fault
+from mslite_tool.diagnosis.verdict import Examination, conclude
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.graph import Graph
+from mslite_tool.quantisation.levels import quantised_form
+from mslite_tool.runtime.selection import select_tensors
+from mslite_tool.runtime.trace import trace
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.labels import Labels
+from mslite_tool.tensorio.samples import Samples
+
+_STUDIED = 8  # samples, from the worst to the best, on which the causes of a ruin are tried
+_EXAMINED = 3  # of the worst samples: a fault that none of them shows does little harm
+
+
+class Comparisons:
+    """The model beside its reference on each sample. They are aligned once, on the first."""
+
+    def __init__(self, graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work) -> None:
+        self._graph, self._samples, self._reference, self._work = graph, samples, reference, work
+        self._fused = Ours(graph, RunOptions(work.threads))
+        work.report("running", 0, 0)
+        ours = trace(graph, samples.first.values, work)
+        dump = reference.dump(samples.first, ours, work)
+        self.first = Comparison(graph, samples.first, ours, dump, align(graph, ours, dump, settings.pairs, work), work)
+        self.count = len(samples) if reference.covers_all(ours) else 1
+
+    def whole(self, index: int) -> Comparison:
+        """With every tensor."""
+        if index == 0:
+            return self.first
+        ours = trace(self._graph, (sample := self._samples[index]).values, self._work)
+        return replace(self.first, sample=sample, ours=ours, dump=self._reference.dump(sample, ours, self._work))
+
+    def outputs(self, index: int) -> Comparison:
+        """With the outputs alone, from the plans and sessions that are shipped."""
+        shipped = self._reference.shipped
+        if index == 0 and shipped is self._reference:
+            return self.first
+        sample: Sample = self._samples[index]
+        ours = self.first.ours if index == 0 else self._fused.results(sample, self.first.ours, self._work).values
+        return replace(self.first, sample=sample, ours=ours, dump=shipped.results(sample, ours, self._work))
+
+    def all_outputs(self) -> Iterator[Comparison]:
+        for index in range(self.count):
+            self._work.report("running the samples", index, self.count)
+            yield self.outputs(index)
 
 
 def diagnose(
-    graph: Graph,
-    feeds: Mapping[str, Value],
-    reference: Reference,
-    settings: Settings | None = None,
-    progress: Progress | None = None,
-    cancel: threading.Event | None = None,
+    graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work, labels: Labels | None = None
 ) -> Diagnosis:
-    return diagnose_all(graph, [feeds], reference, settings or Settings(), progress, cancel)
+    with np.errstate(all="ignore"):
+        comparisons = Comparisons(graph, samples, reference, settings, work)
+        only = _selected(comparisons.first, settings.layers)
+        results = measure_results(comparisons.all_outputs(), labels if comparisons.count == len(samples) else None)
+        is_automatic = not settings.thresholds and only is None
+        ruin = results.ruin(settings.limits) if is_automatic or settings.limits else ""
+
+        kept: Examination | None = None
+        for index in results.worst_first[: None if settings.thresholds else _EXAMINED]:
+            found = _examine(comparisons.whole(index), reference, settings, only)
+            if kept is None or _gravity(found) > _gravity(kept):
+                kept = found
+            if found.explanation.culprits:
+                break
+        assert kept
+        if ruin and not kept.explanation.culprits and kept.numerics.is_twin and not samples.first.random:
+            stride = max(comparisons.count // _STUDIED, 1)
+            worst = map(comparisons.outputs, results.worst_first[: stride * _STUDIED : stride])
+            kept = replace(
+                kept,
+                explanation=explain_ruin(
+                    kept.layers, kept.explanation, results, worst, results.is_telling or bool(settings.limits)
+                ),
+            )
+        diagnosis = conclude(kept, results, ruin, tuple(samples.names[: comparisons.count]), settings)
+    if comparisons.count < len(samples):
+        text = f"The reference has the results of one sample, so only the first of {len(samples):,} was compared."
+        diagnosis = replace(diagnosis, warnings=(text, *diagnosis.warnings))
+    work.finish()
+    return diagnosis
 
 
-def diagnose_all(
-    graph: Graph,
-    samples: Iterable[Mapping[str, Value]],
-    reference: Reference,
-    settings: Settings,
-    progress: Progress | None = None,
-    cancel: threading.Event | None = None,
-) -> Diagnosis:
-    """The diagnosis of the first sample that fails, or else of the first, with the noise ranked over all."""
-    tally, kept, count = NoiseTally(), None, 0
-    for feeds in samples:
-        count += 1
-        ours = trace(graph, feeds, settings.threads, cancel)
-        comparison = _compare(graph, feeds, ours, reference, settings, cancel)
-        outputs = {name: graph.tensors[name].real(ours[name]) for name in graph.outputs if name in ours}
-        comparison, findings = sweep(comparison, ours, settings, progress)
-        tally.add(findings)
-        if kept is None or (kept.passed and any(each.check.verdict is Verdict.FAIL for each in findings)):
-            kept = replace(_conclude(comparison, findings, outputs, settings), sample=count)
-    assert kept
-    twin = kept.precision.integer_bits and len(kept.tensors) > len(graph.outputs)
-    return replace(kept, quantisation=tally.ranking() if twin else (), samples=count)
+def _examine(comparison: Comparison, reference: Backend, settings: Settings, only: list[str] | None) -> Examination:
+    numerics = describe(comparison, settings.precision)
+    layers = check_layers(comparison, numerics, settings.thresholds, only)
+    explanation = explain(layers, numerics)
+    if not explanation.culprits and reference.shipped is not reference and not settings.thresholds and only is None:
+        explanation = fused_fault(comparison, reference.shipped, settings.precision) or explanation
+    return Examination(numerics, layers, explanation)
 
 
-def _compare(
-    graph: Graph,
-    feeds: Mapping[str, Value],
-    ours: Mapping[str, Array],
-    reference: Reference,
-    settings: Settings,
-    cancel: threading.Event | None,
-) -> Comparison:
-    dump = reference.dump(graph, ours, settings.threads, cancel)
-    pairs = match(Sides(graph, ours, dump), settings.pairs)
-    if settings.precision:
-        precision = replace(PRECISIONS[settings.precision], source="the flag")
-    else:
-        precision = detect_precision(graph, dump, pairs)
-    return Comparison(graph, feeds, dump, pairs, precision, settings.threads, cancel)
+def _gravity(found: Examination) -> tuple[bool, bool, bool]:
+    return bool(found.explanation.culprits), bool(found.doubtful), not found.is_exact
 
 
-def _conclude(
-    comparison: Comparison, findings: list[Finding], outputs: Mapping[str, Array], settings: Settings
-) -> Diagnosis:
-    graph, checks = comparison.graph, tuple(finding.check for finding in findings)
-    if not any(check.layer and check.verdict is not Verdict.UNCHECKED for check in checks):
-        raise InputError("the reference has only tensors inside loops or branches, and they cannot be judged alone")
-    culprits, hints = blame(comparison, findings, outputs)
-    judged = {check.name for check in checks if check.verdict is not Verdict.UNCHECKED}
-    unchecked = tuple(name for name in graph.layer_outputs if name not in judged and not graph.is_constant(name))
-    used = {pair.theirs for pair in comparison.pairs.values()}
-    stored = comparison.dump.entries or comparison.dump.values
-    unmatched = tuple(name for name in stored if name not in used)
-    standard = "within the thresholds" if settings.thresholds else f"consistent with {comparison.precision.name} noise"
-    summary = failure(culprits, hints) if culprits else success(graph, checks, unchecked, standard)
-    return Diagnosis(
-        not culprits, summary, comparison.precision, culprits, hints, checks, unchecked, unmatched, comparison
-    )
+def _selected(comparison: Comparison, patterns: tuple[str, ...]) -> list[str] | None:
+    """The paired tensors that the patterns pick. A layer counts by its own tensor, or by its quantiser's."""
+    graph, found = comparison.graph, list[str]()
+    for pattern in patterns:
+        picked = [pattern] if pattern in graph.inputs else select_tensors(graph, [pattern])
+        paired = [name for each in picked for name in (each, quantised_form(graph, each)) if name in comparison.pairs]
+        if not paired:
+            raise InputError(f"--layer {pattern!r} matches no layer that the reference has a tensor of")
+        found += paired
+    return found or None

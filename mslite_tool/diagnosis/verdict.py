@@ -1,156 +1,234 @@
-"""Whether rounding explains the difference between a result and the reference."""
+"""From what the stages have found to one verdict, and the words for it."""
 
 from __future__ import annotations
 
-import math
-from dataclasses import dataclass, replace
+from collections.abc import Iterator
+from dataclasses import dataclass
 
-import numpy as np
+from mslite_tool.diagnosis.comparison import Comparison, computing
+from mslite_tool.diagnosis.explain import INPUT_KINDS, OUTPUT_KINDS, Explanation, Hint, HintKind, dump_these
+from mslite_tool.diagnosis.findings import Diagnosis
+from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck, Verdict, ranking
+from mslite_tool.diagnosis.numerics import FP32, OWN, Numerics, Standing
+from mslite_tool.diagnosis.results import ENOUGH_SAMPLES, Results
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.errors import InputError
+from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.quantisation.levels import quantised_form
+from mslite_tool.text import plural, some
 
-from mslite_tool.diagnosis.comparison import Comparison, Trial
-from mslite_tool.diagnosis.metrics import Metrics, absolute_error, measure, norm
-from mslite_tool.diagnosis.noise import noisy
-from mslite_tool.diagnosis.precision import FP16, Precision
-from mslite_tool.errors import ModelError
-from mslite_tool.graph import Array, is_float
-
-NOT_FINITE = "NaN or infinity on one side only"
-
-_SIMULATIONS = 12  # a result with few independent values may get a quiet simulation by chance
-_HOPELESS = 30  # times the noise: two simulations are then enough
-_MASK = 1e4  # attention masks add at least this, and would drown the values beside them
-
-
-@dataclass(frozen=True)
-class Ruling:
-    reason: str  # why it fails; empty if it passes
-    allowed: float | None = None  # relative L2 error
-    excess: float = math.inf  # the error as a multiple of what rounding explains
-
-
-class Judge:
-    """Rules on results for the tensor of one trial. It keeps its simulations for the experiments to come."""
-
-    def __init__(self, comparison: Comparison, trial: Trial, result: Array) -> None:
-        self._comparison, self._trial = comparison, trial
-        self._pair = comparison.pairs[trial.tensor]
-        self.precision = _span_precision(comparison, trial)
-        self._baseline = self._pair.levels.clamp(result)
-        self._expected = self._pair.levels.clamp(comparison.target(trial.tensor))
-        self._simulated: list[Array] = []
-
-    def accepts(self, result: Array) -> bool:
-        return result.shape == self._expected.shape and not self.rule(result).reason
-
-    def rule(self, result: Array, metrics: Metrics | None = None) -> Ruling:
-        """`metrics`, if given, are those of `result` against the reference."""
-        expected, step = self._expected, self._pair.levels.step * 1.001 + self.precision.underflow
-        if (clamped := self._pair.levels.clamp(result)) is not result or metrics is None:
-            result, metrics = clamped, measure(clamped, expected)
-        if metrics.non_finite_mismatches and not self._only_masks_overflow(result):
-            return Ruling(NOT_FINITE)
-        if min(metrics.peak, metrics.reference_peak) == 0 and metrics.max_abs > step and result.size > 1:
-            return Ruling("zeros on one side only")
-        unit = 2.0**-self.precision.bits if is_float(result.dtype) else 0.0
-        if metrics.max_abs <= step:
-            return Ruling("", max(unit, metrics.relative_l2), 0.0)
-        rounded = metrics.relative_l2 <= unit and metrics.max_abs <= 2 * unit * metrics.reference_peak
-        if rounded and metrics.reference_peak < _MASK:
-            return Ruling("", unit, metrics.relative_l2 / unit)
-        return self._by_simulation(result, step, unit)
-
-    def masked(self, result: Array) -> Array:
-        """Where both sides hold a mask: one of -3e38 turns into -inf in float16, and does its job all the same."""
-        return (np.maximum(result, self._expected) < -(_MASK**2)) & (self.precision.bits <= FP16.bits)
-
-    def _only_masks_overflow(self, result: Array) -> bool:
-        return bool(np.all(self.masked(result)[np.isinf(absolute_error(result, self._expected))]))
-
-    def _by_simulation(self, result: Array, step: float, unit: float) -> Ruling:
-        error, size = absolute_error(result, self._expected), np.abs(self._expected.astype(np.float64))
-        counted = np.isfinite(error) & np.isfinite(size) & ~((size > 0.9 * _MASK) & (error <= unit * size))
-        error, size = error[counted], size[counted]
-        beyond = np.maximum(error - step, 0)
-        total, peak, signal = norm(beyond), beyond.max(initial=0), norm(size)
-        noise_total, noise_peak = unit * signal, 2 * unit * size.max(initial=0)
-        simulations = _SIMULATIONS if self._trial.graph.layers else 0
-        for attempt in range(simulations + 1):
-            excess = max(_ratio(total, noise_total), _ratio(peak, noise_peak))
-            if excess <= 1 or attempt == simulations or (attempt >= 2 and excess > _HOPELESS):
-                break
-            noise = self._noise(attempt)[counted]
-            noise_total, noise_peak = max(noise_total, norm(noise)), max(noise_peak, 2 * noise.max(initial=0))
-        allowed = (noise_total + norm(error - beyond)) / signal if signal else None
-        if excess <= 1:
-            return Ruling("", allowed, excess)
-        where = "" if total > noise_total else " in a few elements"
-        return Ruling(f"more error{where} than {self.precision.name} rounding explains", allowed, excess)
-
-    def _noise(self, attempt: int) -> Array:
-        if attempt == len(self._simulated):
-            self._simulated.append(self._simulate(attempt))
-        return self._simulated[attempt]
-
-    def _simulate(self, seed: int) -> Array:
-        comparison, trial = self._comparison, self._trial
-        paired = {name: comparison.pairs[name] for name in trial.feeds if comparison.is_paired(name)}
-        steps = {name: pair.levels.step for name, pair in paired.items() if not pair.same_steps}
-        feeds = dict(trial.feeds)
-        for name in steps if self.precision.integer_bits else ():
-            if name not in comparison.graph.inputs:  # clipping an input twice as hard shows what clipping it costs
-                expected = comparison.target(name)
-                feeds[name] = comparison.encode(name, paired[name].levels.mirror(expected))
-        graph = noisy(trial.graph, self.precision, seed, steps | {trial.tensor: self._pair.levels.step})
-        try:
-            result = comparison.run(Trial(graph, feeds, trial.tensor))
-        except ModelError:  # the noise reached a size or an index
-            result = self._baseline
-        if result.shape != self._baseline.shape:
-            result = self._baseline
-        noise = absolute_error(self._pair.levels.clamp(result), self._baseline)
-        return np.where(np.isfinite(noise), noise, 0).astype(np.float32)
-
-
-def _ratio(error: float, allowance: float) -> float:
-    return error / allowance if allowance else math.inf if error else 0.0
-
-
-def _span_precision(comparison: Comparison, trial: Trial) -> Precision:
-    """A device may work at float16, or with scales of its own, in a few layers only; the tensors around show it."""
-    precision = comparison.precision
-    if precision.source == "the flag":
-        return precision
-    ends = [comparison.pairs[name] for name in (*trial.feeds, trial.tensor) if name in comparison.pairs]
-    if not precision.integer_bits and any(pair.type.quant and not pair.same_steps for pair in ends):
-        precision = replace(precision, integer_bits=8)
-    grids = [*(pair.grid for pair in ends), *map(comparison.coarse_layers.get, trial.graph.layers)]
-    coarsest = min(filter(None, grids), key=lambda grid: grid.bits, default=precision)
-    if coarsest.bits < precision.bits:
-        return replace(precision, name=coarsest.name, bits=coarsest.bits, underflow=coarsest.underflow)
-    return precision
+_LONG_SPAN = 3  # layers, which a user can no longer simply look at
 
 
 @dataclass(frozen=True)
-class Thresholds:
-    """Limits on the accumulated error that replace the automatic verdict."""
+class Examination:
+    """The stages' results for one sample."""
 
-    atol: float | None = None
-    rtol: float | None = None
-    min_cosine: float | None = None
-    max_bias: float | None = None  # percent
+    numerics: Numerics
+    layers: LayerChecks
+    explanation: Explanation
 
-    def __bool__(self) -> bool:
-        return self != Thresholds()
+    @property
+    def comparison(self) -> Comparison:
+        return self.layers.comparison
 
-    def rule(self, result: Array, expected: Array, metrics: Metrics) -> Ruling:
-        if metrics.non_finite_mismatches:
-            return Ruling(NOT_FINITE)
-        if self.atol is not None or self.rtol is not None:
-            limit = (self.atol or 0) + (self.rtol or 0) * np.nan_to_num(np.abs(expected.astype(np.float64)))
-            if count := np.count_nonzero(absolute_error(result, expected) > limit):
-                return Ruling(f"{count:,} of {result.size:,} elements are beyond atol + rtol * |reference|")
-        if self.min_cosine is not None and metrics.cosine < self.min_cosine:
-            return Ruling(f"cosine {metrics.cosine:.7g} is under {self.min_cosine:.7g}")
-        if self.max_bias is not None and metrics.mean_bias > self.max_bias:
-            return Ruling(f"mean bias {metrics.mean_bias:.3g}% is over {self.max_bias:g}%")
-        return Ruling("", None, 0.0)
+    @property
+    def doubtful(self) -> list[TensorCheck]:
+        return [each for each in self.layers.checks if each.stands(Standing.DOUBTFUL)]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether integers are all that was compared, and all are equal."""
+        judged = [each for each in self.layers.checks if each.ruling and each.layer]
+        stepped = any(each.same_steps for each in self.numerics.storage.values())
+        return stepped and all(each.stands(Standing.EXACT) for each in judged)
+
+
+@dataclass(frozen=True)
+class _Outcome:
+    verdict: Verdict
+    summary: str
+    advice: tuple[Hint | None, ...] = ()
+
+
+def conclude(found: Examination, results: Results, ruin: str, names: tuple[str, ...], settings: Settings) -> Diagnosis:
+    """`ruin` tells how the results are too far from the reference's, if they are."""
+    comparison, explanation = found.comparison, found.explanation
+    graph, proven = comparison.graph, {each.check.name: each.check for each in explanation.culprits}
+    checks = tuple(proven.get(each.name, each) for each in found.layers.checks)
+    judged = {each.name for each in checks if each.verdict is not Verdict.UNCHECKED}
+    names_left = (name for name in graph.layer_outputs if name not in judged and not graph.is_constant(name))
+    unchecked = tuple(
+        name for name in names_left if quantised_form(graph, name) not in judged or not found.numerics.is_twin
+    )
+    used = {pair.theirs for pair in comparison.pairs.values()}
+    outcome = (
+        _failure(found, ruin, settings) or _ruin(found, results, ruin, settings) or _doubt(found, results, settings)
+    )
+    outcome = outcome or _Outcome(Verdict.PASS, _success(found, unchecked, settings))
+    sensitive = f"Rounding alone moves this model far: {ruin}." if ruin and outcome.verdict is Verdict.PASS else ""
+    is_ranked = found.numerics.is_twin and len(checks) > len(graph.outputs)
+    allowed = [each.allowed or 0.0 for each in checks if each.verdict is Verdict.PASS]
+    return Diagnosis(
+        outcome.verdict,
+        outcome.summary,
+        results,
+        names,
+        comparison,
+        found.numerics,
+        checks,
+        explanation.culprits,
+        (*explanation.hints, *filter(None, outcome.advice)),
+        tuple(filter(None, (results.task.note, sensitive, *_warnings(found)))),
+        unchecked,
+        tuple(name for name in comparison.dump.entries or comparison.dump.values if name not in used),
+        (0.0 if found.is_exact else max(allowed, default=None))
+        if outcome.verdict is Verdict.PASS and not settings.thresholds
+        else None,
+        explanation.ranked(ranking(checks)) if is_ranked else (),
+        settings.strict,
+    )
+
+
+def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | None:
+    explanation, comparison = found.explanation, found.comparison
+    if not explanation.culprits:
+        return None
+    first, count = explanation.culprits[0], len(explanation.culprits) - explanation.repeats
+    kinds = {hint.kind for hint in explanation.hints if hint.tensor == first.tensor}
+    is_outside = not kinds.isdisjoint({*INPUT_KINDS, *OUTPUT_KINDS, HintKind.OUTPUT_ORDER})
+    is_long = not first.is_located and not is_outside and len(computing(first.span)) > _LONG_SPAN
+    advice = (
+        (dump_these(comparison, first.span, first.tensor, settings.command),)
+        if is_long and not comparison.dump.graph
+        else ()
+    )
+    where = first.layer.label if first.layer and first.is_located else repr(first.tensor)
+    if explanation.blames_quantisation:
+        return _Outcome(Verdict.FAIL, ruin if settings.limits else f"quantisation ruins the results: {ruin}")
+    if HintKind.OUTPUT_ORDER in kinds:
+        return _Outcome(Verdict.FAIL, "the reference has the outputs in another order")
+    if HintKind.FUSION in kinds:
+        return _Outcome(Verdict.FAIL, f"the runtime's optimisations go wrong at {first.span[0].label}")
+    if kinds & INPUT_KINDS:
+        text = "the reference had its input prepared in another way"
+    elif kinds & OUTPUT_KINDS:
+        text = f"the reference's output {first.tensor!r} was changed after the model"
+    elif first.layer is None:
+        text = f"input {first.tensor!r} is not the one that the reference had"
+    elif HintKind.COLLAPSED_RANGE in kinds:
+        text = f"output {first.tensor!r} loses channels to quantisation"
+    elif len(explanation.culprits) > 1:
+        faults = plural(count, "fault") + (f" in {len(explanation.culprits):,} layers" if explanation.repeats else "")
+        return _Outcome(Verdict.FAIL, f"{faults}, first in {where}", advice)
+    elif first.is_located:
+        text = f"{where} differs from the reference"
+    else:
+        text = f"tensor {where} is the first to differ from the reference"
+    return _Outcome(Verdict.FAIL, text + (f", the first of {count:,} faults" if count > 1 else ""), advice)
+
+
+def _ruin(found: Examination, results: Results, ruin: str, settings: Settings) -> _Outcome | None:
+    """No layer is at fault, and yet the results are bad."""
+    comparison, numerics = found.comparison, found.numerics
+    if not ruin or (found.is_exact and not settings.limits):
+        return None
+    if settings.limits:
+        return _Outcome(Verdict.FAIL, ruin)
+    if comparison.sample.random:
+        advice = _advise("Give real inputs with --input: a model is not calibrated or trained for random ones.")
+        return _Outcome(Verdict.INCONCLUSIVE, f"{ruin}, but on random input", (advice,))
+    if not numerics.is_twin:
+        is_coarse = numerics.precision.bits < FP32.bits and len(results.errors) >= ENOUGH_SAMPLES
+        if not is_coarse and not any(each.stands(Standing.LOOSE, Standing.DOUBTFUL) for each in found.layers.checks):
+            return None  # every layer is seen to be right, and the model itself is that sensitive
+        verdict = Verdict.FAIL if is_coarse else Verdict.INCONCLUSIVE
+        return _Outcome(
+            verdict, f"{ruin}, though {numerics.precision.name} rounding could do that", _more_evidence(found, settings)
+        )
+    if not results.is_telling:
+        advice = _advise(f"Give a folder of {ENOUGH_SAMPLES} samples or more with --input.")
+        return _Outcome(Verdict.INCONCLUSIVE, f"{ruin}, but on too few samples to call the model ruined", (advice,))
+    swap = _advise("For the cause, give the quantised model as MODEL and the float one as REFERENCE.")
+    return _Outcome(
+        Verdict.FAIL,
+        f"quantisation ruins the results: {ruin}",
+        (swap,) if comparison.dump.graph and not any(x.quant for x in comparison.graph.tensors.values()) else (),
+    )
+
+
+def _doubt(found: Examination, results: Results, settings: Settings) -> _Outcome | None:
+    comparison, numerics, checks = found.comparison, found.numerics, found.layers.checks
+    if doubtful := found.doubtful:
+        text = f"tensor {doubtful[0].name!r} is further off than usual rounding, but a healthy device could be too"
+        if not (coarser := numerics.coarser):
+            return _Outcome(Verdict.INCONCLUSIVE, text, _more_evidence(found, settings))
+        flag = "tf32 or fp16" if not coarser.narrow_sums else "bf16"
+        advice = _advise(
+            f"If the reference works at a lower precision than its values show, say so: --reference-precision {flag}."
+        )
+        return _Outcome(Verdict.INCONCLUSIVE, text, (advice, *_more_evidence(found, settings)[:1]))
+    by_chance = downstream_of(comparison.graph, Trait.RANDOM)
+    if lost := [
+        each.name
+        for each in checks
+        if each.name in comparison.graph.outputs and each.name in by_chance and not each.ruling
+    ]:
+        drawn = [
+            x.outputs[0]
+            for x in comparison.graph.layers
+            if x.outputs and x.outputs[0] in by_chance and by_chance.isdisjoint(x.reads)
+        ]
+        advice = _advise(
+            f"Dump {some(drawn)} from the reference too, so that we can use its draws. Then: {settings.command}"
+        )
+        return _Outcome(Verdict.INCONCLUSIVE, f"output {lost[0]!r} depends on random numbers", (advice,))
+    if not any(each.layer and each.ruling for each in checks) and results.task.matched_boxes is None:
+        raise InputError("the reference has only tensors inside loops or branches, and they cannot be judged alone")
+    return None
+
+
+def _more_evidence(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
+    check = max(found.doubtful or found.layers.checks, key=lambda each: each.allowed or 0)
+    dump = dump_these(found.comparison, check.span, None, settings.command)
+    return dump, _advise("Results for other inputs would tell more too: give a folder of each.")
+
+
+def _advise(text: str) -> Hint:
+    return Hint(HintKind.NEXT_STEP, text)
+
+
+def _success(found: Examination, unchecked: tuple[str, ...], settings: Settings) -> str:
+    graph, numerics = found.comparison.graph, found.numerics
+    passed = [check.name for check in found.layers.checks if check.layer and check.verdict is Verdict.PASS]
+    standard = f"consistent with {numerics.precision.name} noise"
+    if settings.thresholds:
+        standard = "within the thresholds"
+    elif found.is_exact:
+        standard = f"bit-exact with {numerics.arithmetic.name}"
+    elif numerics.arithmetic is not OWN:
+        standard = f"consistent with {numerics.arithmetic.name}"
+    skipped = len(set(unchecked) & set(graph.outputs))
+    if unchecked and set(passed) <= set(graph.outputs):
+        others = f"{plural(skipped, 'output')} and the layers" if skipped else "layers"
+        return f"{plural(len(passed), 'output')} {standard}; {others} unchecked"
+    text = f"{plural(len(passed), 'tensor')} {standard}" + (f"; {len(unchecked):,} unchecked" if unchecked else "")
+    return text + (f", {plural(skipped, 'output')} among them" if skipped else "")
+
+
+def _warnings(found: Examination) -> Iterator[str]:
+    comparison = found.comparison
+    if names := found.layers.contradicted:
+        cause = (
+            "The two models compute them differently, to the same end, or they are paired wrongly."
+            if comparison.dump.graph
+            else "Their memory was probably reused before they were dumped (LiteRT needs "
+            "experimental_preserve_all_tensors), or they are paired wrongly."
+        )
+        left = f"{plural(len(names), 'tensor')} left unchecked: {some(names, 3)}."
+        yield f"{left} They differ, yet what follows matches. {cause}"
+    for name, pair in comparison.pairs.items():
+        if pair.arrangement and pair.arrangement.block and name in comparison.graph.outputs:
+            yield f"The reference stores {name!r} with {pair.arrangement.label}. Code that reads it must unpack it."
+    if comparison.detection_order is not None:
+        yield "The reference lists the detected boxes in another order, so they are compared as a set."

@@ -75,6 +75,7 @@ class Graph:
     path: Path | None = None
     weight_files: tuple[Path, ...] = ()  # its external data
     effects: tuple[str, ...] = ()  # computed in every run, though not returned: a training step's new weights
+    state: Mapping[str, str] = field(default_factory=dict)  # from each variable's first value to its last
 
     def walk(self, seen: set[Graph] | None = None) -> Iterator[Layer]:
         """Every layer once, each followed by the layers of its bodies."""
@@ -144,6 +145,14 @@ class Graph:
         if outputs is None:
             outputs = (name for layer in layers for name in layer.outputs)
         return replace(self, inputs=tuple(inputs), outputs=tuple(outputs), layers=_in_order(helpers, layers, self))
+
+    def trimmed(self) -> Graph:
+        """Without the tensors that it does not use, so that work on a cut costs what the cut does."""
+        if any(layer.bodies for layer in self.layers):
+            return self
+        used = [name for layer in self.layers for node in layer.nodes for name in (*node.inputs, *node.outputs)]
+        used += (name for layer in self.layers for name in layer.reads)
+        return replace(self, tensors={name: self.tensors[name] for name in (*used, *self.outputs) if name})
 
 
 def _in_order(helpers: list[Layer], layers: tuple[Layer, ...], graph: Graph) -> tuple[Layer, ...]:

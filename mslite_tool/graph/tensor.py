@@ -55,11 +55,11 @@ class Tensor:
     quant: Quant | None = None
     data: Array | None = None
 
-    @property
-    def is_real(self) -> bool:
-        """Whether it stands for real numbers, as opposed to indices or truths. An unknown type counts."""
-        return bool(self.quant) or self.dtype is None or is_float(self.dtype)
-
     def real(self, raw: Array) -> Array:
         """The numbers that a value of this tensor stands for."""
         return self.quant.decode(raw) if self.quant else raw
+
+    def stored(self, real: Array, dtype: np.dtype[Any]) -> Array:
+        """The value of `dtype` that stands for the numbers."""
+        with np.errstate(all="ignore"):
+            return np.asarray(self.quant.encode(real, dtype) if self.quant else real.astype(dtype, copy=False))

@@ -1,10 +1,23 @@
 """The canonical ops, a module per family. Importing a module registers its ops."""
 
 from mslite_tool.ops.evaluate import evaluate, infer, macs
-from mslite_tool.ops.registry import OPS, Op, Operand, ValueUnknown, has, import_families, make_node
+from mslite_tool.ops.registry import OPS, Op, Operand, ValueUnknown, downstream_of, has, import_families, make_node
 from mslite_tool.ops.traits import Role, Trait
 
-__all__ = ["OPS", "Op", "Operand", "Role", "Trait", "ValueUnknown", "evaluate", "has", "infer", "macs", "make_node"]
+__all__ = [
+    "OPS",
+    "Op",
+    "Operand",
+    "Role",
+    "Trait",
+    "ValueUnknown",
+    "downstream_of",
+    "evaluate",
+    "has",
+    "infer",
+    "macs",
+    "make_node",
+]
 
 import_families(__name__)
 import_families(f"{__name__}.recurrent")

@@ -31,16 +31,36 @@ def coarsen(
 
 
 @op(shape=same_shape, raw=True)
-def dither(x: Array, *, seed: int, spare: int | None = None, share: float = 1.0) -> Array:
-    """Move most quantised values by one step, half of them as their equals do. The value `spare` stays.
+def dither(x: Array, *, seed: int, share: float, spare: int | None = None) -> Array:
+    """Move a `share` of the quantised values by one step, half of them as their equals do. The value `spare` stays."""
+    generator, share = np.random.default_rng(seed), max(share, 1 / max(x.size, 2))
 
-    Only a `share` of a large tensor is touched.
-    """
-    generator = np.random.default_rng(seed)
-    raw = x.astype(np.int64)
-    by_value = generator.integers(-1, 2, 256)[raw & 255]
-    moves = np.where(generator.random(x.shape) < 0.5, by_value, generator.integers(-1, 2, x.shape))
-    moves *= generator.random(x.shape) < max(share, 64 / max(x.size, 1))
+    def moves(shape: tuple[int, ...]) -> Array:
+        draws = generator.random(shape, np.float32)
+        return (draws < share / 4).astype(np.int8) - (draws > 1 - share / 4)
+
+    raw: Array = x.astype(np.int32 if x.dtype.itemsize < 4 else np.int64)
+    moved = raw + (moves((256,))[raw & 255] + moves(x.shape)).clip(-1, 1)
     info = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
-    moved = np.clip(raw + moves, info.min, info.max) if info else np.clip(raw + moves, raw.min(), raw.max())
+    moved = np.clip(moved, info.min, info.max) if info else np.clip(moved, raw.min(), raw.max())
     return np.where(raw == spare, raw, moved).astype(x.dtype)
+
+
+@op(shape=same_shape, raw=True)
+def shorten(x: Array, *, bits: int) -> Array:
+    """Round float32 values to `bits` significant bits, ties away from zero, as GPUs make TF32 of them."""
+    if x.dtype != np.float32:
+        return x
+    dropped = np.uint32(24 - bits)
+    rounded = ((np.array(x).view(np.uint32) + (np.uint32(1) << dropped >> 1)) >> dropped << dropped).view(np.float32)
+    return np.where(np.isfinite(x), rounded, x)
+
+
+@op(shape=same_shape, raw=True)
+def round_blocks(x: Array, *, block: int) -> Array:
+    """Round each `block` of neighbours on the last axis to an 8-bit grid that just covers it."""
+    padded = np.pad(x.astype(np.float32), [(0, 0)] * (x.ndim - 1) + [(0, -x.shape[-1] % block)])
+    blocks = padded.reshape(*x.shape[:-1], -1, block)
+    peaks = np.abs(blocks).max(-1, keepdims=True)
+    rounded = np.where(peaks > 0, np.rint(blocks * (127 / peaks)) * (peaks / 127), 0)
+    return rounded.reshape(padded.shape)[..., : x.shape[-1]].astype(x.dtype)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mslite_tool.graph import Array, Node, Quant, Shape, TensorType, Value
+from mslite_tool.graph import Array, Graph, Node, Quant, Shape, TensorType, Value
 from mslite_tool.ops.traits import Role, Trait
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -126,6 +126,16 @@ OPS: dict[str, Op] = {}
 def has(node: Node, trait: Trait) -> bool:
     """Whether the node's op has any of the traits."""
     return bool(OPS[node.op].traits & trait)
+
+
+def downstream_of(graph: Graph, trait: Trait) -> set[str]:
+    """The tensors that depend on an op with the trait."""
+    found: set[str] = set()
+    for layer in graph.layers:
+        inner = (node for each in (layer, *(x for body in layer.bodies for x in body.walk())) for node in each.nodes)
+        if not found.isdisjoint(layer.reads) or any(has(node, trait) for node in inner):
+            found.update(layer.outputs)
+    return found
 
 
 def make_node(op: str, inputs: Sequence[str], output: str, /, **attrs: Any) -> Node:

@@ -9,6 +9,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import axis_of, broadcast, require
+from mslite_tool.ops.traits import Trait
 
 _FLOAT32, _UINT8 = np.dtype(np.float32), np.dtype(np.uint8)
 
@@ -37,7 +38,7 @@ def _scaled_type(
     return TensorType(dtype, x.shape)
 
 
-@op(shape=_scaled_type, raw=True)
+@op(shape=_scaled_type, raw=True, traits=Trait.RUN_TIME_SCALES)
 def dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1, block: int = 0) -> Array:
     """A vector of scales runs along `axis`. With `block`, that many neighbours on `axis` share a scale."""
     steps = x.astype(np.float32)
@@ -46,7 +47,7 @@ def dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int =
     return steps * _spread(scale, x.shape, axis, block).astype(np.float32)
 
 
-@op(shape=_scaled_type, raw=True)
+@op(shape=_scaled_type, raw=True, traits=Trait.RUN_TIME_SCALES)
 def quantize(
     x: Array, scale: Array, zero: Array | None = None, *, dtype: np.dtype[Any], axis: int = 1, block: int = 0
 ) -> Array:

@@ -24,8 +24,9 @@ class Trait(Flag):
     ESTIMATED = auto()  # processors estimate it, or runtimes use a short series, to about 11 bits
     DECIDES = auto()  # one more digit of an input can change its result by any amount
     SELECTS = auto()  # it lists the best of many candidates, in an order that runtimes do not agree on
+    RUN_TIME_SCALES = auto()  # it quantises or dequantises by scales that no tensor is labelled with
     RANDOM = auto()  # no two runs agree
-    STATEFUL = auto()  # its runtime keeps its state from one run to the next; time is its first axis
+    STATEFUL = auto()  # outside ONNX, its state lasts from one run to the next; time is its first axis
 
 
 PRODUCT = Trait.SUMS | Trait.MULTIPLIES | Trait.HOSTS | Trait.STANDALONE

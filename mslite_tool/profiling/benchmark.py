@@ -6,20 +6,20 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from mslite_tool.backends import OURS, RunOptions, runtime_class
 from mslite_tool.graph import Graph, Value
-from mslite_tool.profiling.contenders import Contender, OwnContender, PeerContender
 from mslite_tool.profiling.machine import peak_memory_bytes, this_machine
+from mslite_tool.profiling.measurement import Measurement
 from mslite_tool.profiling.report import Report, Timing
 from mslite_tool.profiling.sampling import STABLE, Progress, sample
-from mslite_tool.runtime.executor import Options
-from mslite_tool.runtime.peers import OURS, check_runtime
+from mslite_tool.runtime.work import Work
 
 _NOISY_SPREAD = 0.15
 _SUM_TOLERANCE = 0.05
 
 
 @dataclass(frozen=True)
-class Settings:
+class Regimen:
     threads: tuple[int, ...] = (1,)
     runtimes: tuple[str, ...] = (OURS,)
     loops: int | None = None  # None goes on until the median is stable
@@ -31,7 +31,7 @@ class Settings:
 def benchmark(
     graph: Graph,
     inputs: Sequence[Mapping[str, Value]],
-    settings: Settings,
+    settings: Regimen,
     progress: Progress | None = None,
     cancel: threading.Event | None = None,
     load_ms: float | None = None,
@@ -41,34 +41,24 @@ def benchmark(
     `load_ms` is what reading `graph` took. Setting `cancel` raises `Cancelled`.
     """
     for runtime in settings.runtimes:
-        check_runtime(runtime)
-    contenders = [
-        _contender(runtime, graph, feeds, Options(threads, settings.fuse), cancel)
+        runtime_class(runtime)
+    measurements = [
+        Measurement(runtime, graph, feeds, RunOptions(threads, settings.fuse), Work(threads, cancel))
         for feeds in inputs
         for threads in settings.threads
         for runtime in settings.runtimes
     ]
-    for contender in contenders:
+    for measurement in measurements:
         for _ in range(settings.warmup):
-            contender.run()
-    peak = peak_memory_bytes() if contenders else None  # before the probes take their share
-    sample(contenders, settings.loops, settings.max_seconds, progress, cancel)
-    timings = (contender.timing() for contender in contenders)
+            measurement.run()
+    peak = peak_memory_bytes() if measurements else None  # before the probes take their share
+    sample(measurements, settings.loops, settings.max_seconds, progress, cancel)
+    timings = (measurement.timing() for measurement in measurements)
     finished = tuple(replace(t, load_ms=t.load_ms or load_ms, warnings=tuple(_warnings(t, settings))) for t in timings)
     return Report(str(graph.path or graph.name), this_machine(), finished, peak)
 
 
-def _contender(
-    runtime: str, graph: Graph, feeds: Mapping[str, Value], options: Options, cancel: threading.Event | None
-) -> Contender:
-    if runtime == OURS:
-        return OwnContender(runtime, graph, feeds, options, cancel)
-    if runtime == "reference":
-        return OwnContender(runtime, graph, feeds, replace(options, fuse=False, kernels=False), cancel)
-    return PeerContender(runtime, graph, feeds, options)
-
-
-def _warnings(timing: Timing, settings: Settings) -> Iterator[str]:
+def _warnings(timing: Timing, settings: Regimen) -> Iterator[str]:
     latency = timing.latency
     if latency.spread > _NOISY_SPREAD:
         yield f"The machine is noisy: the middle half of the runs spans {latency.spread:.0%} of the median."

@@ -1,4 +1,4 @@
-"""Times contenders in turns, so that all meet the same machine, until their medians are stable."""
+"""Times measurements in turns, so that all meet the same machine, until their medians are stable."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ from typing import TypeAlias
 import numpy as np
 
 from mslite_tool.errors import Cancelled
-from mslite_tool.profiling.contenders import Contender
 from mslite_tool.profiling.latency import Latency
+from mslite_tool.profiling.measurement import Measurement
 
-Progress: TypeAlias = Callable[[float, int, float], None]  # the fraction done; the first contender's runs and median
+Progress: TypeAlias = Callable[[float, int, float], None]  # the fraction done; the first measurement's runs and median
 
 STABLE = 0.01  # the half-width of the median's confidence interval, as a fraction of it
 _LEAST_SECONDS, _LEAST_RUNS = 1.0, 10  # before a median counts as stable
@@ -25,40 +25,40 @@ _SPIN_SECONDS = 0.05  # idle workers spin for less than this, and would slow the
 
 
 def sample(
-    contenders: Sequence[Contender],
+    measurements: Sequence[Measurement],
     loops: int | None,
     max_seconds: float,
     progress: Progress | None = None,
     cancel: threading.Event | None = None,
 ) -> None:
-    """Give each contender `loops` timed runs, or else at most about `max_seconds`."""
+    """Give each measurement `loops` timed runs, or else at most about `max_seconds`."""
     start, done = time.perf_counter(), 0.0
-    while contenders and done < 1:
-        for contender in contenders:
+    while measurements and done < 1:
+        for measurement in measurements:
             if cancel and cancel.is_set():
                 raise Cancelled
-            most = min(loops - len(contender.ms), math.ceil(loops / _LEAST_TURNS)) if loops else math.inf
+            most = min(loops - len(measurement.ms), math.ceil(loops / _LEAST_TURNS)) if loops else math.inf
             if most:
-                _take_turn(contender, most)
-                if len(contenders) > 1 and contender.threads > 1:
+                _take_turn(measurement, most)
+                if len(measurements) > 1 and measurement.threads > 1:
                     time.sleep(_SPIN_SECONDS)
-        seconds = (time.perf_counter() - start) / len(contenders)
+        seconds = (time.perf_counter() - start) / len(measurements)
         if loops:
-            done = min(len(contender.ms) for contender in contenders) / loops
+            done = min(len(measurement.ms) for measurement in measurements) / loops
         else:
-            done = max(done, min(_readiness(contender.ms, seconds, max_seconds) for contender in contenders))
+            done = max(done, min(_readiness(measurement.ms, seconds, max_seconds) for measurement in measurements))
         if progress:
-            progress(done, len(contenders[0].ms), float(np.median(contenders[0].ms)))
+            progress(done, len(measurements[0].ms), float(np.median(measurements[0].ms)))
 
 
-def _take_turn(contender: Contender, most: float) -> None:
-    contender.yardstick.measure()
-    pace = min(contender.ms[-_LEAST_RUNS:], default=contender.first_run_ms) or _BATCH_MS
+def _take_turn(measurement: Measurement, most: float) -> None:
+    measurement.yardstick.measure()
+    pace = min(measurement.ms[-_LEAST_RUNS:], default=measurement.first_run_ms) or _BATCH_MS
     if pace < _TURN_MS / 2:
-        contender.run()  # others have had the caches; a longer run would hardly notice
+        measurement.run()  # others have had the caches; a longer run would hardly notice
     deadline = time.perf_counter() + _TURN_MS / 1e3
     while most and time.perf_counter() < deadline:
-        contender.measure(runs := int(min(most, math.ceil(_BATCH_MS / pace))))
+        measurement.measure(runs := int(min(most, math.ceil(_BATCH_MS / pace))))
         most -= runs
 
 

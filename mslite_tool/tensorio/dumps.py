@@ -6,12 +6,12 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from mslite_tool.files import read_bytes
-from mslite_tool.graph import Array
+from mslite_tool.graph import Array, Shape
 from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.tensorio.writing import atomic_file, safe_file_names
@@ -22,6 +22,7 @@ Role = Literal["input", "output"]
 _LONGEST_STEM = 190  # bytes; a file's name has 255, and the shape and type need some
 _LABELS = ("Float32", "Float16", "Int8", "Int16", "Int32", "UInt8", "UInt16", "UInt32", "Bool")
 _DTYPES = {label: np.dtype(label.lower()) for label in _LABELS}
+_PACKED = {"NC4HW4": 4, "NC8HW8": 8}
 _FILE_NAME = re.compile(
     r"(?P<node>.*)_(?P<role>input|output)_(?P<index>\d+)_shape_(?P<shape>(?:\d+_)*)"
     r"(?P<type>[A-Za-z]+\d*|)(?:_(?P<layout>[A-Z][A-Z0-9_]*))?\.bin",
@@ -56,9 +57,20 @@ def _entry(file: Path, parts: re.Match[str]) -> Entry:
     shape = tuple(map(int, parts["shape"].split("_")[:-1]))
     dtype = _DTYPES.get(parts["type"], np.dtype(np.int64))  # the one common type that has no label
     name = f"{node}:{index}" if index else node
-    return Entry(
-        name, file, lambda: from_raw(read_bytes(file), dtype, shape), layout=parts["layout"], node=node, index=index
-    )
+    block = _PACKED.get(parts["layout"], 0) if len(shape) == 4 else 0
+
+    def read() -> Array:
+        data = read_bytes(file)
+        return _unpacked(data, dtype, shape, block) if block else from_raw(data, dtype, shape)
+
+    return Entry(name, file, read, layout=parts["layout"], node=node, index=index)
+
+
+def _unpacked(data: Array, dtype: np.dtype[Any], shape: Shape, block: int) -> Array:
+    """`shape` is NCHW. The file has its channels in blocks, of which the last is padded."""
+    batch, channels, *image = shape
+    stored = from_raw(data, dtype, (batch, -(-channels // block), *image, block))
+    return np.moveaxis(stored, -1, 2).reshape(batch, -1, *image)[:, :channels]
 
 
 def stand_ins(nodes: Iterable[str]) -> dict[str, str]:

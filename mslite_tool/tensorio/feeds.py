@@ -9,14 +9,14 @@ from pathlib import Path
 import numpy as np
 
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Array, Format, Graph, Shape, Tensor, Value
+from mslite_tool.graph import Array, Format, Graph, Shape, Tensor, Value, is_float
 from mslite_tool.runtime.executor import naming_file
 from mslite_tool.tensorio.fitting import fit, solve_shape, suits
-from mslite_tool.tensorio.images import Preprocessing, read_image
-from mslite_tool.tensorio.input_files import Source, assign, files_by_sample, no_such_input
+from mslite_tool.tensorio.images import Picture, Preprocessing, open_picture
+from mslite_tool.tensorio.input_files import Source, no_such_input
 from mslite_tool.tensorio.random_inputs import default_shape, random_values
 from mslite_tool.tensorio.raw import from_raw
-from mslite_tool.tensorio.tensor_set import TensorSet
+from mslite_tool.tensorio.resizing import Resizing
 from mslite_tool.text import format_shape, some
 
 
@@ -30,49 +30,66 @@ class FeedSpec:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     bgr: bool = False
+    resizing: Resizing = field(default_factory=Resizing)
+    arrays: tuple[Mapping[str, Array], ...] = ()  # samples from Python, in place of files
 
 
 @dataclass(frozen=True)
-class Feeds:
+class Sample:
+    """One value for each of a model's inputs."""
+
     values: dict[str, Value]
     notes: tuple[str, ...] = ()  # the conversions and defaults, for the user
     random: tuple[str, ...] = ()  # the inputs that no file gave
     files: tuple[Path, ...] = ()
     guessed: bool = False  # whether any extent is a default
+    unquantised: Mapping[str, Array] = field(default_factory=dict)  # what the user gave, where it was then quantised
+    pictures: Mapping[str, Picture] = field(default_factory=dict)
+    name: str = ""
+    index: int = 0
+
+    def real(self, tensor: Tensor) -> Array:
+        """The numbers that the user meant an input to have."""
+        given = self.unquantised.get(tensor.name)
+        return tensor.real(np.asarray(self.values[tensor.name])) if given is None else given
 
 
-def build_feeds(graph: Graph, spec: FeedSpec, fallback: TensorSet | None = None) -> Feeds:
-    """`fallback` supplies the inputs that `spec` does not. Of a folder of samples, the first is taken."""
-    first, *others = samples(graph, spec)
-    notes = [f"took the first of {len(others) + 1:,} samples"] if others else []
+def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], notes: list[str]) -> Sample:
+    """An input without a source gets random values."""
     tensors = _with_shapes(graph, spec.shapes)
-    sources = assign(graph, first.files, fallback, notes)
-    steps = Preprocessing(spec.mean, spec.std, spec.bgr)
+    steps = Preprocessing(spec.mean, spec.std, spec.bgr, spec.resizing)
     if steps != Preprocessing() and all(source.entry for source in sources.values()):
-        raise InputError("--mean, --std and --bgr apply to pictures, and no --input is one")
+        raise InputError("--mean, --std, --bgr, --resize and --filter apply to pictures, and no --input is one")
 
     values: dict[str, Value] = {}
+    unquantised, pictures = {}, {}
     for name in filter(sources.__contains__, graph.inputs):
+        (file, entry), tensor = sources[name], tensors[name]
         with blaming(f"input {name!r}", InputError):
-            values[name], conversions = _load(sources[name], tensors[name], steps, graph.format is Format.ONNX)
-        notes += [f"input {name!r} from {sources[name].file}: {', '.join(conversions)}"] if conversions else []
+            stored = entry.load() if entry else None
+            with blaming(str(file), InputError):
+                if entry is None or stored is None:
+                    pictures[name] = open_picture(file, tensor, steps, graph.format is Format.ONNX)
+                    array, conversions = pictures[name].prepared()
+                elif entry.untyped:
+                    array = _typed(stored, tensor)
+                    conversions = [f"raw bytes read as {array.dtype} {format_shape(array.shape)}"]
+                else:
+                    array, conversions = stored, []
+                values[name], further = fit(array, tensor)
+                if tensor.quant and is_float(array.dtype):
+                    unquantised[name] = fit(array, replace(tensor, dtype=np.dtype(np.float32), quant=None))[0]
+        if conversions := conversions + further:
+            notes.append(f"input {name!r} from {file}: {', '.join(conversions)}")
     random = tuple(name for name in graph.inputs if name not in sources)
     for name in sorted(random, key=lambda name: not _is_settled(tensors[name])):
         with naming_file(graph), blaming(f"input {name!r}", InputError):
             values[name], description = _invent(graph, tensors[name], values, spec.seed)
         notes.append(f"input {name!r}: {description}")
-    return Feeds(
-        {name: values[name] for name in graph.inputs},
-        tuple(notes),
-        random,
-        tuple(dict.fromkeys(source.file for source in sources.values())),
-        guessed=not all(_is_settled(tensors[name]) for name in random),
-    )
-
-
-def samples(graph: Graph, spec: FeedSpec) -> list[FeedSpec]:
-    """One spec for each sample, where `spec` names folders of them."""
-    return [replace(spec, files=files) for files in files_by_sample(graph, spec.files)]
+    files = tuple(dict.fromkeys(source.file for source in sources.values()))
+    guessed = not all(_is_settled(tensors[name]) for name in random)
+    ordered = {name: values[name] for name in graph.inputs}
+    return Sample(ordered, tuple(notes), random, files, guessed, unquantised, pictures)
 
 
 def _with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
@@ -90,20 +107,6 @@ def _with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> dict[str, Tensor]
                 raise InputError(f"input {tensor.name!r} has shape {declared}, and cannot be {format_shape(shape)}")
         tensors[tensor.name] = replace(tensor, shape=shape)
     return tensors
-
-
-def _load(source: Source, tensor: Tensor, steps: Preprocessing, channels_first: bool) -> tuple[Array, list[str]]:
-    stored = source.entry.load() if source.entry else None
-    with blaming(str(source.file), InputError):
-        if source.entry is None or stored is None:
-            array, conversions = read_image(source.file, tensor, steps, channels_first)
-        elif source.entry.untyped:
-            array = _typed(stored, tensor)
-            conversions = [f"raw bytes read as {array.dtype} {format_shape(array.shape)}"]
-        else:
-            array, conversions = stored, []
-        array, further = fit(array, tensor)
-    return array, conversions + further
 
 
 def _typed(data: Array, tensor: Tensor) -> Array:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -13,6 +13,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Dim, Tensor, is_float
+from mslite_tool.tensorio.resizing import Framing, Resizing
 from mslite_tool.text import format_shape
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ class Preprocessing:
     mean: tuple[float, ...] = ()
     std: tuple[float, ...] = ()
     bgr: bool = False
+    resizing: Resizing = field(default_factory=Resizing)
 
 
 def is_image(path: Path, head: bytes) -> bool:
@@ -44,32 +46,69 @@ def image_layout(shape: Sequence[Dim], channels_first: bool) -> str | None:
     return next(iter(stated or [layout for layout in layouts if isinstance(channels[layout], str)]), None)
 
 
-def read_image(path: Path, tensor: Tensor, steps: Preprocessing, channels_first: bool) -> tuple[Array, list[str]]:
-    """Real values, or raw ones for an integer input without a mean or std; and the conversions made."""
-    from PIL.Image import Resampling
+@dataclass(frozen=True, eq=False)
+class Picture:
+    """A decoded picture, and how it is made into a model's input."""
 
+    pixels: Array  # bytes, as [height, width, channels]
+    tensor: Tensor
+    layout: str
+    steps: Preprocessing
+    is_lossy: bool  # JPEG decoders differ in the last bit
+
+    @property
+    def _extents(self) -> dict[str, int]:
+        return _stated_extents(self.tensor, self.layout)
+
+    @property
+    def size(self) -> tuple[int, int]:
+        """The height and width that the model takes."""
+        height, width = map(int, self.pixels.shape[:2])
+        return self._extents.get("H", height), self._extents.get("W", width)
+
+    @property
+    def is_resized(self) -> bool:
+        return self.size != self.pixels.shape[:2]
+
+    @property
+    def level(self) -> float:
+        """What one grey level is worth in the input's real values."""
+        levels = np.broadcast_to(np.arange(2, dtype=np.uint8)[:, None], (2, self.pixels.shape[-1]))
+        values = _normalised(levels, self.tensor, self.steps)[0]
+        return float(
+            np.abs(np.diff((values if is_float(values.dtype) else self.tensor.real(values)) * 1.0, axis=0)).max()
+        )
+
+    def prepared(self, resizing: Resizing | None = None) -> tuple[Array, list[str]]:
+        """Real values, or raw ones for an integer input without a mean or std; and the conversions made."""
+        pixels, layout, resizing = self.pixels, self.layout, resizing or self.steps.resizing
+        (height, width), mode, conversions = self.size, _MODES[pixels.shape[-1]], []
+        if self.is_resized:
+            how = "" if resizing.framing is Framing.STRETCH else f"{resizing.framing}, "
+            conversions.append(f"resized {pixels.shape[1]}x{len(pixels)} to {width}x{height} ({how}{resizing.filter})")
+            pixels = resizing.apply(pixels, height, width)
+        if self.steps.bgr and mode != "L":
+            pixels, mode = pixels[..., [2, 1, 0, 3][: len(mode)]], mode.replace("RGB", "BGR")
+        values, scaling = _normalised(pixels, self.tensor, self.steps)
+        conversions += ["grey" if mode == "L" else mode, scaling, layout]
+        values = values[..., 0] if layout == "HW" else np.moveaxis(values, -1, 0) if "CHW" in layout else values
+        if "N" in layout:
+            values = np.broadcast_to(values, (self._extents.get("N", 1), *values.shape))
+            conversions += [f"repeated {len(values)} times"] if len(values) > 1 else []
+        return values, conversions
+
+
+def open_picture(path: Path, tensor: Tensor, steps: Preprocessing, channels_first: bool) -> Picture:
     shape = tensor.shape or ("?",) * 4
-    layout = image_layout(shape, channels_first)
-    if layout is None:
+    if (layout := image_layout(shape, channels_first)) is None:
         raise InputError(f"a picture does not fit the shape {format_shape(shape)}")
-    extents = {axis: extent for axis, extent in zip(layout, shape, strict=True) if isinstance(extent, int)}
-    mode = _MODES[extents.get("C", 3 if "C" in layout else 1)]
-    picture = _open(path, mode)
-    size = extents.get("W", picture.width), extents.get("H", picture.height)
-    conversions = []
-    if size != picture.size:
-        conversions.append(f"resized {picture.width}x{picture.height} to {size[0]}x{size[1]} (bilinear)")
-        picture = picture.resize(size, resample=Resampling.BILINEAR)
-    pixels = np.atleast_3d(np.asarray(picture))
-    if steps.bgr and mode != "L":
-        pixels, mode = pixels[..., [2, 1, 0, 3][: len(mode)]], mode.replace("RGB", "BGR")
-    values, scaling = _normalised(pixels, tensor, steps)
-    conversions += ["grey" if mode == "L" else mode, scaling, layout]
-    values = values[..., 0] if layout == "HW" else np.moveaxis(values, -1, 0) if "CHW" in layout else values
-    if "N" in layout:
-        values = np.broadcast_to(values, (extents.get("N", 1), *values.shape))
-        conversions += [f"repeated {len(values)} times"] if len(values) > 1 else []
-    return values, conversions
+    mode = _MODES[_stated_extents(tensor, layout).get("C", 3 if "C" in layout else 1)]
+    is_lossy = path.suffix.lower() in (".jpg", ".jpeg")
+    return Picture(np.atleast_3d(np.asarray(_open(path, mode))), tensor, layout, steps, is_lossy)
+
+
+def _stated_extents(tensor: Tensor, layout: str) -> dict[str, int]:
+    return {axis: n for axis, n in zip(layout, tensor.shape or (), strict=False) if isinstance(n, int)}
 
 
 def _open(path: Path, mode: str) -> Image:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -21,32 +21,60 @@ class Source(NamedTuple):
     entry: Entry | None  # None for a picture, which is read once its input is known
 
 
-def files_by_sample(graph: Graph, files: Sequence[str]) -> list[tuple[str, ...]]:
+class SampleFiles(NamedTuple):
+    name: str
+    files: tuple[str, ...]  # each is FILE or NAME=FILE
+    folder: str | None  # the class folder that it lies in
+
+
+def files_by_sample(graph: Graph, files: Sequence[str]) -> list[SampleFiles]:
     """Several folders of samples are paired in order; a file serves every sample."""
-    columns = []
-    for text in files:
-        name, path = _split(graph, text)
-        columns.append([f"{name}={each}" if name else str(each) for each in _samples_at(graph, path)])
-    counts = sorted({len(column) for column in columns} - {1}) or [1]
+    columns = [(name, path, _samples_at(graph, path)) for name, path in (_split(graph, text) for text in files)]
+    counts = sorted({len(paths) for _, _, paths in columns} - {1}) or [1]
     if len(counts) > 1:
         raise InputError(f"the --input folders hold different numbers of samples: {counts}")
-    return [tuple(column[i % len(column)] for column in columns) for i in range(counts[0])]
+    _, root, leading = max(columns, key=lambda column: len(column[2]))
+    found = []
+    for index, path in enumerate(leading):
+        parts = path.relative_to(root).parts or (path.name,)
+        given = (
+            f"{name}={paths[index % len(paths)]}" if name else str(paths[index % len(paths)])
+            for name, _, paths in columns
+        )
+        found.append(SampleFiles("/".join(parts), tuple(given), parts[0] if len(parts) > 1 else None))
+    return found
 
 
 def _samples_at(graph: Graph, path: Path) -> list[Path]:
-    if not path.is_dir():
+    if not path.is_dir() or _is_one_sample(graph, paths := listing(path)):
         return [path]
-    paths = listing(path)
-    if any(each.stem in graph.inputs or each.name in (NAME_MAP, "input_0.pb") for each in paths):
-        return [path]
-    found = [each for each in paths if each.suffix.lower() in TENSOR_SUFFIXES + IMAGE_SUFFIXES]
     folders = [each for each in paths if each.is_dir()]
-    return [each for each in folders if each.name.startswith("test_data_set_")] or found or folders or [path]
+    data_sets = [each for each in folders if each.name.startswith("test_data_set_")]
+    return data_sets or _sample_files(paths) or _in_class_folders(graph, folders) or folders or [path]
 
 
-def assign(graph: Graph, files: tuple[str, ...], fallback: TensorSet | None, notes: list[str]) -> dict[str, Source]:
-    """By NAME=, then by the tensors' own names, then in order. The choices are added to `notes`."""
-    assigned: dict[str, Source] = {}
+def _is_one_sample(graph: Graph, paths: list[Path]) -> bool:
+    return any(each.stem in graph.inputs or each.name in (NAME_MAP, "input_0.pb") for each in paths)
+
+
+def _sample_files(paths: list[Path]) -> list[Path]:
+    return [each for each in paths if each.suffix.lower() in TENSOR_SUFFIXES + IMAGE_SUFFIXES]
+
+
+def _in_class_folders(graph: Graph, folders: list[Path]) -> list[Path]:
+    """Folders are classes if one has more samples than one. Else each is a sample, with a file for each input."""
+    contents = [listing(folder) for folder in folders]
+    found = [file for paths in contents for file in _sample_files(paths)]
+    are_whole = len(graph.inputs) == 1 or all(file.suffix.lower() == ".npz" for file in found)
+    are_classes = are_whole and len(found) > len(folders) and not any(_is_one_sample(graph, each) for each in contents)
+    return found if are_classes else []
+
+
+def assign(
+    graph: Graph, files: tuple[str, ...], fallback: TensorSet | None, notes: list[str], held: Mapping[str, Source]
+) -> dict[str, Source]:
+    """Beside those `held`: by NAME=, then by the tensors' own names, then in order. The choices go to `notes`."""
+    assigned = dict(held)
     nameless: list[Source] = []
     for name, path in sorted((_split(graph, text) for text in files), key=lambda pair: not pair[0]):
         offered = _offered(path, notes)

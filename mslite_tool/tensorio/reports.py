@@ -21,7 +21,12 @@ SCHEMA = 1
 
 def to_json(report: Mapping[str, Any]) -> str:
     """Strict, ASCII-only JSON with the schema's version first. NaN and infinities become null."""
-    return json.dumps(_plain({"schema": SCHEMA, **report}), indent=2, allow_nan=False) + "\n"
+    return json.dumps(as_document(report), indent=2, allow_nan=False) + "\n"
+
+
+def as_document(report: Mapping[str, Any]) -> dict[str, Any]:
+    """What `to_json` writes, as dictionaries, lists, strings and numbers."""
+    return _plain({"schema": SCHEMA, **report})
 
 
 def _plain(value: Any) -> Any:

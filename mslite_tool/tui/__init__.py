@@ -1,1 +1,1 @@
-"""The terminal debugger. A `Session` works on a thread; the screen draws its frozen `State`."""
+"""The terminal debugger. A `Workspace` works on a thread; the screen draws its frozen `State`."""

@@ -19,24 +19,24 @@ from mslite_tool.tui.help import Help
 from mslite_tool.tui.key_queue import KeyQueue
 from mslite_tool.tui.keyed import KeyedWorkbench
 from mslite_tool.tui.picker import Picker
-from mslite_tool.tui.session import Session
 from mslite_tool.tui.workbench import Workbench
+from mslite_tool.tui.workspace import Workspace
 
-Opener: TypeAlias = Callable[[Path, str | None], Session]  # from a model and a reference
+Opener: TypeAlias = Callable[[Path, str | None], Workspace]  # from a model and a reference
 
 _TURN = 0.0005  # seconds that a busy job keeps the GIL from the UI thread, which asks for it many times a frame
 
 
 class DebuggerApp(App[None]):
-    """Without a session, it starts with a file picker."""
+    """Without a workspace, it starts with a file picker."""
 
     TITLE = "mslite-tool"
     CSS_PATH = Path(__file__).with_name("app.tcss")
 
-    def __init__(self, opener: Opener, session: Session | None = None) -> None:
+    def __init__(self, opener: Opener, workspace: Workspace | None = None) -> None:
         super().__init__()
         self._opener = opener
-        self._first_session = session
+        self._first_workspace = workspace
         self._usual_turn = sys.getswitchinterval()
         self._keys = KeyQueue(self, super().on_event)
         self.bench: Workbench | None = None
@@ -56,9 +56,9 @@ class DebuggerApp(App[None]):
     def on_mount(self) -> None:
         sys.setswitchinterval(_TURN)
         self.run_worker(self._keys.serve())
-        session, self._first_session = self._first_session, None
-        if session:
-            self._debug(session)
+        workspace, self._first_workspace = self._first_workspace, None
+        if workspace:
+            self._debug(workspace)
         else:
             self.action_pick_model()
 
@@ -81,16 +81,16 @@ class DebuggerApp(App[None]):
         self.push_screen(Help())
 
     def on_workbench_reference_chosen(self, chosen: Workbench.ReferenceChosen) -> None:
-        """The session starts afresh, because a reference may bring the inputs that go with it."""
+        """The workspace starts afresh, because a reference may bring the inputs that go with it."""
         if self.bench and (model := self.bench.state.graph.path):
             self.bench.submit(
                 "Opening", lambda _: self._opener(model, chosen.reference), partial(self.call_next, self._debug)
             )
 
-    def _debug(self, session: Session | None) -> None:
-        if session:
+    def _debug(self, workspace: Workspace | None) -> None:
+        if workspace:
             show = self.switch_screen if self.bench else self.push_screen
-            self.bench = KeyedWorkbench(session)
+            self.bench = KeyedWorkbench(workspace)
             show(self.bench)
         elif not self.bench:
             self.exit()

@@ -9,6 +9,7 @@ from enum import Enum
 from rich.style import Style
 from textual.strip import Strip
 
+from mslite_tool.diagnosis import Verdict
 from mslite_tool.runtime.breakpoints import Breakpoints
 from mslite_tool.text import plural
 from mslite_tool.tui.drawing import charts
@@ -26,7 +27,12 @@ class Tone(Enum):
     PLAIN = ""
     GOOD = "✓ "
     BAD = "✗ "
+    UNSURE = "? "
     ERROR = "Error: "
+
+    @classmethod
+    def of(cls, verdict: Verdict) -> Tone:
+        return {Verdict.PASS: cls.GOOD, Verdict.FAIL: cls.BAD}.get(verdict, cls.UNSURE)
 
 
 @dataclass(frozen=True)
@@ -79,7 +85,7 @@ def status(notice: Notice, job: Job | None, palette: Palette, width: int) -> lis
         done, total = job.progress
         meter = _meter(done / total, palette) if total else []
         return [line((f"{job.label}… ", palette.notable), *meter, ("  esc interrupts", palette.muted))]
-    style = {Tone.PLAIN: PLAIN, Tone.GOOD: palette.good}.get(notice.tone, palette.bad)
+    style = {Tone.PLAIN: PLAIN, Tone.GOOD: palette.good, Tone.UNSURE: palette.notable}.get(notice.tone, palette.bad)
     lines = wrapped(notice.text, width, lead=(notice.tone.value, style))
     if len(lines) > _LONGEST_NOTICE:
         lines[_LONGEST_NOTICE - 1 :] = [line((f"… and {len(lines) - _LONGEST_NOTICE + 1} more lines", palette.muted))]

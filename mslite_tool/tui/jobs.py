@@ -79,7 +79,7 @@ class Jobs:
 
 
 def explain(failure: Exception) -> str:
-    """Whatever went wrong, the session is worth keeping: say it, and go on."""
+    """Whatever went wrong, the workspace is worth keeping: say it, and go on."""
     if isinstance(failure, Cancelled):
         return "Interrupted."
     if isinstance(failure, Error):

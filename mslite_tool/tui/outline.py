@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import NamedTuple
 
-from mslite_tool.diagnosis.results import Verdict
+from mslite_tool.diagnosis import Verdict
 from mslite_tool.graph import Graph, Layer
 from mslite_tool.tui.state import State
 

@@ -14,13 +14,13 @@ from textual.widgets import Label, OptionList
 from mslite_tool.text import format_bytes
 from mslite_tool.tui.dialogs import literal
 from mslite_tool.tui.jobs import Job, JobEnded, Jobs, explain
-from mslite_tool.tui.session import Session
+from mslite_tool.tui.workspace import Workspace
 
 _SUFFIXES = (".onnx", ".tflite", ".lite", ".ms")
 
 
-class Picker(Screen[Session]):
-    """Gives the session of the chosen model, or None. A file that will not open leaves the picker up."""
+class Picker(Screen[Workspace]):
+    """Gives the workspace of the chosen model, or None. A file that will not open leaves the picker up."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("backspace,left", "parent"),
@@ -29,10 +29,10 @@ class Picker(Screen[Session]):
         Binding("q", "app.quit"),
     ]
 
-    def __init__(self, folder: Path, open_session: Callable[[Path], Session]) -> None:
+    def __init__(self, folder: Path, open_workspace: Callable[[Path], Workspace]) -> None:
         super().__init__()
         self._folder = folder.absolute()
-        self._open_session = open_session
+        self._open_workspace = open_workspace
         self._all_files = False
         self._paths: list[Path] = []
         self.jobs = Jobs(self)
@@ -61,7 +61,7 @@ class Picker(Screen[Session]):
             self._list(path)
         elif not self.jobs.current:
             self._say(f"Opening {path.name}…")
-            self.jobs.submit(Job("Opening", lambda _: self._open_session(path)))
+            self.jobs.submit(Job("Opening", lambda _: self._open_workspace(path)))
 
     def on_job_ended(self, ended: JobEnded) -> None:
         self.jobs.retire()

@@ -1,17 +1,16 @@
-"""A session as it stood when its last job ended."""
+"""A workspace as it stood when its last job ended."""
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 
-from mslite_tool.diagnosis.metrics import Metrics
-from mslite_tool.diagnosis.results import Diagnosis, Verdict
+from mslite_tool.diagnosis import Diagnosis, Verdict
 from mslite_tool.graph import Dim, Graph, Layer, Tensor, Value
 from mslite_tool.profiling.report import Kind, Row, Timing
+from mslite_tool.reports.depth import error_of
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.runtime.what_if import WhatIf
 
@@ -85,10 +84,3 @@ def tensors_of(layer: Layer) -> list[str]:
     """Its outputs, then its inputs and weights. A layer with none gets the empty name."""
     captured = layer.reads if layer.bodies else ()  # elsewhere the rest are only constants that an importer made
     return list(dict.fromkeys((*layer.outputs, *layer.inputs, *captured))) or [""]
-
-
-def error_of(metrics: Metrics | None) -> float:
-    """The relative L2 error. It is infinite if the shapes differ, or if only one side has a NaN or an Inf."""
-    if not metrics or metrics.non_finite_mismatches or math.isnan(metrics.relative_l2):
-        return math.inf
-    return metrics.relative_l2

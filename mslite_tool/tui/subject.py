@@ -98,8 +98,12 @@ class Subject:
         if self.state.entered and self.state.graph.producers.get(self.name) not in self.state.graph.positions:
             raise Absent("A body's tensors are compared once the loop or branch has ended. h on it runs that far.")
         comparison, ours = self.state.diagnosis.comparison, self.numbers(real or local)
-        fetch = comparison.stored if self.tensor.quant and not ours.quant else comparison.expected
-        theirs = self._once(fetch.__name__, lambda: fetch(self.name)) if self.check else None
+        fetch = comparison.stored if self.tensor.quant and not ours.quant else comparison.target
+        theirs = (
+            self._once(fetch.__name__, lambda: fetch(self.name))
+            if self.check and comparison.is_paired(self.name)
+            else None
+        )
         if theirs is None:
             raise Absent("The reference has no partner for this tensor, so it is unchecked.")
         if theirs.shape != ours.shape:

@@ -1,4 +1,4 @@
-"""The main screen. It joins the widgets to the session. `commands` act on it, and `keyed` gives them keys."""
+"""The main screen. It joins the widgets to the workspace. `commands` act on it, and `keyed` gives them keys."""
 
 from __future__ import annotations
 
@@ -28,13 +28,13 @@ from mslite_tool.tui.frame import Notice, Tone
 from mslite_tool.tui.jobs import Job, JobEnded, Jobs, explain
 from mslite_tool.tui.panes import GRID, TENSOR, Pane
 from mslite_tool.tui.panes.scene import Scene
-from mslite_tool.tui.session import Session
 from mslite_tool.tui.state import tensors_of
 from mslite_tool.tui.subject import Absent, Selection, Subject
 from mslite_tool.tui.widgets.bar import Bar
 from mslite_tool.tui.widgets.details import Details
 from mslite_tool.tui.widgets.layer_list import LayerList
 from mslite_tool.tui.widgets.prompt import Prompt, Question
+from mslite_tool.tui.workspace import Workspace
 
 T = TypeVar("T")
 
@@ -49,17 +49,17 @@ class Workbench(Screen[None]):
     class ReferenceChosen(Message):
         reference: str
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, workspace: Workspace) -> None:
         super().__init__()
-        self.session = session
-        self.state = session.state()
+        self.workspace = workspace
+        self.state = workspace.state()
         self.layer_list, self.details, self.prompt = LayerList(self.state), Details(), Prompt()
         self.view = Selection(self.layer_list.selected, tensors_of(self.layer_list.selected)[0])
         self.subject = Subject(self.state, self.view.tensor)
         self.breakpoints = Breakpoints()
         self.break_on_divergence = False
         self.last_search = ""
-        self.notice = Notice(" ".join(session.notes) or "n steps, c continues, ? lists the keys.")
+        self.notice = Notice(" ".join(workspace.notes) or "n steps, c continues, ? lists the keys.")
         self.jobs = Jobs(self)
         self._status = Bar(lambda width: frame.status(self.notice, self._slow_job, self.palette, width), "status")
         self._slow_job: Job | None = None
@@ -80,16 +80,16 @@ class Workbench(Screen[None]):
         yield self.prompt
 
     def _title_line(self, width: int) -> list[Strip]:
-        flags = frame.break_flags(self.breakpoints, self.break_on_divergence) + self.session.flags
+        flags = frame.break_flags(self.breakpoints, self.break_on_divergence) + self.workspace.flags
         return [frame.title(self.state, flags, self.palette, width)]
 
     def on_mount(self) -> None:
         self.set_interval(_PROGRESS_INTERVAL, self._show_progress)
         self.app.theme_changed_signal.subscribe(self, lambda _: self.look())
         # The model's objects last as long as the screen. Unfrozen, each full collection would stall a key on them.
-        self.submit("Settling shapes", self.session.settle_shapes, lambda _: gc.freeze())
-        if self.session.reference:
-            self.submit("Comparing", self.session.diagnose, self.announce_verdict)
+        self.submit("Settling shapes", self.workspace.settle_shapes, lambda _: gc.freeze())
+        if self.workspace.reference:
+            self.submit("Comparing", self.workspace.diagnose, self.announce_verdict)
 
     def on_unmount(self) -> None:
         self.jobs.interrupt()
@@ -133,8 +133,8 @@ class Workbench(Screen[None]):
 
     def announce_verdict(self, diagnosis: Diagnosis) -> None:
         advice = " d goes to the likeliest culprit." if diagnosis.culprits else ""
-        text = " ".join((f"{diagnosis.summary}.{advice}", *self.session.notes))
-        self.say(text, Tone.GOOD if diagnosis.passed else Tone.BAD)
+        text = " ".join((f"{diagnosis.summary}.{advice}", *self.workspace.notes))
+        self.say(text, Tone.of(diagnosis.verdict))
 
     def ask(self, question: Question) -> None:
         self._asked_from = self.focused
@@ -150,7 +150,7 @@ class Workbench(Screen[None]):
     # Events.
 
     def on_job_ended(self, ended: JobEnded) -> None:
-        self.state, self._slow_job = self.session.state(), None
+        self.state, self._slow_job = self.workspace.state(), None
         self.layer_list.show(self.state)
         with self._reporting():
             if ended.failure:

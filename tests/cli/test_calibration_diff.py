@@ -114,7 +114,7 @@ def test_a_folder_of_inputs_ranks_the_layers(cli, tmp_path):
     report = json.loads(cli(*arguments, "--json", "-").out)
     shares = [each["share"] for each in report["quantisation"]]
     assert (report["passed"], report["samples"], shares) == (True, 3, sorted(shares, reverse=True))
-    assert "keep in float" in cli(*arguments).out
+    assert "keep in float" not in cli(*arguments).out
 
 
 def test_names_stay_text(cli, tmp_path):
@@ -132,7 +132,7 @@ def test_names_stay_text(cli, tmp_path):
         (["good.npz", "--map", "y"], "OURS=THEIRS"),
         (["good.npz", "--map", "z=y"], "no tensor or layer 'z'"),
         (["good.npz", "--map", "y=z"], "no tensor 'z'"),
-        (["good.npz", "--layer", "z*"], "matches no layer"),
+        (["good.npz", "--layer", "z*"], "no layer matches"),
         (["good.npz", "--json", "good.npz"], "will not write over"),
         (["good.npz", "--json", "-", "--csv", "-"], "cannot both"),
         (["good.npz", "--atol", "nan"], "--atol"),

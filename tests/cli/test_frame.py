@@ -13,7 +13,7 @@ import pytest
 from rich.console import Console
 
 from mslite_tool import samples
-from mslite_tool.cli.console import Table
+from mslite_tool.reports.table import Table
 
 PROGRAM = [sys.executable, "-m", "mslite_tool"]
 
@@ -38,7 +38,7 @@ def test_misuse_points_at_the_commands_help(cli):
 
 def test_our_own_fault_is_one_message(cli, monkeypatch):
     monkeypatch.delenv("MSLITE_TRACEBACK")
-    monkeypatch.setattr("mslite_tool.cli.session.importer_for", lambda path: path.nonsense)
+    monkeypatch.setattr("mslite_tool.session.importer_for", lambda path: path.nonsense)
     result = cli("run", "m.onnx")
     assert result.code == 2 and "MSLITE_TRACEBACK" in result.err and "Traceback" not in result.err
 

@@ -7,8 +7,9 @@ import onnx
 import onnxruntime
 from onnx import helper, numpy_helper
 
-from mslite_tool.diagnosis import Settings, diagnose, open_reference
-from mslite_tool.importers import read_model
+from mslite_tool.diagnosis import Settings
+from mslite_tool.session import Request, Session
+from mslite_tool.tensorio.feeds import FeedSpec
 
 RANDOM = np.random.default_rng(7)
 PICTURE = RANDOM.random((1, 3, 12, 10), np.float32)
@@ -70,8 +71,15 @@ class Net:
         if isinstance(reference, dict):
             np.savez(folder / "reference.npz", **reference)
             reference = folder / "reference.npz"
-        graph = read_model(self.save(Path(folder, "model.onnx")))
-        return diagnose(graph, {"x": self.x}, open_reference(str(reference)), Settings(**settings))
+        return diagnose(self.save(Path(folder, "model.onnx")), reference, {"x": self.x}, **settings)
+
+
+def diagnose(model, reference, inputs=None, **settings):
+    """`inputs` is a sample, a list of them or a path; by default, inputs.npz beside the model."""
+    inputs = model.with_name("inputs.npz") if inputs is None else inputs
+    arrays = tuple(inputs) if isinstance(inputs, list) else (inputs,)
+    spec = FeedSpec((str(inputs),)) if isinstance(inputs, Path) else FeedSpec(arrays=arrays)
+    return Session(Request(model, spec, reference, Settings(**settings), threads=1)).diagnose()
 
 
 SAME = {"pads": [1, 1, 1, 1]}
@@ -101,4 +109,9 @@ def blamed(diagnosis):
 
 
 def kinds(diagnosis):
-    return [hint.kind for hint in diagnosis.hints]
+    return [hint.kind for hint in told(diagnosis)]
+
+
+def told(diagnosis):
+    """The hints, without the advice."""
+    return [hint for hint in diagnosis.hints if hint.kind != "next-step"]

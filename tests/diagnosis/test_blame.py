@@ -3,7 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
-from mslite_tool.diagnosis import Thresholds, Verdict
+from mslite_tool.diagnosis import PRECISIONS, Thresholds, Verdict
 from mslite_tool.errors import InputError
 from tests.diagnosis.devices import CNN, Net, blamed, kinds, normal
 
@@ -49,7 +49,12 @@ VIEWS = {
 def test_only_the_faulty_layer_is_blamed(view, tmp_path):
     dump, precision = VIEWS[view]
     healthy = CNN.against(dump(CNN), tmp_path)
-    assert (healthy.passed, healthy.precision.name, healthy.hints, healthy.unmatched) == (True, precision, (), ())
+    assert (healthy.passed, healthy.numerics.precision.name, healthy.hints, healthy.unmatched) == (
+        True,
+        precision,
+        (),
+        (),
+    )
     faulty = CNN.against(dump(FAULTY), tmp_path)
     assert blamed(faulty) == ["left"]
     assert faulty.checks["y"].accumulated.relative_l2 > faulty.checks["y"].local.relative_l2
@@ -58,7 +63,7 @@ def test_only_the_faulty_layer_is_blamed(view, tmp_path):
 @pytest.mark.parametrize(("convert", "precision"), [(bfloat, "bf16"), (int8, "int8")])
 def test_coarse_grids_are_recognised(convert, precision, tmp_path):
     healthy = CNN.against(each(convert)(CNN), tmp_path)
-    assert (healthy.passed, healthy.precision.name) == (True, precision)
+    assert (healthy.passed, healthy.numerics.precision.name) == (True, precision)
     assert blamed(CNN.against(each(convert)(CNN.but(w2=CNN.weights["w2"].mT)), tmp_path)) == ["left"]
 
 
@@ -66,11 +71,11 @@ def test_raw_integers_get_a_scale_fitted(tmp_path):
     raw = each(lambda v: np.rint((v - min(v.min(), 0)) / (v.max() - min(v.min(), 0)) * 255).astype(np.uint8))(CNN)
     diagnosis = CNN.against(raw, tmp_path)
     assert diagnosis.passed
-    assert diagnosis.checks["left"].matched_by == "name, scale fitted"
+    assert str(diagnosis.checks["left"].pair) == "name, scale fitted"
 
 
 def test_the_flag_overrules_the_grid(tmp_path):
-    assert not CNN.against(CNN.dump(half=True), tmp_path, precision="fp32").passed
+    assert not CNN.against(CNN.dump(half=True), tmp_path, precision=PRECISIONS["fp32"]).passed
 
 
 def test_outputs_alone_leave_the_layers_unchecked(tmp_path):
@@ -92,7 +97,7 @@ def test_one_hidden_fault_is_reported_once_with_its_span(tmp_path):
 
 
 def test_one_wrong_element_is_found(tmp_path):
-    dump = CNN.dump(half=True)
+    dump = CNN.dump("act right", half=True)
     dump["right"][0, 3, 4, 5] += 0.0625
     diagnosis = CNN.against(dump, tmp_path)
     assert diagnosis.culprits[0].check.worst[0].index == (0, 3, 4, 5)
@@ -156,9 +161,9 @@ def test_matching_nothing_is_an_error(tmp_path):
 def test_the_map_overrules_names(tmp_path):
     dump = CNN.dump()
     dump["left"], dump["right"], dump["mix"] = dump["right"], dump["left"], dump["mix"] * 2
-    diagnosis = CNN.against(dump, tmp_path, pairs={"left": "right", "RIGHT": "left", "mix": ""})
+    diagnosis = CNN.against(dump, tmp_path, pairs=("left=right", "RIGHT=left", "mix="))
     assert (diagnosis.passed, diagnosis.unchecked, diagnosis.unmatched) == (True, ("mix",), ("mix",))
-    assert diagnosis.verdict(diagnosis.comparison.graph.producers["mix"]) is Verdict.UNCHECKED
+    assert diagnosis.verdict_on(diagnosis.comparison.graph.producers["mix"]) is Verdict.UNCHECKED
 
 
 @pytest.mark.parametrize(

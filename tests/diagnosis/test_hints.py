@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, blamed, kinds, normal
+from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, blamed, kinds, normal, told
 
 W = CNN.weights
 MEAN, STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -41,7 +41,7 @@ def test_inputs_prepared_in_another_way(ours, theirs, expected, tmp_path):
 )
 def test_a_changed_layer_is_found_even_from_the_output(change, layer, text, names, tmp_path):
     diagnosis = CNN.against(CNN.but(**change).dump(names), tmp_path)
-    [culprit], [hint] = diagnosis.culprits, diagnosis.hints
+    [culprit], [hint] = diagnosis.culprits, told(diagnosis)
     assert (culprit.layer.name, culprit.is_located) == (layer, True)
     assert text in hint.text
 
@@ -59,12 +59,12 @@ def test_the_same_mistake_in_every_layer_of_a_kind(tmp_path):
             W,
         )
 
-    [hint] = net(0.3).against(net(0.15).dump("y"), tmp_path).hints
+    [hint] = told(net(0.3).against(net(0.15).dump("y"), tmp_path))
     assert "all 2 LeakyRelu layers like 'B' with alpha 0.15 instead of 0.3" in hint.text
 
 
 def test_softmax_axis(tmp_path):
-    [hint] = Net({"y": ("Softmax", "x")}).against(Net({"y": ("Softmax", "x", {"axis": 1})}).dump(), tmp_path).hints
+    [hint] = told(Net({"y": ("Softmax", "x")}).against(Net({"y": ("Softmax", "x", {"axis": 1})}).dump(), tmp_path))
     assert "axis 1 instead of" in hint.text
 
 
@@ -73,7 +73,7 @@ def test_resize_coordinates(tmp_path):
         attributes = {"mode": "linear", "coordinate_transformation_mode": coordinates}
         return Net({"y": ("Resize", "x - scales", attributes)}, {"scales": [1, 1, 2, 3]})
 
-    [hint] = net("half_pixel").against(net("align_corners").dump(), tmp_path).hints
+    [hint] = told(net("half_pixel").against(net("align_corners").dump(), tmp_path))
     assert "align_corners instead of half_pixel" in hint.text
 
 
@@ -97,7 +97,7 @@ def bordered(y):
 )
 def test_the_shape_of_the_error(spoil, kind, text, tmp_path):
     net = Net({"c": ("Conv", "x w1", SAME), "y": ("Sin", "c")}, W)
-    [hint] = net.against({"y": spoil(net.dump()["y"])}, tmp_path).hints
+    [hint] = told(net.against({"y": spoil(net.dump()["y"])}, tmp_path))
     assert hint.kind == kind
     assert text in hint.text
 
@@ -171,13 +171,13 @@ def attention(blocks=3):
     ("change", "layer", "text"),
     [
         ({"masked1": ("Identity", "scaled1")}, "MASKED1", "'mask' left out"),
-        ({"root": 4.0}, "P0", "all 3 Softmax layers like 'P0' with beta 0.5"),
+        ({"root": 4.0}, "P0", "beta 0.5 instead of 1. It matches as well all 3 Div layers like 'SCALED0'"),
     ],
 )
 def test_mistakes_in_attention_are_found_from_the_output(change, layer, text, half, tmp_path):
     net = attention()
     diagnosis = net.against(net.but(**change).dump("out2", half), tmp_path)
-    [culprit], [hint] = diagnosis.culprits, diagnosis.hints
+    [culprit], [hint] = diagnosis.culprits, told(diagnosis)
     assert culprit.layer.name == layer
     assert text in hint.text
 
@@ -192,7 +192,7 @@ def test_the_tanh_form_of_a_spelled_out_gelu(tmp_path):
     net = attention(1)
     device = net.but(gelu0=("Gelu", "v0", {"approximate": "tanh"}))
     dump = device.dump("v0 gelu0")
-    [hint] = net.against(dump | {"gelu0": 2 * dump["gelu0"]}, tmp_path).hints
+    [hint] = told(net.against(dump | {"gelu0": 2 * dump["gelu0"]}, tmp_path))
     assert "'ERF0' (Erf) with the tanh form of GELU" in hint.text
 
 
@@ -200,7 +200,7 @@ def test_a_softmax_of_an_older_opset(tmp_path):
     old = Net(
         {"rows": ("Flatten", "x"), "p": ("Softmax", "rows"), "y": ("Reshape", "p s")}, {"s": np.array(PICTURE.shape)}
     )
-    [hint] = Net({"y": ("Softmax", "x", {"axis": 1})}).against(old.dump("y"), tmp_path).hints
+    [hint] = told(Net({"y": ("Softmax", "x", {"axis": 1})}).against(old.dump("y"), tmp_path))
     assert "all axes from 1 on" in hint.text
 
 
@@ -208,7 +208,7 @@ def test_the_gates_of_an_lstm_in_another_order(tmp_path):
     weights = {"w": normal(1, 16, 3), "r": normal(1, 16, 4)}
     net = Net({"y": ("LSTM", "x w r", {"hidden_size": 4})}, weights, normal(5, 2, 3, scale=1))
     moved = {name: each.reshape(4, -1)[[0, 2, 3, 1]].reshape(each.shape) for name, each in weights.items()}
-    [hint] = net.against(net.but(**moved).dump(), tmp_path).hints
+    [hint] = told(net.against(net.but(**moved).dump(), tmp_path))
     assert "stored in the order ifco" in hint.text
 
 

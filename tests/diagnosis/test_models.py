@@ -7,24 +7,18 @@ import pytest
 from onnxruntime import quantization
 
 from mslite_tool import samples
-from mslite_tool.diagnosis import diagnose, open_reference
+from mslite_tool.backends import RunOptions, open_runtime
 from mslite_tool.importers import read_model
-from mslite_tool.runtime.peers import PeerOptions, open_peer
 from mslite_tool.tensorio.dumps import write_dump
-from mslite_tool.tensorio.feeds import FeedSpec, build_feeds
-from tests.diagnosis.devices import CNN, Net, blamed, normal
-
-
-def compare(model, reference, inputs=None):
-    graph = read_model(model)
-    feeds = build_feeds(graph, FeedSpec((str(inputs or model.with_name("inputs.npz")),))).values
-    return diagnose(graph, feeds, open_reference(str(reference)))
+from mslite_tool.tensorio.feeds import FeedSpec
+from mslite_tool.tensorio.samples import first_sample
+from tests.diagnosis.devices import CNN, Net, blamed, diagnose, normal
 
 
 def on_litert():
     graph = read_model(samples.TFLITE.model)
-    feeds = build_feeds(graph, FeedSpec((str(samples.TFLITE.input),))).values
-    return graph, feeds, open_peer("litert", graph, PeerOptions(1, True, True)).run(feeds)
+    feeds = first_sample(graph, FeedSpec((str(samples.TFLITE.input),))).values
+    return graph, feeds, open_runtime("litert", graph, RunOptions(plain_kernels=True)).run(feeds, graph.layer_outputs)
 
 
 def quantised(net, path, layout):
@@ -41,10 +35,10 @@ def quantised(net, path, layout):
 @pytest.mark.parametrize("layout", ["QDQ", "QOperator"])
 def test_a_quantised_twin_passes_unless_it_is_faulty(layout, tmp_path):
     healthy = CNN.against(twin := quantised(CNN, tmp_path / "twin.onnx", layout), tmp_path)
-    assert (healthy.passed, healthy.precision.name) == (True, "int8")
+    assert (healthy.passed, healthy.numerics.precision.name) == (True, "int8")
     np.save(tmp_path / "x.npy", CNN.x)
-    assert compare(twin, tmp_path / "model.onnx", tmp_path / "x.npy").passed
-    assert compare(twin, "onnxruntime", tmp_path / "x.npy").passed
+    assert diagnose(twin, tmp_path / "model.onnx", tmp_path / "x.npy").passed
+    assert diagnose(twin, "onnxruntime", tmp_path / "x.npy").passed
     faulty = quantised(CNN.but(w2=CNN.weights["w2"].mT), tmp_path / "faulty.onnx", layout)
     assert blamed(CNN.against(faulty, tmp_path))[0] == "left"
 
@@ -52,12 +46,12 @@ def test_a_quantised_twin_passes_unless_it_is_faulty(layout, tmp_path):
 @pytest.mark.parametrize("view", ["named", "numbered", "half"])
 def test_the_float_tensors_of_a_qdq_model_pass(view, tmp_path):
     graph = read_model(quantised(CNN, tmp_path / "twin.onnx", "QDQ"))
-    dump = open_peer("onnxruntime", graph, PeerOptions(1, True, True)).run({"x": CNN.x})
+    dump = open_runtime("onnxruntime", graph).run({"x": CNN.x}, graph.layer_outputs)
     floats = {name: dump[name] for name in graph.layer_outputs if name in dump and dump[name].dtype == np.float32}
     if view == "numbered":
         floats = {f"t{i}": value for i, value in enumerate(floats.values())}
     np.savez(tmp_path / "dump.npz", **{k: v.astype("e" if view == "half" else "f") for k, v in floats.items()})
-    diagnosis = diagnose(graph, {"x": CNN.x}, open_reference(str(tmp_path / "dump.npz")))
+    diagnosis = diagnose(graph, tmp_path / "dump.npz", {"x": CNN.x})
     assert (diagnosis.passed, diagnosis.unmatched) == (True, ())
 
 
@@ -67,8 +61,8 @@ def test_a_quantised_embedding_table_passes(names, tmp_path):
     net = Net(layers, {"table": normal(50, 16), "ids": np.arange(6)}, normal(6, 16))
     np.savez(tmp_path / "float.npz", x=net.x, **net.dump(names))
     quantization.quantize_dynamic(net.save(tmp_path / "twin.onnx"), tmp_path / "twin.onnx")
-    diagnosis = compare(tmp_path / "twin.onnx", tmp_path / "float.npz", tmp_path / "float.npz")
-    assert (diagnosis.passed, diagnosis.precision.name) == (True, "int8")
+    diagnosis = diagnose(tmp_path / "twin.onnx", tmp_path / "float.npz", tmp_path / "float.npz")
+    assert (diagnosis.passed, diagnosis.numerics.precision.name) == (True, "int8")
     assert diagnosis.checks["y"].accumulated.relative_l2 > 1e-3
 
 
@@ -77,7 +71,7 @@ def test_the_layer_with_an_outlying_weight_is_the_noisiest(tmp_path):
     net = CNN.but(w3=weights, shift=np.where(np.arange(8) == 0, -50, CNN.weights["shift"]))
     weights[:, 0] = 30  # meets a channel that is always zero, and only widens the scale
     first, *others = net.against(quantised(net, tmp_path / "twin.onnx", "QOperator"), tmp_path).quantisation
-    assert (first.layer.name, first.keep_float) == ("RIGHT", True)
+    assert first.layer.name == "RIGHT"
     assert first.share + sum(each.share for each in others) == pytest.approx(1)
 
 
@@ -89,18 +83,18 @@ def test_tensors_that_only_look_alike_are_not_paired(second, passed, tmp_path):
 
 
 def test_the_samples_across_formats():
-    assert compare(samples.TFLITE.model, samples.ONNX.model, samples.TFLITE.input).passed
-    assert compare(samples.TFLITE.model, "litert", samples.TFLITE.input).passed
-    faulty = compare(samples.FAULTY.model, samples.TFLITE.model, samples.FAULTY.input)
+    assert diagnose(samples.TFLITE.model, samples.ONNX.model, samples.TFLITE.input).passed
+    assert diagnose(samples.TFLITE.model, "litert", samples.TFLITE.input).passed
+    faulty = diagnose(samples.FAULTY.model, samples.TFLITE.model, samples.FAULTY.input)
     assert faulty.culprits[0].layer.name == samples.FAULTY_LAYER
 
 
 def test_a_converter_that_drops_a_slope(shared_cases):
     case = shared_cases / "ms/ppocr_cls"
-    forward = compare(case / "model.ms", case / "source.onnx")
+    forward = diagnose(case / "model.ms", case / "source.onnx")
     assert [culprit.layer.name for culprit in forward.culprits] == [f"HardSigmoid@{i}" for i in range(9)]
     assert "alpha 0.2 instead of 0.1667" in forward.hints[0].text
-    backward = compare(case / "source.onnx", case / "model.ms")
+    backward = diagnose(case / "source.onnx", case / "model.ms")
     assert [culprit.layer.name for culprit in backward.culprits] == [f"HardSigmoid@{i}" for i in range(9)]
 
 
@@ -115,8 +109,8 @@ def test_a_converter_that_drops_a_slope(shared_cases):
     ],
 )
 def test_healthy_twins_pair_every_layer(model, reference, precision, shared_cases):
-    diagnosis = compare(shared_cases / model, shared_cases / reference)
-    assert (diagnosis.passed, diagnosis.precision.name, diagnosis.unchecked) == (True, precision, ())
+    diagnosis = diagnose(shared_cases / model, shared_cases / reference)
+    assert (diagnosis.passed, diagnosis.numerics.precision.name, diagnosis.unchecked) == (True, precision, ())
 
 
 def test_a_model_with_quantised_weights_is_held_to_its_own_dump(tmp_path):
@@ -138,7 +132,7 @@ def test_a_fused_activation_earns_no_second_step(steps, passed, tmp_path):
     source, name = layer.inputs[0], layer.outputs[0]
     moved = np.where(dump[name] > 0, dump[name] - steps, dump[name])
     np.savez(tmp_path / "dump.npz", **{source: dump[source], name: moved})
-    assert diagnose(graph, feeds, open_reference(str(tmp_path / "dump.npz"))).passed == passed
+    assert diagnose(graph, tmp_path / "dump.npz", feeds).passed == passed
 
 
 def test_a_dump_folder_gives_the_input_that_its_first_node_took(tmp_path):
@@ -146,8 +140,7 @@ def test_a_dump_folder_gives_the_input_that_its_first_node_took(tmp_path):
     (folder := tmp_path / "dump").mkdir()
     write_dump(folder, "STEM", "input", 0, np.moveaxis(CNN.x, 1, -1), "NHWC")
     write_dump(folder, "Y", "output", 0, CNN.dump()["y"], "NHWC")
-    reference = open_reference(str(folder))
-    assert diagnose(graph, build_feeds(graph, FeedSpec(), reference.inputs).values, reference).passed
+    assert diagnose(graph, folder, []).passed
 
 
 @pytest.mark.parametrize("gain", [1, 1.04])
@@ -158,4 +151,4 @@ def test_a_bit_exact_device_is_owed_little_inside_a_span(gain, tmp_path):
     zero = graph.tensors[last].quant.zero_point
     sparse[last] = np.rint((sparse[last].astype(float) - zero) / gain + zero).astype(np.int8)
     np.savez(tmp_path / "dump.npz", **sparse)
-    assert blamed(diagnose(graph, feeds, open_reference(str(tmp_path / "dump.npz")))) == [last] * (gain != 1)
+    assert blamed(diagnose(graph, tmp_path / "dump.npz", feeds)) == [last] * (gain != 1)

@@ -6,10 +6,10 @@ import numpy as np
 import pytest
 
 from mslite_tool import samples
+from mslite_tool.backends import open_runtime
 from mslite_tool.errors import InputError
 from mslite_tool.importers import read_model
 from mslite_tool.profiling.device import parse_profile, read_profile
-from mslite_tool.runtime.peers import open_peer
 from tests.profiling.models import FEEDS, save_convnet
 
 RULE = "-" * 73
@@ -147,7 +147,7 @@ def test_a_delegates_own_row_does_not_count_its_operators_twice(read):
 @pytest.mark.parametrize("named", [True, False])
 def test_onnx_runtimes_own_profile(tmp_path, named):
     graph = read_model(save_convnet(tmp_path / "model.onnx", named=named))
-    text = open_peer("onnxruntime", graph).native_profile(FEEDS, 2)
+    text = open_runtime("onnxruntime", graph).native_profile(FEEDS, 2)
     (tmp_path / "profile.json").write_text(text)
     timing = read_profile(tmp_path / "profile.json", graph, FEEDS)
 

@@ -43,7 +43,7 @@ def test_a_steady_model_stops_early_and_a_noisy_one_at_the_limit(clock):
     assert 10 <= clock.now < 10.2
 
 
-def test_contenders_alternate_and_get_exactly_their_loops(clock):
+def test_measurements_alternate_and_get_exactly_their_loops(clock):
     quick, slow = Simulated(clock, lambda: 0.01), Simulated(clock, lambda: 60.0)
     fractions = []
     sampling.sample([quick, slow], 23, 10, lambda done, *_: fractions.append(done))

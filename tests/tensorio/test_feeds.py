@@ -9,8 +9,9 @@ from PIL import Image
 
 from mslite_tool.errors import InputError, LimitError
 from mslite_tool.graph import Format, Graph, Quant, Rounding, Tensor
-from mslite_tool.tensorio.feeds import FeedSpec, build_feeds, samples
+from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.reading import read_tensors
+from mslite_tool.tensorio.samples import Samples, first_sample
 
 X = np.arange(60, dtype=np.float32).reshape(1, 3, 4, 5)
 QUANT = Quant((0.5,), (-3,), Rounding.TFLITE)
@@ -25,7 +26,7 @@ def taking(*tensors, file_format=Format.ONNX):
 
 
 def feed(wanted, *files, **spec):
-    feeds = build_feeds(taking(wanted), FeedSpec(files, **spec))
+    feeds = first_sample(taking(wanted), FeedSpec(files, **spec))
     return feeds.values["x"], "\n".join(feeds.notes)
 
 
@@ -107,7 +108,7 @@ def test_files_find_their_inputs_by_name_then_by_position():
     np.savez("some.npz", d=4.0, unrelated=0.0, a=-1.0)
     np.save("one.npy", 1.0)
     np.save("two.npy", 2.0)
-    feeds = build_feeds(graph, FeedSpec(("two.npy", "some.npz", "a=one.npy")))
+    feeds = first_sample(graph, FeedSpec(("two.npy", "some.npz", "a=one.npy")))
     assert [feeds.values[name] for name in "abd"] == [1, 2, 4]
     assert feeds.random == ("c",)
 
@@ -133,15 +134,15 @@ def test_inputs_that_come_with_a_reference(tmp_path):
     for name in ("input_0.pb", "output_0.pb"):
         onnx.save_tensor(onnx.numpy_helper.from_array(X if "input" in name else -X), name)
     graph = taking(tensor(X.shape))
-    np.testing.assert_array_equal(build_feeds(graph, FeedSpec(), read_tensors(tmp_path).inputs).values["x"], X)
-    np.testing.assert_array_equal(build_feeds(graph, FeedSpec((".",))).values["x"], X)
+    np.testing.assert_array_equal(first_sample(graph, FeedSpec(), read_tensors(tmp_path).inputs).values["x"], X)
+    np.testing.assert_array_equal(first_sample(graph, FeedSpec((".",))).values["x"], X)
 
 
 def test_a_folder_of_samples():
     for number in (10, 9):
         np.save(f"sample{number}.npy", X + number)
     graph = taking(tensor(X.shape))
-    assert [build_feeds(graph, each).values["x"].flat[0] for each in samples(graph, FeedSpec((".",)))] == [9, 10]
+    assert [each.values["x"].flat[0] for each in Samples(graph, FeedSpec((".",)))] == [9, 10]
     assert "first of 2 samples" in feed(tensor(X.shape), ".")[1]
 
 
@@ -167,14 +168,14 @@ def test_dynamic_extents_get_stated_defaults(declared, chosen):
 
 def test_a_named_extent_follows_the_input_that_settles_it():
     graph = taking(tensor(("batch", "tokens"), np.int64, "mask"), tensor(("batch", "tokens"), np.int64, "ids"))
-    assert build_feeds(graph, FeedSpec(shapes={"ids": (2, 7)})).values["mask"].shape == (2, 7)
+    assert first_sample(graph, FeedSpec(shapes={"ids": (2, 7)})).values["mask"].shape == (2, 7)
 
 
 def test_only_onnx_fixes_its_static_extents():
     spec = FeedSpec(shapes={"": (2, 4)})
-    assert build_feeds(taking(tensor((1, 4)), file_format=Format.TFLITE), spec).values["x"].shape == (2, 4)
+    assert first_sample(taking(tensor((1, 4)), file_format=Format.TFLITE), spec).values["x"].shape == (2, 4)
     with pytest.raises(InputError, match=r"cannot be \[2, 4\]"):
-        build_feeds(taking(tensor((1, 4))), spec)
+        first_sample(taking(tensor((1, 4))), spec)
 
 
 def test_an_absurd_input_is_refused_before_allocating():

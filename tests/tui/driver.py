@@ -6,11 +6,13 @@ from functools import partial
 
 from textual.events import Key
 
+from mslite_tool.cli.comparison_options import ComparisonOptions
 from mslite_tool.cli.options import ModelOptions
-from mslite_tool.cli.tui import open_session
-from mslite_tool.tensorio.feeds import Feeds
+from mslite_tool.cli.tui import open_workspace
+from mslite_tool.session import Request, Session
+from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tui.app import DebuggerApp
-from mslite_tool.tui.session import Session
+from mslite_tool.tui.workspace import Workspace
 
 SMALL, LARGE = (80, 24), (200, 50)
 
@@ -87,7 +89,7 @@ class Driver:
 
 @asynccontextmanager
 async def driving(session, size=SMALL, options=None):
-    app = DebuggerApp(partial(open_session, options or ModelOptions(None, threads=1)), session)
+    app = DebuggerApp(partial(open_workspace, options or ModelOptions(None, threads=1), ComparisonOptions()), session)
     async with app.run_test(size=size) as pilot:
         driver = Driver(pilot)
         await driver.settle()
@@ -95,9 +97,11 @@ async def driving(session, size=SMALL, options=None):
 
 
 def of_graph(graph, **feeds):
-    return Session(graph, Feeds(feeds))
+    session = Session(Request(graph, threads=1))
+    session.sample = Sample(feeds)
+    return Workspace(session)
 
 
-def of_files(model, reference=None, inputs=()):
+def of_files(model, reference=None, inputs=(), **comparing):
     options = ModelOptions(model, inputs=list(map(str, inputs)), threads=1)
-    return open_session(options, model, reference and str(reference))
+    return open_workspace(options, ComparisonOptions(**comparing), model, reference and str(reference))

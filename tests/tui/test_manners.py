@@ -5,8 +5,9 @@ import numpy as np
 import pytest
 from textual.events import Key
 
+from mslite_tool.cli.comparison_options import ComparisonOptions
 from mslite_tool.cli.options import FloatType, ModelOptions
-from mslite_tool.cli.tui import open_session
+from mslite_tool.cli.tui import open_workspace
 from mslite_tool.graph import Layer
 from mslite_tool.runtime.debugger import Debugger
 from mslite_tool.tui.commands import COMMANDS
@@ -123,4 +124,4 @@ def test_the_command_refuses_what_it_cannot_use(cli, case):
 
 def test_the_precision_flag_is_a_what_if(case):
     options = ModelOptions(case / "net.onnx", precision=FloatType.FP16)
-    assert open_session(options, options.model, None).state().what_if.half_precision
+    assert open_workspace(options, ComparisonOptions(), options.model, None).state().what_if.half_precision

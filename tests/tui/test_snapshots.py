@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
-from mslite_tool import diagnosis
-from mslite_tool.diagnosis.results import Hint
+from mslite_tool import session
+from mslite_tool.diagnosis import Hint
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.report import Kind, Row, Timing
-from mslite_tool.tui.session import Session
+from mslite_tool.tui.workspace import Workspace
 from tests.tui.driver import LARGE, SMALL, driving
 
 pytestmark = pytest.mark.anyio
@@ -42,17 +42,20 @@ SCREENS = {
 @pytest.fixture(autouse=True)
 def steady(monkeypatch):
     """No clock reaches the screen, nor the wording of the diagnosis, which has its own tests."""
-    state, diagnose = Session.state, diagnosis.diagnose
+    state, diagnose = Workspace.state, session.diagnose
 
     def reworded(*arguments):
         found = diagnose(*arguments)
-        checks = tuple(replace(check, reason=check.reason and "The reason.") for check in found.tensors)
+        checks = tuple(
+            replace(check, ruling=replace(check.ruling, reason=check.reason and "The reason."))
+            for check in found.tensors
+        )
         return replace(found, summary="The summary", hints=(Hint("kind", "A hint.", "gain.out"),), tensors=checks)
 
-    monkeypatch.setattr(diagnosis, "diagnose", reworded)
-    monkeypatch.setattr(Session, "benchmark", lambda self, job: self._show(TIMING))
+    monkeypatch.setattr(session, "diagnose", reworded)
+    monkeypatch.setattr(Workspace, "benchmark", lambda self, job: self._show(TIMING))
     monkeypatch.setattr(
-        Session, "state", lambda self: replace(state(self), seconds={n: len(n) / 1e5 for n in self.debugger.seconds})
+        Workspace, "state", lambda self: replace(state(self), seconds={n: len(n) / 1e5 for n in self.debugger.seconds})
     )
 
 

@@ -10,7 +10,7 @@ pytestmark = pytest.mark.anyio
 
 
 async def test_a_benchmark_and_a_device_profile_each_say_whose_time_it_is(alone, tmp_path, monkeypatch):
-    monkeypatch.setattr(benchmark, "Settings", partial(benchmark.Settings, loops=5))
+    monkeypatch.setattr(benchmark, "Regimen", partial(benchmark.Regimen, loops=5))
     events = [
         {"cat": "Node", "name": f"{name}_kernel_time", "ts": start, "dur": length, "args": {"op_name": op}}
         for name, op, start, length in (("stem", "Conv", 0, 3000), ("fc", "Gemm", 3000, 1000))

@@ -28,7 +28,8 @@ class Importer:
         self._open: list[int] = []
 
     def model(self) -> Graph:
-        return self.graph(0, GraphBuilder(Format.TFLITE), Variables())
+        graph = self.graph(0, GraphBuilder(Format.TFLITE), variables := Variables())
+        return replace(graph, state=variables.state)
 
     def body(self, index: int, parent: GraphBuilder) -> Graph:
         if index not in self._bodies:

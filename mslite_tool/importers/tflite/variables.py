@@ -24,6 +24,12 @@ class Variables:
     def __init__(self) -> None:
         self._handles: dict[str, str] = {}  # tensor -> variable
         self._values: dict[str, str] = {}  # variable -> tensor
+        self._initial: dict[str, str] = {}
+
+    @property
+    def state(self) -> dict[str, str]:
+        """From the first value of each variable that a run changes, to its last."""
+        return {first: self._values[key] for key, first in self._initial.items() if self._values[key] != first}
 
     def layer(
         self,
@@ -40,6 +46,7 @@ class Variables:
             body = read_subgraph(options.get("init_subgraph_index", 0), initial)
             body = replace(body, outputs=tuple(initial._values.values()))
             outputs = [self._assign(variable, value, builder) for variable, value in initial._values.items()]
+            self._initial = dict(self._values)
         elif operator.type == "ASSIGN_VARIABLE" and len(inputs) == 2 and all(inputs):
             outputs = [self._assign(self._handles.get(inputs[0], inputs[0]), inputs[1], builder)]
         with builder.layer(name, operator.type, inputs, outputs, options):

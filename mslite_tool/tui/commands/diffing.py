@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+from mslite_tool.diagnosis import Culprit, Diagnosis
 from mslite_tool.diagnosis.metrics import Element
-from mslite_tool.diagnosis.results import Culprit, Diagnosis
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
@@ -68,13 +68,13 @@ def open_reference(bench: Workbench) -> None:
 
 
 def _go_to_culprit(bench: Workbench, stride: int) -> None:
-    session = bench.session
+    workspace = bench.workspace
 
     def work(job: Job) -> tuple[Diagnosis, int]:
-        diagnosis = session.diagnose(job)
-        rank = session.next_culprit(stride)
+        diagnosis = workspace.diagnose(job)
+        rank = workspace.next_culprit(stride)
         if diagnosis.culprits and (layer := diagnosis.culprits[rank].layer):
-            session.run_through(job, layer.name)
+            workspace.run_through(job, layer.name)
         return diagnosis, rank
 
     def arrived(result: tuple[Diagnosis, int]) -> None:

@@ -26,23 +26,23 @@ _STOPS = {
 
 @group.command("n", "Step", "Run the next layer")
 def step(bench: Workbench) -> None:
-    _run(bench, lambda job, breaks: bench.session.debugger.step(False, breaks, job.cancel))
+    _run(bench, lambda job, breaks: bench.workspace.debugger.step(False, breaks, job.cancel))
 
 
 @group.command("i", "Step in", "Step into a loop or branch")
 def step_in(bench: Workbench) -> None:
-    _run(bench, lambda job, breaks: bench.session.debugger.step(True, breaks, job.cancel))
+    _run(bench, lambda job, breaks: bench.workspace.debugger.step(True, breaks, job.cancel))
 
 
 @group.command("c", "Continue", "Continue to a breakpoint or the end")
 def resume(bench: Workbench) -> None:
-    _run(bench, lambda job, breaks: bench.session.run(job, None, breaks))
+    _run(bench, lambda job, breaks: bench.workspace.run(job, None, breaks))
 
 
 @group.command("h", "To here", "Run to the selected layer")
 def run_to_here(bench: Workbench) -> None:
     aim = bench.view.layer.name
-    _run(bench, lambda job, breaks: bench.session.debugger.run_to(aim, breaks, job.cancel, job.advance), aim)
+    _run(bench, lambda job, breaks: bench.workspace.debugger.run_to(aim, breaks, job.cancel, job.advance), aim)
 
 
 @group.command("r", "Restart", "Restart from the first layer")
@@ -51,7 +51,7 @@ def restart(bench: Workbench) -> None:
         bench.select(bench.state.graph.layers[0])
         bench.say("Restarted.")
 
-    bench.submit("Restarting", lambda _: bench.session.debugger.rewind(), restarted)
+    bench.submit("Restarting", lambda _: bench.workspace.debugger.rewind(), restarted)
 
 
 @group.command("b", "Breakpoint", "Toggle a breakpoint on this layer")
@@ -79,15 +79,15 @@ def break_on(bench: Workbench) -> None:
 
 
 def _run(bench: Workbench, go: Callable[[Job, Breakpoints], Stop], aim: str | None = None) -> None:
-    session, breakpoints, on_divergence = bench.session, bench.breakpoints, bench.break_on_divergence
+    workspace, breakpoints, on_divergence = bench.workspace, bench.breakpoints, bench.break_on_divergence
 
     def work(job: Job) -> Stop:
-        diverging = session.failing_layers(job) if on_divergence else frozenset()
+        diverging = workspace.failing_layers(job) if on_divergence else frozenset()
         job.begin("Running")
         return go(job, replace(breakpoints, diverging=diverging))
 
     def stopped(stop: Stop) -> None:
-        assert stop.layer  # a session's model has layers
+        assert stop.layer  # a workspace's model has layers
         layer, (text, tone) = bench.state.layers[stop.layer], _STOPS[stop.reason]
         if aim not in (None, layer.name) and stop.reason in (Reason.ARRIVED, Reason.FINISHED):
             bench.say(f"{layer.name} ended without reaching {aim}.")

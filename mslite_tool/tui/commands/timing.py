@@ -15,14 +15,14 @@ group = Group("Timing")
 
 @group.command("t", "Benchmark", "Benchmark the model")
 def benchmark(bench: Workbench) -> None:
-    bench.submit("Benchmarking", bench.session.benchmark, lambda timing: _show(bench, timing))
+    bench.submit("Benchmarking", bench.workspace.benchmark, lambda timing: _show(bench, timing))
 
 
 @group.command("P", "Profile", "Open a device's profile")
 def open_profile(bench: Workbench) -> None:
     def answered(text: str) -> None:
         path = as_path(text)
-        bench.submit("Reading", lambda _: bench.session.read_profile(path), lambda timing: _show(bench, timing))
+        bench.submit("Reading", lambda _: bench.workspace.read_profile(path), lambda timing: _show(bench, timing))
 
     bench.ask(Question("Profile", answered, example="a MindSpore Lite, ONNX Runtime or TFLite profile", for_path=True))
 
@@ -30,10 +30,10 @@ def open_profile(bench: Workbench) -> None:
 @group.command("T", "Switch", "Switch between benchmark and profile")
 def switch_timing(bench: Workbench) -> None:
     def switch(_: object) -> Timing:
-        if len(bench.session.timings) < 2:
+        if len(bench.workspace.timings) < 2:
             raise InputError("switching needs both a benchmark (t) and a device's profile (P)")
-        bench.session.timings.reverse()
-        return bench.session.timings[0]
+        bench.workspace.timings.reverse()
+        return bench.workspace.timings[0]
 
     bench.submit("Switching", switch, lambda timing: _show(bench, timing))
 

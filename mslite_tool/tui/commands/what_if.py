@@ -6,6 +6,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+from mslite_tool.diagnosis import Verdict
 from mslite_tool.errors import InputError
 from mslite_tool.text import plural
 from mslite_tool.tui.commands.group import Group
@@ -24,7 +25,7 @@ _Outcome = tuple[str, dict[str, float], dict[str, float]]  # a title; the errors
 @group.command("e", "Use reference", "Replace this output with the reference's")
 def use_reference(bench: Workbench) -> None:
     def change(job: Job, name: str) -> str:
-        bench.session.replace_from_reference(job, [name])
+        bench.workspace.replace_from_reference(job, [name])
         return f"With the reference's {name}"
 
     _try(bench, change)
@@ -33,10 +34,10 @@ def use_reference(bench: Workbench) -> None:
 @group.command("A", "Fix all", "Replace the outputs of all culprits")
 def use_reference_everywhere(bench: Workbench) -> None:
     def change(job: Job, _: str) -> str:
-        culprits = bench.session.diagnose(job).culprits
+        culprits = bench.workspace.diagnose(job).culprits
         if not (names := [culprit.check.name for culprit in culprits if culprit.layer]):
             raise InputError("no layer is a culprit")
-        bench.session.replace_from_reference(job, names)
+        bench.workspace.replace_from_reference(job, names)
         return "With the reference's outputs for all culprits"
 
     _try(bench, change)
@@ -45,7 +46,7 @@ def use_reference_everywhere(bench: Workbench) -> None:
 @group.command("E", "Use file", "Replace this output from a file")
 def use_file(bench: Workbench) -> None:
     def change(path: Path, job: Job, name: str) -> str:
-        bench.session.replace_from_file(job, name, path)
+        bench.workspace.replace_from_file(job, name, path)
         return f"With {name} from {path.name}"
 
     bench.ask(Question("Replace from", lambda text: _try(bench, partial(change, as_path(text))), for_path=True))
@@ -53,7 +54,7 @@ def use_file(bench: Workbench) -> None:
 
 @group.command("p", "fp16", "Switch to fp16, or back")
 def toggle_half_precision(bench: Workbench) -> None:
-    debugger = bench.session.debugger
+    debugger = bench.workspace.debugger
 
     def change(*_: object) -> str:
         debugger.set_half_precision(half := not debugger.what_if.half_precision)
@@ -65,7 +66,7 @@ def toggle_half_precision(bench: Workbench) -> None:
 @group.command("u", "Undo", "Undo the last change")
 def undo(bench: Workbench) -> None:
     def change(*_: object) -> str:
-        bench.session.debugger.undo()
+        bench.workspace.debugger.undo()
         return "Undone"
 
     _try(bench, change)
@@ -76,13 +77,13 @@ def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
 
     `change` gets the tensor in view, and returns what to call the result.
     """
-    session = bench.session
+    workspace = bench.workspace
 
     def work(job: Job) -> _Outcome:
-        tensor, before = bench.view.tensor, session.output_errors(job)
+        tensor, before = bench.view.tensor, workspace.output_errors(job)
         title = change(job, tensor)
-        session.run(job)
-        return title, before, session.output_errors(job)
+        workspace.run(job)
+        return title, before, workspace.output_errors(job)
 
     def report(outcome: _Outcome) -> None:
         (title, before, after), diagnosis = outcome, bench.state.diagnosis
@@ -91,11 +92,11 @@ def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
         if not diagnosis:
             bench.say(f"{title}. Relative error against the unchanged model: {moves or 'no output compares'}.")
             return
-        if diagnosis.passed:
+        if diagnosis.verdict is Verdict.PASS:
             verdict = "the model matches the reference"
         else:
             verdict = f"{plural(len(diagnosis.culprits), 'culprit')} now" if diagnosis.culprits else "it still differs"
         outputs = f" Output error: {moves}." if moves else ""
-        bench.say(f"{title}: {verdict}.{outputs}", Tone.GOOD if diagnosis.passed else Tone.BAD)
+        bench.say(f"{title}: {verdict}.{outputs}", Tone.of(diagnosis.verdict))
 
     bench.submit("Running", work, report)

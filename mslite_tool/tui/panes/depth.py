@@ -7,17 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from textual.strip import Strip
 
+from mslite_tool.diagnosis import Culprit, Diagnosis, Hint, TensorCheck, Verdict
 from mslite_tool.diagnosis.metrics import Metrics
-from mslite_tool.diagnosis.results import Culprit, Diagnosis, Hint, TensorCheck, Verdict
+from mslite_tool.reports.depth import ErrorAxis, error_of
 from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import Part, line, link, number, spread, table, wrapped
 from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.panes.scene import Scene, mark
-from mslite_tool.tui.state import error_of
 from mslite_tool.tui.subject import Absent
 
-_LOWEST, _HIGHEST = -8.5, 0.5  # powers of ten: below float32's rounding, above a wholly wrong tensor
 _AXIS = 6  # cells across
 _MOST_RANKED = 10
 
@@ -26,7 +25,7 @@ def draw(scene: Scene) -> Iterator[Strip]:
     diagnosis, palette = scene.state.diagnosis, scene.palette
     if not diagnosis:
         raise Absent(scene.state.why_no_diagnosis)
-    glyph, style = mark(Verdict.PASS if diagnosis.passed else Verdict.FAIL, palette)
+    glyph, style = mark(diagnosis.verdict, palette)
     summary = wrapped(diagnosis.summary, scene.width, BOLD, (f"{glyph} ", style))
     yield from summary
     yield from scene.heading("Relative error by depth", "bars: accumulated   • local   ✗ local, fails")
@@ -42,6 +41,9 @@ def draw(scene: Scene) -> Iterator[Strip]:
     if hints := [hint for hint in diagnosis.hints if hint.tensor not in explained]:
         yield from scene.heading("Hints")
         yield from _hints(scene, hints, "→ ")
+    if diagnosis.warnings:
+        yield from scene.heading("Warnings")
+        yield from (row for text in diagnosis.warnings for row in wrapped(text, scene.width, palette.notable))
     if diagnosis.quantisation:
         yield from scene.heading("Quantisation noise", "noisiest first")
         yield from _noise(scene, diagnosis)
@@ -52,16 +54,21 @@ def draw(scene: Scene) -> Iterator[Strip]:
 
 
 def _plot(scene: Scene, checks: tuple[TensorCheck, ...], height: int) -> Iterator[Strip]:
-    palette = scene.palette
+    def height_of(metrics: Metrics | None) -> float:
+        """The least error still shows, half a row high."""
+        share = axis.height(metrics)
+        return 0 if share is None else (0.5 + share * (height - 0.5)) / height
+
+    palette, axis = scene.palette, ErrorAxis.covering(checks)
     groups = [checks[span.start : span.stop] for span in charts.spans(len(checks), max(1, scene.width - _AXIS))]
-    bars = charts.columns([max(_height(check.accumulated) for check in group) for group in groups], height)
+    bars = charts.columns([max(height_of(check.accumulated) for check in group) for group in groups], height)
     rows: list[list[Part]] = [[] for _ in bars]
     pointer = ""
     for x, group in enumerate(groups):
-        worst = max(group, key=lambda check: (check.verdict is Verdict.FAIL, _height(check.local)))
+        worst = max(group, key=lambda check: (check.verdict is Verdict.FAIL, height_of(check.local)))
         target = {"layer": worst.layer.name} if worst.layer else {}
         repeated = x and group[0] is groups[x - 1][0]
-        level = height - max(1, math.ceil(_height(worst.local or worst.accumulated) * height))
+        level = height - max(1, math.ceil(height_of(worst.local or worst.accumulated) * height))
         failed = worst.verdict is Verdict.FAIL
         for y, row in enumerate(rows):
             if y == level and not repeated and (worst.local or failed):
@@ -73,19 +80,13 @@ def _plot(scene: Scene, checks: tuple[TensorCheck, ...], height: int) -> Iterato
         pointer += "▲" if here else "─"
     labelled = None
     for y, row in enumerate(rows):
-        power = round(_HIGHEST - (_HIGHEST - _LOWEST) * (y + 0.5) / height)
+        power = round(axis.high - (axis.high - axis.low) * y / max(height - 1, 1))
         label = "" if power == labelled else f"1e{power}" if power else "1"
         labelled = power
         yield line((label.rjust(_AXIS - 2), palette.muted), (" │", palette.faint), *row)
     yield line(
         ("└".rjust(_AXIS), palette.faint), *((c, palette.accent if c == "▲" else palette.faint) for c in pointer)
     )
-
-
-def _height(metrics: Metrics | None) -> float:
-    """From 0 to 1, by the logarithm."""
-    error = error_of(metrics) if metrics else 0
-    return min(max((math.log10(error) - _LOWEST) / (_HIGHEST - _LOWEST), 0), 1) if error else 0
 
 
 def _culprit(scene: Scene, rank: int, culprit: Culprit) -> Strip:

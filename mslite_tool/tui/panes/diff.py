@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import numpy as np
 from textual.strip import Strip
 
-from mslite_tool.diagnosis.results import Diagnosis, TensorCheck, Verdict
+from mslite_tool.diagnosis import Diagnosis, TensorCheck, Verdict
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.heat import Scale
 from mslite_tool.tui.drawing.lines import PLAIN, Part, beside, line, link, number, table, wrapped
@@ -37,7 +37,7 @@ def draw(scene: Scene) -> Iterator[Drawn]:
     assert subject.check
     room = scene.height - 1 - len(verdict) - (_BELOW_MAPS + 3 if scene.roomy else 2)
     yield from _maps(scene, max(room, 5))
-    yield from scene.heading("Error", f"against {subject.check.reference_name}, matched by {subject.check.matched_by}")
+    yield from scene.heading("Error", f"against {subject.check.pair.theirs}, matched by {subject.check.pair}")
     yield from _metrics(scene, subject.check)
     if not subject.worst(scene.view.local):
         yield line(("No element differs.", scene.palette.muted))
@@ -52,7 +52,7 @@ def _verdict(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:
     check, palette = scene.subject.check, scene.palette
     if check:
         glyph, style = mark(check.verdict, palette)
-        fine = f"rounding at {diagnosis.precision.name} explains its own error"
+        fine = f"rounding at {diagnosis.numerics.precision.name} explains its own error"
         text = fine if check.verdict is Verdict.PASS else check.reason
         yield from wrapped(text, scene.width, lead=(f"{glyph} {check.verdict.upper()}  ", style))
     for hint in diagnosis.hints:

@@ -10,7 +10,7 @@ from typing import TypeAlias
 from rich.style import Style
 from textual.strip import Strip
 
-from mslite_tool.diagnosis.results import Verdict
+from mslite_tool.diagnosis import Verdict
 from mslite_tool.graph import Layer
 from mslite_tool.text import format_shape
 from mslite_tool.tui.drawing.lines import BLANK, Part, line, link, shortened, spread
@@ -86,5 +86,9 @@ class Scene:
 
 def mark(verdict: Verdict, palette: Palette) -> tuple[str, Style]:
     """Each verdict has its own glyph, so none rests on colour."""
-    marks = {Verdict.PASS: ("✓", palette.good), Verdict.FAIL: ("✗", palette.bad)}
+    marks = {
+        Verdict.PASS: ("✓", palette.good),
+        Verdict.FAIL: ("✗", palette.bad),
+        Verdict.INCONCLUSIVE: ("?", palette.notable),
+    }
     return marks.get(verdict, ("·", palette.muted))

@@ -1,0 +1,57 @@
+"""What yields tensors for inputs: our executor, other runtimes, other models, functions and stored files.
+
+A runtime is a subclass of `Backend` that has a `name`, in a module of this package or behind an entry point.
+"""
+
+from __future__ import annotations
+
+import functools
+from importlib.metadata import EntryPoints, entry_points
+
+from mslite_tool.backends.base import Backend, Dump, RunOptions
+from mslite_tool.backends.ours import Ours
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Graph
+from mslite_tool.ops.registry import import_families
+
+__all__ = ["OURS", "Backend", "Dump", "RunOptions", "is_runtime", "open_runtime", "runtime_class"]
+
+OURS = Ours.name
+ENTRY_POINTS = "mslite_tool.backends"
+
+
+@functools.cache
+def _built_in() -> dict[str, type[Backend]]:
+    import_families(__name__)
+    classes = Backend.__subclasses__()
+    for each in classes:  # grows while it is read
+        classes += each.__subclasses__()
+    return {each.name: each for each in classes if each.name and each.__module__.startswith(f"{__name__}.")}
+
+
+def _installed() -> EntryPoints:
+    return entry_points(group=ENTRY_POINTS)
+
+
+def is_runtime(name: str) -> bool:
+    return name in _built_in() or name in _installed().names
+
+
+def runtime_class(name: str) -> type[Backend]:
+    if name in _built_in():
+        return _built_in()[name]
+    if name not in (installed := _installed()).names:
+        others = sorted({*_built_in(), *installed.names} - {OURS})
+        raise InputError(f"there is no runtime {name!r}; choose from {', '.join((OURS, *others))}")
+    try:
+        found = installed[name].load()
+    except Exception as error:  # another package's code may fail in any way
+        raise InputError(f"the runtime {name!r} does not load: {type(error).__name__}: {error}") from error
+    if not (isinstance(found, type) and issubclass(found, Backend)):
+        raise InputError(f"the entry point {name!r} is not a subclass of mslite_tool.Backend")
+    return found
+
+
+def open_runtime(name: str, graph: Graph, options: RunOptions | None = None) -> Backend:
+    """The model of `graph` on the runtime called `name`."""
+    return runtime_class(name)(graph, options or RunOptions())

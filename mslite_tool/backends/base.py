@@ -1,0 +1,141 @@
+"""The one protocol of all that yields tensors for inputs."""
+
+from __future__ import annotations
+
+import importlib
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from types import ModuleType
+from typing import ClassVar
+
+from mslite_tool.errors import Cancelled, Error, InputError, ModelError
+from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.runtime.profile import Profile
+from mslite_tool.runtime.trace import Tensors, Trace, arrays
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.tensor_set import Entry
+
+
+@dataclass(frozen=True)
+class RunOptions:
+    threads: int = 1
+    fuse: bool = True  # False turns off the runtime's graph optimisations
+    plain_kernels: bool = False  # its reference kernels in place of the fast ones, if it has both
+
+
+@dataclass(frozen=True)
+class Dump:
+    """A backend's tensors for one sample, as it stores them and in its own order, with all that is known of them."""
+
+    values: Tensors
+    graph: Graph | None = None  # the model that types them
+    has_our_names: bool = False  # that model is the one under test
+    entries: Mapping[str, Entry] = field(default_factory=dict)  # what files say about them
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the input of `graph` that each of ours became
+
+    def real(self, name: str) -> Array:
+        return self.graph.tensors[name].real(self.values[name]) if self.graph else self.values[name]
+
+
+class Backend(ABC):
+    """A model on some runtime. A subclass declares what it can do, and has `run`; see docs/plugins.md."""
+
+    name: ClassVar[str] = ""  # what users type, for a runtime
+    formats: ClassVar[tuple[str, ...]] = ("ONNX", "TFLITE", "MSLITE")  # of the files that it runs
+    exposes = False  # `run` can show the tensors between the layers
+    optimises = False  # its default session rewrites the model, and may give other results than a plain one
+    reads_file = True  # it runs the model's file, and so knows nothing of changes to the graph
+    computes = True  # it gives the result of any input; stored files do not
+
+    title = ""  # such as "ONNX Runtime 1.20.0"
+    files: tuple[Path, ...] = ()  # what it has read, beside the model
+    notes: tuple[str, ...] = ()  # for the user
+    load_ms: float | None = None  # for the runtime to take in the model, where that is a step of its own
+
+    def __init__(self, graph: Graph, options: RunOptions) -> None:
+        self.graph, self.options = graph, options
+        self.title = self.title or self.name or type(self).__name__
+        if graph.format.name not in self.formats:
+            readable = " and ".join(type(graph.format)[each].value for each in self.formats)
+            raise InputError(f"{self.name or self.title} runs {readable} models only, not {graph.format.value} ones")
+
+    @property
+    def path(self) -> Path:
+        assert self.graph.path
+        return self.graph.path
+
+    @property
+    def threads(self) -> int:
+        return self.options.threads
+
+    @abstractmethod
+    def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
+        """The outputs, in their stored types. With `names`, those tensors instead, as far as it can show them."""
+
+    def profile(self, inputs: Mapping[str, Value], work: Work) -> Profile | None:
+        """One run with each step timed, if it can do that."""
+        return None
+
+    def native_profile(self, inputs: Mapping[str, Value], runs: int) -> str | None:
+        """The text that its own profiler writes about `runs` runs, if it has one."""
+        return None
+
+    def visible(self) -> Iterable[str]:
+        """The tensors that it can show."""
+        return (*self.graph.layer_outputs, *self.graph.outputs) if self.exposes else self.graph.outputs
+
+    def covers_all(self, ours: Tensors) -> bool:
+        """Whether it has the results of every sample, and not of the first alone."""
+        return True
+
+    def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+        """All that it can show. `ours` has the tensors of the model under test, which give raw bytes their types."""
+        if not self.exposes:
+            return self.results(sample, ours, work)
+        values = Trace(self.graph, sample.values, self.visible(), lambda names: self.show(sample.values, names, work))
+        return Dump(values, self.graph, has_our_names=True)
+
+    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+        """The outputs at least, at the least cost."""
+        return Dump(Tensors(arrays(self.show(sample.values, None, work))), self.graph, has_our_names=True)
+
+    def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
+        """`run`, as part of a longer job."""
+        with self.refusals():
+            return self.run(inputs, names)
+
+    @cached_property
+    def shipped(self) -> Backend:
+        """The same model in the session that an application gets by default."""
+        default = RunOptions(self.threads)
+        return type(self)(self.graph, default) if self.optimises and self.options != default else self
+
+    @contextmanager
+    def loading(self) -> Iterator[None]:
+        start = time.perf_counter()
+        with self.refusals():
+            yield
+        self.load_ms = 1e3 * (time.perf_counter() - start)
+
+    @contextmanager
+    def refusals(self) -> Iterator[None]:
+        try:
+            yield
+        except (Error, Cancelled):
+            raise
+        except Exception as error:  # the runtimes' exceptions have no narrower common base
+            raise ModelError(f"{self.title} cannot run this model: {str(error).strip()}") from error
+
+
+def import_extra(module: str, package: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        problem = "is not installed" if isinstance(error, ModuleNotFoundError) else f"does not load ({error})"
+        raise InputError(f"{package} {problem}; install it with: pip install {package}") from error

@@ -1,0 +1,74 @@
+"""A Python function of the model's inputs."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mslite_tool.backends.base import Backend, Dump, RunOptions
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.runtime.trace import Tensors, arrays
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.tensor_set import Entry
+
+_NUMBERED = "output_"
+
+
+class Function(Backend):
+    """It gets the inputs as arrays, by keyword if it has their names, and returns one array, several or a mapping."""
+
+    def __init__(self, graph: Graph, options: RunOptions, function: Callable[..., Any]) -> None:
+        super().__init__(graph, options)
+        self.title, self._function = getattr(function, "__qualname__", type(function).__name__), function
+
+    def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
+        copies = {name: np.array(inputs[name]) for name in self.graph.inputs}
+        positional, keywords = as_arguments(self._function, copies)
+        return named_results(self._function(*positional, **keywords))
+
+    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+        return dump_of(arrays(self.run({**sample.values, **sample.unquantised})), self.title)
+
+
+def as_arguments(function: Callable[..., Any], inputs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except ValueError:  # a built-in function may not tell
+        return list(inputs.values()), {}
+    names = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
+    return ([], dict(inputs)) if names.issuperset(inputs) else (list(inputs.values()), {})
+
+
+def named_results(result: Any) -> dict[str, Array]:
+    """Those without names are numbered, as `output_0`."""
+    if result is None:
+        raise InputError("the reference returned nothing")
+    if not isinstance(result, Mapping):
+        several = result if isinstance(result, tuple | list) else [result]
+        result = {f"{_NUMBERED}{index}": each for index, each in enumerate(several)}
+    return {str(name): as_array(value) for name, value in result.items() if value is not None}
+
+
+def as_array(value: Any) -> Array:
+    """A copy, of a PyTorch tensor too."""
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy()
+    return np.array(value)
+
+
+def dump_of(values: Mapping[str, Array], title: str) -> Dump:
+    def entry(name: str) -> Entry:
+        place = name.removeprefix(_NUMBERED)
+        is_numbered = name != place and place.isdecimal()
+        return Entry(
+            name, Path(title), values[name].view, named=not is_numbered, index=int(place) if is_numbered else None
+        )
+
+    return Dump(Tensors(values), entries={name: entry(name) for name in values})

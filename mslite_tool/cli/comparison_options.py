@@ -1,0 +1,67 @@
+"""The options of the commands that compare a model with a reference."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from mslite_tool.cli.options import number, share
+
+_AMOUNT = number(float, 0)
+
+
+class ReferencePrecision(StrEnum):
+    FP32 = "fp32"
+    TF32 = "tf32"
+    FP16 = "fp16"
+    BF16 = "bf16"
+    INT8 = "int8"
+    INT16 = "int16"
+
+
+@dataclass(frozen=True)
+class ComparisonOptions:
+    atol: Annotated[
+        float | None, Option(metavar="X", parser=_AMOUNT, help="Fail beyond atol + rtol * |reference|.")
+    ] = None
+    rtol: Annotated[float | None, Option(metavar="X", parser=_AMOUNT, help="See --atol.")] = None
+    min_cosine: Annotated[
+        float | None, Option(metavar="X", parser=number(float, -1, 1), help="Fail under this cosine.")
+    ] = None
+    max_bias: Annotated[float | None, Option(metavar="PERCENT", parser=_AMOUNT, help="Fail over this mean bias.")] = (
+        None
+    )
+    reference_precision: Annotated[
+        ReferencePrecision | None,
+        Option(
+            metavar="|".join(ReferencePrecision),
+            help="The precision that the reference worked at. Found out if absent.",
+        ),
+    ] = None
+    pairs: Annotated[
+        list[str] | None,
+        Option("--map", metavar="OURS=THEIRS", help="Pair two tensors; OURS= leaves one out. Repeatable."),
+    ] = None
+    layers: Annotated[
+        list[str] | None,
+        Option("--layer", metavar="PATTERN", help="Check only these layers, by name, type or tensor. Repeatable."),
+    ] = None
+    default_kernels: Annotated[
+        bool, Option("--default-kernels", help="Run litert with its default kernels, not its reference ones.")
+    ] = False
+
+
+@dataclass(frozen=True)
+class DataSetOptions:
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="The samples' classes, as CSV or .npy. Class folders need none.")
+    ] = None
+    min_agreement: Annotated[
+        float | None, Option(metavar="PERCENT", parser=share, help="Fail if fewer top-1 answers or boxes agree.")
+    ] = None
+    max_drop: Annotated[
+        float | None, Option(metavar="PERCENT", parser=share, help="Fail if accuracy falls by more points.")
+    ] = None
+    strict: Annotated[bool, Option("--strict", help="Exit 1 if the verdict is inconclusive, too.")] = False

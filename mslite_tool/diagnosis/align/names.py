@@ -1,0 +1,162 @@
+"""Pair tensors by the user's map, by their names, and by their places among the outputs."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from mslite_tool.diagnosis.align.pairs import Match, Partners
+from mslite_tool.diagnosis.align.sketches import RELATED, Sketches
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Graph, Layer
+from mslite_tool.ops import Trait, has
+from mslite_tool.text import some
+
+_FUSED_NAME = re.compile(r"(?:hard_swish_)?(.*?)(?:_post|_gelu|_layer_?norm)?", re.DOTALL)
+_NUMBERED_OPERATOR = re.compile(r"([A-Z0-9_]+)-(\d+)")
+
+_Proposals = Iterator[tuple[str, str, Match]]  # our name, theirs, and how
+
+
+def by_names(sketches: Sketches, overrides: Sequence[str]) -> Partners:
+    found, taken = Partners(), set[str]()
+    for proposals in (_mapped(sketches, overrides), _by_names(sketches), _by_place(sketches)):
+        for name, theirs, match in proposals:
+            may_share = match is Match.MAP or (match is Match.POSITION and sketches.dump.graph)
+            if name not in found and (theirs not in taken or may_share):
+                found[name] = theirs, match
+                taken.add(theirs)
+    return found
+
+
+def _mapped(sketches: Sketches, overrides: Sequence[str]) -> _Proposals:
+    layers = {layer.name: layer.outputs[0] for layer in sketches.graph.layers if layer.outputs}
+    for text in reversed(overrides):  # the last one for a tensor counts
+        splits = [(text[:at], text[at + 1 :]) for at, char in enumerate(text) if char == "="]  # a name may hold one too
+        if not splits:
+            raise InputError(f"--map must look like OURS=THEIRS, not {text!r}")
+        given, theirs = next((each for each in splits if each[0] in sketches.ours or each[0] in layers), splits[0])
+        name = given if given in sketches.ours else layers.get(given, given)
+        if name not in sketches.ours:
+            raise InputError(f"--map: the model has no tensor or layer {given!r}")
+        if theirs and theirs not in sketches.dump.values:
+            raise InputError(f"--map: the reference has no tensor {theirs!r}; it has {some(sketches.dump.values)}")
+        yield name, theirs, Match.MAP
+
+
+def _by_names(sketches: Sketches) -> _Proposals:
+    """A converter names a fused node after its first layer, and gives it the value of its last."""
+    graph, dump = sketches.graph, sketches.dump
+    if dump.has_our_names:
+        yield from ((name, name, Match.NAME) for name in dump.values if name in sketches.ours)
+        return
+    ours, theirs = _Names(graph, sketches.ours), list(dump.values)
+    alone = sum(
+        (ours.layer(name) is not None) - (name in sketches.ours) for name in theirs if name not in graph.outputs
+    )
+    converted = dump.graph.format is not graph.format if dump.graph else alone > 0
+    fused: list[tuple[str, str, Match]] = []
+    if converted and dump.graph:
+        other = _Names(dump.graph, dump.values)
+        named = {layer for name in sketches.ours if (layer := other.layer(name))}
+        for name in sketches.ours if len(named) > len({ours.layer(name) for name in theirs} - {None}) else ():
+            chain = other.chain(name, named)
+            if partner := _fused_end({each: sketches.distance(name, each) for each in chain}, whole=True):
+                fused.append((name, partner, Match.LAYER_NAME))
+    if not fused:
+        named = {layer for name in theirs if (layer := ours.layer(name))}
+        for name in theirs:
+            chain = ours.chain(name, named) if converted or name not in sketches.ours else []
+            if own := _fused_end({each: sketches.distance(each, name) for each in chain}, whole=bool(dump.graph)):
+                fused.append((own, name, Match.LAYER_NAME))
+    exact = [(name, name, Match.NAME) for name in theirs if name in sketches.ours and _is_namesake(sketches, name)]
+    spelled = [
+        (own, name, Match.NAME) for name in theirs if (own := ours.tensor(name)) and sketches.arrangements(own, name)
+    ]
+    if converted:
+        yield from (each for each in exact if each[0] in graph.outputs)
+        yield from fused
+    yield from exact
+    yield from (each for each in spelled if each[0] != each[1])
+    yield from fused
+
+
+def _is_namesake(sketches: Sketches, name: str) -> bool:
+    """Exporters number their tensors, so between two models an equal name may be chance."""
+    other = sketches.dump.graph
+    if other is None or name in sketches.graph.outputs:
+        return True
+    makers = [graph.producers.get(name) for graph in (sketches.graph, other)]
+    alike = len({maker and maker.name for maker in makers}) == 1
+    return bool(sketches.arrangements(name, name)) and (alike or sketches.distance(name, name) < RELATED)
+
+
+def _fused_end(distances: Mapping[str, float], whole: bool) -> str | None:
+    """With a `whole` model nothing is left out, so the chain ends at its last link unless the values deny it."""
+    fitting = [name for name in reversed(list(distances)) if distances[name] < float("inf")]
+    if fitting and whole and distances[fitting[0]] < RELATED:
+        return fitting[0]
+    return min(fitting, key=distances.__getitem__, default=None)
+
+
+def _by_place(sketches: Sketches) -> _Proposals:
+    """Nameless files that are numbered as outputs, and the only output of two models."""
+    outputs, dump = sketches.graph.outputs, sketches.dump
+    places = {n: e.index for n, e in dump.entries.items() if not e.named and not e.node and e.index is not None}
+    if dump.graph and len(dump.graph.outputs) == len(outputs) == 1:
+        places = {dump.graph.outputs[0]: 0}
+    if len(dump.entries) == len(outputs) == 1 and not (only := next(iter(dump.entries.values()))).named:
+        lone = [name for name in dump.values if outputs[0] in sketches.ours and only.untyped]
+        yield from ((outputs[0], name, Match.POSITION) for name in lone if sketches.paddings(outputs[0], name))
+    for theirs, index in places.items():
+        present = index < len(outputs) and outputs[index] in sketches.ours and theirs in dump.values
+        if present and sketches.arrangements(outputs[index], theirs):
+            yield outputs[index], theirs, Match.POSITION
+
+
+def _spelling(name: str) -> str:
+    """What is left of a name once it has been a file's, or a word in calibration text."""
+    return re.sub(r"\W", "_", name).strip("_")
+
+
+def _by_spelling(names: Iterable[str]) -> dict[str, str]:
+    spellings = {name: _spelling(name) for name in names}
+    uses = Counter(spellings.values())
+    return {spelling: name for name, spelling in spellings.items() if uses[spelling] == 1}
+
+
+class _Names:
+    """Looks up a graph's tensors and layers by the names that others give them."""
+
+    def __init__(self, graph: Graph, present: Iterable[str]) -> None:
+        self._graph, self._present = graph, set(present)
+        self._layers = {layer.name: layer for layer in graph.layers if layer.outputs}
+        self._spelled_tensors, self._spelled_layers = _by_spelling(self._present), _by_spelling(self._layers)
+
+    def tensor(self, name: str) -> str | None:
+        return self._spelled_tensors.get(_spelling(name))
+
+    def layer(self, name: str) -> Layer | None:
+        bare = _FUSED_NAME.fullmatch(name)
+        for each in (name, bare[1] if bare and not name.endswith("_post") else name, re.sub(r":\d+$", "", name)):
+            if layer := self._layers.get(each) or self._layers.get(self._spelled_layers.get(_spelling(each), "")):
+                return layer
+        if (numbered := _NUMBERED_OPERATOR.fullmatch(name)) and int(numbered[2]) < len(self._graph.layers):
+            layer = self._graph.layers[int(numbered[2])]
+            return layer if layer.type == numbered[1] else None
+        return None
+
+    def chain(self, name: str, named: set[Layer]) -> list[str]:
+        """The tensors that a node called `name` may hold: its layer's, or those of what was fused into it."""
+        graph, layer = self._graph, self.layer(name)
+        if layer is None:
+            return []
+        found = list(layer.outputs)
+        while len(layer.outputs) == 1 and len(readers := graph.consumers.get(found[-1], [])) == 1:
+            layer = readers[0]
+            takes_more = sum(not graph.is_constant(each) for each in layer.reads) > 1
+            if layer in named or takes_more or any(has(node, Trait.STANDALONE) for node in layer.nodes):
+                break
+            found += layer.outputs
+        return [each for each in found if each in self._present]

@@ -1,0 +1,107 @@
+"""A detector's outputs as a set of boxes, since runtimes list the same boxes in different orders."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mslite_tool.graph import Array, Graph
+from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.runtime.trace import Tensors
+
+_WIDTHS = range(4, 8)  # four coordinates, and perhaps a score, a class and a batch index
+_MOST_BOXES = 2000  # every box is held against every other
+_SAME_BOX = 0.5  # the intersection over union at which PASCAL VOC counts a hit
+_CONFIDENT = 0.5  # of the best score: below it, boxes come and go with the last bit
+
+
+def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
+    """The outputs that have a row for each box that a layer has selected; the one with the coordinates first."""
+    selected = downstream_of(graph, Trait.SELECTS)
+    shapes = {name: ours.shape(name) for name in graph.outputs if name in selected and name in ours}
+    boxes = next((name for name, shape in shapes.items() if len(shape) > 1 and shape[-1] in _WIDTHS), None)
+    if boxes is None or math.prod(shapes[boxes][:-2]) != 1 or (count := shapes[boxes][-2]) > _MOST_BOXES:
+        return []
+    lists = (name for name, shape in shapes.items() if math.prod(shape) == count and count in shape and count != 1)
+    return [boxes, *(name for name in lists if name != boxes)]
+
+
+@dataclass(frozen=True, eq=False)
+class Detections:
+    table: Array  # a row for each box
+
+    @classmethod
+    def of(cls, outputs: Sequence[Array], like: Sequence[Array]) -> Detections:
+        """`like` has our outputs, which tell the width of a row."""
+        boxes = np.reshape(outputs[0], (-1, like[0].shape[-1]) if outputs[0].size % like[0].shape[-1] == 0 else (0, 4))
+        columns = [each.reshape(-1, 1) for each in outputs[1:] if each.size == len(boxes)]
+        return cls(np.nan_to_num(np.hstack([boxes, *columns]).astype(np.float64)))
+
+    def order_like(self, other: Detections) -> Array | None:
+        """Our row for each of `other`'s, the most alike first. None if the present order is as good."""
+        if self.table.shape != other.table.shape or not self.table.size:
+            return None
+        spread = np.ptp(other.table, axis=0) + np.finfo(np.float32).tiny
+        costs: Any = sum(
+            np.abs(a[:, None] - b) for a, b in zip((other.table / spread).T, (self.table / spread).T, strict=True)
+        )
+        order, free = np.full(len(costs), -1), np.ones(len(costs), bool)
+        for row in np.argsort(costs.min(1), kind="stable"):
+            order[row] = np.where(free, costs[row], np.inf).argmin()
+            free[order[row]] = False
+        return order if costs[np.arange(len(costs)), order].sum() < np.trace(costs) else None
+
+    def matched(self, other: Detections) -> tuple[int, int]:
+        """Of the confident boxes on both sides, how many the other side has too, and how many there are."""
+        tables = self.table, other.table
+        if self.table.shape[1] != other.table.shape[1]:
+            return 0, len(self.table) + len(other.table)
+        columns = _Columns(np.vstack(tables))
+        hits = _overlaps(*(table[:, columns.corners] for table in tables)) >= _SAME_BOX
+        for column in columns.classes:
+            hits &= self.table[:, column, None] == other.table[:, column]
+        ours, theirs = map(columns.confident, tables)
+        return int((hits.any(1) & ours).sum() + (hits.any(0) & theirs).sum()), int(ours.sum() + theirs.sum())
+
+
+@dataclass(frozen=True, eq=False)
+class _Columns:
+    """What each column holds, told from the values: exporters agree on no order."""
+
+    table: Array
+
+    @cached_property
+    def corners(self) -> list[int]:
+        def is_box(start: int) -> bool:
+            box = self.table[:, start : start + 4]
+            return bool((box[:, 2:] >= box[:, :2]).all())
+
+        starts = [start for start in range(self.table.shape[1] - 3) if is_box(start)]
+        start = max(starts, key=lambda start: sum(map(self._is_real, range(start, start + 4))), default=0)
+        return list(range(start, start + 4))
+
+    @cached_property
+    def classes(self) -> list[int]:
+        return [each for each in range(self.table.shape[1]) if each not in self.corners and not self._is_real(each)]
+
+    def confident(self, table: Array) -> Array:
+        scores = [each for each in range(table.shape[1]) if each not in (*self.corners, *self.classes)]
+        if not scores:
+            return np.asarray(table.any(1))
+        return (table[:, scores[0]] >= _CONFIDENT * self.table[:, scores[0]].max(initial=0)) & table.any(1)
+
+    def _is_real(self, column: int) -> bool:
+        return bool((self.table[:, column] % 1).any())
+
+
+def _overlaps(a: Array, b: Array) -> Array:
+    """Intersection over union, of every pair. Equal boxes count as 1 even without an area."""
+    sides = np.minimum(a[:, None, 2:], b[:, 2:]) - np.maximum(a[:, None, :2], b[:, :2])
+    shared = sides.clip(0).prod(-1)
+    union = (a[:, 2:] - a[:, :2]).prod(-1)[:, None] + (b[:, 2:] - b[:, :2]).prod(-1) - shared
+    return np.where(np.isclose(a[:, None], b).all(-1), 1, shared / np.where(union > 0, union, 1))

@@ -1,0 +1,129 @@
+"""Stage 4: why. A module for each family of cause proposes hypotheses, and `contest` decides among them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from mslite_tool.diagnosis.explain.contest import Contest
+from mslite_tool.diagnosis.explain.explanation import Explanation
+from mslite_tool.diagnosis.explain.hints import INPUT_KINDS, OUTPUT_KINDS, Edit, Finding, Hint, HintKind
+from mslite_tool.diagnosis.explain.in_layers import in_layers, with_their_weights
+from mslite_tool.diagnosis.explain.inputs import in_inputs
+from mslite_tool.diagnosis.explain.lab import Lab
+from mslite_tool.diagnosis.explain.next_step import dump_these
+from mslite_tool.diagnosis.explain.order import any_order, reorderings
+from mslite_tool.diagnosis.explain.outputs import in_outputs, misplaced, remarks
+from mslite_tool.diagnosis.explain.patterns import error_pattern, zeros
+from mslite_tool.diagnosis.explain.ranges import half_overflow, non_finite
+from mslite_tool.diagnosis.explain.replay import SECOND, Budget
+from mslite_tool.diagnosis.explain.state import stale_state
+from mslite_tool.diagnosis.layers import Culprit, LayerChecks
+from mslite_tool.diagnosis.numerics import Numerics, Ruling, Standing
+from mslite_tool.errors import ModelError
+
+__all__ = ["INPUT_KINDS", "OUTPUT_KINDS", "Edit", "Explanation", "Hint", "HintKind", "dump_these", "explain"]
+
+_EXPLAINED = 32  # faults that get experiments
+_SUSPECTS = 8  # tensors that pass, and are searched for a fault that hides in the noise
+# The families of cause, in the order that they are tried. Each has its own seconds of work, for all faults together.
+_FAMILIES = ((in_outputs, 0.2), (reorderings, 0.3), (stale_state, 0.5), (in_inputs, 3.0), (in_layers, 5.0))
+
+
+def explain(layers: LayerChecks, numerics: Numerics) -> Explanation:
+    if order := misplaced(layers):
+        return Explanation(layers.culprits, (order, *remarks(layers, {})))
+    search = _Search(layers, numerics)
+    found = [(each, search.explain(each) if n < _EXPLAINED else Finding()) for n, each in enumerate(layers.culprits)]
+    found = found or list(search.hidden_faults())
+    culprits: dict[str, Culprit] = {}
+    hints: list[Hint] = []
+    for (culprit, finding), *same in _by_mistake(found):
+        for each in (_placed(*pair) for pair in [(culprit, finding), *same] if pair[0].check.stands(Standing.WRONG)):
+            culprits.setdefault(each.tensor, each)
+        tensor = _placed(culprit, finding).tensor
+        hints += (
+            replace(hint, tensor=tensor) for hint in (_for_all(finding, len(same) + 1) if same else finding.hints)
+        )
+    moved = {each.check.name: each.tensor for each in culprits.values()}
+    births = {finding.tensor: None for _, finding in found if finding.tensor}
+    hints += (replace(each, tensor=moved.get(each.tensor or "", each.tensor)) for each in remarks(layers, births))
+    repeats = len(found) - len(_by_mistake(found))
+    return Explanation(tuple(culprits.values()), tuple({(x.kind, x.text): x for x in hints}.values()), repeats)
+
+
+class _Search:
+    def __init__(self, layers: LayerChecks, numerics: Numerics) -> None:
+        self._layers, self._numerics = layers, numerics
+        self._budgets = {family: Budget(seconds * SECOND) for family, seconds in _FAMILIES}
+
+    def explain(self, culprit: Culprit) -> Finding:
+        check = culprit.check
+        if check.accumulated is None or (check.layer and check.local is None):
+            return Finding()
+        try:
+            lab = Lab(self._layers.comparison, self._numerics, culprit, Budget(0))
+        except ModelError:
+            return Finding()
+        if check.stands(Standing.WRONG) and lab.judge.accepts(lab.result):  # a threshold, or the state of an output
+            return Finding()
+        if check.layer and (found := half_overflow(lab) or zeros(lab)):
+            return found
+        contest = Contest(lab)
+        born = non_finite(lab) if check.layer else None
+        for family, lab.budget in self._budgets.items():
+            if not lab.budget.is_spent and not (born and family is not in_inputs):
+                contest.enter(family(lab))
+        outcome = contest.outcome()
+        if born:  # where a NaN is born is worth knowing even if another input avoids it
+            return replace(born, hints=(*born.hints, *(outcome.hints if outcome else ())))
+        if outcome and outcome.is_proof:
+            return outcome
+        lab.budget, last_resort = self._budgets[in_layers], Contest(lab)
+        if not check.stands(Standing.LOOSE):
+            last_resort.enter(with_their_weights(lab))
+        return any_order(lab) or last_resort.outcome() or outcome or error_pattern(lab) or Finding()
+
+    def hidden_faults(self) -> Iterator[tuple[Culprit, Finding]]:
+        """A cause that fits far better than rounding wins, even where rounding could explain the error."""
+        suspects = [
+            each for each in self._layers.checks if each.stands(Standing.LOOSE, Standing.DOUBTFUL) and each.span
+        ]
+        for check in sorted(suspects, key=lambda each: -each.excess)[:_SUSPECTS]:
+            culprit = Culprit.within(check.span, check, self._numerics.is_twin)
+            finding = self.explain(culprit)
+            if finding.is_proof:
+                ruling = Ruling(
+                    Standing.WRONG, "a fault explains its error far better than rounding does", check.allowed, 2
+                )
+                yield replace(culprit, check=replace(check, ruling=ruling)), finding
+            elif check.stands(Standing.DOUBTFUL):
+                yield culprit, finding
+
+
+def _placed(culprit: Culprit, finding: Finding) -> Culprit:
+    if any(hint.kind in OUTPUT_KINDS for hint in finding.hints):
+        return replace(culprit, span=culprit.span[-1:], is_located=True)
+    if len(finding.layers) > 1:
+        span = tuple(layer for layer in culprit.span if layer in finding.layers)
+        return replace(culprit, layer=span[-1], span=span, is_located=False)
+    if finding.layers:
+        return replace(culprit, layer=finding.layers[0], tensor=finding.tensor or culprit.tensor, is_located=True)
+    return culprit
+
+
+def _by_mistake(found: list[tuple[Culprit, Finding]]) -> list[list[tuple[Culprit, Finding]]]:
+    """One bug in many layers of a type is reported once."""
+    groups: dict[object, list[tuple[Culprit, Finding]]] = {}
+    for index, (culprit, finding) in enumerate(found):
+        cause = finding.cause
+        key = (cause.layers[0].type, cause.change) if cause and cause.change and len(cause.layers) == 1 else index
+        groups.setdefault(key, []).append((culprit, finding))
+    return list(groups.values())
+
+
+def _for_all(finding: Finding, count: int) -> tuple[Hint, ...]:
+    assert finding.cause
+    layer = finding.cause.layers[0]
+    text = f"The reference matches {count:,} {layer.type} layers, from {layer.name!r} on, with {finding.cause.change}."
+    return (replace(finding.hints[0], text=text),)

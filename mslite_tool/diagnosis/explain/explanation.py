@@ -1,0 +1,32 @@
+"""What explaining finds."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+from mslite_tool.diagnosis.explain.hints import Hint
+from mslite_tool.diagnosis.layers import Culprit, LayerNoise
+
+
+class Effect(NamedTuple):
+    share: float  # of the outputs' squared error
+    keep_float: bool
+
+
+@dataclass(frozen=True)
+class Explanation:
+    culprits: tuple[Culprit, ...]  # moved to where the hints place them; the likeliest first
+    hints: tuple[Hint, ...]
+    repeats: int = 0  # culprits that only repeat the mistake of an earlier one
+    effects: Mapping[str, Effect] = field(
+        default_factory=dict
+    )  # of quantising, by layer; only where it ruins the results
+    blames_quantisation: bool = False
+
+    def ranked(self, noises: tuple[LayerNoise, ...]) -> tuple[LayerNoise, ...]:
+        if not self.effects:
+            return noises
+        found = ((each, self.effects.get(each.layer.name, Effect(0.0, False))) for each in noises)
+        return tuple(replace(each, effect=effect.share, keep_float=effect.keep_float) for each, effect in found)

@@ -1,0 +1,142 @@
+"""Does the reference compute one of the layers with another attribute, activation or weights?"""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import computing, layers_behind
+from mslite_tool.diagnosis.explain.activations import added_activations
+from mslite_tool.diagnosis.explain.changes import Change, Operands, with_attrs, with_input
+from mslite_tool.diagnosis.explain.dials import Dial, DialKind, dials, scalars, solve
+from mslite_tool.diagnosis.explain.hints import Edit, HintKind, Hypothesis
+from mslite_tool.diagnosis.explain.lab import Lab
+from mslite_tool.diagnosis.explain.mistakes import mistakes
+from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.graph import Array, Graph, Layer, Node
+from mslite_tool.graph.rewrite import Draft, NodeRule
+from mslite_tool.ops import Operand, Trait, has
+from mslite_tool.planner.infer import infer_graph
+
+_LIKELY = 3  # changes of each node, tried before any number is solved for
+_ROUNDED = 2.0**-8  # the most that bfloat16 moves a weight
+_LAYOUT_ATTRIBUTES = ("channels_last", "axis", "axes")
+
+_Site = tuple[Layer, Node]
+_Group = Sequence[_Site]
+
+
+def in_layers(lab: Lab) -> Iterator[Hypothesis]:
+    """The likeliest first. A converter's mistake is in every layer of its kind, so those are changed together too."""
+    operands, sites = lab.survey.operands, _sites(lab)
+    kinds: dict[object, list[_Site]] = {}
+    for layer, node in sites:
+        kinds.setdefault((node.op, repr(node.attrs), repr(scalars(node, operands))), []).append((layer, node))
+    together, singly = [group for group in kinds.values() if len(group) > 1], [[site] for site in sites]
+    theirs = [node for layer in _their_span(lab).layers for node in layer.nodes]
+    for group in (*together, *singly):
+        node = group[0][1]
+        others = {repr(other.attrs): other for other in theirs if other.op == node.op}
+        yield from (hypothesis(group, change) for other in others.values() for change in _borrowed(node, other))
+    rounds = _rounds([*together, *singly], operands)
+    yield from itertools.chain(*rounds[:_LIKELY])
+    last = [(layer, layer.nodes[-1]) for layer in computing(lab.culprit.span)[-1:] if layer.nodes]
+    yield from (hypothesis([site], change) for site in last for change in added_activations())
+    turnable = [(group, dial) for group in (*together, *singly) for dial in dials(group[0][1], operands)]
+    for group, dial in sorted(turnable, key=lambda each: each[1].kind) if lab.can_fit else ():
+        if (dial.kind is not DialKind.WEIGHTS or len(group) == 1) and (solved := _solved(lab, group, dial)):
+            yield solved
+    yield from itertools.chain(*rounds[_LIKELY:])
+
+
+def with_their_weights(lab: Lab) -> Iterator[Hypothesis]:
+    """For weights that differ from another model's in no way that has a name."""
+    span, operands = _their_span(lab), lab.survey.operands
+    known = infer_graph(span, {})
+    products = (node for layer in span.layers for node in layer.nodes if has(node, Trait.MULTIPLIES))
+    stores = [known.get(node.inputs[1]) for node in products]
+    for layer, node in _sites(lab):
+        own = operands.get(node.inputs[1]) if has(node, Trait.MULTIPLIES) else None
+        for weights in (each for store in stores if own and store for each in _fitting(store, own)):
+            change = Change(HintKind.WEIGHTS, "the reference's weights in place of its own", _taking(weights))
+            yield hypothesis([(layer, node)], change)
+
+
+def hypothesis(group: _Group, change: Change, fitted: int = 0) -> Hypothesis:
+    layer = group[0][0]
+    where = layer.label if len(group) == 1 else f"all {len(group)} {layer.type} layers like {layer.name!r}"
+    edit = Edit(frozenset(node for _, node in group), change.rule)
+    return Hypothesis(
+        ((change.kind, f"{where} with {change.text}"),), edit, tuple(x for x, _ in group), change.text, fitted
+    )
+
+
+def _sites(lab: Lab) -> list[_Site]:
+    """The nodes that compute from activations."""
+    operands = lab.survey.operands
+    nodes = ((layer, node) for layer in lab.culprit.span for node in layer.nodes if node.outputs and not node.bodies)
+    return [(layer, node) for layer, node in nodes if (y := operands.get(node.outputs[0])) is None or y.data is None]
+
+
+def _rounds(groups: list[list[_Site]], operands: Operands) -> list[list[Hypothesis]]:
+    """The groups take turns, so that the budget reaches the likeliest changes of them all. Weights change singly."""
+    queues = [
+        [
+            hypothesis(group, each)
+            for each in mistakes(group[0][1], operands)
+            if each.kind is HintKind.ATTRIBUTE or len(group) == 1
+        ]
+        for group in groups
+    ]
+    return [list(filter(None, each)) for each in itertools.zip_longest(*queues)]
+
+
+def _solved(lab: Lab, group: _Group, dial: Dial) -> Hypothesis | None:
+    value = solve(lab, dial.value, lambda value: lab.predict(hypothesis(group, dial.set_to(value)).edit))
+    return None if value in (None, dial.value) else hypothesis(group, dial.set_to(value or 0.0), fitted=1)
+
+
+def _their_span(lab: Lab) -> Graph:
+    """The same span in another model; no layers if the reference is not one."""
+    comparison = lab.comparison
+    other, theirs = comparison.dump.graph, comparison.pairs[lab.tensor].theirs
+    if other is None or comparison.dump.has_our_names or other.producers.get(theirs) not in other.positions:
+        return comparison.graph.cut([])
+    return other.cut(layers_behind(other, theirs, {pair.theirs for pair in comparison.pairs.values()}.__contains__))
+
+
+def _borrowed(node: Node, other: Node) -> Iterator[Change]:
+    """The attributes that `other`, the same op in another model, has; its axes may be in another order."""
+    differing = {
+        key: value
+        for key, value in other.attrs.items()
+        if key not in _LAYOUT_ATTRIBUTES and isinstance(value, float | int | str | tuple) and value != node.attrs[key]
+    }
+    yield from (with_attrs(node, **{key: value}) for key, value in differing.items())
+    if len(differing) > 1:
+        yield with_attrs(node, **differing)
+
+
+def _fitting(theirs: Operand, ours: Operand) -> Iterator[Array]:
+    """Their real weights in our shape, unless ours are only those rounded."""
+    if theirs.data is None or ours.data is None:
+        return
+    own, real = (
+        (each.quant.decode(each.value) if each.quant else each.value).astype(np.float32) for each in (ours, theirs)
+    )
+    step = max(max(each.quant.scales) if each.quant else 0 for each in (ours, theirs))
+    options = [each for each in ([real, real.T] if real.ndim == 2 else [real]) if each.shape == own.shape]
+    if all(measure(own, each).relative_l2 > _ROUNDED and np.abs(own - each).max() > step for each in options):
+        yield from options
+
+
+def _taking(weights: Array) -> NodeRule:
+    def rule(node: Node, draft: Draft) -> list[Node]:
+        quant = draft.tensors[node.inputs[1]].quant
+        if quant and not quant.block and draft.tensors[node.inputs[0]].quant:  # an integer bias counts in their steps
+            return [with_input(node, 1, draft.constant(quant.encode(weights, np.dtype(np.int32)), quant))]
+        return [with_input(node, 1, draft.constant(weights))]
+
+    return rule

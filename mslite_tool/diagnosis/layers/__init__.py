@@ -1,0 +1,59 @@
+"""Stage 3: does each layer do what it should? Rerun on the reference's inputs, it may differ only by rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict, check_tensor
+from mslite_tool.diagnosis.layers.collapse import collapsed_range
+from mslite_tool.diagnosis.layers.contradictions import without_contradicted
+from mslite_tool.diagnosis.layers.faults import Culprit, culprits
+from mslite_tool.diagnosis.layers.ranking import LayerNoise, ranking
+from mslite_tool.diagnosis.layers.thresholds import Thresholds
+from mslite_tool.diagnosis.numerics import Numerics, Ruling, Standing
+
+__all__ = ["Culprit", "LayerChecks", "LayerNoise", "TensorCheck", "Thresholds", "Verdict", "check_layers", "ranking"]
+
+
+@dataclass(frozen=True)
+class LayerChecks:
+    comparison: Comparison  # without the contradicted pairs
+    checks: tuple[TensorCheck, ...]  # in running order
+    culprits: tuple[Culprit, ...]  # the likeliest first
+    contradicted: tuple[str, ...] = ()
+    collapsed: Mapping[str, str] = field(default_factory=dict)  # what each such output has lost
+
+
+def check_layers(
+    comparison: Comparison, numerics: Numerics, thresholds: Thresholds, only: Collection[str] | None = None
+) -> LayerChecks:
+    """`only` names the tensors to check, if not all."""
+    work, names = comparison.work, [name for name in comparison.present if only is None or name in only]
+    # Most layers are too small to share out, so each thread takes whole tensors if there are enough.
+    workers = work.threads if len(names) > 4 * work.threads else 1
+    alone = replace(comparison, work=replace(work, threads=work.threads // workers, progress=None))
+
+    def check(comparison: Comparison, name: str) -> TensorCheck:
+        work.check()
+        with np.errstate(all="ignore"):  # it is set for each thread
+            return check_tensor(comparison, numerics, name, thresholds)
+
+    checks: dict[str, TensorCheck] = {}
+    with ThreadPoolExecutor(workers) as pool:
+        for found in pool.map(lambda name: check(alone, name), names):
+            checks[found.name] = found
+            work.report("checking tensors", len(checks), len(names))
+    contradicted, collapsed = list[str](), dict[str, str]()
+    if not thresholds:
+        comparison, checks, contradicted = without_contradicted(comparison, checks, check)
+        for name in (name for name in comparison.graph.outputs if name in checks and comparison.is_paired(name)):
+            if text := collapsed_range(comparison, numerics, name):
+                lost = Ruling(Standing.WRONG, "channels have lost all variation", checks[name].allowed, 2.0)
+                checks[name], collapsed[name] = replace(checks[name], ruling=lost), text
+    found_culprits = culprits(list(checks.values()), numerics.is_twin)
+    return LayerChecks(comparison, tuple(checks.values()), tuple(found_culprits), tuple(contradicted), collapsed)

@@ -1,0 +1,169 @@
+"""Check one paired tensor: its accumulated error, its local error, and whether rounding explains that."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from enum import StrEnum
+
+import numpy as np
+
+from mslite_tool.diagnosis.align import Pair
+from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.layers.thresholds import Thresholds
+from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
+from mslite_tool.diagnosis.numerics import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float
+from mslite_tool.errors import ModelError
+from mslite_tool.graph import Array, Layer, Shape
+from mslite_tool.ops import Trait
+from mslite_tool.quantisation.floating import all_ranges
+from mslite_tool.text import format_shape
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    INCONCLUSIVE = "inconclusive"  # of a whole comparison
+    UNCHECKED = "unchecked"  # of a tensor or a layer
+
+
+@dataclass(frozen=True)
+class TensorCheck:
+    """One of our tensors against its partner in the reference."""
+
+    name: str
+    layer: Layer | None  # None for an input of the model
+    shape: Shape
+    pair: Pair
+    span: tuple[Layer, ...]  # the layers that were rerun for `local`
+    ruling: Ruling | None = None  # None if it cannot be judged
+    excuse: str = ""  # why not
+    accumulated: Metrics | None = None  # from a plain run; None if the shapes differ
+    local: Metrics | None = None  # from the reference's inputs; None if the layer cannot be rerun on them
+    worst: tuple[Element, ...] = ()  # of the local error, on failure
+    clipped: float = 0.0  # the share of a float twin's values outside the quantised range
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.ruling is None or self.ruling.standing is Standing.DOUBTFUL:
+            return Verdict.UNCHECKED
+        return Verdict.PASS if self.ruling.passes else Verdict.FAIL
+
+    @property
+    def reason(self) -> str:
+        return self.ruling.reason if self.ruling else self.excuse
+
+    @property
+    def allowed(self) -> float | None:
+        return self.ruling.allowed if self.ruling else None
+
+    @property
+    def excess(self) -> float:
+        """The local error as a multiple of what is allowed. Above 1, the span is at fault."""
+        return self.ruling.excess if self.ruling else 0.0
+
+    def stands(self, *standings: Standing) -> bool:
+        return self.ruling is not None and self.ruling.standing in standings
+
+
+def check_tensor(comparison: Comparison, numerics: Numerics, name: str, thresholds: Thresholds) -> TensorCheck:
+    graph, pair, shape = comparison.graph, comparison.pairs[name], comparison.ours.shape(name)
+    check = TensorCheck(name, graph.producers.get(name), shape, pair, comparison.span(name))
+    if not comparison.is_paired(name):
+        reason = f"its shape is {format_shape(shape)}, not {format_shape(comparison.dump.values.shape(pair.theirs))}"
+        is_a_set = name in comparison.detections and not thresholds  # the results tell how many boxes match
+        return replace(check, excuse=reason) if is_a_set else replace(check, ruling=Ruling(Standing.WRONG, reason))
+
+    expected, plain, levels = comparison.target(name), comparison.plain(name), numerics.storage[name].levels
+    step = levels.step or float(plain.dtype.kind in "iu")
+    accumulated = measure(plain, expected, step)
+    trial = comparison.trial(name) if check.span else Trial(graph.cut([], [name]), {}, name)
+    result = _rerun(comparison, numerics, trial, plain) if check.span else plain
+    local = accumulated if result is plain else None if result is None else measure(result, expected, step)
+    check = replace(check, accumulated=accumulated, local=local if check.span else None)
+    if result is None or local is None:
+        result, local = plain, accumulated
+
+    if thresholds:
+        reason = thresholds.breach(plain, expected, accumulated)
+        is_own = reason and (result is plain or thresholds.breach(result, expected, local))
+        ruling = Ruling(Standing.WRONG if reason else Standing.ROUNDING, reason, None, math.inf if is_own else 0.0)
+    else:
+        ruling = _rule(comparison, numerics, comparison.trial(name) if name in graph.inputs else trial, result, local)
+        if not ruling.passes and trial.has(Trait.RANDOM):
+            return replace(check, excuse="it depends on random numbers that are not the reference's")
+        if name in graph.outputs:
+            if ruling.passes and _only_one_side_is_finite(accumulated) and not local.non_finite_mismatches:
+                ruling = Ruling(Standing.WRONG, NOT_FINITE, ruling.allowed, excess=0.0)
+        elif not ruling.passes and check.layer and check.local is None:
+            return replace(check, excuse="it differs, but its layer cannot be rerun on the reference's inputs")
+    worst = () if ruling.passes else worst_elements(result, expected)
+    return replace(check, ruling=ruling, worst=worst, clipped=_clipped(numerics, name, result, expected))
+
+
+def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Array, local: Metrics) -> Ruling:
+    def judged(each: Trial, **changes: object) -> Ruling:
+        precision = replace(numerics.precision_of(trial), **changes)  # type: ignore[arg-type]
+        return Judge(comparison, numerics, each, result, precision).rule(result, local)
+
+    is_close = local.steps is not None and local.steps <= 1
+    if (
+        numerics.hidden is not None
+        and trial.graph.layers
+        and not is_close
+        and (ruling := _in_float(comparison, numerics, trial, result))
+    ):
+        if ruling.passes:
+            return ruling
+        if not comparison.dump.graph and (own := judged(trial, integer_bits=None)).passes:
+            return replace(own, standing=Standing.LOOSE)  # the tensors may come from this quantised model after all
+        return replace(ruling, standing=Standing.DOUBTFUL) if judged(trial).passes else ruling
+    ruling = judged(numerics.computed(trial))
+    if ruling.standing is Standing.WRONG and (coarser := numerics.coarser):
+        lenient = Judge(comparison, numerics, trial, result, coarser).rule(result, local)
+        if lenient.standing <= Standing.ROUNDING:
+            return replace(ruling, standing=Standing.DOUBTFUL)
+    return ruling
+
+
+def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantised: Array) -> Ruling | None:
+    """Against a float twin, our layers are judged without their quantisers, whose harm is the results' concern.
+
+    A range may do the work of an activation that was dropped, so they get a second chance with all ranges kept.
+    """
+    rulings: list[Ruling] = []
+    for bounds in (numerics.hidden or {}, all_ranges(trial.graph)):
+        try:
+            result = comparison.run(real := in_float(comparison, trial, bounds))
+        except ModelError:
+            return None
+        judge = Judge(comparison, numerics, real, result)
+        if rulings:
+            judge.narrow_to(numerics.storage[trial.tensor].ours)
+        rulings.append(ruling := judge.rule(result))
+        if ruling.passes:
+            return replace(ruling, allowed=(ruling.allowed or 0) + measure(quantised, result).relative_l2)
+    return min(rulings, key=lambda each: each.excess)
+
+
+def _only_one_side_is_finite(metrics: Metrics) -> bool:
+    return bool(metrics.nan + metrics.inf) != bool(metrics.reference_nan + metrics.reference_inf)
+
+
+def _rerun(comparison: Comparison, numerics: Numerics, trial: Trial, plain: Array) -> Array | None:
+    """None if the reference's values do not suit the layers, as when they hold a bad index or size."""
+    if comparison.starts_afresh(trial) and numerics.arithmetic is OWN:
+        return plain
+    try:
+        result = comparison.run(numerics.computed(trial))
+    except ModelError:
+        return None
+    return result if result.shape == plain.shape else None
+
+
+def _clipped(numerics: Numerics, name: str, ours: Array, expected: Array) -> float:
+    levels = numerics.storage[name].levels
+    if not (numerics.is_twin and ours.size and levels.step):
+        return 0.0
+    low = -math.inf if levels.starts_at_zero else levels.low - levels.step
+    return max(float(np.mean((side < low) | (side > levels.high + levels.step))) for side in (ours, expected))

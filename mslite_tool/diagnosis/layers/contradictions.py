@@ -1,0 +1,64 @@
+"""Find the reference's tensors that its own later tensors contradict.
+
+A real fault shows further on too. If a later tensor matches ours once a failing one is left out, then the failing one
+was never what the reference computed with: its memory was used again, or it is paired wrongly.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
+
+_FAR_BETTER = 4  # times less error; a longer span is allowed more, so passing alone proves little
+_MOST_BRIDGES = 16  # each reruns a long span
+
+Checks = dict[str, TensorCheck]
+Recheck = Callable[[Comparison, str], TensorCheck]
+
+
+def without_contradicted(
+    comparison: Comparison, checks: Checks, recheck: Recheck
+) -> tuple[Comparison, Checks, list[str]]:
+    """The comparison and the checks without such tensors, and their names."""
+    graph, checks, doubted = comparison.graph, dict(checks), list[str]()
+    failing = {name for name, each in checks.items() if _fails(each) and each.layer and name not in graph.outputs}
+    bridges = 0
+    for name, check in list(checks.items()):
+        sources = [checks[each] for each in _sources(check, checks) if each in failing]
+        if not sources or not _may_contradict(comparison, check, sources) or (bridges := bridges + 1) > _MOST_BRIDGES:
+            continue
+        bridged = recheck(comparison.without(failing - {name}), name)
+        worst = _error(check) if _fails(check) else min(map(_error, sources))
+        if bridged.verdict is Verdict.PASS and _error(bridged) <= worst / _FAR_BETTER:
+            failing.discard(name)
+            doubted += (each for layer in bridged.span for each in layer.outputs if each in failing)
+            checks[name] = bridged
+    excuse = "the reference's own later tensors contradict it"
+    checks |= {name: replace(checks[name], ruling=None, excuse=excuse) for name in doubted}
+    return comparison.without(doubted), checks, list(dict.fromkeys(doubted))
+
+
+def _may_contradict(comparison: Comparison, check: TensorCheck, sources: list[TensorCheck]) -> bool:
+    """It must be nearer to ours than what it is made from. If it passes as it is, only a guessed pair is in doubt."""
+    if check.accumulated is None:
+        return False
+    if _fails(check):
+        return check.accumulated.relative_l2 < _error(check)
+    has_spares = comparison.dump.graph is not None or len(comparison.pairs) < len(comparison.dump.values)
+    return has_spares and all(each.pair.match.is_guess for each in sources)
+
+
+def _sources(check: TensorCheck, checks: Mapping[str, TensorCheck]) -> list[str]:
+    return [name for layer in check.span for name in layer.reads if name in checks]
+
+
+def _fails(check: TensorCheck) -> bool:
+    return check.ruling is not None and not check.ruling.passes
+
+
+def _error(check: TensorCheck) -> float:
+    metrics = check.local or check.accumulated
+    return metrics.relative_l2 if metrics and not metrics.non_finite_mismatches else float("inf")

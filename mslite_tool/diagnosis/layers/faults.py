@@ -1,0 +1,53 @@
+"""Group the checks that do not pass into independent faults."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from mslite_tool.diagnosis.comparison import computing
+from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
+from mslite_tool.graph import Layer
+
+_CLEAR = 3  # times the allowance: such a fault is likelier than a marginal one before it
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """One fault, independent of the others."""
+
+    layer: Layer | None  # None if an input of the model is what differs
+    tensor: str
+    span: tuple[Layer, ...]  # all the layers that could hold the fault
+    check: TensorCheck  # the first comparison that shows it
+    is_located: bool  # the fault is in `layer` itself, and not just somewhere in `span`
+
+    @classmethod
+    def within(cls, span: tuple[Layer, ...], check: TensorCheck, is_twin: bool) -> Culprit:
+        """Against a twin, the quantisers around a layer are part of it."""
+        span = computing(span) if is_twin else span
+        return cls(span[-1] if span else check.layer, check.name, span, check, is_located=len(span) < 2)
+
+
+@dataclass
+class _Fault:
+    first: TensorCheck
+    span: set[Layer]  # the layers behind all of its symptoms
+    suspects: set[Layer]  # those of them that no passing check has run through
+
+
+def culprits(checks: Sequence[TensorCheck], is_twin: bool) -> list[Culprit]:
+    """The likeliest first. A fault in a layer that the reference skips shows in every tensor that it reaches first."""
+    failed = [each for each in checks if each.verdict is Verdict.FAIL]
+    cleared = {layer for each in checks if each.verdict is Verdict.PASS for layer in each.span}
+    faults: list[_Fault] = []
+    for check in [each for each in failed if each.excess > 1] or failed[:1]:
+        span = computing(check.span) if is_twin else check.span
+        suspects = {layer for layer in span if layer is span[-1] or layer not in cleared}
+        if same := next((fault for fault in faults if fault.suspects & suspects), None):
+            same.span &= set(span)
+            same.suspects &= suspects
+        else:
+            faults.append(_Fault(check, set(span), suspects))
+    faults.sort(key=lambda fault: fault.first.excess < _CLEAR)
+    return [Culprit.within(tuple(x for x in each.first.span if x in each.span), each.first, is_twin) for each in faults]

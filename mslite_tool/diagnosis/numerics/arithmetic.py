@@ -1,0 +1,73 @@
+"""The arithmetics of the kernels that people run, where they differ from a format's own. Each is a change of graph."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from mslite_tool.graph import Format, Graph, Kernels, Layer, Node
+from mslite_tool.graph.rewrite import Draft, rewrite, rewrite_nodes
+from mslite_tool.ops import Trait, has, make_node
+
+_INT8_ACCURACY_LEVEL = 4  # of ONNX Runtime's MatMulNBits
+_TF32_BITS = 11
+
+
+@dataclass(frozen=True)
+class Arithmetic:
+    name: str
+    apply: Callable[[Graph], Graph]
+
+
+def with_kernels(graph: Graph, kernels: Kernels) -> Graph:
+    quantised = ((name, each, each.quant) for name, each in graph.tensors.items() if each.quant)
+    changed = {name: replace(each, quant=replace(quant, kernels=kernels)) for name, each, quant in quantised}
+    return replace(graph, tensors={**graph.tensors, **changed})
+
+
+def _tf32(node: Node, draft: Draft) -> list[Node]:
+    if not has(node, Trait.MULTIPLIES):
+        return [node]
+    factors = [make_node("shorten", [name], draft.like(name), bits=_TF32_BITS) for name in node.inputs[:2]]
+    return [*factors, replace(node, inputs=(*(each.outputs[0] for each in factors), *node.inputs[2:]))]
+
+
+def _asks_for_int8(layer: Layer) -> bool:
+    return layer.attributes.get("accuracy_level") == _INT8_ACCURACY_LEVEL
+
+
+def _int8_activations(layer: Layer, draft: Draft) -> list[Node]:
+    nodes = []
+    for node in layer.nodes:
+        if _asks_for_int8(layer) and has(node, Trait.MULTIPLIES):
+            x, block = draft.like(node.inputs[0]), layer.attributes["block_size"]
+            nodes.append(make_node("round_blocks", node.inputs[:1], x, block=block))
+            node = replace(node, inputs=(x, *node.inputs[1:]))
+        nodes.append(node)
+    return nodes
+
+
+OWN = Arithmetic("the format's reference rounding", lambda graph: graph)
+TENSOR_FLOAT = Arithmetic("TF32", partial(rewrite_nodes, rule=_tf32))
+INT8_ACTIVATIONS = Arithmetic("ONNX Runtime's int8 activations", partial(rewrite, rule=_int8_activations))
+REQUANTISATIONS = tuple(
+    Arithmetic(name, partial(with_kernels, kernels=kernels))
+    for kernels, name in {
+        Kernels.XNNPACK: "XNNPACK's rounding",
+        Kernels.RUY: "ruy's rounding",
+        Kernels.MICRO: "TFLite Micro's rounding",
+        Kernels.SINGLE_ROUNDING: "TFLite's single rounding",
+    }.items()
+)
+
+
+def requantisations(graph: Graph) -> tuple[Arithmetic, ...]:
+    """Those that could change the results of the graph's integer products."""
+    nodes = (node for layer in graph.layers for node in layer.nodes if has(node, Trait.MULTIPLIES))
+    has_products = any(graph.tensors[node.outputs[0]].quant for node in nodes)
+    return REQUANTISATIONS if has_products and graph.format is not Format.ONNX else ()
+
+
+def has_int8_activations(graph: Graph) -> bool:
+    return any(map(_asks_for_int8, graph.layers))

@@ -1,0 +1,83 @@
+"""The precision that the models' types show or, failing that, the spacing of the reference's values."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.numerics.precision import BF16, FP16, FP32, Evidence, Precision
+from mslite_tool.diagnosis.numerics.storage import Storage
+from mslite_tool.graph import Graph, is_float
+from mslite_tool.ops import Trait, has
+from mslite_tool.quantisation.floating import quantised_activations
+
+_TABLE_SAMPLE = 4096  # weights that are enough to show a table of 256 values
+
+
+def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -> tuple[Precision, Evidence]:
+    graph, dump = comparison.graph, comparison.dump
+    graphs = [graph, dump.graph] if dump.graph and not dump.has_our_names else [graph]
+    found = _float_type(graphs, weights=not dump.has_our_names)
+    evidence = Evidence.DEFAULT if found is FP32 else Evidence.TYPES
+    votes = Counter(each.grid for each in storage.values() if each.grid)
+    common = max(votes, key=votes.__getitem__, default=FP32)
+    if found is FP32 and common is not FP32:
+        found, evidence = common, Evidence.VALUES
+
+    stepped = [each for each in storage.values() if each.levels.step]
+    alike = bool(stepped) and all(each.same_steps for each in stepped)
+    # Each runtime quantises the inputs of a hybrid layer in its own way.
+    same = dump.has_our_names and not any(n.op == "tflite_dynamic_quantize" for x in graph.layers for n in x.nodes)
+    widths = [bits for each in graphs if (bits := _integer_bits(each))] + _table_bits(graphs)
+    if alike and widths:
+        return replace(found, name=f"int{max(widths[0], 8)}", integer_bits=None), Evidence.TYPES
+    if same or not widths:
+        return found, evidence
+    is_described = (
+        len(widths) == 1 and _integer_bits(graph) and not common.integer_bits and not _scales_at_run_time(graph)
+    )
+    name, bits = f"int{min(widths)}", min(widths)
+    if is_described and min(widths) > 8:  # 16-bit activations come with 8-bit weights
+        bits = 8
+    return replace(found, name=name, integer_bits=bits, unknown_grids=not is_described), Evidence.TYPES
+
+
+def _float_type(graphs: list[Graph], weights: bool) -> Precision:
+    types = {
+        tensor.dtype.name
+        for graph in graphs
+        for tensor in graph.tensors.values()
+        if tensor.dtype is not None and (weights or not graph.is_constant(tensor.name))
+    }
+    rounds = any(node.op == "round_to_half" for layer in graphs[0].layers for node in layer.nodes)
+    return BF16 if "bfloat16" in types else FP16 if "float16" in types or rounds else FP32
+
+
+def _scales_at_run_time(graph: Graph) -> bool:
+    return any(has(node, Trait.RUN_TIME_SCALES) for layer in graph.walk() for node in layer.nodes)
+
+
+def _integer_bits(graph: Graph) -> int | None:
+    """What the model is called by: 16 for such activations, else the width of its narrowest weights."""
+    quantised = [each for each in graph.tensors.values() if each.quant and each.dtype is not None]
+    if not quantised:
+        return 8 if _scales_at_run_time(graph) else None
+    if (activations := quantised_activations(graph)) and all(graph.tensors[n].dtype == np.int16 for n in activations):
+        return 16
+    widths = [each.quant.bits or 8 * each.dtype.itemsize for each in quantised if each.quant and each.dtype is not None]
+    return min(*widths, 16)
+
+
+def _table_bits(graphs: list[Graph]) -> list[int]:
+    """The width of a table that only one model's float weights were decoded from, by each model's largest."""
+    widths = []
+    for graph in graphs if len(graphs) > 1 else ():
+        weights = [each.data for each in graph.tensors.values() if each.data is not None and each.data.ndim > 1]
+        data = max(weights, key=np.size, default=np.zeros(0))
+        if is_float(data.dtype) and data.size >= _TABLE_SAMPLE:
+            widths.append((np.unique(data.flat[:_TABLE_SAMPLE]).size - 1).bit_length())
+    return [max(min(widths), 2)] if widths and min(widths) <= 8 < max(widths) else []

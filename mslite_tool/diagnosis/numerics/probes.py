@@ -1,0 +1,168 @@
+"""What reruns of a few layers show of the reference's arithmetic. A coarser one needs evidence of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.numerics import arithmetic
+from mslite_tool.diagnosis.numerics.arithmetic import OWN, Arithmetic
+from mslite_tool.diagnosis.numerics.description import Numerics
+from mslite_tool.diagnosis.numerics.judge import Judge
+from mslite_tool.diagnosis.numerics.noise import summed_terms
+from mslite_tool.diagnosis.numerics.precision import FP16, TF32, Evidence, Precision
+from mslite_tool.errors import ModelError
+from mslite_tool.graph import Array, is_float
+from mslite_tool.ops import Trait, has
+
+_PROBES = 8  # layers, spread over the model: a few faults leave most of them sound
+_PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
+_CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
+
+
+@dataclass(eq=False)
+class _Probe:
+    comparison: Comparison
+    trial: Trial
+    result: Array
+    expected: Array
+
+    @cached_property
+    def error(self) -> float:
+        return measure(self.result, self.expected).relative_l2
+
+    def under(self, other: Arithmetic) -> Array:
+        return (
+            self.result
+            if other is OWN
+            else self.comparison.run(replace(self.trial, graph=other.apply(self.trial.graph)))
+        )
+
+    def passes(self, numerics: Numerics, precision: Precision | None = None) -> bool:
+        return Judge(self.comparison, numerics, self.trial, self.result, precision).accepts(self.result)
+
+    def shows(self, other: Arithmetic) -> bool:
+        """Whether the change that the arithmetic makes lines up with the error, beyond chance.
+
+        Deep in a model, roundings flip at random and it explains only the part that comes from the weights.
+        """
+        change, error = (
+            np.nan_to_num(each.astype(np.float64) - self.result).ravel() for each in (self.under(other), self.expected)
+        )
+        energies = np.vdot(change, change), np.vdot(error, error)
+        if not all(energies) or not 1 / 9 < energies[0] / energies[1] < 9 or np.vdot(change, error) <= 0:
+            return False
+        unexplained = max(1 - np.vdot(change, error) ** 2 / math.prod(energies), 0)
+        free = min(int(np.count_nonzero(error)), 64) - 1  # errors are not independent across a large tensor
+        return unexplained ** (free / 2) < _CHANCE
+
+    def is_scaled(self) -> bool:
+        """Whether a gain explains most of the error, which rounding's never does."""
+        ours, error = np.nan_to_num(self.result.astype(np.float64)), np.nan_to_num(self.expected - self.result)
+        return bool(np.vdot(ours, error) ** 2 > np.vdot(ours, ours) * np.vdot(error, error) / 2)
+
+
+def _probes(comparison: Comparison, names: list[str]) -> Iterator[_Probe]:
+    """Those with products in them, from the first to the last."""
+    weighted = [n for n in names if any(has(node, Trait.MULTIPLIES) for x in comparison.span(n) for node in x.nodes)]
+    for index in dict.fromkeys(np.linspace(0, len(weighted) - 1, min(_PROBES, len(weighted))).round().astype(int)):
+        with suppress(ModelError):  # the reference's values may not suit the layers
+            trial = comparison.trial(name := weighted[index])
+            result = comparison.plain(name) if comparison.starts_afresh(trial) else comparison.run(trial)
+            if result.shape == (expected := comparison.target(name)).shape and is_float(result.dtype) and result.size:
+                yield _Probe(comparison, trial, result, expected)
+
+
+def with_requantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """The kernels under which the most layers of integers are bit-exact, and the ops that are then seen to be so."""
+    probes = list(_probes(comparison, [name for name, each in numerics.storage.items() if each.same_steps]))
+
+    def exact(under: Arithmetic) -> list[_Probe]:
+        steps = (numerics.storage[each.trial.tensor].ours.step for each in probes)
+        return [
+            p for p, step in zip(probes, steps, strict=True) if measure(p.under(under), p.expected).max_abs < step / 2
+        ]
+
+    best, matched = OWN, exact(OWN)
+    for other in arithmetic.requantisations(comparison.graph):
+        if len(matched) < len(probes) and len(found := exact(other)) > len(matched):
+            best, matched = other, found
+    large = [each for each in probes if each.result.size >= _PROOF]
+    proofs = [each for each in large if each in matched]
+    ops = {node.op for each in proofs for layer in each.trial.graph.layers for node in layer.nodes}
+    is_known = len(proofs) > max(len(large) / 2, 1)
+    return replace(numerics, arithmetic=best, exact_ops=frozenset(ops if is_known else ()))
+
+
+def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """A dump is assumed to come from the float model, unless it matches the quantised model's own layers."""
+    precision = numerics.precision
+    probes = [
+        each
+        for each in _probes(comparison, list(numerics.storage))
+        if each.result.any() and _has_integer_weights(each.trial)
+    ]
+    exact = min(
+        4 * precision.unit, 2.0 ** -((precision.integer_bits or 8) + 5)
+    )  # a tenth of quantisation's least noise
+    if sum(each.error < exact for each in probes) <= len(probes) / 2:
+        return numerics
+    return replace(numerics, precision=replace(precision, integer_bits=None), hidden=None)
+
+
+def _has_integer_weights(trial: Trial) -> bool:
+    weights = (each.data for each in trial.graph.tensors.values() if each.data is not None)
+    return any(data.ndim > 1 and not is_float(data.dtype) for data in weights)
+
+
+def with_int8_activations(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """ONNX Runtime may ignore what a layer asks for, on a processor for which it has no such kernel."""
+    names = [n for n in numerics.storage if arithmetic.has_int8_activations(comparison.graph.cut(comparison.span(n)))]
+    probes = list(_probes(comparison, names))
+    shown = sum(each.shows(arithmetic.INT8_ACTIVATIONS) for each in probes)
+    if shown > len(probes) / 2:
+        return replace(numerics, arithmetic=arithmetic.INT8_ACTIVATIONS, evidence=Evidence.RERUNS)
+    return numerics
+
+
+def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """Tensors that are stored as float32 may have been computed in TF32 or float16, which keep the same 11 bits."""
+    failing: list[_Probe] = []
+    sound = 0
+    for probe in _probes(comparison, list(numerics.storage)):
+        if not probe.passes(numerics):
+            failing.append(probe)
+        elif probe.error and (sound := sound + 1) > 1 and not failing:
+            return numerics
+    shown = [each for each in failing if each.shows(arithmetic.TENSOR_FLOAT)]
+    if len(shown) > len(failing) / 2:  # a library may use it in convolutions only
+        return replace(numerics, precision=TF32, evidence=Evidence.RERUNS)
+    return numerics if sound or any(each.is_scaled() for each in failing) else replace(numerics, coarser=FP16)
+
+
+def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """A device that sums in float16 fails in its longest sums, by an error without a pattern."""
+    narrow = numerics.precision.with_narrow_sums()
+    terms = {name: _longest_sum(comparison, name) for name in numerics.storage}
+    longest = max(terms.values(), default=0)
+    probes = list(_probes(comparison, [name for name in terms if terms[name] >= longest / 4]))
+    patternless = [each for each in probes if not (each.error and each.is_scaled())]
+    shown = [each for each in patternless if not each.passes(numerics) and each.passes(numerics, narrow)]
+    if len(shown) <= 0.75 * len(patternless):
+        return numerics
+    return (
+        replace(numerics, precision=narrow) if len(shown) > 1 else replace(numerics, coarser=narrow)
+    )  # one may be a fault
+
+
+def _longest_sum(comparison: Comparison, name: str) -> int:
+    if not any(has(node, Trait.MULTIPLIES) for layer in comparison.span(name) for node in layer.nodes):
+        return 0
+    return max(summed_terms(comparison.trial(name)).values(), default=0)

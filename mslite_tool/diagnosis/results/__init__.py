@@ -1,0 +1,124 @@
+"""Stage 2, beside the arithmetic: is the result still good? It is about the outputs alone, over all the samples."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.results.task import Task, TaskTally
+from mslite_tool.errors import InputError
+from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.quantisation.error import RUINED, ErrorSum, unpadded
+from mslite_tool.quantisation.probabilities import probability_source
+from mslite_tool.tensorio.labels import Labels
+
+__all__ = ["ENOUGH_SAMPLES", "Limits", "Results", "Task", "measure_results"]
+
+# Beside the error, these make a model ruined. They are well beyond the point or two that quantisation usually costs.
+_LEAST_AGREEMENT, _MOST_DROP = 0.8, 0.05
+ENOUGH_SAMPLES = 8  # one sample near a decision's edge can move far in a sound model
+_SIGMAS = 3  # by which the samples must show it
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The user's own budget, as fractions. Either replaces the automatic one."""
+
+    min_agreement: float | None = None
+    max_drop: float | None = None
+
+    def __bool__(self) -> bool:
+        return self != Limits()
+
+
+@dataclass(frozen=True)
+class Results:
+    output: str | None  # the one with the largest error; None if the reference has no output
+    error: float  # relative to the spread of the reference's values
+    errors: tuple[float, ...]  # of each sample, in that unit
+    task: Task
+    outputs: tuple[str, ...] = ()  # those of real numbers that were measured
+
+    @property
+    def worst_first(self) -> list[int]:
+        return sorted(range(len(self.errors)), key=lambda index: -self.errors[index])
+
+    @property
+    def is_telling(self) -> bool:
+        """Whether so large an error, on so many samples, is more than an unlucky one's."""
+        return (
+            max(len(self.errors), self.task.answers) >= ENOUGH_SAMPLES
+            or self.error >= 2 * RUINED
+            or self.task.matched_boxes is not None
+        )
+
+    def ruin(self, limits: Limits) -> str:
+        """How the results are too far from the reference's; empty if they are not."""
+        task, count = self.task, self.task.answers
+        fell = f"accuracy falls from {task.reference_accuracy or 0:.1%} to {task.accuracy or 0:.1%}"
+        drop = (task.lost - task.gained) / max(count, 1)
+        if limits:
+            return self._beyond(limits, fell, drop)
+        if drop > _MOST_DROP and task.lost - task.gained > _SIGMAS * math.sqrt(task.lost + task.gained):
+            return fell
+        doubt = _SIGMAS * math.sqrt(_LEAST_AGREEMENT * (1 - _LEAST_AGREEMENT) / max(count, 1))
+        if task.agreement is not None and count >= 10 and task.agreement < _LEAST_AGREEMENT - doubt:
+            return f"only {task.agreement:.0%} of the top-1 answers agree with the reference's"
+        if task.matched_boxes is not None and 1 - task.matched_boxes > RUINED:
+            return f"only {task.matched_boxes:.0%} of the detected boxes match"
+        return f"output {self.output!r} is off by {self.error:.2g} of its spread" if self.error > RUINED else ""
+
+    def _beyond(self, limits: Limits, fell: str, drop: float) -> str:
+        agreement = self.task.matched_boxes if self.task.agreement is None else self.task.agreement
+        if limits.max_drop is not None and self.task.accuracy is None:
+            raise InputError("--max-drop needs a classifier and labels: a folder for each class, or --labels")
+        if limits.min_agreement is not None and agreement is None:
+            raise InputError("--min-agreement needs a classifier or a detector, and no output that was compared is one")
+        if limits.max_drop is not None and drop > limits.max_drop + 1e-12:
+            return f"{fell}, by more than {100 * limits.max_drop:g} points"
+        if limits.min_agreement is not None and agreement is not None and agreement < limits.min_agreement - 1e-12:
+            return f"agreement with the reference is {agreement:.1%}, under {100 * limits.min_agreement:g}%"
+        return ""
+
+
+def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) -> Results:
+    """It keeps a few numbers for each sample."""
+    first = next(comparisons)
+    graph, by_chance = first.graph, downstream_of(first.graph, Trait.RANDOM)
+    outputs = [name for name in graph.outputs if first.is_paired(name) and name not in by_chance]
+    listed = downstream_of(graph, Trait.SELECTS) if first.detections else set()
+    reals = [name for name in outputs if name not in listed and not _is_index(first, name)]
+    indices = [] if reals else [name for name in outputs if name not in listed]
+    sums = {name: ErrorSum(probability_source(graph, name) is not None) for name in reals}
+    tally, noises, misses = TaskTally(first, outputs, labels), list[list[float]](), list[float]()
+    for each in itertools.chain([first], comparisons):
+        sides = (
+            [unpadded(each.sample, x) for x in (each.plain(n), each.target(n))] if each.is_paired(n) else None
+            for n in reals
+        )
+        noises.append([sums[name].add(*pair) if pair else math.inf for name, pair in zip(reals, sides, strict=True)])
+        differing = (
+            np.mean(each.plain(n) != each.target(n)) for n in indices if each.is_paired(n) and each.ours[n].size
+        )
+        misses.append(max(tally.add(each), *differing, 0.0))
+    signals = [max(sums[name].signal / len(noises), 1e-300) for name in reals]
+    errors = (
+        max(miss, *(math.sqrt(n / s) for n, s in zip(noise, signals, strict=True)), 0.0)
+        for noise, miss in zip(noises, misses, strict=True)
+    )
+    worst = max(reals, key=lambda name: sums[name].error, default=next(iter(indices), None))
+    error = sums[worst].error if worst in sums else float(np.mean(misses)) if indices else 0.0
+    return Results(worst, error, tuple(errors), tally.task(), tuple(reals))
+
+
+def _is_index(comparison: Comparison, name: str) -> bool:
+    """Classes and truths are right or wrong, and not near or far."""
+    dtype = comparison.ours[name].dtype
+    return not comparison.graph.tensors[name].quant and (
+        dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 2)
+    )

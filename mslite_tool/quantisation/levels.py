@@ -1,0 +1,72 @@
+"""The real values that a quantised tensor can hold."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mslite_tool.graph import Array, Graph, Layer, Tensor
+
+
+@dataclass(frozen=True)
+class Levels:
+    """Evenly spaced values, `step` apart from `low` to `high`. The default is no limit at all."""
+
+    step: float = 0.0
+    low: float = -math.inf
+    high: float = math.inf
+
+    @classmethod
+    def of(cls, tensor: Tensor) -> Levels:
+        if not tensor.quant:
+            return cls()
+        scales, zeros = np.array(tensor.quant.scales, float), np.array(tensor.quant.zero_points, float)
+        if tensor.dtype is None or tensor.dtype.kind not in "iu":
+            return cls(float(scales.max()))
+        low, high = ((bound - zeros) * scales for bound in tensor.quant.bounds(tensor.dtype))
+        return cls(float(scales.max()), float(low.min()), float(high.max()))
+
+    @classmethod
+    def covering(cls, low: float, high: float, count: int = 256) -> Levels:
+        """`count` levels from about `low` to `high`, with zero among them."""
+        low, high = min(low, 0), max(high, 0)
+        step = float(np.float32((high - low) / (count - 1))) or 1.0
+        below = round(-low / step)
+        return cls(step, -below * step, (count - 1 - below) * step)
+
+    @property
+    def count(self) -> int:
+        return round((self.high - self.low) / self.step) + 1
+
+    def __or__(self, other: Levels) -> Levels:
+        """What is left of values that pass through both."""
+        return Levels(max(self.step, other.step), max(self.low, other.low), min(self.high, other.high))
+
+    @property
+    def starts_at_zero(self) -> bool:
+        """Such a range does a ReLU's work, and quantisers then drop the ReLU."""
+        return abs(self.low) < self.step / 2
+
+    def clamp(self, values: Array) -> Array:
+        return values if math.isinf(self.low) and math.isinf(self.high) else np.clip(values, self.low, self.high)
+
+
+def only_converts(layer: Layer) -> bool:
+    return [node.op for node in layer.nodes if node.op != "identity"] == ["convert"]
+
+
+def quantised_form(graph: Graph, name: str) -> str:
+    """The quantised tensor that a float one is only converted from or to; else `name` itself."""
+    if graph.tensors[name].quant:
+        return name
+    maker, readers = graph.producers.get(name), graph.consumers.get(name, [])
+    if maker and only_converts(maker) and graph.tensors[source := maker.nodes[-1].inputs[0]].quant:
+        return source
+    is_converted = name not in graph.outputs and len(readers) == 1 and only_converts(readers[0])
+    return readers[0].outputs[0] if is_converted and graph.tensors[readers[0].outputs[0]].quant else name
+
+
+def declared_levels(graph: Graph, name: str) -> Levels:
+    return Levels.of(graph.tensors[quantised_form(graph, name)])

@@ -1,0 +1,203 @@
+"""Where a model rounds: its activations' ranges, and its weights beside the float ones that they were made from."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mslite_tool.graph import Array, Graph, Layer, Node, Quant, Rounding, Tensor, is_float
+from mslite_tool.ops import OPS, Operand, Role, Trait, has
+from mslite_tool.planner.infer import infer_graph
+from mslite_tool.quantisation.floating import quantised_activations
+from mslite_tool.quantisation.levels import Levels, only_converts
+
+_COMPARED = 256  # elements that rule out most float weights before all are looked at
+
+
+@dataclass(frozen=True, eq=False)
+class Range:
+    """The quantiser of an activation, and those that only repeat it after the values have been moved."""
+
+    layer: Layer | None  # that computes the values; None for an input
+    tensors: tuple[str, ...]
+    levels: Levels | None  # None if it fits itself to the values of each run
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    """A quantised constant, in the layout in which a node reads it."""
+
+    name: str
+    stored: Tensor  # in the file
+    role: Role
+    rounded: Array  # its real values
+    exact: Array | None  # the float model's, if it has the like
+    channel_axis: int | None  # for a product's weights
+
+    @property
+    def can_split(self) -> bool:
+        """Whether it has one scale where it could have one for each channel."""
+        quant, axis = self.stored.quant, self.channel_axis
+        return (
+            self.exact is not None
+            and axis is not None
+            and bool(quant and quant.axis is None)
+            and self.rounded.shape[axis] > 1
+        )
+
+    def by_channel(self) -> Quant:
+        """Symmetric, in 8 bits."""
+        assert self.exact is not None and self.channel_axis is not None
+        peaks = (
+            np.abs(np.moveaxis(self.exact, self.channel_axis, 0))
+            .reshape(self.exact.shape[self.channel_axis], -1)
+            .max(1)
+        )
+        # A dead channel must leave room for its bias in 32 bits.
+        return Quant.of(np.maximum(peaks, peaks.max() * 2.0**-12 or 1) / 127, 0, Rounding.ONNX, self.channel_axis)
+
+
+@dataclass(frozen=True, eq=False)
+class Weights:
+    """The quantised constants of one layer."""
+
+    layer: Layer
+    constants: tuple[Constant, ...]
+
+
+Quantiser = Range | Weights
+
+
+def place(quantiser: Quantiser) -> str:
+    """In the user's terms."""
+    if isinstance(quantiser, Weights):
+        return f"the weights of {quantiser.layer.label}"
+    layer = quantiser.layer
+    if layer is None or only_converts(layer):
+        return f"input {(layer.reads if layer else quantiser.tensors)[0]!r}"
+    return f"the {'output' if quantiser.levels else 'input'} of {layer.label}"
+
+
+def ranges_of(graph: Graph) -> list[Range]:
+    groups: dict[str, list[str]] = {}
+    leaders: dict[str, str] = {}
+    for name in quantised_activations(graph):
+        layer = graph.producers.get(name)
+        if name in graph.inputs or (layer and any(not OPS[node.op].raw for node in layer.nodes)):
+            repeated = _repeated(graph, name, leaders) if layer else None
+            leaders[name] = repeated or name
+            groups.setdefault(leaders[name], []).append(name)
+    return [
+        Range(computed_by(graph, name), tuple(names), Levels.of(graph.tensors[name])) for name, names in groups.items()
+    ]
+
+
+def _repeated(graph: Graph, name: str, leaders: Mapping[str, str]) -> str | None:
+    """The earlier quantiser with the same levels, if nothing has been computed since."""
+    quant = graph.tensors[name].quant
+    while (layer := graph.producers.get(name)) and _only_moves(layer):
+        sources = [each for each in layer.reads if not graph.is_constant(each) and _is_real(graph.tensors[each])]
+        if len(sources) != 1:
+            return None
+        if (name := sources[0]) in leaders:
+            return leaders[name] if graph.tensors[name].quant == quant else None
+    return None
+
+
+def _is_real(tensor: Tensor) -> bool:
+    return bool(tensor.quant) or tensor.dtype is None or is_float(tensor.dtype)
+
+
+def _only_moves(layer: Layer) -> bool:
+    return only_converts(layer) or all(OPS[node.op].raw or node.attrs.get("kind") == "max" for node in layer.nodes)
+
+
+def computed_by(graph: Graph, name: str) -> Layer | None:
+    """The layer whose result a quantised tensor holds. That of a float input is its quantiser."""
+    layer = graph.producers.get(name)
+    while layer and only_converts(layer) and (earlier := graph.producers.get(layer.reads[0])):
+        layer = earlier
+    return layer
+
+
+def weights_of(real: Graph, source: Graph | None) -> list[Weights]:
+    """`real` is the quantised model with real activations, and `source` the float one."""
+    known, makers = (
+        infer_graph(real, {}),
+        {name: node for x in real.layers for node in x.nodes for name in node.outputs},
+    )
+    floats: dict[int, list[Array]] = {}
+    for data in _float_constants(source) if source else ():
+        floats.setdefault(data.size, []).append(data)
+    found, seen = [], set[str]()
+    for layer in real.layers:
+        constants = []
+        for node, index, operand in _constant_inputs(layer, known):
+            name = node.inputs[index]
+            if (
+                name not in seen
+                and (stored := _stored_form(real, makers, name))
+                and (operand.quant or is_float(operand.dtype))
+            ):
+                seen.add(name)
+                rounded = np.asarray(
+                    operand.quant.decode(operand.value) if operand.quant else operand.value, np.float32
+                )
+                exact = _original(rounded, stored, floats.get(rounded.size, []))
+                constants.append(
+                    Constant(
+                        name, stored, OPS[node.op].role(index), rounded, exact, _channel_axis(node, index, operand)
+                    )
+                )
+        found += [Weights(layer, tuple(constants))] if constants else []
+    return found
+
+
+def _constant_inputs(layer: Layer, known: Mapping[str, Operand]) -> Iterator[tuple[Node, int, Operand]]:
+    """Of the nodes that compute from activations."""
+    for node in layer.nodes:
+        if node.outputs and node.outputs[0] not in known:
+            yield from ((node, index, known[name]) for index, name in enumerate(node.inputs) if name in known)
+
+
+def _float_constants(graph: Graph) -> Iterator[Array]:
+    known = infer_graph(graph, {})
+    operands = {
+        node.inputs[index]: each for layer in graph.layers for node, index, each in _constant_inputs(layer, known)
+    }
+    return (np.asarray(each.value, np.float32) for each in operands.values() if is_float(each.dtype))
+
+
+def _stored_form(graph: Graph, makers: Mapping[str, Node], name: str) -> Tensor | None:
+    """The quantised tensor that a constant is made from, and that is nearest to the file."""
+    found = None
+    while True:
+        found = graph.tensors[name] if graph.tensors[name].quant else found
+        if name not in makers or not makers[name].inputs:
+            return found
+        name = makers[name].inputs[0]
+
+
+def _original(rounded: Array, stored: Tensor, candidates: Sequence[Array]) -> Array | None:
+    """The nearest float constant that quantising could have made into `rounded`."""
+    levels, best, least = Levels.of(stored), None, np.inf
+    reach = levels.step + 1e-6 * np.abs(rounded).max(initial=0)
+    for data in candidates:
+        for each in [data.T] * (data.ndim == 2 == rounded.ndim) + [data]:
+            if each.squeeze().shape == rounded.squeeze().shape:
+                each = each.reshape(rounded.shape)
+                if np.abs(levels.clamp(each.flat[:_COMPARED]) - rounded.flat[:_COMPARED]).max(initial=0) <= reach:
+                    error = np.abs(levels.clamp(each) - rounded)
+                    if error.max(initial=0) <= reach and error.sum() <= least:
+                        best, least = each, error.sum()
+    return best
+
+
+def _channel_axis(node: Node, index: int, weights: Operand) -> int | None:
+    if not has(node, Trait.MULTIPLIES) or index != 1 or weights.ndim < 2:
+        return None
+    if node.op == "matmul":
+        return 1 - node.attrs["transpose_b"] if weights.ndim == 2 else None
+    return (1 if node.attrs["groups"] == 1 else None) if node.op == "conv_transpose" else 0

@@ -1,0 +1,149 @@
+"""Run a quantised model in float, with any choice of its quantisers in force.
+
+The model is cut into stages that each end at a quantiser, and NumPy rounds between them. So a choice needs no new plan.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from enum import Enum
+from typing import TypeAlias
+
+import numpy as np
+
+from mslite_tool.graph import Array, Graph, Layer, Node, Value
+from mslite_tool.graph.rewrite import Draft, renamed, rewrite_nodes
+from mslite_tool.ops import Role
+from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products
+from mslite_tool.quantisation.floating import floated, hidden_activations
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights, ranges_of, weights_of
+from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+
+
+class Form(Enum):
+    AS_IS = "as it is"
+    FLOAT = "float"
+    PER_CHANNEL = "a scale for each channel"
+
+
+Setting: TypeAlias = Form | Levels  # a range may get other levels
+Choices: TypeAlias = Mapping[Quantiser, Setting]  # one that is not there is undone
+
+
+@dataclass(frozen=True, eq=False)
+class _Stage:
+    graph: Graph
+    weights: tuple[Weights, ...]
+    ranges: tuple[tuple[str, Range], ...]  # of its results
+
+
+class Simulation:
+    def __init__(self, graph: Graph, source: Graph | None, work: Work) -> None:
+        """`source` is the float model. Without it, only the activations' quantisers can be undone."""
+        self.graph, self._work, self.hidden = graph, work, hidden_activations(graph)
+        self.dynamic = dynamic_products(graph)
+        self.real = real = floated(as_float_products(graph, self.dynamic), self.hidden)
+        fitted = {each.quantiser: each for each in self.dynamic}
+        self.ranges = ranges_of(graph) + [
+            Range(each.product, layer.outputs[:1], None) for layer, each in fitted.items()
+        ]
+        layers = {layer.name: layer for layer in graph.layers}
+        self.weights = [replace(each, layer=layers[each.layer.name]) for each in weights_of(real, source)]
+        self._by_tensor = {name: each for each in self.ranges for name in each.tensors}
+        self._stages = self._cut()
+        self._starts: dict[Quantiser, int] = {}
+        for index, stage in reversed(list(enumerate(self._stages))):
+            self._starts |= dict.fromkeys((*stage.weights, *(each for _, each in stage.ranges)), index)
+        self._starts |= {self._by_tensor[name]: -1 for name in graph.inputs if name in self._by_tensor}
+        self._executors: dict[object, Executor] = {}
+
+    @property
+    def quantisers(self) -> list[Quantiser]:
+        """In running order."""
+        return sorted(
+            (each for each in (*self.weights, *self.ranges) if each in self._starts), key=self._starts.__getitem__
+        )
+
+    @property
+    def as_is(self) -> dict[Quantiser, Setting]:
+        return dict.fromkeys(self.quantisers, Form.AS_IS)
+
+    def values(self, sample: Sample, choices: Choices) -> dict[str, Value]:
+        """The real values of the outputs, and of every tensor that has a range."""
+        return self._run(sample, choices, {}, -1)
+
+    def variants(self, sample: Sample, base: Choices, changes: Sequence[Choices]) -> Iterator[dict[str, Value]]:
+        """The values for `base`, and then for each change to it. Only what follows a change is run again."""
+        yield (known := self.values(sample, base))
+        for change in changes:
+            start = min(map(self._starts.__getitem__, change), default=len(self._stages))
+            yield self._run(sample, {**base, **change}, dict(known), start)
+
+    def _run(self, sample: Sample, choices: Choices, values: dict[str, Value], start: int) -> dict[str, Value]:
+        self._work.check()
+        for name in self.graph.inputs if start < 0 else ():
+            values[name] = sample.values[name]
+            if each := self._by_tensor.get(name):
+                values[name] = _rounded(sample.real(self.graph.tensors[name]).astype(np.float32), each, choices)
+        for stage in self._stages[max(start, 0) :]:
+            values |= self._executor(stage, choices).run({name: values[name] for name in stage.graph.inputs})
+            for name, each in stage.ranges:
+                values[name] = _rounded(np.asarray(values[name]), each, choices)
+        return values
+
+    def _executor(self, stage: _Stage, choices: Choices) -> Executor:
+        forms = tuple(choices.get(each, Form.FLOAT) for each in stage.weights)
+        if (key := (stage, forms)) not in self._executors:
+            given = {
+                c.name: real_values(c, form)
+                for each, form in zip(stage.weights, forms, strict=True)
+                for c in each.constants
+            }
+
+            def rule(node: Node, draft: Draft) -> list[Node]:
+                names = {name: draft.constant(given[name]) for name in node.inputs if name in given}
+                return renamed([node], names) if names else [node]
+
+            self._executors[key] = Executor(rewrite_nodes(stage.graph, rule), options=Options(self._work.threads))
+        return self._executors[key]
+
+    def _cut(self) -> list[_Stage]:
+        real, groups = self.real, [list[Layer]()]
+        for layer in real.layers:
+            if not all(map(real.is_constant, layer.outputs)) or not set(layer.outputs).isdisjoint(real.outputs):
+                groups[-1].append(layer)
+                groups += [[]] * any(name in self._by_tensor for name in layer.outputs)
+        weights = {each.layer.name: each for each in self.weights}
+        stages, wanted = [], {*real.outputs, *self._by_tensor}
+        for layers in filter(None, reversed(groups)):
+            graph = real.cut(layers, [name for layer in layers for name in layer.outputs if name in wanted]).trimmed()
+            wanted.update(graph.inputs)
+            ranges = tuple((name, self._by_tensor[name]) for name in graph.outputs if name in self._by_tensor)
+            stages.append(_Stage(graph, tuple(weights[x.name] for x in layers if x.name in weights), ranges))
+        return stages[::-1]
+
+
+def real_values(constant: Constant, setting: Setting) -> Array:
+    if constant.exact is None or setting is Form.AS_IS:
+        return constant.rounded
+    if setting is Form.FLOAT or constant.role is Role.BIAS:  # a bias is quantised anew with its weights, and finely
+        return constant.exact
+    if not constant.can_split:
+        return constant.rounded
+    quant = constant.by_channel()
+    return quant.decode(quant.encode(constant.exact, np.dtype(np.int8))).astype(np.float32)
+
+
+def _rounded(values: Array, quantiser: Range, choices: Choices) -> Array:
+    setting = choices.get(quantiser, Form.FLOAT)
+    if setting is Form.FLOAT:
+        return values
+    levels = setting if isinstance(setting, Levels) else quantiser.levels
+    levels = levels or Levels.covering(float(values.min(initial=0)), float(values.max(initial=0)))
+    step = np.float32(levels.step)
+    rounded = np.asarray(np.clip(values, np.float32(levels.low), np.float32(levels.high)) / step)
+    return np.multiply(np.rint(rounded, out=rounded), step, out=rounded)

@@ -1,0 +1,119 @@
+"""Measure what quantisers do to a model's outputs, and what values their ranges meet."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from mslite_tool.graph import Array, Value
+from mslite_tool.quantisation.error import MASKED, ErrorSum, unpadded
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.probabilities import log_odds, probability_source
+from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.quantisation.simulation import Choices, Setting, Simulation
+from mslite_tool.runtime.survey import survey
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+
+_KEPT = 4096  # values of a tensor from each sample
+_ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
+# A run's cost in multiply-adds, from timings of the simulation.
+_PER_BYTE, _PER_QUANTISER = 4, 4e6
+
+
+@dataclass(frozen=True)
+class Case:
+    """A sample, and the right real values of the outputs that are judged."""
+
+    sample: Sample
+    right: Mapping[str, Array]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The values that a range meets when nothing before it is rounded. Masks are left out."""
+
+    low: float
+    high: float
+    some: Array
+
+
+class Study:
+    def __init__(self, simulation: Simulation, cases: Sequence[Case], work: Work) -> None:
+        self.simulation, self.cases, self._work = simulation, cases, work
+        self._is_probability = {name: bool(probability_source(simulation.graph, name)) for name in cases[0].right}
+
+    def errors(self, options: Sequence[Choices], cases: Sequence[Case] | None = None) -> list[float]:
+        """The worst output's error under each of `options`, relative to its spread."""
+        sums = [{name: ErrorSum(flag) for name, flag in self._is_probability.items()} for _ in options]
+        for index, case in enumerate(cases := cases or self.cases):
+            self._work.report("trying the changes", index, len(cases))
+            for choices, own in zip(options, sums, strict=True):
+                values = self.simulation.values(case.sample, choices)
+                for name, right in case.right.items():
+                    own[name].add(*(unpadded(case.sample, np.asarray(each)) for each in (values[name], right)))
+        return [max(each.error for each in own.values()) for own in sums]
+
+    def effects(self, trials: Sequence[tuple[Quantiser, Setting]], budget: float) -> list[float]:
+        """The squared error that each adds to the outputs when all the others are undone.
+
+        Rounding errors are independent, so they add up to the whole. Undoing one among the rest would measure little
+        but the chance changes in every later rounding. `budget` bounds the multiply-adds.
+        """
+        cases = self.cases[: max(int(budget / (self.run_cost * max(len(trials), 1) / 2)), 1)]
+        noise = {name: np.zeros(len(trials)) for name in self._is_probability}
+        signal = {name: ErrorSum() for name in self._is_probability}
+        for done, case in enumerate(cases):
+            runs = self.simulation.variants(case.sample, {}, [dict([each]) for each in trials])
+            base = self._seen(case.sample, next(runs))
+            for name, values in base.items():
+                signal[name].add(values, values)
+            for index, run in enumerate(runs):
+                self._work.report("measuring the quantisers", done * len(trials) + index, len(cases) * len(trials))
+                for name, values in self._seen(case.sample, run).items():
+                    noise[name][index] += (
+                        ErrorSum().add(values, base[name]) if values.shape == base[name].shape else math.inf
+                    )
+        total = sum((noise[name] / (signal[name].signal or 1) for name in noise), np.zeros(len(trials)))
+        return np.minimum(total, 1e6).tolist()
+
+    @cached_property
+    def run_cost(self) -> float:
+        simulation = self.simulation
+        costs = list(map(survey(simulation.graph, self.cases[0].sample.values).cost, simulation.graph.layers))
+        return sum(each.macs + _PER_BYTE * each.bytes for each in costs) + _PER_QUANTISER * len(simulation.ranges)
+
+    @cached_property
+    def spreads(self) -> dict[Range, Spread]:
+        """Of the ranges that are fixed."""
+        ranges = [each for each in self.simulation.quantisers if isinstance(each, Range) and each.levels]
+        parts, random = {each: list[Array]() for each in ranges}, np.random.default_rng(0)
+        ends = {each: [0.0, 0.0] for each in ranges}
+        for index, case in enumerate(self.cases):
+            self._work.report("measuring the ranges", index, len(self.cases))
+            run = self.simulation.values(case.sample, {})
+            for each in ranges:
+                values = np.asarray(run[each.tensors[0]]).ravel("K")
+                if not (values.min(initial=0) > MASKED and np.isfinite(values.max(initial=0))):
+                    values = values[np.isfinite(values) & (values > MASKED)]
+                ends[each] += [float(values.min(initial=0)), float(values.max(initial=0))]
+                parts[each].append(
+                    values.copy() if values.size <= _KEPT else values[random.integers(values.size, size=_KEPT)]
+                )
+        return {each: Spread(min(ends[each]), max(ends[each]), np.concatenate(parts[each])) for each in ranges}
+
+    def _seen(self, sample: Sample, run: Mapping[str, Value]) -> dict[str, Array]:
+        """Probabilities count by their odds, or only the few undecided samples would."""
+        found = {name: unpadded(sample, np.asarray(run[name])) for name in self._is_probability}
+        return {
+            name: log_odds(each, _ODDS_FLOOR) if self._is_probability[name] else each for name, each in found.items()
+        }
+
+
+def fitted(levels: Levels, spread: Spread, below: float = 1.0, above: float = 1.0) -> Levels:
+    """As many levels, over these shares of the values' range on either side of zero."""
+    return Levels.covering(spread.low * below, spread.high * above, levels.count)

@@ -1,0 +1,78 @@
+"""The relative error of each checked tensor against its depth, on a logarithmic scale that fits the errors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from rich.text import Text
+
+from mslite_tool.diagnosis import Diagnosis, Metrics, TensorCheck, Verdict
+
+_FLOOR, _CEILING = -8, 1  # powers of ten: below float32's rounding, above a wholly wrong tensor
+_ROWS = range(3, 8)
+_FRAME = 3  # lines beside the rows: a gap, the title and the axis
+_MARGIN = 8
+
+
+def error_of(metrics: Metrics | None) -> float:
+    """The relative L2 error. It is infinite if the shapes differ, or if only one side has a NaN or an Inf."""
+    if not metrics or metrics.non_finite_mismatches or math.isnan(metrics.relative_l2):
+        return math.inf
+    return metrics.relative_l2
+
+
+def _power(metrics: Metrics | None) -> float | None:
+    error = error_of(metrics) if metrics else 0
+    return min(max(math.log10(error), _FLOOR), _CEILING) if error else None
+
+
+@dataclass(frozen=True)
+class ErrorAxis:
+    """From one whole power of ten to another."""
+
+    low: int
+    high: int
+
+    @classmethod
+    def covering(cls, checks: Sequence[TensorCheck]) -> ErrorAxis:
+        powers = [
+            p for each in checks for metrics in (each.accumulated, each.local) if (p := _power(metrics)) is not None
+        ]
+        low = math.floor(min(powers, default=_FLOOR))
+        return cls(low, max(math.ceil(max(powers, default=0)), low + 1))
+
+    def height(self, metrics: Metrics | None) -> float | None:
+        """From 0 to 1; None without an error."""
+        power = _power(metrics)
+        return None if power is None else (power - self.low) / (self.high - self.low)
+
+
+def text_plot(diagnosis: Diagnosis, width: int, room: int | None) -> Iterator[Text]:
+    """Nothing, if there is too little to plot or fewer than a few lines of `room`."""
+    graph = diagnosis.comparison.graph
+    checks = [check for check in diagnosis.tensors if check.layer and not graph.is_constant(check.name)]
+    axis, rows = ErrorAxis.covering(checks), _ROWS[-1] if room is None else min(room - _FRAME, _ROWS[-1])
+    points = [
+        (index, height, mark)
+        for mark, failed in ((("·", "cyan"), None), (("•", "green"), False), (("x", "bold red"), True))
+        for index, check in enumerate(checks)
+        if failed in (None, check.verdict is Verdict.FAIL)
+        and (height := axis.height(check.accumulated if failed is None else check.local)) is not None
+    ]
+    if sum(check.name not in graph.outputs for check in checks) < 2 or rows < _ROWS[0] or not points:
+        return
+    columns = max(min(width - _MARGIN - 1, 4 * len(checks) - 3), 2)
+    cells = [[(" ", "")] * columns for _ in range(rows)]
+    for index, height, mark in points:  # later marks cover earlier ones
+        cells[round((1 - height) * (rows - 1))][index * (columns - 1) // (len(checks) - 1)] = mark
+    yield Text()
+    legend = (("· accumulated", "cyan"), "  ", ("• local", "green"), "  ", ("x failed", "bold red"))
+    yield Text.assemble("Relative L2 error by depth   ", *legend)
+    for row, marks in enumerate(cells):
+        label = {0: f"1e{axis.high} ┤", rows - 1: f"1e{axis.low} ┤"}.get(row, "│")
+        line = Text.assemble((label.rjust(_MARGIN), "dim"), *marks)
+        line.rstrip()
+        yield line
+    yield Text("└".rjust(_MARGIN) + "─" * columns, "dim")

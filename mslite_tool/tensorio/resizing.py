@@ -1,0 +1,82 @@
+"""The ways in which applications bring a picture to a model's size."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:  # the command line reads the choices, and `--help` does without NumPy
+    from mslite_tool.graph import Array
+
+
+class Framing(StrEnum):
+    STRETCH = "stretch"
+    CROP = "crop"
+    LETTERBOX = "letterbox"
+
+
+class Filter(StrEnum):
+    """Pillow's filters, which antialias; then those of OpenCV and TensorFlow, which do not."""
+
+    BILINEAR = "bilinear"
+    BICUBIC = "bicubic"
+    LANCZOS = "lanczos"
+    AREA = "area"
+    NEAREST = "nearest"
+    CV2_LINEAR = "cv2-linear"
+    CV2_CUBIC = "cv2-cubic"
+    CV2_NEAREST = "cv2-nearest"
+    TF1_LINEAR = "tf1-linear"
+    ALIGN_CORNERS = "align-corners"
+
+    @property
+    def antialiases(self) -> bool:
+        return self not in _SAMPLED and self is not Filter.NEAREST
+
+
+_SAMPLED: dict[Filter, dict[str, Any]] = {
+    Filter.CV2_LINEAR: {"mode": "linear"},
+    Filter.CV2_CUBIC: {"mode": "cubic"},
+    Filter.CV2_NEAREST: {"mode": "nearest", "coordinates": "asymmetric", "nearest": "floor"},
+    Filter.TF1_LINEAR: {"mode": "linear", "coordinates": "asymmetric"},
+    Filter.ALIGN_CORNERS: {"mode": "linear", "coordinates": "align_corners"},
+}
+
+
+@dataclass(frozen=True)
+class Resizing:
+    framing: Framing = Framing.STRETCH
+    filter: Filter = Filter.BILINEAR
+    fill: int = 114  # of a letterbox's bars: the grey that YOLO uses
+    centred: bool = True  # else the picture lies at the top left
+    zoom: float = 1.0  # of a crop; ImageNet's recipe takes 224 pixels out of 256
+
+    def apply(self, pixels: Array, height: int, width: int) -> Array:
+        """`pixels` are bytes, as [height, width, channels]."""
+        import numpy as np
+
+        if self.framing is Framing.STRETCH:
+            return self._scaled(pixels, height, width)
+        ratios = height / pixels.shape[0], width / pixels.shape[1]
+        ratio = max(ratios) * self.zoom if self.framing is Framing.CROP else min(ratios)
+        scaled = self._scaled(pixels, *(max(round(extent * ratio), 1) for extent in pixels.shape[:2]))
+        spare = abs(scaled.shape[0] - height), abs(scaled.shape[1] - width)
+        top, left = (each // 2 * self.centred for each in spare)
+        if self.framing is Framing.CROP:
+            return scaled[top : top + height, left : left + width]
+        return np.pad(scaled, [(top, spare[0] - top), (left, spare[1] - left), (0, 0)], constant_values=self.fill)
+
+    def _scaled(self, pixels: Array, height: int, width: int) -> Array:
+        import numpy as np
+        from PIL import Image
+
+        from mslite_tool.ops.resize import resize
+
+        if self.filter in _SAMPLED:
+            sizes = np.array([height, width])
+            scaled = resize(pixels.astype(np.float32), sizes, axes=(0, 1), **_SAMPLED[self.filter]).clip(0, 255)
+            return np.rint(scaled).astype(np.uint8)
+        resampling = Image.Resampling["BOX" if self.filter is Filter.AREA else self.filter.name]
+        picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
+        return np.atleast_3d(np.asarray(picture.resize((width, height), resampling)))
