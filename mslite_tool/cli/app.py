@@ -11,6 +11,7 @@ from mslite_tool.cli.codegen import codegen
 from mslite_tool.cli.demo import demo
 from mslite_tool.cli.groups import expand_groups
 from mslite_tool.cli.inspect import inspect
+from mslite_tool.cli.repair import repair
 from mslite_tool.cli.run import run
 from mslite_tool.cli.tui import tui
 from mslite_tool.cli.usage import PROGRAM, PlainCommand, invoke
@@ -33,6 +34,7 @@ add(run)
 add(tui)
 add(benchmark)
 add(calibration_diff)
+add(repair)
 add(codegen)
 
 

@@ -83,10 +83,15 @@ def diagnose(
             found = _examine(comparisons.whole(index), reference, settings, only)
             if kept is None or _gravity(found) > _gravity(kept):
                 kept = found
-            if found.explanation.culprits:
+            if found.explanation.culprits or (ruin and found.numerics.is_twin):
                 break
         assert kept
-        if ruin and not kept.explanation.culprits and kept.numerics.is_twin and not samples.first.random:
+        if (
+            ruin
+            and not any(hint.edit for hint in kept.explanation.hints)
+            and kept.numerics.is_twin
+            and not samples.first.random
+        ):
             stride = max(comparisons.count // _STUDIED, 1)
             worst = map(comparisons.outputs, results.worst_first[: stride * _STUDIED : stride])
             kept = replace(

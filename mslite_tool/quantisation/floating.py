@@ -86,6 +86,10 @@ class _Floater:
 
     def _computing(self, node: Node, draft: Draft) -> list[Node]:
         nodes, inputs = [], list(node.inputs)
+        if node.op == "convert" and all(
+            draft.tensors[name].dtype in (_FLOAT32, None) for name in (*inputs, *node.outputs)
+        ):
+            node = replace(node, op="identity")
         if has(node, Trait.MULTIPLIES) and Role.BIAS in OPS[node.op].roles[: len(inputs)] and inputs[2]:
             (x, w), bias = (self._stored[name].quant for name in inputs[:2]), self._stored[inputs[2]]
             if x and w and bias.dtype is not None and bias.dtype.kind == "i":  # in steps of the integer sums

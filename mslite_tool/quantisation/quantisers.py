@@ -189,9 +189,9 @@ def _original(rounded: Array, stored: Tensor, candidates: Sequence[Array]) -> Ar
             if each.squeeze().shape == rounded.squeeze().shape:
                 each = each.reshape(rounded.shape)
                 if np.abs(levels.clamp(each.flat[:_COMPARED]) - rounded.flat[:_COMPARED]).max(initial=0) <= reach:
-                    error = np.abs(levels.clamp(each) - rounded)
-                    if error.max(initial=0) <= reach and error.sum() <= least:
-                        best, least = each, error.sum()
+                    fits = np.abs(levels.clamp(each) - rounded).max(initial=0) <= reach
+                    if fits and (error := np.abs(each - rounded).sum()) <= least:
+                        best, least = each, error
     return best
 
 

@@ -5,6 +5,7 @@ The model is cut into stages that each end at a quantiser, and NumPy rounds betw
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from enum import Enum
@@ -16,7 +17,7 @@ from mslite_tool.graph import Array, Graph, Layer, Node, Value
 from mslite_tool.graph.rewrite import Draft, renamed, rewrite_nodes
 from mslite_tool.ops import Role
 from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products
-from mslite_tool.quantisation.floating import floated, hidden_activations
+from mslite_tool.quantisation.floating import floated
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights, ranges_of, weights_of
 from mslite_tool.runtime.executor import Executor, Options
@@ -27,6 +28,7 @@ from mslite_tool.tensorio.feeds import Sample
 class Form(Enum):
     AS_IS = "as it is"
     FLOAT = "float"
+    NEW_BIAS = "as it is, with its bias quantised anew"
     PER_CHANNEL = "a scale for each channel"
 
 
@@ -42,9 +44,12 @@ class _Stage:
 
 
 class Simulation:
-    def __init__(self, graph: Graph, source: Graph | None, work: Work) -> None:
-        """`source` is the float model. Without it, only the activations' quantisers can be undone."""
-        self.graph, self._work, self.hidden = graph, work, hidden_activations(graph)
+    def __init__(self, graph: Graph, source: Graph | None, hidden: Mapping[str, Levels], work: Work) -> None:
+        """`source` is the float model. Without it, only the activations' quantisers can be undone.
+
+        `hidden` has the clamps that stay when a range is undone.
+        """
+        self.graph, self._work, self.hidden = graph, work, hidden
         self.dynamic = dynamic_products(graph)
         self.real = real = floated(as_float_products(graph, self.dynamic), self.hidden)
         fitted = {each.quantiser: each for each in self.dynamic}
@@ -54,11 +59,23 @@ class Simulation:
         layers = {layer.name: layer for layer in graph.layers}
         self.weights = [replace(each, layer=layers[each.layer.name]) for each in weights_of(real, source)]
         self._by_tensor = {name: each for each in self.ranges for name in each.tensors}
-        self._stages = self._cut()
+        groups = self._groups()
+        self._stages, size = self._cut(groups, self._by_tensor), math.isqrt(len(groups)) + 1
+        # Where no quantiser is in force, many stages run as one, and far faster.
+        starts = range(0, len(groups), size)
+        merged = self._cut(
+            [[layer for group in groups[start : start + size] for layer in group] for start in starts], {}
+        )
+        self._merged = {
+            start: (each, min(start + size, len(groups))) for start, each in zip(starts, merged, strict=True)
+        }
         self._starts: dict[Quantiser, int] = {}
         for index, stage in reversed(list(enumerate(self._stages))):
             self._starts |= dict.fromkeys((*stage.weights, *(each for _, each in stage.ranges)), index)
         self._starts |= {self._by_tensor[name]: -1 for name in graph.inputs if name in self._by_tensor}
+        self._ends = self._starts | {
+            each: index for index, stage in enumerate(self._stages) for _, each in stage.ranges
+        }
         self._executors: dict[object, Executor] = {}
 
     @property
@@ -74,29 +91,45 @@ class Simulation:
 
     def values(self, sample: Sample, choices: Choices) -> dict[str, Value]:
         """The real values of the outputs, and of every tensor that has a range."""
-        return self._run(sample, choices, {}, -1)
+        return self._run(sample, choices, {}, -1, len(self._stages))
 
-    def variants(self, sample: Sample, base: Choices, changes: Sequence[Choices]) -> Iterator[dict[str, Value]]:
-        """The values for `base`, and then for each change to it. Only what follows a change is run again."""
-        yield (known := self.values(sample, base))
-        for change in changes:
-            start = min(map(self._starts.__getitem__, change), default=len(self._stages))
-            yield self._run(sample, {**base, **change}, dict(known), start)
+    def outputs(self, sample: Sample, choices: Choices) -> dict[str, Value]:
+        return self._run(sample, choices, {}, -1, max(map(self._ends.__getitem__, choices), default=-1))
 
-    def _run(self, sample: Sample, choices: Choices, values: dict[str, Value], start: int) -> dict[str, Value]:
+    def each_alone(self, sample: Sample, trials: Sequence[tuple[Quantiser, Setting]]) -> Iterator[dict[str, Value]]:
+        """The outputs with no quantiser in force, and then with each one alone. Only what follows it is run again."""
+        yield (known := self.values(sample, {}))
+        for each, setting in trials:
+            yield self._run(sample, {each: setting}, dict(known), self._starts[each], self._ends[each])
+
+    def _run(
+        self, sample: Sample, choices: Choices, values: dict[str, Value], start: int, last: int
+    ) -> dict[str, Value]:
+        """From stage `start` on, where -1 is the inputs. No quantiser is in force after stage `last`."""
         self._work.check()
         for name in self.graph.inputs if start < 0 else ():
             values[name] = sample.values[name]
             if each := self._by_tensor.get(name):
                 values[name] = _rounded(sample.real(self.graph.tensors[name]).astype(np.float32), each, choices)
-        for stage in self._stages[max(start, 0) :]:
-            values |= self._executor(stage, choices).run({name: values[name] for name in stage.graph.inputs})
+        # A bias counts in steps of its layer's input, and is quantised anew when those change.
+        index, is_retuned = max(start, 0), any(isinstance(setting, Levels) for setting in choices.values())
+        while index < len(self._stages):
+            stage, index = (
+                self._merged[index] if index > last and index in self._merged else (self._stages[index], index + 1)
+            )
+            values |= self._executor(stage, choices, is_retuned).run(
+                {name: values[name] for name in stage.graph.inputs}
+            )
             for name, each in stage.ranges:
                 values[name] = _rounded(np.asarray(values[name]), each, choices)
         return values
 
-    def _executor(self, stage: _Stage, choices: Choices) -> Executor:
+    def _executor(self, stage: _Stage, choices: Choices, is_retuned: bool) -> Executor:
         forms = tuple(choices.get(each, Form.FLOAT) for each in stage.weights)
+        forms = tuple(
+            Form.NEW_BIAS if is_retuned and form is Form.AS_IS and _has_bias(each) else form
+            for each, form in zip(stage.weights, forms, strict=True)
+        )
         if (key := (stage, forms)) not in self._executors:
             given = {
                 c.name: real_values(c, form)
@@ -111,20 +144,27 @@ class Simulation:
             self._executors[key] = Executor(rewrite_nodes(stage.graph, rule), options=Options(self._work.threads))
         return self._executors[key]
 
-    def _cut(self) -> list[_Stage]:
+    def _groups(self) -> list[list[Layer]]:
         real, groups = self.real, [list[Layer]()]
         for layer in real.layers:
             if not all(map(real.is_constant, layer.outputs)) or not set(layer.outputs).isdisjoint(real.outputs):
                 groups[-1].append(layer)
                 groups += [[]] * any(name in self._by_tensor for name in layer.outputs)
-        weights = {each.layer.name: each for each in self.weights}
-        stages, wanted = [], {*real.outputs, *self._by_tensor}
-        for layers in filter(None, reversed(groups)):
+        return list(filter(None, groups))
+
+    def _cut(self, groups: list[list[Layer]], rounded: Mapping[str, Range]) -> list[_Stage]:
+        real, weights = self.real, {each.layer.name: each for each in self.weights}
+        stages, wanted = [], {*real.outputs, *rounded}
+        for layers in reversed(groups):
             graph = real.cut(layers, [name for layer in layers for name in layer.outputs if name in wanted]).trimmed()
             wanted.update(graph.inputs)
-            ranges = tuple((name, self._by_tensor[name]) for name in graph.outputs if name in self._by_tensor)
+            ranges = tuple((name, rounded[name]) for name in graph.outputs if name in rounded)
             stages.append(_Stage(graph, tuple(weights[x.name] for x in layers if x.name in weights), ranges))
         return stages[::-1]
+
+
+def _has_bias(weights: Weights) -> bool:
+    return any(each.role is Role.BIAS for each in weights.constants)
 
 
 def real_values(constant: Constant, setting: Setting) -> Array:
@@ -132,7 +172,7 @@ def real_values(constant: Constant, setting: Setting) -> Array:
         return constant.rounded
     if setting is Form.FLOAT or constant.role is Role.BIAS:  # a bias is quantised anew with its weights, and finely
         return constant.exact
-    if not constant.can_split:
+    if setting is Form.NEW_BIAS or not constant.can_split:
         return constant.rounded
     quant = constant.by_channel()
     return quant.decode(quant.encode(constant.exact, np.dtype(np.int8))).astype(np.float32)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +23,7 @@ from mslite_tool.tensorio.feeds import Sample
 _KEPT = 4096  # values of a tensor from each sample
 _ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
 # A run's cost in multiply-adds, from timings of the simulation.
-_PER_BYTE, _PER_QUANTISER = 4, 4e6
+_PER_BYTE, _PER_STAGE = 1, 1e7
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,16 @@ class Case:
 
     sample: Sample
     right: Mapping[str, Array]
+
+    @property
+    def shapes(self) -> object:
+        """Each set of them must be planned for."""
+        return tuple(np.shape(each) for each in self.sample.values.values() if isinstance(each, np.ndarray))
+
+
+def of_usual_shapes(cases: Sequence[Case], count: int) -> list[Case]:
+    usual = dict(Counter(each.shapes for each in cases).most_common(count))
+    return [each for each in cases if each.shapes in usual]
 
 
 @dataclass(frozen=True)
@@ -49,14 +60,28 @@ class Study:
 
     def errors(self, options: Sequence[Choices], cases: Sequence[Case] | None = None) -> list[float]:
         """The worst output's error under each of `options`, relative to its spread."""
-        sums = [{name: ErrorSum(flag) for name, flag in self._is_probability.items()} for _ in options]
+        return [error for error, _ in self.both_errors(options, cases)]
+
+    def both_errors(self, options: Sequence[Choices], cases: Sequence[Case] | None = None) -> list[tuple[float, float]]:
+        """`errors`, and beside each a steadier one to choose by, which counts probabilities by their odds."""
+        plain = [{name: ErrorSum(flag) for name, flag in self._is_probability.items()} for _ in options]
+        steady = [{name: ErrorSum() for name in self._is_probability} for _ in options]
         for index, case in enumerate(cases := cases or self.cases):
             self._work.report("trying the changes", index, len(cases))
-            for choices, own in zip(options, sums, strict=True):
-                values = self.simulation.values(case.sample, choices)
-                for name, right in case.right.items():
-                    own[name].add(*(unpadded(case.sample, np.asarray(each)) for each in (values[name], right)))
-        return [max(each.error for each in own.values()) for own in sums]
+            odds = self._seen(case.sample, case.right)
+            for choices, own, other in zip(options, plain, steady, strict=True):
+                values = self.simulation.outputs(case.sample, choices)
+                for name, seen in self._seen(case.sample, values).items():
+                    own[name].add(*(unpadded(case.sample, np.asarray(each[name])) for each in (values, case.right)))
+                    other[name].add(seen, odds[name])
+        return [
+            (max(x.error for x in a.values()), max(x.error for x in b.values()))
+            for a, b in zip(plain, steady, strict=True)
+        ]
+
+    def affordable(self, trials: int, budget: float) -> int:
+        """The samples that so many trials can be measured on. A trial runs half of the model, on average."""
+        return min(max(int(budget / (self._run_cost * max(trials, 1) / 2)), 1), len(self.cases))
 
     def effects(self, trials: Sequence[tuple[Quantiser, Setting]], budget: float) -> list[float]:
         """The squared error that each adds to the outputs when all the others are undone.
@@ -64,11 +89,11 @@ class Study:
         Rounding errors are independent, so they add up to the whole. Undoing one among the rest would measure little
         but the chance changes in every later rounding. `budget` bounds the multiply-adds.
         """
-        cases = self.cases[: max(int(budget / (self.run_cost * max(len(trials), 1) / 2)), 1)]
+        cases = self.cases[: self.affordable(len(trials), budget)]
         noise = {name: np.zeros(len(trials)) for name in self._is_probability}
         signal = {name: ErrorSum() for name in self._is_probability}
         for done, case in enumerate(cases):
-            runs = self.simulation.variants(case.sample, {}, [dict([each]) for each in trials])
+            runs = self.simulation.each_alone(case.sample, trials)
             base = self._seen(case.sample, next(runs))
             for name, values in base.items():
                 signal[name].add(values, values)
@@ -82,10 +107,12 @@ class Study:
         return np.minimum(total, 1e6).tolist()
 
     @cached_property
-    def run_cost(self) -> float:
+    def _run_cost(self) -> float:
         simulation = self.simulation
         costs = list(map(survey(simulation.graph, self.cases[0].sample.values).cost, simulation.graph.layers))
-        return sum(each.macs + _PER_BYTE * each.bytes for each in costs) + _PER_QUANTISER * len(simulation.ranges)
+        return sum(each.macs + _PER_BYTE * each.bytes for each in costs) + _PER_STAGE * math.sqrt(
+            len(simulation.ranges)
+        )
 
     @cached_property
     def spreads(self) -> dict[Range, Spread]:

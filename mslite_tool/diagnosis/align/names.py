@@ -57,8 +57,8 @@ def _by_names(sketches: Sketches) -> _Proposals:
     )
     converted = dump.graph.format is not graph.format if dump.graph else alone > 0
     fused: list[tuple[str, str, Match]] = []
-    if converted and dump.graph:
-        other = _Names(dump.graph, dump.values)
+    other = _Names(dump.graph, dump.values) if dump.graph else None
+    if converted and other:
         named = {layer for name in sketches.ours if (layer := other.layer(name))}
         for name in sketches.ours if len(named) > len({ours.layer(name) for name in theirs} - {None}) else ():
             chain = other.chain(name, named)
@@ -70,7 +70,11 @@ def _by_names(sketches: Sketches) -> _Proposals:
             chain = ours.chain(name, named) if converted or name not in sketches.ours else []
             if own := _fused_end({each: sketches.distance(each, name) for each in chain}, whole=bool(dump.graph)):
                 fused.append((own, name, Match.LAYER_NAME))
-    exact = [(name, name, Match.NAME) for name in theirs if name in sketches.ours and _is_namesake(sketches, name)]
+    exact = [
+        (name, name, Match.NAME)
+        for name in theirs
+        if name in sketches.ours and _is_namesake(sketches, name, ours, other)
+    ]
     spelled = [
         (own, name, Match.NAME) for name in theirs if (own := ours.tensor(name)) and sketches.arrangements(own, name)
     ]
@@ -82,13 +86,16 @@ def _by_names(sketches: Sketches) -> _Proposals:
     yield from fused
 
 
-def _is_namesake(sketches: Sketches, name: str) -> bool:
-    """Exporters number their tensors, so between two models an equal name may be chance."""
-    other = sketches.dump.graph
+def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | None) -> bool:
+    """Exporters number their tensors, so between two models an equal name may be chance.
+
+    It is not, if a layer of one name leads to it on both sides, though one side may have folded an activation.
+    """
     if other is None or name in sketches.graph.outputs:
         return True
-    makers = [graph.producers.get(name) for graph in (sketches.graph, other)]
-    alike = len({maker and maker.name for maker in makers}) == 1
+    alike = any(
+        name in b.chain(maker.name, set()) for a, b in ((ours, other), (other, ours)) if (maker := a.maker(name))
+    )
     return bool(sketches.arrangements(name, name)) and (alike or sketches.distance(name, name) < RELATED)
 
 
@@ -136,6 +143,9 @@ class _Names:
 
     def tensor(self, name: str) -> str | None:
         return self._spelled_tensors.get(_spelling(name))
+
+    def maker(self, name: str) -> Layer | None:
+        return self._graph.producers.get(name)
 
     def layer(self, name: str) -> Layer | None:
         bare = _FUSED_NAME.fullmatch(name)

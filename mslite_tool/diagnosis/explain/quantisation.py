@@ -13,20 +13,21 @@ from mslite_tool.diagnosis.explain.hints import Hint, HintKind
 from mslite_tool.diagnosis.explain.replay import SECOND
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.ranking import heaviest
-from mslite_tool.diagnosis.numerics import Ruling, Standing
+from mslite_tool.diagnosis.numerics import Ruling, Standing, hidden_bounds
 from mslite_tool.diagnosis.results import Results
 from mslite_tool.errors import ModelError
-from mslite_tool.quantisation.levels import only_converts
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
 from mslite_tool.quantisation.signs import is_mask, misfit, starved_share
 from mslite_tool.quantisation.simulation import Choices, Form, Simulation
-from mslite_tool.quantisation.study import Case, Study, fitted
+from mslite_tool.quantisation.study import Case, Study, fitted, of_usual_shapes
 from mslite_tool.text import plural, some
 
-_BUDGET = 6 * SECOND
+_BUDGET = 4 * SECOND
+_SHAPES = 3  # among the samples: each must be planned for
 _MISFIT = 4  # times too wide: a sample often fills only half of a sound range
 _CLIPPED = 1.5  # times too narrow
 _CONFIRMED = 0.7  # of the error at most is left by undoing a cause: it then made half of the squared error
+_CLEARED = 0.1  # of it: if no more is left without the quantisers, layers that seemed at fault are not
 _MATERIAL = 0.01  # of the squared error
 
 
@@ -49,13 +50,14 @@ def explain_ruin(
         for x in samples
         if all(map(x.is_paired, results.outputs))
     ]
+    cases = of_usual_shapes(cases, _SHAPES)
     try:
-        simulation = Simulation(comparison.graph, source, comparison.work)
+        simulation = Simulation(comparison.graph, source, hidden_bounds(comparison), comparison.work)
         if not (results.outputs and cases and simulation.quantisers):
             return found
         study = Study(simulation, cases, comparison.work)
         before, undone = study.errors([simulation.as_is, {}])
-        if not undone < _CONFIRMED * before:
+        if not undone < (_CLEARED if found.culprits else _CONFIRMED) * before:
             return found
         effects = dict(zip(simulation.quantisers, study.effects(list(simulation.as_is.items()), _BUDGET), strict=True))
         heavy = _heaviest(effects)
@@ -63,6 +65,8 @@ def explain_ruin(
         if not causes and is_certain and heavy:
             causes = _confirmed(study, before, [_noisiest(heavy)])
     except ModelError:  # such as a layer that has no float form
+        return found
+    if found.culprits and (not causes or layers.collapsed):
         return found
     culprits = [_culprit(layers, next(iter(cause.choices))) for cause, _ in causes]
     hints = [
@@ -78,7 +82,13 @@ def explain_ruin(
     for each, effect in effects.items():
         old = by_layer.get(name := heaviest(_first_check(layers, each).span).name, Effect(0.0, False))
         by_layer[name] = Effect(old.share + effect / (sum(effects.values()) or 1), old.keep_float or each in heavy)
-    return Explanation(tuple(culprits[:1]), (*hints, *found.hints), 0, by_layer, blames_quantisation=bool(causes))
+    return Explanation(
+        tuple(culprits[:1]),
+        (*hints, *(each for each in found.hints if not each.tensor)),
+        0,
+        by_layer,
+        blames_quantisation=bool(causes),
+    )
 
 
 def _heaviest(effects: Mapping[Quantiser, float]) -> list[Quantiser]:
@@ -186,9 +196,9 @@ def _calibration(
         f"The scale of {place(first)} covers {levels.low:.3g} to {levels.high:.3g}, and your data is "
         f"{spread.low:.3g} to {spread.high:.3g} there{misfits[first]}."
     )
-    choices: Choices = {each: fitted(each.levels, study.spreads[each]) for each in (first, *misfits) if each.levels}
-    more = f" for it and {len(misfits) - 1:,} more such" if len(misfits) > 1 else ""
-    yield _Cause(HintKind.CALIBRATION_RANGE, text, f"With ranges from your samples{more}", choices)
+    choices: Choices = {each: fitted(each.levels, study.spreads[each]) for each in (first, *ranges) if each.levels}
+    text += f" So it is with {plural(len(misfits) - 1, 'more range')}." * (len(misfits) > 1)
+    yield _Cause(HintKind.CALIBRATION_RANGE, text, "With ranges from your samples", choices)
 
 
 def _noisiest(heavy: list[Quantiser]) -> _Cause:

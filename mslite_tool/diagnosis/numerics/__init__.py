@@ -6,11 +6,11 @@ from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.numerics import probes
 from mslite_tool.diagnosis.numerics.arithmetic import OWN, Arithmetic, has_int8_activations, requantisations
 from mslite_tool.diagnosis.numerics.declared import declared_precision
-from mslite_tool.diagnosis.numerics.description import Numerics, in_float
+from mslite_tool.diagnosis.numerics.description import Numerics, hidden_bounds, in_float
 from mslite_tool.diagnosis.numerics.judge import NOT_FINITE, Judge, Ruling, Standing
 from mslite_tool.diagnosis.numerics.precision import FP16, FP32, PRECISIONS, Evidence, Precision
 from mslite_tool.diagnosis.numerics.storage import storage_of
-from mslite_tool.quantisation.floating import hidden_activations, quantised_activations
+from mslite_tool.quantisation.floating import quantised_activations
 
 __all__ = [
     "FP32",
@@ -25,6 +25,7 @@ __all__ = [
     "Ruling",
     "Standing",
     "describe",
+    "hidden_bounds",
     "in_float",
     "requantisations",
 ]
@@ -41,7 +42,7 @@ def describe(comparison: Comparison, flag: Precision | None) -> Numerics:
         evidence,
         storage,
         coarse_layers={layer: grid for name, grid in coarse for layer in comparison.span(name)},
-        hidden=hidden_activations(graph) if precision.integer_bits and quantised_activations(graph) else None,
+        hidden=hidden_bounds(comparison) if precision.integer_bits and quantised_activations(graph) else None,
     )
     if dump.graph and not dump.has_our_names:  # our own executor has run it
         return numerics

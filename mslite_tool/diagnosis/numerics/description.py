@@ -12,8 +12,9 @@ from mslite_tool.diagnosis.numerics.arithmetic import OWN, Arithmetic
 from mslite_tool.diagnosis.numerics.precision import Evidence, Precision
 from mslite_tool.diagnosis.numerics.storage import Storage
 from mslite_tool.graph import Layer
-from mslite_tool.quantisation.floating import floated
-from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.floating import floated, hidden_activations
+from mslite_tool.quantisation.levels import Levels, quantised_form
+from mslite_tool.quantisation.probabilities import last_computation
 
 
 @dataclass(frozen=True)
@@ -59,3 +60,20 @@ def in_float(comparison: Comparison, trial: Trial, bounds: Mapping[str, Levels])
     reals = (name for name in trial.feeds if trial.graph.tensors[name].quant and not graph.tensors[name].quant)
     feeds = {name: bounds.get(name, Levels()).clamp(comparison.given(name)).astype(np.float32) for name in reals}
     return Trial(graph, {**trial.feeds, **feeds}, trial.tensor, is_floated=True)
+
+
+def hidden_bounds(comparison: Comparison) -> dict[str, Levels]:
+    """The clamps that our ranges stand for. Where the reference is a model, it shows which activations were dropped."""
+    graph, other, found = comparison.graph, comparison.dump.graph, hidden_activations(comparison.graph)
+    for name, pair in comparison.pairs.items() if other else ():
+        assert other
+        form, node = quantised_form(graph, name), last_computation(other, pair.theirs)
+        own = Levels.of(graph.tensors[form])
+        if (
+            node
+            and node.op == "clip"
+            and node.attrs["low"] - own.step <= own.low
+            and own.high <= node.attrs["high"] + own.step
+        ):
+            found[form] = Levels(0, node.attrs["low"], node.attrs["high"])
+    return found

@@ -1,0 +1,72 @@
+"""`mslite-tool repair`."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from mslite_tool.cli.options import JsonOption, ModelOptions, share
+from mslite_tool.errors import InputError
+from mslite_tool.repair.tools import Tool
+
+
+@dataclass(frozen=True)
+class RepairOptions(ModelOptions):
+    model: Annotated[Path, Argument(metavar="QUANTISED", help="The quantised ONNX, TFLite or MindSpore Lite file.")]
+
+
+def repair(
+    options: RepairOptions,
+    source: Annotated[Path, Argument(metavar="FLOAT", help="The float model that it was made from.")],
+    max_float: Annotated[
+        float | None,
+        Option(
+            metavar="PERCENT",
+            parser=share,
+            help="The share of the MACs, and of the quantisers, to give up at most. Default: 25%.",
+        ),
+    ] = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the repaired ONNX model.")
+    ] = None,
+    recipe: Annotated[
+        Path | None, Option(metavar="FILE", help="Write the layers to leave in float, for your quantiser.")
+    ] = None,
+    quantiser: Annotated[
+        Tool | None, Option(metavar="NAME", help=f"Whom the recipe is for: {', '.join(Tool)}. Default: by the format.")
+    ] = None,
+    json: JsonOption = None,
+) -> None:
+    """Find the cheapest changes that bring a quantised model's outputs back."""
+    from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json
+    from mslite_tool.cli.opening import model_request
+    from mslite_tool.repairing import Wanted, repair_session
+    from mslite_tool.reports.repair import repair_json, show_repair, summary
+    from mslite_tool.runtime.work import Work
+    from mslite_tool.session import Session
+    from mslite_tool.tensorio.writing import check_writable
+
+    if not options.inputs:
+        raise InputError("repair needs real samples: give a folder of them with --input")
+    if quantiser and not recipe:
+        raise InputError("--quantiser needs --recipe")
+    paths = [path for path in (output, recipe, json) if path and not is_stdout(path)]
+    if len({path.resolve() for path in paths}) < len(paths) or is_stdout(output) or is_stdout(recipe):
+        raise InputError("--output, --recipe and --json each need a file of their own")
+    session = Session(replace(model_request(options), reference=source))
+    for path in paths:
+        check_writable(path, session.sources)
+    for text in session.notes():
+        note(text)
+    wanted = Wanted(0.25 if max_float is None else max_float, output, recipe, quantiser)
+    with progress_bar() as progress:
+        found, warnings = repair_session(session, wanted, Work(session.threads, progress=progress))
+    if not is_stdout(json):
+        show_repair(out, found, warnings)
+    for path in filter(None, (output, recipe)):
+        note(f"wrote {path}" if found.steps else f"there is no change to write to {path}")
+    if json:
+        write_json(json, repair_json(found, options.model, source, warnings), session.sources)
+    if summary(found)[0] == "unhelped":
+        raise Exit(1)

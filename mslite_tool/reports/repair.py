@@ -1,0 +1,122 @@
+"""A repair as text and as JSON. The field names are public."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from rich.console import Console
+from rich.text import Text
+
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.quantisers import Quantiser, Range, place
+from mslite_tool.quantisation.simulation import Form
+from mslite_tool.repair.job import Repair
+from mslite_tool.repair.search import GOOD, Step
+from mslite_tool.reports.table import Table
+from mslite_tool.reports.text import Line
+
+_BAR = 40  # cells, for the largest error
+
+
+def summary(repair: Repair) -> tuple[str, str]:
+    """The outcome in a word, and in a sentence."""
+    before, after = repair.before, repair.after
+    if repair.held_before is not None and repair.held_after is not None:
+        before, after = repair.held_before, repair.held_after
+    if repair.before <= GOOD:
+        return "good", f"the error is {repair.before:.2g} of the outputs' spread, so there is nothing to repair"
+    if not repair.steps:
+        blamed = (
+            "no change within the budget helps"
+            if repair.floor < repair.before / 2
+            else "it is not the quantisers' doing, or not of those that can be undone; try calibration-diff"
+        )
+        return "unhelped", f"the error stays at {repair.before:.2g} of the outputs' spread: {blamed}"
+    if not repair.helps:
+        return (
+            "unhelped",
+            f"the changes suit the search's samples alone: on others the error goes from {before:.2g} to {after:.2g}",
+        )
+    return (
+        "repaired",
+        f"the error {'falls' if after < before else 'goes'} from {before:.2g} to {after:.2g} of the outputs' spread",
+    )
+
+
+def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
+    word, text = summary(repair)
+    out.print(Text.assemble((word.upper(), "bold red" if word == "unhelped" else "bold green"), "  ", (text, "bold")))
+    if repair.steps:
+        price, where = repair.steps[-1].price, "the written model" if repair.is_proved_on_file else "a simulation"
+        out.print(
+            Line("price", f"{price.macs:.0%} of the MACs in float, and {price.quantisers:.0%} of the quantisers gone")
+        )
+        held = f"on {len(repair.held_out):,} samples that were held out of the search, with {where}"
+        out.print(
+            Line("checked", held if repair.held_out else "on no other samples than those of the search: give 4 or more")
+        )
+    for warning in warnings:
+        out.print(Line("warning", warning, "yellow"))
+    if repair.steps:
+        table = Table(">#", "what", "change", ">MACs", ">quantisers")
+        for number, step in enumerate(repair.steps, 1):
+            table.add_row(str(number), *_described(step), f"{step.price.macs:.1%}", f"{step.price.quantisers:.1%}")
+        for each in (
+            Text(),
+            table,
+            Text(),
+            Text(f"Error against cost, on the {repair.searched:,} samples of the search"),
+            _curve(repair),
+        ):
+            out.print(each)
+
+
+def _curve(repair: Repair) -> Table:
+    points = [
+        (0, 0.0, 0.0, repair.before),
+        *((n, *x.price, x.error) for n, x in enumerate(repair.steps, 1) if x.error is not None),
+    ]
+    table, top = Table(">changes", ">MACs", ">quantisers", ">error", ""), max(min(each[3], 1e6) for each in points)
+    for count, macs, quantisers, error in points:
+        bar = Text("█" * max(round(_BAR * min(error / top, 1)), 1), "cyan")
+        table.add_row(str(count), f"{macs:.0%}", f"{quantisers:.0%}", f"{error:.3g}", bar)
+    return table
+
+
+def _described(step: Step) -> tuple[str, str]:
+    (quantiser, setting), *_ = step.choices.items()
+    if step.layers:
+        return ", ".join(layer.name for layer in step.layers), "float"
+    if isinstance(setting, Levels) and isinstance(quantiser, Range) and (old := quantiser.levels):
+        return place(quantiser), f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
+    return place(quantiser), setting.value if isinstance(setting, Form) else ""
+
+
+def repair_json(repair: Repair, model: Path, reference: Path, warnings: Sequence[str]) -> dict[str, Any]:
+    outcome, text = summary(repair)
+    return {
+        "model": model,
+        "reference": reference,
+        "outcome": outcome,
+        "summary": text,
+        "warnings": warnings,
+        "search": {"samples": repair.searched, "before": repair.before, "after": repair.after},
+        "held_out": {"samples": len(repair.held_out), "before": repair.held_before, "after": repair.held_after},
+        "steps": [
+            {"changes": list(_changes(step)), **step.price._asdict(), "error": step.error} for step in repair.steps
+        ],
+    }
+
+
+def _changes(step: Step) -> Iterator[dict[str, Any]]:
+    def of(quantiser: Quantiser) -> dict[str, Any]:
+        tensor = quantiser.tensors[0] if isinstance(quantiser, Range) else None
+        return {"layer": quantiser.layer and quantiser.layer.name, "tensor": tensor}
+
+    for quantiser, setting in step.choices.items():
+        if isinstance(setting, Levels):
+            yield {**of(quantiser), "change": "range", "range": (setting.low, setting.high)}
+        else:
+            yield {**of(quantiser), "change": "float" if setting is Form.FLOAT else "per-channel", "range": None}
