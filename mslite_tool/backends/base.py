@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
 from typing import ClassVar
@@ -49,6 +49,7 @@ class Backend(ABC):
     name: ClassVar[str] = ""  # what users type, for a runtime
     formats: ClassVar[tuple[str, ...]] = ("ONNX", "TFLITE", "MSLITE")  # of the files that it runs
     exposes = False  # `run` can show the tensors between the layers
+    resumes = False  # and can start from such tensors, if they are among its inputs
     optimises = False  # its default session rewrites the model, and may give other results than a plain one
     reads_file = True  # it runs the model's file, and so knows nothing of changes to the graph
     computes = True  # it gives the result of any input; stored files do not
@@ -98,7 +99,7 @@ class Backend(ABC):
         """All that it can show. `ours` has the tensors of the model under test, which give raw bytes their types."""
         if not self.exposes:
             return self.results(sample, ours, work)
-        values = Trace(self.graph, sample.values, self.visible(), lambda names: self.show(sample.values, names, work))
+        values = Trace(self.graph, sample.values, self.visible(), partial(self.show, work=work), self.resumes)
         return Dump(values, self.graph, has_our_names=True)
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:

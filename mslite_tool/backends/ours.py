@@ -10,12 +10,13 @@ from mslite_tool.backends.base import Backend, RunOptions
 from mslite_tool.graph import Graph, Value
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.profile import Profile
+from mslite_tool.runtime.trace import run_unfused
 from mslite_tool.runtime.work import Work
 
 
 class Ours(Backend):
     name = "mslite-tool"
-    exposes = True
+    exposes = resumes = True
     reads_file = False
     uses_kernels = True
 
@@ -31,8 +32,9 @@ class Ours(Backend):
         return self.executor.run(inputs) if names is None else self.show(inputs, names, Work())
 
     def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
-        observing = replace(self.executor.options, fuse=False, once=True)
-        return (self.executor if names is None else Executor(self.graph, names, observing)).run(inputs, work.cancel)
+        if names is None:
+            return self.executor.run(inputs, work.cancel)
+        return run_unfused(self.graph, inputs, names, replace(work, threads=self.threads), self.uses_kernels)
 
     def profile(self, inputs: Mapping[str, Value], work: Work) -> Profile:
         return self.executor.profile(inputs, work.cancel)

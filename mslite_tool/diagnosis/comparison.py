@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -11,6 +11,7 @@ from mslite_tool.backends import Dump
 from mslite_tool.diagnosis.align import Alignment
 from mslite_tool.diagnosis.detections import Detections, detection_outputs
 from mslite_tool.graph import Array, Graph, Layer, Value
+from mslite_tool.graph.spans import layers_behind
 from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.levels import Levels, declared_levels, only_converts
 from mslite_tool.runtime.trace import Tensors, arrays, run_unfused
@@ -121,7 +122,7 @@ class Comparison:
 
     def span(self, name: str) -> tuple[Layer, ...]:
         """The layers between `name` and the nearest tensors before it that the reference has."""
-        return layers_behind(self.graph, name, self.is_paired) if self.is_rerunnable(name) else ()
+        return layers_behind(self.graph, [name], self.is_paired) if self.is_rerunnable(name) else ()
 
     def trial(self, name: str) -> Trial:
         if name in self.graph.inputs:
@@ -137,17 +138,6 @@ class Comparison:
     def starts_afresh(self, trial: Trial) -> bool:
         """Whether the trial is a part of the plain run."""
         return all(value is self.sample.values.get(name) for name, value in trial.feeds.items())
-
-
-def layers_behind(graph: Graph, name: str, is_known: Callable[[str], bool]) -> tuple[Layer, ...]:
-    """Those that compute `name` from known tensors and weights, in running order."""
-    found, wanted = {graph.producers[name]}, list(graph.producers[name].reads)
-    while wanted:
-        layer = graph.producers.get(each := wanted.pop())
-        if layer and layer not in found and not is_known(each) and not graph.is_constant(each):
-            found.add(layer)
-            wanted += layer.reads
-    return tuple(sorted(found, key=graph.positions.__getitem__))
 
 
 def computing(layers: Iterable[Layer]) -> tuple[Layer, ...]:

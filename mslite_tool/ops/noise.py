@@ -8,6 +8,8 @@ from mslite_tool.graph import Array, Value, is_float
 from mslite_tool.ops.registry import op
 from mslite_tool.ops.rules import same_shape
 
+_CHUNK = 8192  # values, whose temporaries then stay in the cache
+
 
 @op(shape=same_shape, raw=True)
 def coarsen(
@@ -20,14 +22,18 @@ def coarsen(
     """
     if not isinstance(x, np.ndarray) or not is_float(x.dtype) or x.size == 0:
         return x
-    wide = x.astype(np.float64)
-    finite = np.where(np.isfinite(wide), wide, 0)
     if range_share or rms_share:
-        step = max(step, range_share * np.ptp(finite), rms_share * np.sqrt(np.mean(finite**2)))
-    spacing = np.maximum(np.ldexp(1.0, np.frexp(finite * stretch)[1] - bits), step) / stretch
-    rounded = (np.rint(finite / spacing) * spacing).astype(x.dtype)
-    whole = (wide == np.rint(wide)) & (np.abs(wide) < 2.0**bits)
-    return np.where(whole | ~np.isfinite(wide) | ~np.isfinite(rounded), x, rounded)
+        finite = np.where(np.isfinite(x), x, 0)
+        rms = np.sqrt(np.mean(np.square(finite, dtype=np.float64))) if rms_share else 0.0
+        step = max(step, range_share * (float(finite.max()) - float(finite.min())), rms_share * rms)
+    with np.nditer([x, None], ["external_loop", "buffered"], buffersize=_CHUNK) as chunks:
+        for chunk, result in chunks:
+            wide = chunk.astype(np.float64)
+            spacing = np.maximum(np.ldexp(1.0, np.frexp(wide * stretch)[1] - bits), step) / stretch
+            rounded = (np.rint(wide / spacing) * spacing).astype(x.dtype)
+            whole = (wide == np.rint(wide)) & (np.abs(wide) < 2.0**bits)
+            result[...] = np.where(whole | ~np.isfinite(rounded), chunk, rounded)
+        return chunks.operands[1]
 
 
 @op(shape=same_shape, raw=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
@@ -122,35 +123,33 @@ def computed_by(graph: Graph, name: str) -> Layer | None:
     return layer
 
 
+class _FloatConstant(NamedTuple):
+    name: str
+    layer: Layer
+    data: Array
+
+
 def weights_of(real: Graph, source: Graph | None) -> list[Weights]:
     """`real` is the quantised model with real activations, and `source` the float one."""
-    known, makers = (
-        infer_graph(real, {}),
-        {name: node for x in real.layers for node in x.nodes for name in node.outputs},
-    )
-    floats: dict[int, list[Array]] = {}
-    for data in _float_constants(source) if source else ():
-        floats.setdefault(data.size, []).append(data)
+    known = infer_graph(real, {})
+    makers = {name: node for layer in real.layers for node in layer.nodes for name in node.outputs}
+    floats: dict[int, list[_FloatConstant]] = {}
+    for each in _float_constants(source) if source else ():
+        floats.setdefault(each.data.size, []).append(each)
     found, seen = [], set[str]()
     for layer in real.layers:
-        constants = []
+        constants, partner = [], None
         for node, index, operand in _constant_inputs(layer, known):
-            name = node.inputs[index]
-            if (
-                name not in seen
-                and (stored := _stored_form(real, makers, name))
-                and (operand.quant or is_float(operand.dtype))
-            ):
-                seen.add(name)
-                rounded = np.asarray(
-                    operand.quant.decode(operand.value) if operand.quant else operand.value, np.float32
-                )
-                exact = _original(rounded, stored, floats.get(rounded.size, []))
-                constants.append(
-                    Constant(
-                        name, stored, OPS[node.op].role(index), rounded, exact, _channel_axis(node, index, operand)
-                    )
-                )
+            name, quant = node.inputs[index], operand.quant
+            if name in seen or not (quant or is_float(operand.dtype)):
+                continue
+            seen.add(name)
+            if stored := _stored_form(real, makers, name):
+                rounded = np.asarray(quant.decode(operand.value) if quant else operand.value, np.float32)
+                original = _original(rounded, stored, floats.get(rounded.size, []), partner)
+                partner, exact = (original.layer, original.data) if original else (partner, None)
+                role, axis = OPS[node.op].role(index), _channel_axis(node, index, operand)
+                constants.append(Constant(name, stored, role, rounded, exact, axis))
         found += [Weights(layer, tuple(constants))] if constants else []
     return found
 
@@ -162,12 +161,12 @@ def _constant_inputs(layer: Layer, known: Mapping[str, Operand]) -> Iterator[tup
             yield from ((node, index, known[name]) for index, name in enumerate(node.inputs) if name in known)
 
 
-def _float_constants(graph: Graph) -> Iterator[Array]:
+def _float_constants(graph: Graph) -> Iterator[_FloatConstant]:
     known = infer_graph(graph, {})
-    operands = {
-        node.inputs[index]: each for layer in graph.layers for node, index, each in _constant_inputs(layer, known)
-    }
-    return (np.asarray(each.value, np.float32) for each in operands.values() if is_float(each.dtype))
+    for layer in graph.layers:
+        for node, index, each in _constant_inputs(layer, known):
+            if is_float(each.dtype):
+                yield _FloatConstant(node.inputs[index], layer, np.asarray(each.value, np.float32))
 
 
 def _stored_form(graph: Graph, makers: Mapping[str, Node], name: str) -> Tensor | None:
@@ -180,19 +179,28 @@ def _stored_form(graph: Graph, makers: Mapping[str, Node], name: str) -> Tensor 
         name = makers[name].inputs[0]
 
 
-def _original(rounded: Array, stored: Tensor, candidates: Sequence[Array]) -> Array | None:
-    """The nearest float constant that quantising could have made into `rounded`."""
-    levels, best, least = Levels.of(stored), None, np.inf
+def _original(
+    rounded: Array, stored: Tensor, candidates: Sequence[_FloatConstant], partner: Layer | None
+) -> _FloatConstant | None:
+    """The float constant that quantising made into `rounded`, in its layout.
+
+    Under a coarse step many could have been it. Then one of the `partner` layer goes first, or a namesake.
+    """
+    levels, fitting = Levels.of(stored), []
     reach = levels.step + 1e-6 * np.abs(rounded).max(initial=0)
-    for data in candidates:
-        for each in [data.T] * (data.ndim == 2 == rounded.ndim) + [data]:
-            if each.squeeze().shape == rounded.squeeze().shape:
-                each = each.reshape(rounded.shape)
-                if np.abs(levels.clamp(each.flat[:_COMPARED]) - rounded.flat[:_COMPARED]).max(initial=0) <= reach:
-                    fits = np.abs(levels.clamp(each) - rounded).max(initial=0) <= reach
-                    if fits and (error := np.abs(each - rounded).sum()) <= least:
-                        best, least = each, error
-    return best
+
+    def fits(data: Array, count: int | None) -> bool:
+        return bool(np.abs(levels.clamp(data.flat[:count]) - rounded.flat[:count]).max(initial=0) <= reach)
+
+    for each in candidates:
+        for data in [each.data] + [each.data.T] * (each.data.ndim == 2 == rounded.ndim):
+            if data.squeeze().shape == rounded.squeeze().shape and fits(data, _COMPARED) and fits(data, None):
+                fitting.append(each._replace(data=data.reshape(rounded.shape)))
+    return min(
+        fitting,
+        key=lambda x: (x.layer is not partner, not stored.name.startswith(x.name), np.abs(x.data - rounded).sum()),
+        default=None,
+    )
 
 
 def _channel_axis(node: Node, index: int, weights: Operand) -> int | None:

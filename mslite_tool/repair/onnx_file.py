@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -16,9 +16,9 @@ from mslite_tool.quantisation.dynamic import DynamicProduct
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Constant, Range, Weights
 from mslite_tool.quantisation.simulation import Choices, Form, Setting, Simulation
+from mslite_tool.writers.onnx import read_in_bodies, serialised
 
 _CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
-_LARGEST_FILE = 2**31
 
 
 def check_can_write(graph: Graph) -> None:
@@ -117,7 +117,7 @@ class _File:
     def finished(self) -> bytes:
         """Without the nodes that only pass a value on, and all that nothing reads."""
         graph, outputs = self._graph, {each.name for each in self._graph.output}
-        captured = {name for node in self._nodes for name in _read_in_bodies(node)}
+        captured = {name for node in self._nodes for name in read_in_bodies(node)}
         aliases: dict[str, str] = {}
         for node in self._nodes:
             node.input[:] = [aliases.get(name, name) for name in node.input]
@@ -140,9 +140,7 @@ class _File:
             sparse_initializer=list(graph.sparse_initializer),
         )
         graph.CopyFrom(rebuilt)
-        if self._model.ByteSize() >= _LARGEST_FILE:
-            raise InputError("the repaired model is over 2 GiB, which one ONNX file cannot hold; use --recipe")
-        return self._model.SerializeToString()
+        return serialised(self._model)
 
     def _load_of(self, node: Any, constant: Constant) -> Any:
         """The DequantizeLinear that gives the node this constant."""
@@ -211,10 +209,3 @@ def _become(node: Any, op: str, inputs: list[str], attributes: Iterable[Any] = (
     node.op_type, node.domain, node.input[:] = op, "", inputs
     del node.attribute[:]
     node.attribute.extend(attributes)
-
-
-def _read_in_bodies(node: Any) -> Iterator[str]:
-    for body in (graph for each in node.attribute for graph in (each.g, *each.graphs)):
-        yield from (each.name for each in body.output)
-        for inner in body.node:
-            yield from (*inner.input, *_read_in_bodies(inner))

@@ -6,9 +6,10 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 
-from mslite_tool.diagnosis.comparison import Comparison, layers_behind
+from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Layer
+from mslite_tool.graph.spans import layers_behind
 from mslite_tool.quantisation.levels import quantised_form
 from mslite_tool.repair.tools import Tool
 
@@ -29,7 +30,7 @@ def float_layers(comparison: Comparison, layers: Iterable[Layer]) -> tuple[list[
         names = (each for name in layer.outputs for each in (name, quantised_form(graph, name)))
         theirs = [comparison.pairs[name].theirs for name in names if name in comparison.pairs]
         behind = [
-            layers_behind(source, name, paired.__contains__)
+            layers_behind(source, [name], paired.__contains__)
             for name in theirs
             if source.producers.get(name) in source.positions
         ]

@@ -4,17 +4,21 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
 from mslite_tool import limits
 from mslite_tool.graph import Array, Graph, Shape, Value
+from mslite_tool.graph.spans import layers_behind
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.runtime.executor import Executor, Options, naming_file
 from mslite_tool.runtime.work import Work
 
-_WINDOWS_KEPT = 2  # so that a reader can look across the edge of one
-_WINDOWS_IN_BUDGET = 8  # two sides keep two each, and the rest is room for the runs
+_WINDOWS_IN_BUDGET = 16  # two sides keep two each, and the rest is room for the runs and the checks
+_HELD_WHOLE = 4  # windows: so few are computed in one run, and kept
+
+Run = Callable[[Mapping[str, Value], Sequence[str]], Mapping[str, Value]]
 
 
 def arrays(values: Mapping[str, Value]) -> dict[str, Array]:
@@ -46,63 +50,75 @@ class Tensors(Mapping[str, Array]):
 
 
 class Trace(Tensors):
-    """Tensors that are too large to hold together are computed again when asked for, a window of neighbours a run.
+    """Tensors that are too large to hold together are computed when asked for, a window of neighbours a run.
 
-    `run` gives the tensors that it is asked for.
+    `run` gives the named tensors. If it `resumes`, it also gets those that are still in use, to start from.
     """
 
-    def __init__(
-        self,
-        graph: Graph,
-        feeds: Mapping[str, Value],
-        names: Iterable[str],
-        run: Callable[[Sequence[str]], Mapping[str, Value]],
-    ) -> None:
+    def __init__(self, graph: Graph, feeds: Mapping[str, Value], names: Iterable[str], run: Run, resumes: bool) -> None:
         names = list(dict.fromkeys(names))
         with naming_file(graph):
             known = infer_graph(graph, feeds)
         inner = (name for name in names if name in known and name not in feeds and name not in graph.outputs)
         sizes = {name: known[name].nbytes for name in inner if known[name].dtype.kind not in "OUSc"}
-        self._windows = _windows(graph, sizes, limits.TRACE_BYTES.value // _WINDOWS_IN_BUDGET)
-        self._run, self._lock, self._recent = run, threading.Lock(), list[dict[str, Array]]()
-        held = [name for name in names if name not in self._windows and name not in feeds]
-        super().__init__(arrays({**feeds, **run(held)}))
-        shapes = self._shapes | {name: known[name].shape for name in self._windows}
+        self._windows = _windows(sizes, limits.TRACE_BYTES.value // _WINDOWS_IN_BUDGET)
+        self._places = {name: place for place, window in enumerate(self._windows) for name in window}
+        self._last_use = dict(self._places)
+        for name, place in self._places.items():
+            self._last_use |= dict.fromkeys(graph.producers[name].reads if name in graph.producers else (), place)
+        self._feeds, self._run, self._resumes = feeds, run, resumes and not graph.state
+        self._lock, self._recent = threading.Lock(), dict[str, Array]()
+        held = [name for name in names if name not in self._places and name not in feeds]
+        super().__init__(arrays({**feeds, **run(feeds, held)}))
+        shapes = self._shapes | {name: known[name].shape for name in self._places}
         self._shapes = {name: shapes[name] for name in names if name in shapes}
 
     def __getitem__(self, name: str) -> Array:
         if name in self._values:
             return self._values[name]
-        wanted = self._windows[name]
         with self._lock:
-            if (window := next((each for each in self._recent if name in each), None)) is None:
-                del self._recent[: 1 - _WINDOWS_KEPT]
-                # Copies, or they would hold on to the whole memory of the run.
-                window = {key: value.copy("K") for key, value in arrays(self._run(wanted)).items()}
-                self._recent.append(window)
-            return window[name]
+            if name not in self._recent:
+                self._load(self._places[name])
+            return self._recent[name]
+
+    def _load(self, place: int) -> None:
+        """The window before stays, for readers that look across the edge, and so does all that is yet to be read."""
+        self._recent = {
+            name: value
+            for name, value in self._recent.items()
+            if self._places[name] < place <= self._last_use[name] + 1
+        }
+        found = self._run({**self._feeds, **self._recent} if self._resumes else self._feeds, self._windows[place])
+        # Copies, or they would hold on to the whole memory of the run.
+        self._recent |= {name: value.copy("K") for name, value in arrays(found).items()}
 
 
-def _windows(graph: Graph, sizes: Mapping[str, int], room: int) -> dict[str, list[str]]:
-    """For each tensor, those to compute with it; nothing if all fit at once. A window has its layers' inputs too."""
-    if sum(sizes.values()) <= _WINDOWS_KEPT * room:
-        return {}
-    windows: dict[str, list[str]] = {}
-    window, used = list[str](), 0
+def _windows(sizes: Mapping[str, int], room: int) -> list[list[str]]:
+    """None if all fit at once."""
+    if sum(sizes.values()) <= _HELD_WHOLE * room:
+        return []
+    windows, used = [list[str]()], 0
     for name, size in sizes.items():
-        if window and used + size > room:
-            window, used = [], 0
-        reads = graph.producers[name].reads if name in graph.producers else ()
-        window += (each for each in (*reads, name) if each in sizes and each not in window)
-        windows[name], used = window, used + size
+        if used and used + size > room:
+            windows.append([])
+            used = 0
+        windows[-1].append(name)
+        used += size
     return windows
 
 
-def run_unfused(graph: Graph, feeds: Mapping[str, Value], names: Iterable[str], work: Work) -> dict[str, Value]:
-    return Executor(graph, names, Options(work.threads, fuse=False, once=True)).run(feeds, work.cancel)
+def run_unfused(
+    graph: Graph, feeds: Mapping[str, Value], names: Iterable[str], work: Work, uses_kernels: bool = True
+) -> dict[str, Value]:
+    """`feeds` may have inner tensors, which are then not computed again."""
+    names = list(names)
+    if any(graph.producers.get(name) in graph.positions for name in feeds if name not in graph.inputs):
+        graph = graph.cut(layers_behind(graph, names, feeds.__contains__), names)
+        feeds = {name: feeds[name] for name in graph.inputs}
+    return Executor(graph, names, Options(work.threads, False, uses_kernels, once=True)).run(feeds, work.cancel)
 
 
 def trace(graph: Graph, feeds: Mapping[str, Value], work: Work) -> Trace:
     """The inputs and every layer's tensors, from our own executor."""
     names = (*graph.inputs, *graph.layer_outputs, *graph.outputs)
-    return Trace(graph, feeds, names, lambda wanted: run_unfused(graph, feeds, wanted, work))
+    return Trace(graph, feeds, names, partial(run_unfused, graph, work=work), resumes=True)

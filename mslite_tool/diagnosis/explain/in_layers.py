@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from mslite_tool.diagnosis.comparison import computing, layers_behind
+from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.explain.activations import added_activations
 from mslite_tool.diagnosis.explain.changes import Change, Operands, with_attrs, with_input
 from mslite_tool.diagnosis.explain.dials import Dial, DialKind, dials, scalars, solve
@@ -17,6 +17,7 @@ from mslite_tool.diagnosis.explain.mistakes import mistakes
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array, Graph, Layer, Node
 from mslite_tool.graph.rewrite import Draft, NodeRule
+from mslite_tool.graph.spans import layers_behind
 from mslite_tool.ops import Operand, Trait, has
 from mslite_tool.planner.infer import infer_graph
 
@@ -104,7 +105,7 @@ def _their_span(lab: Lab) -> Graph:
     other, theirs = comparison.dump.graph, comparison.pairs[lab.tensor].theirs
     if other is None or comparison.dump.has_our_names or other.producers.get(theirs) not in other.positions:
         return comparison.graph.cut([])
-    return other.cut(layers_behind(other, theirs, {pair.theirs for pair in comparison.pairs.values()}.__contains__))
+    return other.cut(layers_behind(other, [theirs], {pair.theirs for pair in comparison.pairs.values()}.__contains__))
 
 
 def _borrowed(node: Node, other: Node) -> Iterator[Change]:

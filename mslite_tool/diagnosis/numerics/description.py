@@ -65,15 +65,14 @@ def in_float(comparison: Comparison, trial: Trial, bounds: Mapping[str, Levels])
 def hidden_bounds(comparison: Comparison) -> dict[str, Levels]:
     """The clamps that our ranges stand for. Where the reference is a model, it shows which activations were dropped."""
     graph, other, found = comparison.graph, comparison.dump.graph, hidden_activations(comparison.graph)
-    for name, pair in comparison.pairs.items() if other else ():
-        assert other
+    if other is None:
+        return found
+    for name, pair in comparison.pairs.items():
         form, node = quantised_form(graph, name), last_computation(other, pair.theirs)
         own = Levels.of(graph.tensors[form])
-        if (
-            node
-            and node.op == "clip"
-            and node.attrs["low"] - own.step <= own.low
-            and own.high <= node.attrs["high"] + own.step
-        ):
-            found[form] = Levels(0, node.attrs["low"], node.attrs["high"])
+        if node and node.op == "clip":
+            if node.attrs["low"] - own.step <= own.low and own.high <= node.attrs["high"] + own.step:
+                found[form] = Levels(0, node.attrs["low"], node.attrs["high"])
+        elif node and all(layer.nodes[0].op != "clip" for layer in other.consumers.get(pair.theirs, ()) if layer.nodes):
+            found.pop(form, None)  # the calibration data just had no negative value there
     return found

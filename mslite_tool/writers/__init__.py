@@ -1,0 +1,30 @@
+"""Copies of a model's file that show other tensors or are cut short, for other runtimes to run.
+
+base        what every format's cutter does
+onnx, tflite, mslite
+flatbuffer  tables that are taken apart and put together again
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from mslite_tool.graph import Format, Graph
+from mslite_tool.writers.base import Cut, Cutter
+
+__all__ = ["Cut", "Cutter", "cutter_of"]
+
+
+def cutter_of(graph: Graph) -> Cutter[Any]:
+    """Each format's library is slow to import, so only one is."""
+    if graph.format is Format.ONNX:
+        from mslite_tool.writers.onnx import OnnxCutter
+
+        return OnnxCutter(graph)
+    if graph.format is Format.TFLITE:
+        from mslite_tool.writers.tflite import TfliteCutter
+
+        return TfliteCutter(graph)
+    from mslite_tool.writers.mslite import MsliteCutter
+
+    return MsliteCutter(graph)

@@ -1,0 +1,98 @@
+"""Cut an ONNX model."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Any
+
+import onnx
+from onnx import external_data_helper, helper
+
+from mslite_tool.errors import UnsupportedError
+from mslite_tool.graph import Graph
+from mslite_tool.importers.external import ExternalFiles
+from mslite_tool.writers.base import Cut, Cutter, Typed
+
+_LARGEST_FILE = 2**31
+_WEIGHTS_ARE_NO_INPUTS = 4  # since this IR version
+
+
+class OnnxCutter(Cutter[str]):
+    suffix = ".onnx"
+
+    def __init__(self, graph: Graph) -> None:
+        super().__init__(graph)
+        self._model = onnx.load(self.path, format="protobuf", load_external_data=False)
+        source = self._model.graph
+        self.nodes = [(list(reads(node)), list(filter(None, node.output))) for node in source.node]
+        known = {*(name for _, writes in self.nodes for name in writes), *(each.name for each in source.input)}
+        # A name that a subgraph used first has a suffix in our graph.
+        ours = (*graph.inputs, *(name for layer in graph.layers for name in layer.outputs))
+        keys = {name: key for name in ours if (key := name if name in known else name.rpartition("#")[0]) in known}
+        self.keys = keys | dict(zip(graph.outputs, (each.name for each in source.output), strict=False))
+
+    def cut(self, given: Collection[str], outputs: Sequence[str], types: Mapping[str, Typed]) -> Cut:
+        model, inputs = self.cut_model(given, outputs, types)
+        files = ExternalFiles(self.path)
+        for tensor in external_tensors(model) if self.graph.weight_files else ():
+            where = external_data_helper.ExternalDataInfo(tensor)
+            whole = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
+            tensor.raw_data = files.read(where.location, where.offset or 0, where.length or whole).tobytes()
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+        return Cut(serialised(model), *({name: self.keys[name] for name in each} for each in (inputs, outputs)))
+
+    def cut_model(
+        self, given: Collection[str], outputs: Sequence[str], types: Mapping[str, Typed]
+    ) -> tuple[Any, list[str]]:
+        """And its inputs. External data stays where it is."""
+        source, (places, inputs) = self._model.graph, self.needed(given, outputs)
+        own = {each.name: each for each in (*source.input, *source.output)}
+        read = {*self.read_by(places), *(self.keys[name] for name in outputs)} - {self.keys[name] for name in inputs}
+
+        def declared(name: str) -> Any:
+            if (key := self.keys[name]) in own and (name in self.graph.inputs or name in outputs):
+                return own[key]
+            if name not in types:
+                return onnx.ValueInfoProto(name=key)
+            dtype, shape = types[name].dtype, types[name].shape
+            return helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(dtype), shape)
+
+        graph = helper.make_graph(
+            [source.node[place] for place in places],
+            source.name or "model",
+            list(map(declared, inputs)),
+            list(map(declared, {self.keys[name]: name for name in outputs}.values())),
+            [each for each in source.initializer if each.name in read],
+            sparse_initializer=[each for each in source.sparse_initializer if each.values.name in read],
+        )
+        model, version = self._model, max(self._model.ir_version, _WEIGHTS_ARE_NO_INPUTS)
+        cut = helper.make_model(graph, functions=model.functions, opset_imports=model.opset_import, ir_version=version)
+        return cut, inputs
+
+
+def reads(node: Any) -> Iterator[str]:
+    return filter(None, (*node.input, *read_in_bodies(node)))
+
+
+def read_in_bodies(node: Any) -> Iterator[str]:
+    for body in (graph for each in node.attribute for graph in (each.g, *each.graphs)):
+        yield from (each.name for each in body.output)
+        yield from (name for inner in body.node for name in reads(inner))
+
+
+def external_tensors(message: Any) -> Iterator[Any]:
+    """Those within a protobuf message whose data is in another file."""
+    if isinstance(message, onnx.TensorProto):
+        yield from [message] * external_data_helper.uses_external_data(message)
+        return
+    for field, value in message.ListFields():
+        for child in () if not field.message_type else value if isinstance(value, Sequence) else [value]:
+            yield from external_tensors(child)
+
+
+def serialised(model: Any) -> bytes:
+    if model.ByteSize() >= _LARGEST_FILE:
+        raise UnsupportedError("the model to write is over 2 GiB, which one ONNX file cannot hold")
+    return bytes(model.SerializeToString())
