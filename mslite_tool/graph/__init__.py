@@ -1,6 +1,6 @@
 """The portable form of a model, the same for every file format."""
 
-from mslite_tool.graph.graph import Format, Graph, Layer, Node
+from mslite_tool.graph.graph import Format, Graph, Layer, Node, Origin
 from mslite_tool.graph.quant import Kernels, Quant, Rounding
 from mslite_tool.graph.tensor import Array, Dim, Shape, Tensor, TensorType, Value, is_float
 
@@ -12,6 +12,7 @@ __all__ = [
     "Kernels",
     "Layer",
     "Node",
+    "Origin",
     "Quant",
     "Rounding",
     "Shape",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum
@@ -34,6 +35,19 @@ class Node:
         return [item for group in groups for item in group if isinstance(item, Graph)]
 
 
+@dataclass(frozen=True)
+class Origin:
+    """A layer's place in the PyTorch code that it was exported from. What the file does not tell is empty."""
+
+    module: str = ""  # such as "encoder.layer.3.ffn"
+    source: str = ""  # such as "model.py:12"
+
+    @property
+    def holders(self) -> tuple[str, ...]:
+        """The module and all that hold it, the outermost first."""
+        return tuple(filter(None, itertools.accumulate(self.module.split("."), "{}.{}".format)))
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """A node as the model file has it: its type, tensors and attributes."""
@@ -45,6 +59,7 @@ class Layer:
     nodes: tuple[Node, ...]
     attributes: Mapping[str, object] = field(default_factory=dict)
     unsupported: str | None = None  # why it cannot run; it then has no nodes
+    origin: Origin = Origin()
 
     @property
     def label(self) -> str:

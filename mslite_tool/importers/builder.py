@@ -13,7 +13,8 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from mslite_tool import limits
 from mslite_tool.errors import ModelError, UnsupportedError, blaming
-from mslite_tool.graph import Array, Dim, Format, Graph, Layer, Node, Quant, Tensor
+from mslite_tool.graph import Array, Dim, Format, Graph, Layer, Node, Origin, Quant, Tensor
+from mslite_tool.importers.origins import origin_in_names
 from mslite_tool.ops import OPS
 
 Input: TypeAlias = str | Array | None  # a tensor's name, a new constant, or an omitted input
@@ -78,13 +79,15 @@ class GraphBuilder:
         inputs: Iterable[str],
         outputs: Iterable[str],
         attributes: Mapping[str, object] | None = None,
+        origin: Origin | None = None,
     ) -> Iterator[None]:
         """Within it, `emit` the layer's nodes and then `bind` its results.
 
         An `UnsupportedError` marks the layer as one that cannot run, and the import goes on.
         """
-        name = self._layer_names.claim(name or kind)
-        layer = Layer(name, kind, tuple(filter(None, inputs)), tuple(filter(None, outputs)), (), attributes or {})
+        name, outputs = self._layer_names.claim(name or kind), tuple(filter(None, outputs))
+        origin = origin or origin_in_names(name, outputs)
+        layer = Layer(name, kind, tuple(filter(None, inputs)), outputs, (), attributes or {}, origin=origin)
         self._open, self._nodes = layer, []
         with blaming(layer.label):
             try:

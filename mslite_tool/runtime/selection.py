@@ -11,12 +11,14 @@ from mslite_tool.graph import Graph
 
 
 def select_tensors(graph: Graph, patterns: Iterable[str]) -> list[str]:
-    """The outputs that match by their own name, or their layer's name or type, in running order.
+    """The outputs that match by their own name, or their layer's name, type or PyTorch module, in running order.
 
     A pattern is a name, else a glob, else any part of a name in either case. Each must match.
     """
     aliases: dict[str, tuple[str, ...]]
-    aliases = {name: (name, layer.name, layer.type) for layer in graph.walk() for name in layer.outputs}
+    aliases = {
+        name: (name, layer.name, layer.type, *layer.origin.holders) for layer in graph.walk() for name in layer.outputs
+    }
     aliases |= {name: (name,) for name in graph.outputs if name not in aliases}
     chosen = {name for pattern in patterns for name in _matches(pattern, aliases)}
     return [name for name in aliases if name in chosen]

@@ -13,10 +13,11 @@ import onnx
 from google.protobuf.message import DecodeError
 
 from mslite_tool.errors import ModelError, blaming
-from mslite_tool.graph import Array, Tensor
+from mslite_tool.graph import Array, Origin, Tensor
 from mslite_tool.importers.onnx.values import declared, text
 from mslite_tool.importers.onnx.weights import Weights
 from mslite_tool.importers.onnx.wire import split_weights
+from mslite_tool.importers.origins import origin_in_metadata
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
 
@@ -37,6 +38,7 @@ class FileNode:
     inputs: tuple[str, ...]
     outputs: tuple[str, ...]
     attributes: Mapping[str, Attribute]
+    origin: Origin | None = None
 
     @property
     def label(self) -> str:
@@ -155,7 +157,10 @@ class Decoder:
         name = text(node.name) or next(filter(None, outputs), kind)
         with blaming(f"layer {name!r} ({kind})"):
             attributes = self.attributes(node.attribute)
-        return FileNode(name, _domain(node.domain), kind, text(node.overload), _names(node.input), outputs, attributes)
+        metadata = {text(each.key): text(each.value) for each in node.metadata_props}
+        origin = origin_in_metadata(metadata) if metadata else None
+        inputs = _names(node.input)
+        return FileNode(name, _domain(node.domain), kind, text(node.overload), inputs, outputs, attributes, origin)
 
     def attributes(self, attributes: Iterable[onnx.AttributeProto]) -> dict[str, Attribute]:
         found = {}

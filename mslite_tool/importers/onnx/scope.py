@@ -87,7 +87,7 @@ class Scope:
             return
         shown = {key: a.value.source.name if isinstance(a.value, _Body) else a.value for key, a in attributes.items()}
         site = Site(self.builder, node.type, self.opsets.get(node.domain, 1), outputs, self.unread)
-        with self.builder.layer(node.name, node.type, inputs, outputs, shown):
+        with self.builder.layer(node.name, node.type, inputs, outputs, shown, node.origin):
             translate(site, node.domain, inputs, attributes)
         self.unread.difference_update(inputs)
 
