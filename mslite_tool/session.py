@@ -10,8 +10,10 @@ from pathlib import Path
 from typing import Any, TypeAlias
 
 from mslite_tool.backends import Backend, RunOptions, is_runtime, open_runtime
+from mslite_tool.backends.command import Command
 from mslite_tool.backends.function import Function, named_results
 from mslite_tool.backends.other_model import OtherModel
+from mslite_tool.backends.runner import Runner
 from mslite_tool.backends.stored import Archive, Stored
 from mslite_tool.diagnosis import Diagnosis, Settings, diagnose
 from mslite_tool.errors import InputError
@@ -35,7 +37,7 @@ class Request:
 
     model: Path | Graph
     inputs: FeedSpec = field(default_factory=FeedSpec)
-    reference: Reference | None = None
+    reference: Reference | Command | None = None
     settings: Settings = field(default_factory=Settings)
     labels: Path | Labels | None = None
     threads: int | None = None
@@ -49,7 +51,7 @@ class Session:
 
     def __init__(self, request: Request) -> None:
         self.request, self.threads = request, request.threads or default_threads()
-        archive = _archive(request.reference)
+        archive = None if isinstance(request.reference, Command) else _archive(request.reference)
         self.graph, self.load_ms = _timed_graph(request)
         self.samples = Samples(self.graph, request.inputs, archive.inputs if archive else ())
         self.reference = self._backend(archive)
@@ -94,6 +96,8 @@ class Session:
             return Stored(self.graph, options, archive, self.samples.names)
         if reference is None or isinstance(reference, Mapping):
             return None
+        if isinstance(reference, Command):
+            return Runner(self.graph, options, reference)
         if callable(reference):
             return Function(self.graph, options, reference)
         if _names_runtime(reference):

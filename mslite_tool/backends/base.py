@@ -22,6 +22,10 @@ from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.tensor_set import Entry
 
 
+class Crash(ModelError):
+    """A device has failed to run a model."""
+
+
 @dataclass(frozen=True)
 class RunOptions:
     threads: int = 1
@@ -50,6 +54,7 @@ class Backend(ABC):
     formats: ClassVar[tuple[str, ...]] = ("ONNX", "TFLITE", "MSLITE")  # of the files that it runs
     exposes = False  # `run` can show the tensors between the layers
     resumes = False  # and can start from such tensors, if they are among its inputs
+    probes = False  # it shows them only a few a run, by `glimpse`, and can run any part of the model alone
     optimises = False  # its default session rewrites the model, and may give other results than a plain one
     reads_file = True  # it runs the model's file, and so knows nothing of changes to the graph
     computes = True  # it gives the result of any input; stored files do not
@@ -105,6 +110,10 @@ class Backend(ABC):
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
         """The outputs at least, at the least cost."""
         return Dump(Tensors(arrays(self.show(sample.values, None, work))), self.graph, has_our_names=True)
+
+    def glimpse(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
+        """Just the named tensors, under our names, with the rest left as the runtime likes it."""
+        return Dump(Tensors(arrays(self.show(inputs, names, work))), self.graph, has_our_names=True)
 
     def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
         """`run`, as part of a longer job."""

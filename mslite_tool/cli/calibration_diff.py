@@ -9,27 +9,38 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions
-from mslite_tool.cli.options import FloatType, JsonOption, ModelOptions
+from mslite_tool.cli.options import FloatType, JsonOption, ModelOptions, number
 from mslite_tool.errors import InputError
+
+_RUNNER_SECONDS = 300.0
 
 
 def calibration_diff(
     options: ModelOptions,
-    reference: Annotated[
-        str,
-        Argument(
-            metavar="REFERENCE",
-            help="Stored tensors (a file or folder), another model, or a runtime: onnxruntime, litert or reference.",
-        ),
-    ],
     comparing: ComparisonOptions,
     data: DataSetOptions,
+    reference: Annotated[
+        str | None,
+        Argument(
+            metavar="[REFERENCE]",
+            help="Stored tensors (a file or folder), another model, a runtime such as onnxruntime or litert, "
+            "a PyTorch .pt2 file, or FILE.py:NAME for a module or a function.",
+        ),
+    ] = None,
+    runner: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="Compare with a device instead, by 'COMMAND {model} {inputs} {outputs}'."),
+    ] = None,
+    runner_timeout: Annotated[
+        float | None, Option(metavar="SECONDS", parser=number(float, 0), help="For each run of it. Default: 300.")
+    ] = None,
     show_all: Annotated[bool, Option("--all", "--all-layers", help="List every tensor, matched or not.")] = False,
     json: JsonOption = None,
     csv: Annotated[Path | None, Option(metavar="FILE|-", help="Write the tensors' metrics as CSV.")] = None,
     repro: Annotated[Path | None, Option(metavar="DIR", help="Write what shows the first fault on its own.")] = None,
 ) -> None:
     """Compare a model with a reference, and name the layer that is wrong and why."""
+    from mslite_tool.backends.command import Command
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
     from mslite_tool.cli.opening import comparison_request
     from mslite_tool.files import borrowing_files
@@ -42,8 +53,13 @@ def calibration_diff(
 
     if json and json == csv:
         raise InputError(f"--json and --csv cannot both be written to {json}")
+    if (reference is None) == (runner is None):
+        raise InputError("give a REFERENCE or --runner" + ", not both" * bool(reference))
+    if runner is not None and options.precision is not FloatType.FP32:
+        raise InputError("--precision cannot change the file that a runner gets; use --reference-precision")
+    device = None if runner is None else Command.parse(runner, runner_timeout or _RUNNER_SECONDS)
     with borrowing_files():
-        session = Session(comparison_request(options, reference, comparing, data))
+        session = Session(comparison_request(options, device or reference, comparing, data))
         sources = session.sources
         for path in filter(None, (json, csv)):
             if not is_stdout(path):
@@ -69,6 +85,7 @@ def calibration_diff(
         flags += [f"--plugin={plugin.resolve()}" for plugin in options.plugins or ()]
         flags += [] if options.precision is FloatType.FP32 else [f"--precision={options.precision}"]
         write_repro(diagnosis, repro, flags, sources)
-        note(f"{repro / 'repro.sh'} shows the fault again")
+        needs_device = diagnosis.smallest and not diagnosis.smallest.pairs
+        note(f"{repro / 'repro.sh'} shows the fault again" + ", if you add your --runner" * bool(needs_device))
     if not diagnosis.passed:
         raise Exit(1)

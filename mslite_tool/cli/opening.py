@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mslite_tool.backends import runtime_class
+from mslite_tool.backends.command import Command
 from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions
 from mslite_tool.cli.console import note
 from mslite_tool.cli.options import FloatType, ModelOptions
@@ -35,7 +36,10 @@ def model_request(options: ModelOptions) -> Request:
 
 
 def comparison_request(
-    options: ModelOptions, reference: str | None, comparing: ComparisonOptions, data: DataSetOptions | None = None
+    options: ModelOptions,
+    reference: str | Command | None,
+    comparing: ComparisonOptions,
+    data: DataSetOptions | None = None,
 ) -> Request:
     data = data or DataSetOptions()
     if comparing.default_kernels and reference != "litert":

@@ -32,6 +32,7 @@ class Diagnosis:
     could_miss: float | None = None  # on a pass, the relative L2 error that a fault could cause unnoticed
     quantisation: tuple[LayerNoise, ...] = ()  # the noisiest first; only against a quantised twin
     is_strict: bool = False
+    smallest: Comparison | None = None  # of the cut model on which a device still shows the first fault
 
     @property
     def passed(self) -> bool:

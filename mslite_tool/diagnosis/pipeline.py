@@ -7,15 +7,17 @@ from dataclasses import replace
 
 import numpy as np
 
-from mslite_tool.backends import Backend, RunOptions
+from mslite_tool.backends import Backend, Crash, Dump, RunOptions
 from mslite_tool.backends.ours import Ours
 from mslite_tool.diagnosis.align import align
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.explain import explain
+from mslite_tool.diagnosis.device import crashing_layer, probe
+from mslite_tool.diagnosis.explain import Explanation, explain
+from mslite_tool.diagnosis.explain.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.explain.quantisation import explain_ruin
 from mslite_tool.diagnosis.findings import Diagnosis
-from mslite_tool.diagnosis.layers import check_layers
-from mslite_tool.diagnosis.numerics import describe
+from mslite_tool.diagnosis.layers import LayerChecks, check_layers
+from mslite_tool.diagnosis.numerics import Numerics, describe
 from mslite_tool.diagnosis.results import measure_results
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.shipped import fused_fault
@@ -24,7 +26,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.quantisation.levels import quantised_form
 from mslite_tool.runtime.selection import select_tensors
-from mslite_tool.runtime.trace import trace
+from mslite_tool.runtime.trace import Tensors, trace
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.labels import Labels
@@ -72,7 +74,10 @@ def diagnose(
     graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work, labels: Labels | None = None
 ) -> Diagnosis:
     with np.errstate(all="ignore"):
-        comparisons = Comparisons(graph, samples, reference, settings, work)
+        try:
+            comparisons = Comparisons(graph, samples, reference, settings, work)
+        except Crash as crash:
+            return _crashed(graph, samples.first, reference, crash, settings, work)
         only = _selected(comparisons.first, settings.layers)
         results = measure_results(comparisons.all_outputs(), labels if comparisons.count == len(samples) else None)
         is_automatic = not settings.thresholds and only is None
@@ -111,10 +116,39 @@ def diagnose(
 def _examine(comparison: Comparison, reference: Backend, settings: Settings, only: list[str] | None) -> Examination:
     numerics = describe(comparison, settings.precision)
     layers = check_layers(comparison, numerics, settings.thresholds, only)
+    is_whole = only is None
+    if reference.probes and is_whole:
+        return _examine_device(numerics, layers, reference, settings)
     explanation = explain(layers, numerics)
-    if not explanation.culprits and reference.shipped is not reference and not settings.thresholds and only is None:
-        explanation = fused_fault(comparison, reference.shipped, settings.precision) or explanation
+    if not explanation.culprits and reference.shipped is not reference and is_whole and not settings.thresholds:
+        explanation = fused_fault(comparison, reference.shipped, settings) or explanation
     return Examination(numerics, layers, explanation)
+
+
+def _examine_device(numerics: Numerics, outputs: LayerChecks, device: Backend, settings: Settings) -> Examination:
+    around = explain(outputs, numerics, looks_inside=False)
+    if around.culprits and any(hint.kind in OUTSIDE_KINDS for hint in around.hints):
+        return Examination(numerics, outputs, around)
+    found = probe(outputs.comparison, outputs.checks, device, settings)
+    numerics = describe(found.comparison, settings.precision)
+    layers = check_layers(found.comparison, numerics, settings.thresholds)
+    if culprit := found.culprit:
+        others = (each for each in layers.culprits if found.is_steady and set(each.span).isdisjoint(culprit.span))
+        layers = replace(layers, culprits=(culprit, *others))
+    explanation = explain(layers, numerics)
+    if found.hint:
+        hint = replace(found.hint, tensor=explanation.culprits[0].tensor)
+        explanation = replace(explanation, hints=(hint, *explanation.hints))
+    return Examination(numerics, layers, explanation, found)
+
+
+def _crashed(graph: Graph, sample: Sample, device: Backend, crash: Crash, settings: Settings, work: Work) -> Diagnosis:
+    nothing = Comparison(graph, sample, trace(graph, sample.values, work), Dump(Tensors({})), {}, work)
+    found = crashing_layer(nothing, device, crash)
+    assert found.culprit
+    layers = LayerChecks(nothing, (found.culprit.check,), (found.culprit,))
+    examination = Examination(describe(nothing, settings.precision), layers, Explanation(layers.culprits, ()), found)
+    return conclude(examination, measure_results(iter([nothing]), None), "", (sample.name,), settings)
 
 
 def _gravity(found: Examination) -> tuple[bool, bool, bool]:

@@ -2,83 +2,122 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import partial
 
-from mslite_tool.diagnosis.align import Match, Pair, arrangements
+import numpy as np
+
+from mslite_tool.backends import Backend, Dump
+from mslite_tool.diagnosis.align import namesakes
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.cuts import best_cuts
-from mslite_tool.diagnosis.layers import TensorCheck, Thresholds, check_layers
-from mslite_tool.diagnosis.numerics import Precision, describe
-from mslite_tool.graph import Array, Layer
+from mslite_tool.diagnosis.layers import Culprit, TensorCheck, check_layers
+from mslite_tool.diagnosis.numerics import Standing, describe
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.graph import Layer
 from mslite_tool.runtime.trace import Tensors
+from mslite_tool.text import some
 
 _CUTS = 7  # a run then leaves an eighth of the suspects, and shows eight tensors with the one that fails
-
-Show = Callable[[Sequence[str]], Mapping[str, Array]]
+_MOST_LOOKS = 30  # enough for a million layers, and for a fusion of five
 
 
 @dataclass(frozen=True)
 class Sighting:
-    """The least that still shows the fault."""
+    """The least that still shows the fault, or else what comes nearest to one."""
 
-    comparison: Comparison
-    check: TensorCheck  # of the tensor that shows it
+    comparison: Comparison  # with the tensors that have been shown
+    check: TensorCheck
     layers: tuple[Layer, ...]  # that may hold it
-    hidden: str | None = None  # the tensor among them that cannot be shown without the fault going away
+    hidden: tuple[str, ...] = ()  # tensors among them that cannot be shown without the fault going away
+    is_steady: bool = True  # whatever was shown twice was the same, so the runs fit together
+
+    @property
+    def is_wrong(self) -> bool:
+        return self.check.stands(Standing.WRONG)
+
+    @property
+    def culprit(self) -> Culprit:
+        return Culprit.within(self.layers, self.check, is_twin=False)
+
+    @property
+    def place(self) -> str:
+        layers = some(layer.name for layer in self.layers)
+        if self.hidden:
+            return f"The fault needs {layers} fused: it goes away when {self.hidden[0]!r} is made an output."
+        return f"It goes wrong in {layers}."
 
 
-def close_in(comparison: Comparison, failed: TensorCheck, show: Show, precision: Precision | None) -> Sighting:
-    """`failed` is a check of `comparison` that does not pass, and `show` runs the reference again."""
-    search = _Search(comparison, show, precision)
-    found = Sighting(comparison, failed, failed.span)
-    while cuts := best_cuts(found.layers, _CUTS, partial(search.is_worth_showing, found=found)):
-        comparison.work.report(f"closing in among {len(found.layers):,} layers", 0, 0)
+def checks_of(comparison: Comparison, settings: Settings, names: Sequence[str] | None = None) -> Sequence[TensorCheck]:
+    return check_layers(comparison, describe(comparison, settings.precision), settings.thresholds, names).checks
+
+
+def most_suspect(checks: Iterable[TensorCheck]) -> TensorCheck | None:
+    """The first that is wrong, or else the one that rounding explains least well."""
+    suspects = [each for each in checks if each.span and each.stands(Standing.WRONG, Standing.DOUBTFUL, Standing.LOOSE)]
+    wrong = (each for each in suspects if each.stands(Standing.WRONG))
+    return next(wrong, None) or max(suspects, key=lambda each: each.excess, default=None)
+
+
+def close_in(comparison: Comparison, suspect: TensorCheck, runtime: Backend, settings: Settings) -> Sighting | None:
+    """None if the fault comes and goes by itself."""
+    search, found = _Search(runtime, settings), Sighting(comparison, suspect, suspect.span)
+    doubted: list[str] = []  # shown together, they made the fault go away
+    for _ in range(_MOST_LOOKS):
+        cuts = _cuts(found, doubted) or _cuts(found, None)
+        if not cuts or found.check.stands(Standing.EXACT, Standing.ROUNDING):
+            break
         if narrower := search.look(found, cuts):
-            found = narrower
+            found, doubted = narrower, [name for name in doubted if name not in cuts]
+        elif len(cuts) > 1:
+            doubted = cuts
+        elif found.hidden or search.look(found, []):
+            found, doubted = replace(found, hidden=(*found.hidden, *cuts)), []
         else:
-            return search.hiding(found, cuts)
-    return found
+            return None
+    inside = {name for layer in found.layers for name in layer.outputs}
+    return replace(found, hidden=tuple(name for name in found.hidden if name in inside))
 
 
+def _cuts(found: Sighting, among: Sequence[str] | None) -> list[str]:
+    def may_show(name: str) -> bool:
+        is_new = name not in found.hidden and name not in found.comparison.dump.values
+        return is_new and (among is None or name in among) and found.comparison.is_telling(name)
+
+    return best_cuts(found.layers, _CUTS if among is None else max(len(among) // 2, 1), may_show)
+
+
+@dataclass(frozen=True)
 class _Search:
-    def __init__(self, comparison: Comparison, show: Show, precision: Precision | None) -> None:
-        self._graph, self._ours, self._show, self._precision = comparison.graph, comparison.ours, show, precision
-        self._tried: set[str] = set()
-
-    def is_worth_showing(self, name: str, found: Sighting) -> bool:
-        return name not in self._tried and name != found.check.name and found.comparison.is_telling(name)
+    runtime: Backend
+    settings: Settings
 
     def look(self, found: Sighting, cuts: Sequence[str]) -> Sighting | None:
         """Where the fault is with `cuts` shown; None if it has gone."""
-        self._tried.update(cuts)
-        before, names = found.comparison, [*cuts, found.check.name]
-        shown = self._show(names)
-        values = {name: before.dump.values[name] for name in before.dump.values} | dict(shown)
-        pairs = {**before.pairs, **{name: self._pair(name, value) for name, value in shown.items()}}
-        dump = replace(before.dump, values=Tensors(values))
-        comparison = replace(before, dump=dump, pairs={name: pairs[name] for name in self._ours if name in pairs})
-        checks = check_layers(comparison, describe(comparison, self._precision), Thresholds(), names).checks
-        if (failed := next((each for each in checks if each.ruling and not each.ruling.passes), None)) is None:
-            return None
-        cleared = {layer for each in checks if each.ruling and each.ruling.passes for layer in each.span}
-        suspects = [layer for layer in failed.span if layer in found.layers and layer not in cleared]
-        # What the reference made of the fault is of no use as an input to later checks.
-        spoilt = [each.name for each in checks if each is not failed and not (each.ruling and each.ruling.passes)]
-        return Sighting(comparison.without(spoilt), failed, tuple(suspects) or failed.span)
+        before, name = found.comparison, found.check.name
+        before.work.report(f"closing in among {len(found.layers):,} layers", 0, 0)
+        shown = self.runtime.glimpse(before.sample.values, [*cuts, name], before.ours, before.work)
+        after = _with(before, shown, shown.values)
+        checks = checks_of(after, self.settings, list(shown.values))
+        suspect = most_suspect(checks) or next(each for each in checks if each.name == name)
+        is_same = np.array_equal(before.dump.values[before.pairs[name].theirs], shown.values[name], equal_nan=True)
+        if not is_same and _fails(found.check) and not suspect.stands(Standing.WRONG):
+            (again,) = checks_of(_with(before, shown, [name]), self.settings, [name])
+            if not _fails(again):
+                return None
+        clean = (each for each in checks if each is not suspect and not _fails(each) and _fails(suspect))
+        cleared = {layer for each in clean for layer in each.span}
+        layers = tuple(layer for layer in suspect.span if layer in found.layers and layer not in cleared)
+        return Sighting(after, suspect, layers or suspect.span, found.hidden, found.is_steady and is_same)
 
-    def hiding(self, found: Sighting, cuts: list[str]) -> Sighting:
-        """Halve `cuts` until one is left whose showing alone takes the fault away."""
-        is_confirmed = True
-        while len(cuts) > 1:
-            half = cuts[: len(cuts) // 2]
-            is_confirmed = self.look(found, half) is None
-            cuts = half if is_confirmed else cuts[len(half) :]
-        if not is_confirmed and self.look(found, cuts):
-            return found
-        around = [self._graph.producers[cuts[0]], *self._graph.consumers.get(cuts[0], ())]
-        return replace(found, layers=tuple(dict.fromkeys(around)), hidden=cuts[0])
 
-    def _pair(self, name: str, value: Array) -> Pair:
-        return Pair(name, Match.NAME, next(iter(arrangements(self._ours.shape(name), value.shape)), None))
+def _fails(check: TensorCheck) -> bool:
+    return not (check.ruling and check.ruling.passes)
+
+
+def _with(comparison: Comparison, shown: Dump, names: Iterable[str]) -> Comparison:
+    old, names = comparison.dump, list(names)
+    values = Tensors({**old.values, **{name: shown.values[name] for name in names}})
+    dump = replace(old, values=values, entries={**old.entries, **shown.entries})
+    pairs = {**comparison.pairs, **namesakes(comparison.graph, comparison.ours, shown, names)}
+    return replace(comparison, dump=dump, pairs={name: pairs[name] for name in comparison.ours if name in pairs})

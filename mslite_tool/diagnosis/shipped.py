@@ -2,46 +2,32 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mslite_tool.backends import Backend
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.explain import Explanation, Hint, HintKind
-from mslite_tool.diagnosis.layers import Culprit, Thresholds, check_layers
-from mslite_tool.diagnosis.numerics import Precision, Standing, describe
-from mslite_tool.diagnosis.search import Sighting, close_in
-from mslite_tool.graph import Array
-from mslite_tool.runtime.trace import arrays
-from mslite_tool.text import some
+from mslite_tool.diagnosis.numerics import Standing
+from mslite_tool.diagnosis.search import Sighting, checks_of, close_in, most_suspect
+from mslite_tool.diagnosis.settings import Settings
 
 
-def fused_fault(plain: Comparison, shipped: Backend, precision: Precision | None) -> Explanation | None:
+def fused_fault(plain: Comparison, shipped: Backend, settings: Settings) -> Explanation | None:
     """`plain` is the comparison with the plain session, which has passed."""
-
-    def show(names: Sequence[str]) -> Mapping[str, Array]:
-        return arrays(shipped.show(plain.sample.values, names, plain.work))
-
     dump = shipped.results(plain.sample, plain.ours, plain.work)
     outputs = replace(plain, dump=dump, pairs={name: each for name, each in plain.pairs.items() if name in dump.values})
-    checks = check_layers(outputs, describe(outputs, precision), Thresholds()).checks
-    failed = next((each for each in checks if each.stands(Standing.DOUBTFUL, Standing.WRONG)), None)
-    if failed is None:
+    suspect = most_suspect(checks_of(outputs, settings))
+    if suspect is None or suspect.stands(Standing.LOOSE):
         return None
-    found = close_in(outputs, failed, show, precision)
-    if not found.check.stands(Standing.WRONG):
-        return None
-    error = failed.accumulated.relative_l2 if failed.accumulated else float("inf")
-    text = (
-        f"The default session of {shipped.title} is off by {error:.2g} (relative L2) in output {failed.name!r}, "
-        f"and its plain one is right. {fused_layers(found)}"
+    whole = Sighting(outputs, suspect, suspect.span)
+    found = next(
+        (each for each in (close_in(outputs, suspect, shipped, settings), whole) if each and each.is_wrong), None
     )
-    culprit = Culprit(found.layers[0], found.check.name, found.layers, found.check, len(found.layers) == 1)
-    return Explanation((culprit,), (Hint(HintKind.FUSION, text, culprit.tensor),))
-
-
-def fused_layers(found: Sighting) -> str:
-    layers = some(layer.name for layer in found.layers)
-    if found.hidden:
-        return f"The fault needs {layers} fused: it goes away when {found.hidden!r} is made an output."
-    return f"It goes wrong in {layers}."
+    if found is None:
+        return None
+    error = suspect.accumulated.relative_l2 if suspect.accumulated else float("inf")
+    text = (
+        f"The default session of {shipped.title} is off by {error:.2g} (relative L2) in output {suspect.name!r}, "
+        f"and its plain one is right. {found.place}"
+    )
+    return Explanation((found.culprit,), (Hint(HintKind.FUSION, text, found.culprit.tensor),))

@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from mslite_tool.diagnosis.comparison import Comparison, computing
+from mslite_tool.diagnosis.device import Probe
 from mslite_tool.diagnosis.explain import INPUT_KINDS, OUTPUT_KINDS, Explanation, Hint, HintKind, dump_these
+from mslite_tool.diagnosis.explain.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck, Verdict, ranking
 from mslite_tool.diagnosis.numerics import FP32, OWN, Numerics, Standing
@@ -27,6 +29,7 @@ class Examination:
     numerics: Numerics
     layers: LayerChecks
     explanation: Explanation
+    probe: Probe | None = None  # if the reference is a device
 
     @property
     def comparison(self) -> Comparison:
@@ -87,6 +90,7 @@ def conclude(found: Examination, results: Results, ruin: str, names: tuple[str, 
         else None,
         explanation.ranked(ranking(checks)) if is_ranked else (),
         settings.strict,
+        found.probe.smallest if found.probe else None,
     )
 
 
@@ -96,11 +100,11 @@ def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | No
         return None
     first, count = explanation.culprits[0], len(explanation.culprits) - explanation.repeats
     kinds = {hint.kind for hint in explanation.hints if hint.tensor == first.tensor}
-    is_outside = not kinds.isdisjoint({*INPUT_KINDS, *OUTPUT_KINDS, HintKind.OUTPUT_ORDER})
+    is_outside = not kinds.isdisjoint(OUTSIDE_KINDS)
     is_long = not first.is_located and not is_outside and len(computing(first.span)) > _LONG_SPAN
     advice = (
         (dump_these(comparison, first.span, first.tensor, settings.command),)
-        if is_long and not comparison.dump.graph
+        if is_long and not comparison.dump.graph and not (found.probe and found.probe.culprit)
         else ()
     )
     where = first.layer.label if first.layer and first.is_located else repr(first.tensor)
@@ -108,6 +112,10 @@ def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | No
         return _Outcome(Verdict.FAIL, ruin if settings.limits else f"quantisation ruins the results: {ruin}")
     if HintKind.OUTPUT_ORDER in kinds:
         return _Outcome(Verdict.FAIL, "the reference has the outputs in another order")
+    if not comparison.pairs:
+        return _Outcome(
+            Verdict.FAIL, f"the device cannot run {where if first.is_located else some(x.name for x in first.span)}"
+        )
     if HintKind.FUSION in kinds:
         return _Outcome(Verdict.FAIL, f"the runtime's optimisations go wrong at {first.span[0].label}")
     if kinds & INPUT_KINDS:
@@ -218,6 +226,8 @@ def _success(found: Examination, unchecked: tuple[str, ...], settings: Settings)
 
 def _warnings(found: Examination) -> Iterator[str]:
     comparison = found.comparison
+    if found.probe:
+        yield found.probe.warning
     if names := found.layers.contradicted:
         cause = (
             "The two models compute them differently, to the same end, or they are paired wrongly."

@@ -6,36 +6,41 @@ import shlex
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from mslite_tool.diagnosis import PRECISIONS, Culprit, Diagnosis
 from mslite_tool.diagnosis.numerics import Precision
-from mslite_tool.errors import InputError
-from mslite_tool.graph import Format, Graph, Value
+from mslite_tool.errors import InputError, UnsupportedError
+from mslite_tool.graph import Format
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.writing import atomic_folder
+from mslite_tool.writers import cutter_of
 
 
 def write_repro(diagnosis: Diagnosis, folder: Path, flags: Sequence[str] = (), protect: Iterable[Path] = ()) -> None:
     """For the likeliest culprit. `flags` are those of the user that the command must repeat."""
-    comparison, culprit = diagnosis.comparison, diagnosis.culprits[0]
-    graph, name = comparison.graph, culprit.check.name
-    if culprit.check.local is None or graph.path is None:
+    graph, culprit = diagnosis.comparison.graph, diagnosis.culprits[0]
+    comparison, name = diagnosis.smallest or diagnosis.comparison, culprit.check.name
+    if (culprit.check.local is None and not diagnosis.smallest) or graph.path is None:
         raise InputError(f"--repro: {name!r} cannot be computed on its own, so there is nothing to cut out")
     trial = comparison.trial(name)
-    known = {each: comparison.target(each) for each in (*trial.feeds, name) if comparison.is_paired(each)}
+    ends = (name,) if graph.format is Format.ONNX else (*trial.feeds, name)
+    known = {each: comparison.target(each) for each in ends if comparison.is_paired(each)}
     flags = [*flags, *_precision_flag(diagnosis.numerics.precision)]
     with atomic_folder(folder, protect) as draft:
         save_tensors(draft / "inputs.npz", trial.feeds)
         save_tensors(draft / "ours.npz", {name: comparison.run(trial)})
-        if graph.format is Format.ONNX:
-            save_tensors(draft / "reference.npz", {name: known[name]})
-            (draft / "model.onnx").write_bytes(_cut_onnx(graph.path, trial.graph, dict(trial.feeds), diagnosis))
-            arguments = ["model.onnx", "reference.npz", "--input=inputs.npz"]
-        else:
+        if known:  # a device that crashes leaves nothing
             save_tensors(draft / "reference.npz", known)
-            save_tensors(draft / "model_inputs.npz", comparison.sample.values)
+        if graph.format is not Format.ONNX:
+            save_tensors(draft / "model_inputs.npz", diagnosis.comparison.sample.values)
+        try:
+            cutter = cutter_of(graph)
+            cut = cutter.cut(trial.feeds, [name], {**arrays(trial.feeds), name: comparison.ours[name]})
+            (draft / f"model{cutter.suffix}").write_bytes(cut.content)
+            arguments = [f"model{cutter.suffix}", *["reference.npz"] * bool(known), "--input=inputs.npz"]
+        except UnsupportedError:
+            if graph.format is Format.ONNX:
+                raise
             arguments = [str(graph.path.resolve()), "reference.npz", "--input=model_inputs.npz", f"--layer={name}"]
         (draft / "repro.sh").write_text(_script(culprit, [*arguments, *flags]), errors="backslashreplace")
         (draft / "repro.sh").chmod(0o755)
@@ -52,27 +57,3 @@ def _script(culprit: Culprit, arguments: list[str]) -> str:
     command = shlex.join(["mslite-tool", "calibration-diff", *arguments])
     comment = f"# Shows the fault again in {culprit.check.name!a} alone."
     return f'#!/bin/sh\n{comment}\ncd "$(dirname "$0")" && exec {command} "$@"\n'
-
-
-def _cut_onnx(path: Path, span: Graph, feeds: dict[str, Value], diagnosis: Diagnosis) -> bytes:
-    """The file's own nodes of `span`, with the weights that they read."""
-    import onnx  # slow to import, and the other formats do without it
-
-    model = onnx.load(path)
-    source, output = model.graph, span.outputs[0]
-    needed = {name for layer in span.layers for name in (*layer.reads, *layer.outputs)} - set(feeds)
-
-    def declare(name: str, dtype: np.dtype[np.generic], shape: tuple[int, ...]) -> onnx.ValueInfoProto:
-        return onnx.helper.make_tensor_value_info(name, onnx.helper.np_dtype_to_tensor_dtype(dtype), shape)
-
-    result = diagnosis.comparison.ours[output]
-    cut = onnx.helper.make_graph(
-        [node for node in source.node if needed.intersection(node.output)],
-        "repro",
-        [declare(name, value.dtype, value.shape) for name, value in arrays(feeds).items()],
-        [declare(output, result.dtype, result.shape)],
-        [tensor for tensor in source.initializer if tensor.name in needed],
-        sparse_initializer=[tensor for tensor in source.sparse_initializer if tensor.values.name in needed],
-    )
-    versions = {"opset_imports": model.opset_import, "ir_version": max(model.ir_version, 4)}
-    return onnx.helper.make_model(cut, functions=model.functions, **versions).SerializeToString()

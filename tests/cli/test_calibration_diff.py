@@ -102,7 +102,8 @@ def test_repro_of_another_format(cli, tmp_path, monkeypatch):
     arguments = (sample.model, samples.FAULTY.model, "-i", sample.input, "--repro", tmp_path / "out", "--json", "-")
     first = json.loads(cli("calibration-diff", *arguments).out)["culprits"][0]
     again = rerun(cli, tmp_path / "out", monkeypatch)
-    assert [each["name"] for each in again["tensors"]] == [first["tensor"]]
+    assert again["model"] == "model.tflite"
+    assert [each["tensor"] for each in again["culprits"]] == [first["tensor"]]
     assert again["culprits"][0]["layer"] == first["layer"]
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from mslite_tool.backends import Dump
 from mslite_tool.diagnosis.align.healing import healed
@@ -17,7 +17,7 @@ from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.text import format_shape, some
 
-__all__ = ["Alignment", "Match", "Pair", "align", "arrangements", "channel_axis"]
+__all__ = ["Alignment", "Match", "Pair", "align", "arrangements", "channel_axis", "namesakes"]
 
 
 def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], work: Work) -> Alignment:
@@ -36,6 +36,12 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
         )
     may_transpose = _may_transpose(sketches, found)
     return {name: sketches.pair(name, *partner, may_transpose) for name, partner in found.items()}
+
+
+def namesakes(graph: Graph, ours: Tensors, dump: Dump, names: Iterable[str]) -> Alignment:
+    """For tensors that a runtime was asked for by name."""
+    sketches = Sketches(graph, ours, dump)
+    return {name: sketches.pair(name, name, Match.NAME) for name in names}
 
 
 def _past_quantisers(sketches: Sketches, found: Partners) -> Partners:

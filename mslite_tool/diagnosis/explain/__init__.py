@@ -30,10 +30,11 @@ _SUSPECTS = 8  # tensors that pass, and are searched for a fault that hides in t
 _FAMILIES = ((in_outputs, 0.2), (reorderings, 0.3), (stale_state, 0.5), (in_inputs, 3.0), (in_layers, 5.0))
 
 
-def explain(layers: LayerChecks, numerics: Numerics) -> Explanation:
+def explain(layers: LayerChecks, numerics: Numerics, looks_inside: bool = True) -> Explanation:
+    """Unless it `looks_inside`, only the code around the model is suspected."""
     if order := misplaced(layers):
         return Explanation(layers.culprits, (order, *remarks(layers, {})))
-    search = _Search(layers, numerics)
+    search = _Search(layers, numerics, looks_inside)
     found = [(each, search.explain(each) if n < _EXPLAINED else Finding()) for n, each in enumerate(layers.culprits)]
     found = found or list(search.hidden_faults())
     culprits: dict[str, Culprit] = {}
@@ -53,9 +54,11 @@ def explain(layers: LayerChecks, numerics: Numerics) -> Explanation:
 
 
 class _Search:
-    def __init__(self, layers: LayerChecks, numerics: Numerics) -> None:
+    def __init__(self, layers: LayerChecks, numerics: Numerics, looks_inside: bool) -> None:
         self._layers, self._numerics = layers, numerics
         self._budgets = {family: Budget(seconds * SECOND) for family, seconds in _FAMILIES}
+        if not looks_inside:
+            self._budgets[in_layers] = Budget(0)
 
     def explain(self, culprit: Culprit) -> Finding:
         check = culprit.check

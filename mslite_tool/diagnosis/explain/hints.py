@@ -54,6 +54,7 @@ QUANTISATION_KINDS = frozenset(
     {HintKind.CALIBRATION_RANGE, HintKind.WEIGHT_SCALE, HintKind.QUANTISED_MASK, HintKind.QUANTISER}
 )
 OUTPUT_KINDS = frozenset({HintKind.OUTPUT_FUNCTION, HintKind.OUTPUT_TYPE})
+OUTSIDE_KINDS = INPUT_KINDS | OUTPUT_KINDS | {HintKind.OUTPUT_ORDER}  # no layer is at fault
 
 
 @dataclass(frozen=True, eq=False)
