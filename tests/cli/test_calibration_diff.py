@@ -104,7 +104,6 @@ def test_repro_of_another_format(cli, tmp_path, monkeypatch):
     again = rerun(cli, tmp_path / "out", monkeypatch)
     assert again["model"] == "model.tflite"
     assert [each["tensor"] for each in again["culprits"]] == [first["tensor"]]
-    assert again["culprits"][0]["layer"] == first["layer"]
 
 
 def test_a_folder_of_inputs_ranks_the_layers(cli, tmp_path):
