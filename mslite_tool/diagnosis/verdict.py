@@ -107,7 +107,7 @@ def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | No
         if is_long and not comparison.dump.graph and not (found.probe and found.probe.culprit)
         else ()
     )
-    where = first.layer.label if first.layer and first.is_located else repr(first.tensor)
+    where = first.label
     if explanation.blames_quantisation:
         return _Outcome(Verdict.FAIL, ruin if settings.limits else f"quantisation ruins the results: {ruin}")
     if HintKind.OUTPUT_ORDER in kinds:
@@ -129,10 +129,12 @@ def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | No
     elif len(explanation.culprits) > 1:
         faults = plural(count, "fault") + (f" in {len(explanation.culprits):,} layers" if explanation.repeats else "")
         return _Outcome(Verdict.FAIL, f"{faults}, first in {where}", advice)
+    elif first.origin.module:
+        text = f"the first difference is in {where}"
     elif first.is_located:
         text = f"{where} differs from the reference"
     else:
-        text = f"tensor {where} is the first to differ from the reference"
+        text = f"{where} is the first to differ from the reference"
     return _Outcome(Verdict.FAIL, text + (f", the first of {count:,} faults" if count > 1 else ""), advice)
 
 

@@ -72,14 +72,14 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
     shown = diagnosis.culprits if show_all else diagnosis.culprits[:1]
     for index, culprit in enumerate(shown):
         if index:
-            yield Text(f"{index + 1}. {printable(culprit.layer.label if culprit.layer else culprit.tensor)}", "bold")
+            yield Text(f"{index + 1}. {printable(culprit.label)}", "bold")
         hints = diagnosis.hints_for(culprit)
         yield from (_hint(each) for each in hints if each.kind is not HintKind.NEXT_STEP)
         if not any(each.kind in QUANTISATION_KINDS for each in hints):  # those speak of the outputs
             yield from _evidence(culprit, is_outside=any(each.kind in INPUT_KINDS for each in hints))
         yield from (_hint(each) for each in hints if each.kind is HintKind.NEXT_STEP)
     if rest := diagnosis.culprits[len(shown) :]:
-        yield Line("also", some((each.layer.name if each.layer else each.tensor for each in rest), 3))
+        yield Line("also", some(map(_short_name, rest), 3))
     if count == 1:
         yield from _output(diagnosis, shown)
     explained = {culprit.tensor for culprit in diagnosis.culprits}
@@ -93,6 +93,10 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
             else "changes none of these values"
         )
         yield Line("unseen", f"A fault could be missed if it {what}.", "dim")
+
+
+def _short_name(culprit: Culprit) -> str:
+    return culprit.origin.module or (culprit.layer.name if culprit.layer else culprit.tensor)
 
 
 def _results(diagnosis: Diagnosis) -> Iterator[Line]:
@@ -141,7 +145,9 @@ def _hint(hint: Hint) -> Line:
 
 
 def _evidence(culprit: Culprit, is_outside: bool) -> Iterator[Line]:
-    check, span = culprit.check, culprit.span
+    check, span, origin = culprit.check, culprit.span, culprit.origin
+    if origin.source and not is_outside:
+        yield Line("code", origin.source)
     yield Line("tensor", f"{check.name!r} {format_shape(check.shape)}: {check.reason}")
     if not culprit.is_located and not is_outside:
         yield Line("span", f"{len(span):,} layers could hold the fault, from {span[0].name!r} to {span[-1].name!r}")

@@ -28,7 +28,9 @@ def quantised(net, path, layout):
         def get_next(self):
             return next(self.feeds, None)
 
-    quantization.quantize_static(net.save(path), path, Reader(), quant_format=quantization.QuantFormat[layout])
+    # Without VNNI, ONNX Runtime's default session saturates on weights of all eight bits.
+    options = {"quant_format": quantization.QuantFormat[layout], "reduce_range": True}
+    quantization.quantize_static(net.save(path), path, Reader(), **options)
     return path
 
 

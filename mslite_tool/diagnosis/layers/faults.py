@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
-from mslite_tool.graph import Layer
+from mslite_tool.graph import Layer, Origin
 
 _CLEAR = 3  # times the allowance: such a fault is likelier than a marginal one before it
 
@@ -27,6 +28,26 @@ class Culprit:
         """Against a twin, the quantisers around a layer are part of it."""
         span = computing(span) if is_twin else span
         return cls(span[-1] if span else check.layer, check.name, span, check, is_located=len(span) < 2)
+
+    @property
+    def origin(self) -> Origin:
+        """Its place in the user's code. For a span, the innermost module that holds all its layers that have one."""
+        if self.is_located:
+            return self.layer.origin if self.layer else Origin()
+        origins = [layer.origin for layer in self.span if layer.origin.module]
+        shared = [names[0] for names in zip(*(each.holders for each in origins), strict=False) if len(set(names)) == 1]
+        sources = {each.source for each in origins}
+        return Origin(shared[-1] if shared else "", sources.pop() if len(sources) == 1 else "")
+
+    @property
+    def label(self) -> str:
+        """For a sentence: the user's own code first, and then the layer, or else the tensor that shows the fault."""
+        origin = self.origin
+        own = self.layer.label if self.layer and self.is_located else f"tensor {self.tensor!r}"
+        if not origin.module:
+            return own
+        source = f" ({PureWindowsPath(origin.source).name})" if origin.source else ""  # it splits at either slash
+        return f"{origin.module}{source}, at {own}"
 
 
 @dataclass
