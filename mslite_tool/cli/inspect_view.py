@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection, Mapping
 from pathlib import Path
 
 from mslite_tool.cli.console import note, out
@@ -9,13 +10,23 @@ from mslite_tool.reports.table import Table
 from mslite_tool.runtime.overview import LayerOverview, Overview, TensorOverview
 from mslite_tool.text import format_count, format_shape, plural, printable, some
 
+_NAMES_LISTED = 4  # of a signature: a language model has two for each layer's cache
+
 
 def show_overview(model: Path, report: Overview) -> None:
     totals = f"{format_count(report.parameters)} parameters, {format_count(report.macs)} MACs"
     out.print(
         f"{printable(model.name)}: {report.format}, {plural(len(report.layers), 'layer')}, {totals}", style="bold"
     )
-    for part in (_tensors("Input", report.inputs), _tensors("Output", report.outputs), _layers(report.layers)):
+    signature = next((each for each in report.signatures if each.name == report.signature), None)
+    parts = [
+        *([_signatures(report)] if report.signatures else []),
+        _tensors("Input", report.inputs, signature.inputs if signature else {}),
+        _tensors("Output", report.outputs, signature.outputs if signature else {}),
+        *([_tensors("State", report.state, {})] if report.state else []),
+        _layers(report.layers),
+    ]
+    for part in parts:
         out.print()
         out.print(part)
     _show_unsupported(report.layers)
@@ -25,11 +36,26 @@ def show_overview(model: Path, report: Overview) -> None:
         )
 
 
-def _tensors(role: str, tensors: tuple[TensorOverview, ...]) -> Table:
-    table = Table(role, "Type", "Shape", "Declared", "Quantisation", spare=["Declared"])
+def _signatures(report: Overview) -> Table:
+    table = Table("Signature", "Inputs", "Outputs", "")
+    for each in report.signatures:
+        shown = "shown below" if each.name == report.signature else "see it with --signature"
+        table.add_row(each.name, _listed(each.inputs), _listed(each.outputs), shown * (len(report.signatures) > 1))
+    return table
+
+
+def _listed(names: Collection[str]) -> str:
+    more = f" and {len(names) - _NAMES_LISTED:,} more" if len(names) > _NAMES_LISTED else ""
+    return ", ".join(list(names)[:_NAMES_LISTED]) + more
+
+
+def _tensors(role: str, tensors: tuple[TensorOverview, ...], aliases: Mapping[str, str]) -> Table:
+    alias_of = {name: alias for alias, name in aliases.items()}
+    table = Table(role, "In the signature", "Type", "Shape", "Declared", "Quantisation", spare=["Declared"])
     for tensor in tensors:
         declared = "" if tensor.declared_shape in (None, tensor.shape) else format_shape(tensor.declared_shape)
-        table.add_row(tensor.name, tensor.dtype or "?", format_shape(tensor.shape), declared, _scale(tensor))
+        names = tensor.name, alias_of.get(tensor.name, "")
+        table.add_row(*names, tensor.dtype or "?", format_shape(tensor.shape), declared, _scale(tensor))
     return table
 
 

@@ -1,6 +1,6 @@
 """The portable form of a model, the same for every file format."""
 
-from mslite_tool.graph.graph import Format, Graph, Layer, Node, Origin
+from mslite_tool.graph.graph import Format, Graph, Layer, Node, Origin, Signature
 from mslite_tool.graph.quant import Kernels, Quant, Rounding
 from mslite_tool.graph.tensor import Array, Dim, Shape, Tensor, TensorType, Value, is_float
 
@@ -16,6 +16,7 @@ __all__ = [
     "Quant",
     "Rounding",
     "Shape",
+    "Signature",
     "Tensor",
     "TensorType",
     "Value",

@@ -48,6 +48,16 @@ class Origin:
         return tuple(filter(None, itertools.accumulate(self.module.split("."), "{}.{}".format)))
 
 
+@dataclass(frozen=True)
+class Signature:
+    """A named way into a TFLite file. `inputs` and `outputs` go from its own names, the aliases, to the tensors'."""
+
+    name: str
+    subgraph: int
+    inputs: Mapping[str, str]
+    outputs: Mapping[str, str]
+
+
 @dataclass(frozen=True, eq=False)
 class Layer:
     """A node as the model file has it: its type, tensors and attributes."""
@@ -91,6 +101,27 @@ class Graph:
     weight_files: tuple[Path, ...] = ()  # its external data
     effects: tuple[str, ...] = ()  # computed in every run, though not returned: a training step's new weights
     state: Mapping[str, str] = field(default_factory=dict)  # from each variable's first value to its last
+    recurrent_state: Mapping[str, str] = field(default_factory=dict)  # the same for what recurrent layers overwrite
+    signature: Signature | None = None
+    signatures: tuple[Signature, ...] = ()  # all those of its file
+
+    @property
+    def subgraph(self) -> int:
+        """Its index among the graphs of its file."""
+        return self.signature.subgraph if self.signature else 0
+
+    @property
+    def is_stateful(self) -> bool:
+        """Whether the file's own runtime carries values from one run to the next."""
+        return bool(self.state or self.recurrent_state)
+
+    @cached_property
+    def input_aliases(self) -> Mapping[str, str]:
+        return _aliases(self.signature.inputs if self.signature else {}, self.inputs)
+
+    @cached_property
+    def output_aliases(self) -> Mapping[str, str]:
+        return _aliases(self.signature.outputs if self.signature else {}, self.outputs)
 
     def walk(self, seen: set[Graph] | None = None) -> Iterator[Layer]:
         """Every layer once, each followed by the layers of its bodies."""
@@ -168,6 +199,11 @@ class Graph:
         used = [name for layer in self.layers for node in layer.nodes for name in (*node.inputs, *node.outputs)]
         used += (name for layer in self.layers for name in layer.reads)
         return replace(self, tensors={name: self.tensors[name] for name in (*used, *self.outputs) if name})
+
+
+def _aliases(listed: Mapping[str, str], names: tuple[str, ...]) -> dict[str, str]:
+    """From each further name of a tensor to its own. Where the two kinds clash, a tensor's own name wins."""
+    return {alias: name for alias, name in listed.items() if name in names and alias not in names}
 
 
 def _in_order(helpers: list[Layer], layers: tuple[Layer, ...], graph: Graph) -> tuple[Layer, ...]:

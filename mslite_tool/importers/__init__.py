@@ -1,15 +1,15 @@
-"""Model files to graphs. Each format's package has `read(path) -> Graph`."""
+"""Model files to graphs. Each format's package has `read(path) -> Graph`, and may have `read_signature`."""
 
 from __future__ import annotations
 
 import importlib
 import mmap
 import re
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from types import ModuleType
 
-from mslite_tool.errors import ModelError, blaming
+from mslite_tool.errors import InputError, ModelError, blaming
 from mslite_tool.graph import Graph
 from mslite_tool.importers.plugins import apply_plugins
 from mslite_tool.importers.sniffing import failed_download, foreign_format, read_head
@@ -21,19 +21,25 @@ _MODEL_SUFFIXES = (".onnx", ".tflite", ".ms", ".mindir")
 _ONNX_START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
 
 
-def read_model(path: Path) -> Graph:
-    """Import a model, telling its format from its content."""
-    read = importer_for(path)
+def read_model(path: Path, signature: str | None = None) -> Graph:
+    """Import a model, telling its format from its content. Without `signature`, it is the file's first graph."""
+    importer = importer_for(path)
     with blaming(str(path)):
-        return apply_plugins(replace(read(path), path=path))
+        if signature is None:
+            graph = importer.read(path)
+        elif hasattr(importer, "read_signature"):
+            graph = importer.read_signature(path, signature)
+        else:
+            raise InputError(f"it has no signature {signature!r}: only TFLite files have signatures")
+        return apply_plugins(replace(graph, path=path))
 
 
-def importer_for(path: Path) -> Callable[[Path], Graph]:
+def importer_for(path: Path) -> ModuleType:
     """Loads the format's package only now, since `onnx` alone takes longer than most models."""
     with blaming(str(path)):
         head = read_head(path)
         package = _marked_format(head) or _unmarked_format(path, head)
-    return importlib.import_module(f"{__name__}.{package}").read
+    return importlib.import_module(f"{__name__}.{package}")
 
 
 def is_model(path: Path) -> bool:

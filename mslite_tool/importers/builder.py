@@ -23,8 +23,8 @@ Input: TypeAlias = str | Array | None  # a tensor's name, a new constant, or an 
 class Names:
     """Hands out each name once; a repeat gets a suffix such as `#2`."""
 
-    def __init__(self) -> None:
-        self._uses: dict[str, int] = {}
+    def __init__(self, taken: Iterable[str] = ()) -> None:
+        self._uses = dict.fromkeys(taken, 1)
 
     def claim(self, wanted: str) -> str:
         name = wanted

@@ -70,7 +70,8 @@ def evaluate(
         if op.exact and types and (types[0].quant or any(quants)):
             result = op.exact(types[0], *operands, **node.attrs)
             if result is not NotImplemented:
-                return [np.asarray(result).astype(types[0].dtype, copy=False)]
+                raw = result if isinstance(result, tuple) else (result,)
+                return [np.asarray(x).astype(stored.dtype, copy=False) for x, stored in zip(raw, types, strict=False)]
         if not op.raw:
             compares = types and types[0].dtype == bool
             require(compares or not any(x and x.dtype.hasobject for x in operands), "it cannot compute with strings")

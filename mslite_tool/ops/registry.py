@@ -159,7 +159,7 @@ def exact(*names: str) -> Callable[[Function], Function]:
     """Register the integer arithmetic of ops, used when an input or the output is quantised.
 
     The function takes the first output's `TensorType`, then `Operand`s that hold raw data, then the
-    attributes. It returns the raw result, or NotImplemented to have it computed on real values.
+    attributes. It returns the raw result or results, or NotImplemented to have it computed on real values.
     """
 
     def register(function: Function) -> Function:

@@ -11,10 +11,13 @@ from mslite_tool.graph import Array, Graph, Tensor, Value, is_float
 
 
 def check_feeds(graph: Graph, feeds: Mapping[str, object]) -> dict[str, Value]:
-    """The feeds in the inputs' own dtypes. Floats may be rounded; integers must fit."""
-    if len(feeds) != len(graph.inputs) or not all(name in feeds for name in graph.inputs):
-        raise InputError(f"the model takes inputs {list(graph.inputs)}, but got {list(feeds)}")
-    return {name: _checked(graph.tensors[name], feeds[name]) for name in graph.inputs}
+    """The feeds under the inputs' own names and dtypes. Floats may be rounded; integers must fit."""
+    aliases = graph.input_aliases
+    named = {aliases.get(name, name): feed for name, feed in feeds.items()}
+    if len(feeds) != len(graph.inputs) or not all(name in named for name in graph.inputs):
+        also = f" (in its signature, {list(aliases)})" if aliases else ""
+        raise InputError(f"the model takes inputs {list(graph.inputs)}{also}, but got {list(feeds)}")
+    return {name: _checked(graph.tensors[name], named[name]) for name in graph.inputs}
 
 
 def _checked(tensor: Tensor, feed: object) -> Value:

@@ -18,6 +18,15 @@ from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.feeds import check_feeds
 
 
+class _Outputs(dict[str, Any]):
+    """It lists each output once, by its tensor's name, and also answers to the signature's."""
+
+    aliases: Mapping[str, str]
+
+    def __missing__(self, alias: str) -> Any:
+        return self[self.aliases[alias]]
+
+
 class Model:
     """A model made by `load`. It may be used from several threads at once, and after a fork."""
 
@@ -26,11 +35,17 @@ class Model:
         self._threads = _threads
 
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Any]:
-        """The outputs by name, with the file's own shapes and dtypes. They are yours to keep."""
+        """The outputs by name, with the file's own shapes and dtypes. They are yours to keep.
+
+        The names in a TFLite signature serve too, for the inputs and for looking up an output.
+        """
         values = self._fast.rerun(inputs) or self._fast.run(check_feeds(self._graph, inputs))
         for name, value in values.items():
             if isinstance(value, np.ndarray) and not value.flags.carray:
                 values[name] = value.copy()
+        if aliases := self._graph.output_aliases:
+            values = _Outputs(values)
+            values.aliases = aliases
         return values
 
     def trace(self, inputs: Mapping[str, ArrayLike]) -> Mapping[str, Any]:
@@ -56,8 +71,11 @@ def default_threads() -> int:
     return min(len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1, 4)
 
 
-def load(path: str | os.PathLike[str], threads: int | None = None) -> Model:
-    """Open an ONNX, TFLite or MindSpore Lite model. Raises `Error` if it cannot be read."""
+def load(path: str | os.PathLike[str], threads: int | None = None, *, signature: str | None = None) -> Model:
+    """Open an ONNX, TFLite or MindSpore Lite model. Raises `Error` if it cannot be read.
+
+    `signature` picks one of a TFLite file's; by default, its first subgraph runs.
+    """
     if threads is not None and threads < 1:
         raise InputError(f"threads must be at least 1, not {threads}")
-    return Model(read_model(Path(path)), threads or default_threads())
+    return Model(read_model(Path(path), signature), threads or default_threads())

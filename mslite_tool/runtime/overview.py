@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mslite_tool.errors import Error
-from mslite_tool.graph import Dim, Graph, Layer, Value
+from mslite_tool.graph import Dim, Graph, Layer, Signature, Value
 from mslite_tool.runtime.survey import Survey, survey
 
 
@@ -47,6 +47,9 @@ class Overview:
     macs: int
     layers: tuple[LayerOverview, ...]
     unsettled: str | None  # why the shapes are only those that the file declares
+    signature: str | None  # the one that all the rest describes
+    signatures: tuple[Signature, ...]
+    state: tuple[TensorOverview, ...]  # what the file's own runtime carries from one run to the next
 
 
 def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overview:
@@ -77,4 +80,15 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
     layers = tuple(map(row, graph.walk()))
     inputs, outputs = tuple(map(describe, graph.inputs)), tuple(map(describe, graph.outputs))
     parameters, macs = sum(layer.parameters for layer in layers), sum(layer.macs for layer in layers)
-    return Overview(graph.format.value, inputs, outputs, parameters, macs, layers, unsettled)
+    return Overview(
+        graph.format.value,
+        inputs,
+        outputs,
+        parameters,
+        macs,
+        layers,
+        unsettled,
+        signature=graph.signature.name if graph.signature else None,
+        signatures=graph.signatures,
+        state=tuple(map(describe, (*graph.state, *graph.recurrent_state))),
+    )

@@ -39,10 +39,27 @@ class Subgraph:
     operators: list[Operator]
 
 
-def parse(path: Path) -> list[Subgraph]:
+@dataclass(frozen=True)
+class FileSignature:
+    """Its indices are not checked: tools that cut a model leave stale ones, and the model still runs."""
+
+    name: str
+    subgraph: int
+    inputs: dict[str, int]
+    outputs: dict[str, int]
+
+
+@dataclass(frozen=True)
+class File:
+    subgraphs: list[Subgraph]
+    signatures: list[FileSignature]
+
+
+def parse(path: Path) -> File:
     content = read_bytes(path).data
     try:
-        return _Parser(content).subgraphs()
+        parser = _Parser(content)
+        return File(parser.subgraphs(), parser.signatures())
     except (struct.error, TypeError, ValueError) as error:  # how the bindings report a stray offset
         raise ModelError("the TFLite file is truncated or damaged: it points outside itself") from error
 
@@ -67,6 +84,20 @@ class _Parser:
             raise ModelError("the TFLite file has no graph")
         return [self._subgraph(each) for each in self._tables(self.model.Subgraphs, self.model.SubgraphsLength())]
 
+    def signatures(self) -> list[FileSignature]:
+        def aliases(item: Callable[[int], Any], count: int) -> dict[str, int]:
+            return {_text(each.Name()): each.TensorIndex() for each in self._tables(item, count)}
+
+        return [
+            FileSignature(
+                _text(each.SignatureKey()),
+                each.SubgraphIndex(),
+                aliases(each.Inputs, each.InputsLength()),
+                aliases(each.Outputs, each.OutputsLength()),
+            )
+            for each in self._tables(self.model.SignatureDefs, self.model.SignatureDefsLength())
+        ]
+
     def _subgraph(self, table: Any) -> Subgraph:
         tensors = [read_tensor(each, self._buffer) for each in self._tables(table.Tensors, table.TensorsLength())]
         operators = [
@@ -77,7 +108,7 @@ class _Parser:
             inputs, outputs = (
                 _indices(each, len(tensors), 0) for each in (table.InputsAsNumpy(), table.OutputsAsNumpy())
             )
-        return Subgraph((table.Name() or b"").decode(errors="replace"), tensors, inputs, outputs, operators)
+        return Subgraph(_text(table.Name()), tensors, inputs, outputs, operators)
 
     def _operator(self, index: int, table: Any, tensor_count: int) -> Operator:
         if (code := table.OpcodeIndex()) >= len(self.codes):
@@ -107,13 +138,17 @@ class _Parser:
         return self.content[offset : offset + size] if offset > 1 else None
 
 
+def _text(field: bytes | None) -> str:
+    return (field or b"").decode(errors="replace")
+
+
 def _code(table: Any) -> tuple[str, str]:
     # The bindings prefer the old field whenever the new one is small, but either may be the one set.
     field = table._tab.Offset(10)
     new = struct.unpack_from("<i", table._tab.Bytes, table._tab.Pos + field)[0] if field else 0
     number = max(new, table.DeprecatedBuiltinCode())
     builtin = _BUILTINS.get(number, f"BUILTIN_{number}")
-    return builtin, (builtin == "CUSTOM" and (table.CustomCode() or b"").decode(errors="replace")) or builtin
+    return builtin, (builtin == "CUSTOM" and _text(table.CustomCode())) or builtin
 
 
 def _indices(field: Array | int, count: int, least: int) -> list[int]:

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -30,6 +30,7 @@ class Site(BaseSite):
     outputs: list[str]
     intermediates: list[Quant | None]
     body: Callable[[int], Graph]
+    state: dict[str, str] = field(default_factory=dict)  # from what the layer overwrites, to the new value
 
     @property
     def output(self) -> Tensor:
@@ -42,6 +43,20 @@ class Site(BaseSite):
     def results(self, op: str, /, *inputs: Input, **attrs: Any) -> list[str]:
         """Emit a node with a result for each of the layer's outputs."""
         return self.emit_many(op, len(self.outputs), *inputs, **attrs)
+
+    def recurrent(self, op: str, state: Sequence[str], /, *inputs: Input, **attrs: Any) -> str:
+        """`result`, for an op whose further results are the next values of `state`."""
+        result, *lasts = self.emit_many(op, 1 + len(state), *inputs, like=self.output, **attrs)
+        for first, last in zip(state, lasts, strict=True):
+            self.overwrite(first, last)
+        return result
+
+    def overwrite(self, first: str, last: str) -> None:
+        """Note that the runtime's next run finds `last` in place of `first`, unless that is fed or computed."""
+        stored = self.tensor(first)
+        self.tensors[last] = replace(stored, name=last, data=None)
+        if stored.data is not None:
+            self.state[first] = last
 
     def extents(self, name: str, rank: int) -> Shape:
         """The declared shape of weights or parameters."""

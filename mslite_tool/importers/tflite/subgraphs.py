@@ -9,9 +9,9 @@ import numpy as np
 
 from mslite_tool import limits
 from mslite_tool.errors import ModelError, UnsupportedError, blaming
-from mslite_tool.graph import Array, Format, Graph, Quant
-from mslite_tool.importers.builder import GraphBuilder
-from mslite_tool.importers.tflite.file import OMITTED, Operator, Subgraph
+from mslite_tool.graph import Array, Format, Graph, Quant, Signature
+from mslite_tool.importers.builder import GraphBuilder, Names
+from mslite_tool.importers.tflite.file import OMITTED, File, FileSignature, Operator, Subgraph
 from mslite_tool.importers.tflite.layer import translate
 from mslite_tool.importers.tflite.site import Site
 from mslite_tool.importers.tflite.tensors import FileTensor
@@ -22,14 +22,19 @@ _WIDE_SCALES = ("CONV", "FULLY_CONNECTED", "LSTM", "SVDF", "QUANTIZE")
 
 
 class Importer:
-    def __init__(self, subgraphs: list[Subgraph]) -> None:
-        self._subgraphs = subgraphs
+    def __init__(self, file: File) -> None:
+        self._subgraphs = file.subgraphs
+        usable = (each for each in file.signatures if each.subgraph < len(file.subgraphs))
+        self.signatures = tuple(_signature(each, file.subgraphs[each.subgraph]) for each in usable)
+        self._recurrent_state: dict[str, str] = {}
         self._bodies: dict[int, Graph] = {}
         self._open: list[int] = []
 
-    def model(self) -> Graph:
-        graph = self.graph(0, GraphBuilder(Format.TFLITE), variables := Variables())
-        return replace(graph, state=variables.state)
+    def model(self, signature: Signature | None) -> Graph:
+        index, variables = signature.subgraph if signature else 0, Variables()
+        graph = self.graph(index, GraphBuilder(Format.TFLITE), variables)
+        graph = replace(graph, state=variables.state, recurrent_state=self._recurrent_state)
+        return replace(graph, signature=signature, signatures=self.signatures)
 
     def body(self, index: int, parent: GraphBuilder) -> Graph:
         if index not in self._bodies:
@@ -46,7 +51,7 @@ class Importer:
         title = subgraph.name or (f"subgraph{index}" if index else "main")
         names = _declare(subgraph, builder)
         for position, operator in enumerate(subgraph.operators):
-            name = f"{title}/" * bool(index) + f"{operator.builtin}-{position}"
+            name = f"{title}/" * (len(self._open) > 1) + f"{operator.builtin}-{position}"
             self._layer(name, operator, subgraph, names, builder, variables)
         self._open.pop()
         return builder.finish(title, (names[i] for i in subgraph.inputs), (names[i] for i in subgraph.outputs))
@@ -73,6 +78,20 @@ class Importer:
             intermediates = [subgraph.tensors[i].quant for i in operator.intermediates if i != OMITTED]
             site = Site(builder, outputs, intermediates, lambda index: self.body(index, builder))
             builder.bind(outputs, translate(site, operator, inputs))
+            self._recurrent_state |= site.state
+
+
+def _signature(stored: FileSignature, subgraph: Subgraph) -> Signature:
+    """With the names that `_declare` gives to the tensors when the subgraph is the model."""
+    taken = Names()
+    names = {i: taken.claim(_name(subgraph, i)) for i in dict.fromkeys((*subgraph.inputs, *subgraph.outputs))}
+    inputs = {alias: names[i] for alias, i in stored.inputs.items() if i in subgraph.inputs}
+    outputs = {alias: names[i] for alias, i in stored.outputs.items() if i in subgraph.outputs}
+    return Signature(stored.name, stored.subgraph, inputs, outputs)
+
+
+def _name(subgraph: Subgraph, index: int) -> str:
+    return subgraph.tensors[index].name or f"tensor{index}"
 
 
 def _declare(subgraph: Subgraph, builder: GraphBuilder) -> dict[int, str]:
@@ -94,7 +113,7 @@ def _declare(subgraph: Subgraph, builder: GraphBuilder) -> dict[int, str]:
             _check_zero_points(tensor)
             data = None if index in fed else tensor.data if index in written else _initial_value(tensor)
         shape = tensor.signature if tensor.signature or index in fed or data is not None else None
-        names[index] = builder.tensor(tensor.name or f"tensor{index}", tensor.dtype, shape, tensor.quant, data)
+        names[index] = builder.tensor(_name(subgraph, index), tensor.dtype, shape, tensor.quant, data)
     return names
 
 

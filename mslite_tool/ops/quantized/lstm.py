@@ -90,4 +90,4 @@ def _lstm(
             )
             h = _clipped(h, projection_clip, scale32_of(y))
         result[t] = h
-    return result
+    return result, h.reshape(weights.h.shape), c.reshape(weights.c.shape)

@@ -62,7 +62,7 @@ def _require_shape(given: Operand | None, shape: Shape, optional: bool = False) 
         require(given is None or given.shape[-1:] == shape[-1:], f"a parameter does not have shape {list(shape)}")
 
 
-def _lstm_shape(x: Operand, *inputs: Operand | None, **_: object) -> Shape:
+def _lstm_shape(x: Operand, *inputs: Operand | None, **_: object) -> list[Shape]:
     weights = LstmWeights.of(inputs)
     recurrent = weights.recurrent[FORGET]
     if x.ndim != 3 or recurrent is None or recurrent.ndim != 2:
@@ -78,7 +78,7 @@ def _lstm_shape(x: Operand, *inputs: Operand | None, **_: object) -> Shape:
     _require_shape(weights.projection_bias, (outputs,), optional=True)
     _require_shape(weights.h, (batch, outputs))
     _require_shape(weights.c, (batch, cells))
-    return count, batch, outputs
+    return [(count, batch, outputs), *(state.shape for state in (weights.h, weights.c) if state)]
 
 
 def _lstm_macs(y: TensorType, _x: Operand, *inputs: Operand | None, **_: object) -> int:
@@ -97,8 +97,11 @@ def tflite_lstm(
     symmetric: bool | None = None,
     gate_quants: tuple[Quant | None, ...] = (),
     hidden_quant: Quant | None = None,
-) -> Array:
-    """`x` is [time, batch, features]; see `LstmWeights`. The two quants are for the integer form."""
+) -> tuple[Array, Array, Array]:
+    """Every step's output, then the last output and cell states.
+
+    `x` is [time, batch, features]; see `LstmWeights`. The two quants are for the integer form.
+    """
     weights = LstmWeights.of(inputs)
     h, c = weights.h.reshape(x.shape[1], -1), weights.c.reshape(x.shape[1], -1)
     y = np.zeros((len(x), *h.shape))
@@ -121,11 +124,11 @@ def tflite_lstm(
             bias = 0 if weights.projection_bias is None else weights.projection_bias
             h = np.clip(_product(h, weights.projection, symmetric) + bias, -projection_clip, projection_clip)
         y[t] = h
-    return y
+    return y, h.reshape(weights.h.shape), c.reshape(weights.c.shape)
 
 
-def _rnn_shape(x: Operand, w: Operand, r: Operand, bias: Operand, h: Operand, **_: object) -> Shape:
-    return cell_shapes(1, (), x, w, r, bias, h)[0]
+def _rnn_shape(x: Operand, w: Operand, r: Operand, bias: Operand, h: Operand, **_: object) -> list[Shape]:
+    return cell_shapes(1, (), x, w, r, bias, h)[:2]
 
 
 @op(shape=_rnn_shape, macs=cell_macs, traits=Trait.STATEFUL)
@@ -139,8 +142,8 @@ def tflite_rnn(
     activation: Activation = "tanh",
     backward: bool = False,
     symmetric: bool | None = None,
-) -> Array:
+) -> tuple[Array, Array]:
     y = np.zeros((len(x), *h.shape))
     for t in time_steps(len(x), backward):
         h = y[t] = _activated(_product(x[t], w, symmetric) + _product(h, r, symmetric) + bias, activation)
-    return y
+    return y, h

@@ -10,6 +10,8 @@ from ai_edge_litert.interpreter import Interpreter, OpResolverType
 import mslite_tool
 from mslite_tool.importers import read_model
 from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.runtime.feeds import check_feeds
+from mslite_tool.runtime.state import explicit_state
 
 SAME, VALID = schema.Padding.SAME, schema.Padding.VALID
 NONE, RELU, RELU_N1_TO_1, RELU6, TANH = range(5)
@@ -105,6 +107,18 @@ def model(*nets):
     return made
 
 
+def signed(made, name, subgraph, inputs, outputs):
+    """Add a signature. `inputs` and `outputs` are its names for the subgraph's, in their order."""
+
+    def entries(aliases, indices):
+        return [schema.TensorMapT(name=alias, tensorIndex=i) for alias, i in sorted(zip(aliases, indices, strict=True))]
+
+    graph, signature = made.subgraphs[subgraph], schema.SignatureDefT(signatureKey=name, subgraphIndex=subgraph)
+    signature.inputs, signature.outputs = entries(inputs, graph.inputs), entries(outputs, graph.outputs)
+    made.signatureDefs = [*(made.signatureDefs or ()), signature]
+    return made
+
+
 def _tensors(net):
     listed = [t for op in net.ops for t in (*op.inputs, *op.outputs, *op.intermediates) if t]
     return list(dict.fromkeys([*(net.inputs or ()), *listed, *(net.outputs or ())]))
@@ -189,3 +203,24 @@ def assert_like_litert(path, *nets, reference=True, tolerance=1e-5, steps=0):
             assert (got[name].dtype, got[name].shape) == (want.dtype, want.shape)
             allowed = tolerance * np.abs(want).max(initial=0) if want.dtype.kind in "fc" else steps
             np.testing.assert_allclose(got[name] * 1.0, want * 1.0, rtol=0, atol=allowed)
+
+
+def assert_streams_like_litert(path, *nets, frames=4):
+    """Each frame is the fed values, rolled further. LiteRT carries its state by itself."""
+    assert_like_litert(path, *nets)
+    interpreter = Interpreter(model_path=str(path), experimental_op_resolver_type=OpResolverType.BUILTIN_REF)
+    interpreter.allocate_tensors()
+    stream = explicit_state(graph := read_model(path))
+    assert graph.is_stateful and not stream.graph.is_stateful
+    executor, state = Executor(stream.graph), stream.first
+    for frame in range(frames):
+        feeds = [np.roll(value, frame) for value in feeds_of(nets[0])]
+        for details, value in zip(interpreter.get_input_details(), feeds, strict=True):
+            interpreter.set_tensor(details["index"], value)
+        interpreter.invoke()
+        got = executor.run(check_feeds(stream.graph, dict(zip(graph.inputs, feeds, strict=True)) | state))
+        state = stream.after(got)
+        for name, details in zip(graph.outputs, interpreter.get_output_details(), strict=True):
+            want = interpreter.get_tensor(details["index"])
+            allowed = 1e-5 * np.abs(want).max() if want.dtype.kind == "f" else 0
+            np.testing.assert_allclose(got[name] * 1.0, want * 1.0, rtol=0, atol=allowed, err_msg=f"frame {frame}")

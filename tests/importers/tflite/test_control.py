@@ -99,6 +99,10 @@ def test_variables_start_each_run_from_their_initial_values(check):
     check(*accumulator())
 
 
+def test_a_stream_carries_its_variables(check_stream):
+    check_stream(*accumulator())
+
+
 def test_an_assigned_value_can_be_seen(tmp_path):
     loaded = opened(tmp_path, *accumulator())
     states = [value for name, value in loaded.trace({"t2": X}).items() if name.startswith("total")]

@@ -59,26 +59,26 @@ def cell_options(rng, table, **fields):
 
 @pytest.mark.parametrize("form", ["float", "hybrid"])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_sequence_lstm(check, rng, form, variant):
+def test_sequence_lstm(check_stream, rng, form, variant):
     time_major = bool(rng.integers(2))
     inputs = [sequence(rng, time_major), *lstm_inputs(rng, form, variant)]
     table = cell_options(rng, "UnidirectionalSequenceLSTM", timeMajor=time_major)
-    check(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(float32)], table))
+    check_stream(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(float32)], table))
 
 
 # Not peepholes with a projection: LiteRT then applies only as many of them as there are outputs.
 @pytest.mark.parametrize("variant", [*VARIANTS[:-1], "coupled peepholes norm", "coupled projection norm"])
-def test_integer_lstm(check, rng, variant):
+def test_integer_lstm(check_stream, rng, variant):
     time_major, quant = bool(rng.integers(2)), (rng.uniform(0.7, 1) / 128, rng.integers(-9, 9))
     inputs = [sequence(rng, time_major, int8), *lstm_inputs(rng, "int8", variant, quant)]
     hidden = Tensor(int8, quant=(0.007, 3) if "projection" in variant else quant)
     gates = [Tensor(int16, quant=(rng.uniform(1, 2) / 2048, 0)) for _ in range(4)]
     table = cell_options(rng, "UnidirectionalSequenceLSTM", timeMajor=time_major)
-    check(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
+    check_stream(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
 
 
 @pytest.mark.parametrize("sign", [1, -1])
-def test_integer_lstm_whose_hidden_values_saturate_before_the_projection(check, sign):
+def test_integer_lstm_whose_hidden_values_saturate_before_the_projection(check_stream, sign):
     """One cell with open gates gives tanh(1), or 190 steps. LiteRT cuts that at 147 or -108, and not at 107 or -148."""
 
     def weight(value):
@@ -96,23 +96,23 @@ def test_integer_lstm_whose_hidden_values_saturate_before_the_projection(check, 
     ]
     gates, hidden = [Tensor(int16, quant=(2**-12, 0)) for _ in range(4)], Tensor(int8, quant=(0.004, 20))
     table = options("UnidirectionalSequenceLSTM", fusedActivationFunction=TANH)
-    check(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
+    check_stream(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
 
 
 @pytest.mark.parametrize("function", [TANH, RELU])
-def test_one_lstm_step(check, rng, function):
+def test_one_lstm_step(check_stream, rng, function):
     inputs = [activation(rng, float32, (BATCH, FEATURES)), *lstm_inputs(rng, "float", "plain")]
-    check(Op("LSTM", inputs, [Tensor(float32)], cell_options(rng, "LSTM", fusedActivationFunction=function)))
+    check_stream(Op("LSTM", inputs, [Tensor(float32)], cell_options(rng, "LSTM", fusedActivationFunction=function)))
 
 
 @pytest.mark.parametrize("variant", ["plain", "peepholes projection"])
 @pytest.mark.parametrize("merged", [False, True])
-def test_bidirectional_lstm(check, rng, variant, merged):
+def test_bidirectional_lstm(check_stream, rng, variant, merged):
     time_major = merged or bool(rng.integers(2))  # LiteRT mixes up the states of a merged, batch-major batch
     forward, backward = (lstm_inputs(rng, "float", variant) for _ in range(2))
     inputs = [sequence(rng, time_major), *forward[:17], *backward[:17], *forward[17:19], *backward[17:19], *[None] * 9]
     table = cell_options(rng, "BidirectionalSequenceLSTM", timeMajor=time_major, mergeOutputs=merged)
-    check(Op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(float32) for _ in range(2 - merged)], table))
+    check_stream(Op("BIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(float32) for _ in range(2 - merged)], table))
 
 
 def rnn_inputs(rng, form):
@@ -121,34 +121,36 @@ def rnn_inputs(rng, form):
 
 
 @pytest.mark.parametrize("form", ["float", "hybrid"])
-def test_rnns(check, rng, form):
+def test_rnns(check_stream, rng, form):
     y, time_major = Tensor(float32), bool(rng.integers(2))
     step = activation(rng, float32, (BATCH, FEATURES))
-    check(Op("RNN", [step, *rnn_inputs(rng, form)], [y], cell_options(rng, "RNN", fusedActivationFunction=RELU)))
+    check_stream(Op("RNN", [step, *rnn_inputs(rng, form)], [y], cell_options(rng, "RNN", fusedActivationFunction=RELU)))
     inputs = [sequence(rng, time_major), *rnn_inputs(rng, form)]
-    check(Op("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, [y], cell_options(rng, "SequenceRNN", timeMajor=time_major)))
+    check_stream(Op("UNIDIRECTIONAL_SEQUENCE_RNN", inputs, [y], cell_options(rng, "SequenceRNN", timeMajor=time_major)))
 
 
-def test_bidirectional_rnn(check, rng):
+def test_bidirectional_rnn(check_stream, rng):
     time_major = bool(rng.integers(2))
     inputs = [sequence(rng, time_major), *rnn_inputs(rng, "float"), *rnn_inputs(rng, "float"), None, None, None]
     table = cell_options(rng, "BidirectionalSequenceRNN", timeMajor=time_major, mergeOutputs=True)
-    check(Op("BIDIRECTIONAL_SEQUENCE_RNN", inputs, [Tensor(float32)], table))
+    check_stream(Op("BIDIRECTIONAL_SEQUENCE_RNN", inputs, [Tensor(float32)], table))
 
 
 @pytest.mark.parametrize("form", ["float", "hybrid", "int8"])
-def test_svdf(check, rng, form):
+def test_svdf(check_stream, rng, form):
     is_integer = form == "int8"
     x = activation(rng, int8 if is_integer else float32, (BATCH, FEATURES))
     memory = state(int16, (BATCH, CELLS * 3), (1e-3, 0)) if is_integer else state(float32, (BATCH, CELLS * 3))
     times = weights(rng, form, CELLS, 3, dtype=int16 if is_integer else int8)
     inputs = [x, weights(rng, form, CELLS, FEATURES), times, bias(rng, form, CELLS // 2), memory]
-    check(Op("SVDF", inputs, [x.like()], cell_options(rng, "SVDF", rank=2, fusedActivationFunction=RELU)))
+    check_stream(Op("SVDF", inputs, [x.like()], cell_options(rng, "SVDF", rank=2, fusedActivationFunction=RELU)))
 
 
-def test_integer_svdf_scales_its_features_with_a_32_bit_multiplier(check):
+def test_integer_svdf_scales_its_features_with_a_32_bit_multiplier(check_stream):
     """A step of the memory is a step of the output, so that nothing hides how the features were rounded."""
     x, features = fed(int8([[2], [7], [21], [26]]), (0.03, 0)), constant(int8([[1]]), (0.007, 0))
     times, memory = constant(int16([[1]]), (1.0, 0)), state(int16, (4, 1), (1e-3, 0))
     inputs = [x, features, times, constant(int32([0]), (1e-3, 0)), memory]
-    check(Op("SVDF", inputs, [Tensor(int8, quant=(1e-3, 0))], options("SVDF", rank=1, fusedActivationFunction=RELU)))
+    check_stream(
+        Op("SVDF", inputs, [Tensor(int8, quant=(1e-3, 0))], options("SVDF", rank=1, fusedActivationFunction=RELU))
+    )

@@ -1,4 +1,4 @@
-"""LSTMs, plain RNNs and SVDF. Their state tensors are constants, so every run starts afresh."""
+"""LSTMs, plain RNNs and SVDF. Their state tensors are constants, so every run starts afresh: see `runtime.state`."""
 
 from __future__ import annotations
 
@@ -37,7 +37,7 @@ class _Cell:
         if len(inputs) not in (19, 23):
             raise ModelError(f"it has {len(inputs) + 1} inputs, not 20 or 24")
         weights = LstmWeights.of(inputs)
-        attrs = self.attrs(site, x, weights.input[1], backward)
+        attrs, state = self.attrs(site, x, weights.input[1], backward), (weights.h, weights.c)
         cell_clip, projection_clip = (clip if clip > 0 else math.inf for clip in (self.cell_clip, self.projection_clip))
         extras = (*weights.peepholes, *weights.norms, weights.projection, site.tensor(weights.input[1]).quant)
         if all(weights.input) and not any(extras) and self.activation == "TANH":
@@ -45,21 +45,21 @@ class _Cell:
                 site.emit("concat", *(site.tensor(gate).name for gate in (i, o, f, c)), axis=0)
                 for i, f, c, o in (weights.input, weights.recurrent, weights.biases)
             )
-            return site.result("lstm", x, w, r, bias, weights.h, weights.c, backward=backward, cell_clip=cell_clip)
+            return site.recurrent("lstm", state, x, w, r, bias, *state, backward=backward, cell_clip=cell_clip)
         if attrs["symmetric"] is not None:
             inputs = [name and real_weights(site, name) for name in inputs]
         hidden = site.intermediates[4] if len(site.intermediates) > 4 else None
         if site.tensor(x).quant and (len(site.intermediates) != 5 or site.tensor(x).dtype != np.int8):
             raise UnsupportedError("of the integer LSTMs, only int8 with a 16-bit cell state is implemented")
         scales = {"gate_quants": tuple(site.intermediates[:4]), "hidden_quant": hidden}
-        return site.result(
-            "tflite_lstm", x, *inputs, cell_clip=cell_clip, projection_clip=projection_clip, **scales, **attrs
+        return site.recurrent(
+            "tflite_lstm", state, x, *inputs, cell_clip=cell_clip, projection_clip=projection_clip, **scales, **attrs
         )
 
     def rnn(self, site: Site, x: str, inputs: Sequence[str], backward: bool = False) -> str:
         w, r, bias, h = inputs
         attrs = self.attrs(site, x, w, backward)
-        return site.result("tflite_rnn", x, real_weights(site, w), real_weights(site, r), bias, h, **attrs)
+        return site.recurrent("tflite_rnn", [h], x, real_weights(site, w), real_weights(site, r), bias, h, **attrs)
 
 
 def _swapped(site: Site, x: str, time_major: bool) -> str:
@@ -172,8 +172,8 @@ def svdf(
     fused_activation_function: str,
     asymmetric_quantize_inputs: bool,
 ) -> str:
-    """With an empty memory only the newest time weights count, which leaves two small convolutions."""
-    filters = site.extents(times, 2)[0]
+    """Each filter's newest feature pushes the oldest out of its memory, which a grouped convolution then weighs."""
+    filters, length = site.extents(times, 2)
     if rank < 1 or filters % rank:
         raise ModelError(f"{filters} filters do not split by a rank of {rank}")
     if site.tensor(x).quant:
@@ -182,12 +182,11 @@ def svdf(
     else:
         newest = fully_connected(site, x, features, asymmetric_quantize_inputs=asymmetric_quantize_inputs)
         times = real_weights(site, times)
-    weights = site.emit(
-        "reshape",
-        site.emit("slice_by_size", times, int32([0, site.extents(state, 2)[1] // filters - 1]), int32([-1, 1])),
-        int32([-1, rank, 1]),
-    )
-    mixed = site.result("conv", site.emit("unsqueeze", newest, int32([1])), weights, bias, channels_last=True)
+    older = site.emit("slice_by_size", site.reshaped(state, -1, filters, length), int32([0, 0, 1]), int32([-1] * 3))
+    memory = site.emit("concat", older, site.reshaped(newest, -1, filters, 1), axis=2, like=site.tensor(state))
+    site.overwrite(state, site.reshaped(memory, -1, filters * length))
+    memory, weights = site.reshaped(memory, -1, 1, filters * length), site.reshaped(times, -1, rank * length, 1)
+    mixed = site.result("conv", memory, weights, bias, channels_last=True)
     mixed = site.emit("squeeze", mixed, int32([1]))
     return (
         mixed if site.tensor(x).quant else activate(site, mixed, fused_activation_function)
