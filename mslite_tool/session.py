@@ -13,8 +13,10 @@ from mslite_tool.backends import Backend, RunOptions, is_runtime, open_runtime
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.function import Function, named_results
 from mslite_tool.backends.other_model import OtherModel
+from mslite_tool.backends.pytorch import PROGRAM_SUFFIX, PyTorch, is_module, read_program
 from mslite_tool.backends.runner import Runner
 from mslite_tool.backends.stored import Archive, Stored
+from mslite_tool.backends.user_code import code_file, named_code
 from mslite_tool.diagnosis import Diagnosis, Settings, diagnose
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
@@ -27,7 +29,7 @@ from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.samples import Samples
 
-# What a user may name to compare with: a path, a runtime, tensors or a function.
+# What a user may name to compare with: a path, a runtime, tensors, a function or a PyTorch module.
 Reference: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any]
 
 
@@ -51,10 +53,11 @@ class Session:
 
     def __init__(self, request: Request) -> None:
         self.request, self.threads = request, request.threads or default_threads()
-        archive = None if isinstance(request.reference, Command) else _archive(request.reference)
+        reference = _opened(request.reference)
+        archive = reference if isinstance(reference, Archive) else None
         self.graph, self.load_ms = _timed_graph(request)
         self.samples = Samples(self.graph, request.inputs, archive.inputs if archive else ())
-        self.reference = self._backend(archive)
+        self.reference = self._backend(reference)
         self.sample: Sample = self.samples.first
 
     @property
@@ -90,38 +93,44 @@ class Session:
         folders = [each for each in self.samples.folders if each]
         return given or (Labels.of_words(folders, are_folders=True) if folders else None)
 
-    def _backend(self, archive: Archive | None) -> Backend | None:
-        reference, options = self.request.reference, RunOptions(self.threads)
-        if archive:
-            return Stored(self.graph, options, archive, self.samples.names)
-        if reference is None or isinstance(reference, Mapping):
-            return None
-        if isinstance(reference, Command):
-            return Runner(self.graph, options, reference)
-        if callable(reference):
-            return Function(self.graph, options, reference)
-        if _names_runtime(reference):
-            plain = replace(options, fuse=False, plain_kernels=not self.request.default_kernels)
-            return open_runtime(str(reference), self.graph, plain)
-        return OtherModel(self.graph, options, Path(reference))
+    def _backend(self, reference: Any) -> Backend | None:
+        graph, options = self.graph, RunOptions(self.threads)
+        match reference:
+            case None:
+                return None
+            case Archive():
+                return Stored(graph, options, reference, self.samples.names)
+            case Command():
+                return Runner(graph, options, reference)
+            case str():
+                plain = replace(options, fuse=False, plain_kernels=not self.request.default_kernels)
+                return open_runtime(reference, graph, plain)
+            case Path():
+                return OtherModel(graph, options, reference)
+        backend = (PyTorch if is_module(reference) else Function)(graph, options, reference)
+        if isinstance(given := self.request.reference, str | os.PathLike):
+            backend.title, backend.files = os.fspath(given), (code_file(os.fspath(given)) or Path(given),)
+        return backend
 
 
-def _names_runtime(reference: str | os.PathLike[str]) -> bool:
-    return isinstance(reference, str) and "." not in reference and os.sep not in reference and is_runtime(reference)
-
-
-def _archive(reference: Reference | None) -> Archive | None:
+def _opened(reference: Reference | Command | None) -> object:
+    """Tensors are an archive, code is loaded, a model is its path, and a runtime stays its name."""
     if isinstance(reference, Mapping):
         return Archive.holding(named_results(reference))
-    if reference is None or callable(reference):
-        return None
+    if reference is None or isinstance(reference, Command) or callable(reference) or is_module(reference):
+        return reference
     if not isinstance(reference, str | os.PathLike):
         raise InputError(
-            f"a reference is a path, a runtime, a mapping of tensors or a function, not {type(reference).__name__}"
+            "a reference is a path, a runtime, a mapping of tensors, a function or a PyTorch module, "
+            f"not {type(reference).__name__}"
         )
-    if _names_runtime(reference) or (not (path := Path(reference)).is_dir() and is_model(path)):
-        return None
-    return Archive.open(path)
+    if isinstance(reference, str) and "." not in reference and os.sep not in reference and is_runtime(reference):
+        return reference
+    if file := code_file(os.fspath(reference)):
+        return named_code(os.fspath(reference), file)
+    if (path := Path(reference)).suffix == PROGRAM_SUFFIX:
+        return read_program(path)
+    return path if not path.is_dir() and is_model(path) else Archive.open(path)
 
 
 def _timed_graph(request: Request) -> tuple[Graph, float]:

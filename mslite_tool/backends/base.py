@@ -34,6 +34,17 @@ class RunOptions:
 
 
 @dataclass(frozen=True)
+class Call:
+    """One call of a PyTorch submodule, with the names of its tensors. An input of the whole model is ""."""
+
+    stack: tuple[str, ...]  # the paths of the modules that were running, its own last
+    inputs: tuple[str, ...]
+    outputs: tuple[str, ...]
+    has_matrix: bool  # such as a convolution's, which converters fold other modules into
+    has_statistics: bool  # as a BatchNorm has
+
+
+@dataclass(frozen=True)
 class Dump:
     """A backend's tensors for one sample, as it stores them and in its own order, with all that is known of them."""
 
@@ -42,6 +53,8 @@ class Dump:
     has_our_names: bool = False  # that model is the one under test
     entries: Mapping[str, Entry] = field(default_factory=dict)  # what files say about them
     inputs: Mapping[str, str] = field(default_factory=dict)  # the input of `graph` that each of ours became
+    outputs: tuple[str, ...] = ()  # what a module returned, in order
+    calls: tuple[Call, ...] = ()  # of its submodules, in the order of their ends
 
     def real(self, name: str) -> Array:
         return self.graph.tensors[name].real(self.values[name]) if self.graph else self.values[name]
@@ -62,6 +75,7 @@ class Backend(ABC):
     title = ""  # such as "ONNX Runtime 1.20.0"
     files: tuple[Path, ...] = ()  # what it has read, beside the model
     notes: tuple[str, ...] = ()  # for the user
+    warnings: tuple[str, ...] = ()  # for the report
     load_ms: float | None = None  # for the runtime to take in the model, where that is a step of its own
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:

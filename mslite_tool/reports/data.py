@@ -58,6 +58,8 @@ def _culprit(culprit: Culprit) -> dict[str, Any]:
     return {
         "layer": culprit.layer and culprit.layer.name,
         "op": culprit.layer and culprit.layer.type,
+        "module": culprit.origin.module or None,
+        "source": culprit.origin.source or None,
         "tensor": culprit.tensor,
         "located": culprit.is_located,
         "span": [layer.name for layer in culprit.span],

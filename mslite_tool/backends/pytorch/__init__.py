@@ -1,0 +1,75 @@
+"""The user's PyTorch module. torch is imported only once the user has handed us something of it."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mslite_tool.backends.base import Backend, Dump, RunOptions, import_extra
+from mslite_tool.backends.other_model import takes_channels_last
+from mslite_tool.errors import InputError, blaming
+from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.runtime.trace import Tensors
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+
+PROGRAM_SUFFIX = ".pt2"
+
+
+def is_module(reference: object) -> bool:
+    torch = sys.modules.get("torch")
+    return torch is not None and isinstance(reference, torch.nn.Module | torch.export.ExportedProgram)
+
+
+def read_program(path: Path) -> Any:
+    with blaming(str(path), InputError), path.open("rb") as file:
+        torch = import_extra("torch", "torch")
+        try:
+            return torch.export.load(file)
+        except Exception as error:  # it has no narrower type for a file that it cannot read
+            raise InputError(f"PyTorch {torch.__version__} cannot read it as an exported program: {error}") from error
+
+
+class PyTorch(Backend):
+    """It answers with what each submodule took and gave."""
+
+    def __init__(self, graph: Graph, options: RunOptions, module: Any) -> None:
+        from mslite_tool.backends.pytorch.capture import with_submodules
+
+        super().__init__(graph, options)
+        self.title, self._module = f"PyTorch's {type(module).__name__}", with_submodules(module)
+        if self._module is module and any(each.training for each in module.modules()):
+            self.warnings = (
+                "The module is in training mode. It was compared in evaluation mode, and left as it was. "
+                "Call .eval() before you export it, and wherever you use it.",
+            )
+        self._channels_last = [name for name in graph.inputs if takes_channels_last(graph, name)]
+
+    def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
+        return self._captured(Sample(dict(inputs)), inside=False).values
+
+    def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+        return self._captured(sample, inside=True)
+
+    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+        return self._captured(sample, inside=False)
+
+    def _captured(self, sample: Sample, inside: bool) -> Dump:
+        """PyTorch's images have their channels first, unless the module itself turns them."""
+        from mslite_tool.backends.pytorch.capture import capture
+
+        given: dict[str, Array] = {name: sample.real(self.graph.tensors[name]) for name in self.graph.inputs}
+        turned = {name: np.moveaxis(given[name], -1, 1) for name in self._channels_last if given[name].ndim > 2}
+        failures = []
+        for inputs in [given | turned, given] if turned else [given]:
+            try:
+                return capture(self._module, inputs, inside, self.title)
+            except Exception as error:  # the user's code may fail in any way
+                failures.append(error)
+        raise InputError(
+            f"{self.title} fails on the model's inputs: {type(failures[0]).__name__}: {failures[0]}"
+        ) from failures[0]

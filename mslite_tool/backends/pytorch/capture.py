@@ -1,0 +1,137 @@
+"""Run a module once, copy what its submodules take and give, and leave it as it was."""
+
+from __future__ import annotations
+
+import dataclasses
+import warnings
+import weakref
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from mslite_tool.backends.base import Call, Dump
+from mslite_tool.backends.function import as_arguments, as_array
+from mslite_tool.graph import Array
+from mslite_tool.runtime.trace import Tensors
+from mslite_tool.tensorio.tensor_set import Entry
+
+
+def with_submodules(module: Any) -> Any:
+    """An exported program is flat, but remembers its modules."""
+    if not isinstance(module, torch.export.ExportedProgram):
+        return module
+    with warnings.catch_warnings(action="ignore"):  # about its own internals
+        return torch.export.unflatten(module)
+
+
+def capture(module: Any, inputs: Mapping[str, Array], inside: bool, title: str) -> Dump:
+    recorder = _Recorder()
+    like = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
+    with _as_found(module), torch.inference_mode(False), torch.no_grad(), ExitStack() as hooks:
+        feeds = {name: torch.tensor(value.copy(), device=like.device) for name, value in inputs.items()}
+        feeds = {name: each.to(like.dtype) if each.is_floating_point() else each for name, each in feeds.items()}
+        recorder.given = {recorder.copy(each, "") for each in feeds.values()}
+        for path, each in module.named_modules() if inside else ():
+            if path and not isinstance(each, torch.jit.ScriptModule):  # which takes no hooks
+                path = ".".join(part.partition("@")[0] for part in path.split("."))  # a program's later calls
+                hooks.enter_context(each.register_forward_pre_hook(partial(recorder.enter, path), with_kwargs=True))
+                hooks.enter_context(each.register_forward_hook(recorder.leave))
+        positional, keywords = as_arguments(module.forward, feeds)
+        return recorder.dump(module(*positional, **keywords), title)
+
+
+@contextmanager
+def _as_found(module: Any) -> Iterator[None]:
+    """In evaluation mode; then its modes, its buffers and the random generator are put back."""
+    modes = {each: each.training for each in module.modules()}
+    buffers = [(each, name, old, old.clone()) for each in modes for name, old in each.named_buffers(recurse=False)]
+    try:
+        for each in modes:
+            each.training = False  # `eval` may be overridden to change weights
+        with torch.random.fork_rng(devices=[]):
+            yield
+    finally:
+        for each, mode in modes.items():
+            each.training = mode
+        for each, name, old, values in buffers:
+            setattr(each, name, old)
+            old.data = values if not torch.equal(old, values) else old.data
+
+
+class _Recorder:
+    """Each tensor is copied once, when it is first seen, and again if it has since been changed in place."""
+
+    def __init__(self) -> None:
+        self.given: set[int] = set()
+        self._copies: list[tuple[str, Array]] = []
+        self._seen: dict[int, tuple[weakref.ref[Any], int, int]] = {}
+        self._open: list[tuple[str, str, list[int]]] = []
+        self._calls: list[tuple[Any, tuple[str, ...], list[int], list[int]]] = []
+        self._uses: Counter[str] = Counter()
+
+    def copy(self, tensor: Any, name: str) -> int:
+        version = -1 if tensor.is_inference() else tensor._version
+        known, known_version, index = self._seen.get(id(tensor), (lambda: None, 0, 0))
+        if known() is not tensor or known_version != version:
+            index = len(self._copies)
+            self._seen[id(tensor)] = weakref.ref(tensor), version, index
+            self._copies.append((name, as_array(tensor.dequantize() if tensor.is_quantized else tensor)))
+        return index
+
+    def enter(self, path: str, module: Any, positional: Any, keywords: Any) -> None:
+        self._uses[path] += 1
+        label = path if self._uses[path] == 1 else f"{path}#{self._uses[path]}"
+        self._open.append((path, label, self._copy_all((positional, keywords), f"{label}.input")))
+
+    def leave(self, module: Any, positional: Any, result: Any) -> None:
+        stack = tuple(path for path, _, _ in self._open)
+        _, label, inputs = self._open.pop()
+        self._calls.append((module, stack, inputs, self._copy_all(result, f"{label}.output")))
+
+    def _copy_all(self, holder: Any, name: str) -> list[int]:
+        tensors = enumerate(each for _, each in _tensors(holder) if not isinstance(each, torch.nn.Parameter))
+        return [self.copy(each, f"{name}.{place}" if place else name) for place, each in tensors]
+
+    def dump(self, result: Any, title: str) -> Dump:
+        """The outputs have the same names whether the inside is captured or not."""
+        outputs: dict[int, str] = {}
+        for place, (key, tensor) in enumerate(_tensors(result)):
+            if (index := self.copy(tensor, "")) in outputs or index in self.given:
+                index = self.copy(tensor.clone(), "")
+            outputs[index] = key if key and key not in outputs.values() else f"output_{place}"
+        if not outputs:
+            raise TypeError(f"it returns no tensor, but {type(result).__name__}")
+        names = [outputs.get(index, name) for index, (name, _) in enumerate(self._copies)]
+        values = {name: value for name, (_, value) in zip(names, self._copies, strict=True) if name}
+        calls = (
+            Call(
+                stack,
+                tuple(names[each] for each in inputs),
+                tuple(names[each] for each in results),
+                has_matrix=any(each.ndim > 1 for each in module.parameters()),
+                has_statistics=hasattr(module, "running_mean"),
+            )
+            for module, stack, inputs, results in self._calls
+        )
+        entries = {name: Entry(name, Path(title), value.view) for name, value in values.items()}
+        return Dump(Tensors(values), entries=entries, outputs=tuple(outputs.values()), calls=tuple(calls))
+
+
+def _tensors(holder: Any, key: str = "") -> Iterator[tuple[str, Any]]:
+    """In the exporters' order, each with its key if it has one."""
+    if isinstance(holder, torch.Tensor):
+        if holder.layout is torch.strided and not holder.is_nested:
+            yield key, holder
+    elif isinstance(holder, Mapping):
+        for name, each in holder.items():
+            yield from _tensors(each, str(name))
+    elif dataclasses.is_dataclass(holder):
+        yield from _tensors(vars(holder))
+    elif isinstance(holder, tuple | list):
+        for each in holder:
+            yield from _tensors(each)

@@ -1,0 +1,67 @@
+"""`FILE.py:NAME`: a module or a function in the user's own code."""
+
+from __future__ import annotations
+
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from mslite_tool.backends.pytorch import is_module
+from mslite_tool.errors import InputError
+from mslite_tool.text import some
+
+_FORM = re.compile(r"(.+\.py)(?::(.*))?", re.DOTALL)
+
+
+def code_file(reference: str) -> Path | None:
+    return Path(form[1]) if (form := _FORM.fullmatch(reference)) else None
+
+
+def named_code(reference: str, file: Path) -> Callable[..., Any]:
+    """A function without parameters is called, to make the module."""
+    if not file.is_file():
+        raise InputError(f"{file}: no such file")
+    name = reference.rpartition(".py")[2].removeprefix(":")
+    try:
+        found = vars(_imported(file))
+        if name not in found:
+            own = (key for key, each in found.items() if is_module(each) or _is_defined_in(each, file))
+            wanted = f"has no {name!r}" if name else f"needs a name, as in {file}:NAME"
+            raise InputError(f"{file} {wanted}; its modules and functions are {some(own) or 'none'}")
+        code = found[name]
+        if inspect.isclass(code):
+            raise InputError(f"{reference} is a class; name an instance with its weights, or a function that makes one")
+        if inspect.isfunction(code) and not inspect.signature(code).parameters:
+            code = code()
+    except InputError:
+        raise
+    except (Exception, SystemExit) as error:  # the user's code may fail in any way
+        raise InputError(f"{failure_in(file, error)}") from error
+    if not (callable(code) or is_module(code)):
+        raise InputError(f"{reference} is {type(code).__name__}, not a module or a function")
+    return code
+
+
+def failure_in(file: Path, error: BaseException) -> str:
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f", line {each.lineno}" for each in frames if Path(each.filename) == file.resolve()]
+    return f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}"
+
+
+def _imported(file: Path) -> Any:
+    """As a script would, it finds the files beside it. Its `if __name__ == "__main__"` part does not run."""
+    spec = importlib.util.spec_from_file_location(f"mslite_reference_{file.stem}", file.resolve())
+    assert spec and spec.loader
+    sys.path.insert(0, str(file.resolve().parent))
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _is_defined_in(value: object, file: Path) -> bool:
+    return inspect.isfunction(value) and Path(value.__code__.co_filename) == file.resolve()
