@@ -13,7 +13,7 @@ from mslite_tool.graph import Array, Format, Graph, Shape, Tensor, Value, is_flo
 from mslite_tool.runtime.executor import naming_file
 from mslite_tool.tensorio.fitting import fit, solve_shape, suits
 from mslite_tool.tensorio.images import Picture, Preprocessing, open_picture
-from mslite_tool.tensorio.input_files import Source, no_such_input
+from mslite_tool.tensorio.input_files import Source, by_input, no_such_input
 from mslite_tool.tensorio.random_inputs import default_shape, random_values
 from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.resizing import Resizing
@@ -95,7 +95,7 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
 def _with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> dict[str, Tensor]:
     """TFLite and MindSpore Lite let any extent be resized; ONNX only the dynamic ones."""
     tensors = {name: graph.tensors[name] for name in graph.inputs}
-    for name, shape in shapes.items():
+    for name, shape in by_input(graph, shapes).items():
         if not name and len(tensors) != 1:
             raise InputError(f"--shape needs NAME=, since the model's inputs are {some(tensors)}")
         if (tensor := tensors.get(name or graph.inputs[0])) is None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
@@ -14,6 +14,8 @@ from mslite_tool.tensorio.images import IMAGE_SUFFIXES, is_image
 from mslite_tool.tensorio.reading import NAME_MAP, TENSOR_SUFFIXES, listing, read_tensors
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.text import plural, some
+
+_T = TypeVar("_T")
 
 
 class Source(NamedTuple):
@@ -54,7 +56,7 @@ def _samples_at(graph: Graph, path: Path) -> list[Path]:
 
 
 def _is_one_sample(graph: Graph, paths: list[Path]) -> bool:
-    return any(each.stem in graph.inputs or each.name in (NAME_MAP, "input_0.pb") for each in paths)
+    return any(each.stem in _input_names(graph) or each.name in (NAME_MAP, "input_0.pb") for each in paths)
 
 
 def _sample_files(paths: list[Path]) -> list[Path]:
@@ -77,7 +79,7 @@ def assign(
     assigned = dict(held)
     nameless: list[Source] = []
     for name, path in sorted((_split(graph, text) for text in files), key=lambda pair: not pair[0]):
-        offered = _offered(path, notes)
+        offered = by_input(graph, _offered(path, notes))
         if name in assigned:
             raise InputError(f"input {name!r} is given twice")
         if name and name not in offered and len(offered) > 1:
@@ -109,7 +111,7 @@ def _stored_inputs(graph: Graph, stored: TensorSet) -> Iterator[tuple[str, Entry
     """By name, by number, or as what a dumped node took; a node of a quantised twin took something else."""
     for entry in stored.entries.values():
         numbered = not entry.named and entry.index is not None and entry.index < len(graph.inputs)
-        yield graph.inputs[entry.index or 0] if numbered else entry.name, entry
+        yield graph.inputs[entry.index or 0] if numbered else graph.input_aliases.get(entry.name, entry.name), entry
     for name in graph.inputs:
         for layer in graph.consumers.get(name, ()):
             place = layer.inputs.index(name) if name in layer.inputs else -1
@@ -131,11 +133,20 @@ def _split(graph: Graph, text: str) -> tuple[str, Path]:
     """Both a name and a path may hold an equals sign."""
     if "=" not in text or os.path.exists(text):  # noqa: PTH110  (Path.exists raises if NAME is very long)
         return "", Path(text).expanduser()
-    for name in sorted(graph.inputs, key=len, reverse=True):
+    for name in sorted(_input_names(graph), key=len, reverse=True):
         if text.startswith(f"{name}="):
-            return name, Path(text[len(name) + 1 :]).expanduser()
+            return graph.input_aliases.get(name, name), Path(text[len(name) + 1 :]).expanduser()
     raise no_such_input(graph, text.partition("=")[0])
 
 
+def by_input(graph: Graph, given: Mapping[str, _T]) -> dict[str, _T]:
+    """With the names that a signature gives the inputs replaced by the tensors' own."""
+    return {graph.input_aliases.get(name, name): each for name, each in given.items()}
+
+
+def _input_names(graph: Graph) -> tuple[str, ...]:
+    return (*graph.inputs, *graph.input_aliases)
+
+
 def no_such_input(graph: Graph, name: str) -> InputError:
-    return InputError(f"the model has no input {name!r}; it has {some(graph.inputs)}")
+    return InputError(f"the model has no input {name!r}; it has {some(_input_names(graph))}")

@@ -21,7 +21,9 @@ from mslite_tool.text import some
 
 NAME_MAP = "names.json"
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
-TENSOR_SUFFIXES = (".npy", ".npz", ".pb", ".out", *RAW_SUFFIXES)
+TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".pb", ".out", *RAW_SUFFIXES)
+TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".log", ".h", ".hex")
+_PROSE = re.compile(r"readme|licen[cs]e|notes?$", re.IGNORECASE)
 _NUMBERED = re.compile(r"(input|output)_(\d+)\.pb")
 
 
@@ -42,6 +44,13 @@ def listing(folder: Path) -> list[Path]:
 
     with blaming(str(folder), InputError):
         return sorted((path for path in folder.iterdir() if is_dump(path) or not path.name.startswith(".")), key=key)
+
+
+def tensor_files(paths: Iterable[Path], others: tuple[str, ...] = ()) -> list[Path]:
+    """Those with the suffix of tensors or one of `others`. Text counts only without them: beside them, it is prose."""
+    files = [path for path in paths if path.is_file()]
+    found = [file for file in files if file.suffix.lower() in TENSOR_SUFFIXES + others]
+    return found or [file for file in files if file.suffix.lower() in TEXT_SUFFIXES and not _PROSE.match(file.stem)]
 
 
 def _read_file(path: Path) -> TensorSet:

@@ -11,7 +11,7 @@ from pathlib import Path
 from mslite_tool.graph import Array, Graph, Tensor
 from mslite_tool.tensorio.feeds import FeedSpec, Sample, read_sample
 from mslite_tool.tensorio.fitting import suits
-from mslite_tool.tensorio.input_files import Source, assign, files_by_sample
+from mslite_tool.tensorio.input_files import Source, assign, by_input, files_by_sample
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 
 
@@ -51,6 +51,12 @@ class Samples:
         other._origins = self._origins[:1]
         return other
 
+    def only(self, sample: Sample) -> Samples:
+        """One of them alone, perhaps with other values. It keeps its index, by which stored results are found."""
+        other = copy.copy(self)
+        other._origins, other.first = [self._origins[sample.index]], sample
+        return other
+
     @property
     def names(self) -> list[str]:
         return [origin.name for origin in self._origins]
@@ -74,9 +80,10 @@ class Samples:
         return assign(self._graph, origin.files, stored, notes, origin.held)
 
     def _from_arrays(self) -> list[_Origin]:
+        samples = (by_input(self._graph, each) for each in self._spec.arrays)
         return [
             _Origin(str(index), held={name: _holding(name, Path("inputs"), value) for name, value in each.items()})
-            for index, each in enumerate(self._spec.arrays)
+            for index, each in enumerate(samples)
         ]
 
     def _from_files(self) -> list[_Origin]:

@@ -39,6 +39,7 @@ class Entry:
     reader: Callable[[], Array]
     named: bool = True  # False if the name is only the file's stem
     untyped: bool = False  # `load` gives bytes, and `typed` the tensor
+    spelled_bytes: int | None = None  # how many, if a text spells them out
     precision: TextPrecision | None = None  # set for text, whose dtype is a guess
     layout: str | None = None  # a dump's label, such as NHWC; it is given for any rank
     node: str | None = None  # the dumped node's name, with each "/" as "."
@@ -54,9 +55,14 @@ class Entry:
         with blaming(str(self.file), InputError):
             return from_raw(data, np.dtype(dtype), shape)
 
+    @property
+    def size(self) -> int:
+        """The bytes of an untyped entry."""
+        return self.file.stat().st_size if self.spelled_bytes is None else self.spelled_bytes
+
     def fits(self, dtype: DTypeLike, shape: Shape) -> bool:
         """Whether an untyped entry has the size of such a tensor."""
-        return self.file.stat().st_size == math.prod(shape) * np.dtype(dtype).itemsize
+        return self.size == math.prod(shape) * np.dtype(dtype).itemsize
 
 
 @dataclass(frozen=True, eq=False)
