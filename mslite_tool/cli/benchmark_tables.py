@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from mslite_tool.graph import Origin
 from mslite_tool.profiling.report import Kind, OpTotal, Row, Timing
 from mslite_tool.profiling.units import format_ms, format_share
 from mslite_tool.reports.table import Table
@@ -30,6 +31,19 @@ def layer_table(timing: Timing, most: int | None) -> Table:
 
 def op_table(timing: Timing) -> Table:
     return _table([{"Op": total.op, ">Count": f"{total.count:,}", **_costs(total)} for total in timing.ops if total.ms])
+
+
+def module_table(timing: Timing, most: int | None) -> Table:
+    """The `most` slowest, as a tree. A module is left out if one that it holds has all its time."""
+    times = {total.module: total.ms for total in timing.modules if total.ms}
+    shells = {outer for module, ms in times.items() if times.get(outer := module.rpartition(".")[0]) == ms}
+    shown = set(sorted((name for name in times if name not in shells), key=lambda name: -times[name])[:most])
+    table = Table("Module", ">Time", ">Share", ">MACs", spare=_SPARE)
+    for total in (total for total in timing.modules if total.module in shown):
+        indent = "  " * len(shown.intersection(Origin(total.module).holders[:-1]))
+        macs = format_count(total.macs) if total.macs else ""
+        table.add_row(indent + total.module, format_ms(total.ms), f"{total.share:.1%}", macs)
+    return table
 
 
 def _table(lines: Sequence[Mapping[str, str]]) -> Table:

@@ -10,7 +10,7 @@ from pathlib import Path
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
 
-from mslite_tool.cli.benchmark_tables import layer_table, op_table, side_by_side, summary_table
+from mslite_tool.cli.benchmark_tables import layer_table, module_table, op_table, side_by_side, summary_table
 from mslite_tool.cli.console import err, out
 from mslite_tool.profiling import sampling
 from mslite_tool.profiling.baseline import BaselineCheck, LayerChange
@@ -50,6 +50,7 @@ def show_report(report: Report, all_layers: bool) -> None:
     if len(report.timings) == 1:
         _show_latency(first, report.peak_memory_bytes)
         tables = [layer_table(first, most), op_table(first)] if first.rows else []
+        tables += [module_table(first, most)] if first.modules else []
     else:
         tables = [summary_table(report.timings), *side_by_side(report.timings, most)]
     for each in tables:
@@ -59,6 +60,18 @@ def show_report(report: Report, all_layers: bool) -> None:
     for number, timing in enumerate(report.timings, 1):
         for remark in _remarks(timing, alone=len(report.timings) == 1):
             _say(remark if len(report.timings) == 1 else f"#{number}: {remark}", "dim")
+    for text, numbers in _waste(report.timings).items():
+        whose = "" if len(numbers) == len(report.timings) else ", ".join(f"#{number}" for number in numbers) + ": "
+        _say(f"note: {whose}{text}", "yellow")
+
+
+def _waste(timings: Sequence[Timing]) -> dict[str, list[int]]:
+    """Each text once, with the numbers of the timings that it is true of."""
+    found: dict[str, list[int]] = {}
+    for number, timing in enumerate(timings, 1):
+        for each in timing.waste:
+            found.setdefault(each.text, []).append(number)
+    return found
 
 
 def _show_latency(timing: Timing, peak_memory: int | None) -> None:
@@ -67,11 +80,12 @@ def _show_latency(timing: Timing, peak_memory: int | None) -> None:
     headline += f" of {plural(times.runs, 'run')}" if times.runs else ""
     headline += f" (95% interval {format_ms(times.ci95[0])} to {format_ms(times.ci95[1])})" if times.ci95 else ""
     start = {"load": timing.load_ms, "prepare": timing.prepare_ms, "first run": timing.first_run_ms}
+    memory: dict[str, float | None] = {"process peak": peak_memory, "our arena on this CPU": timing.arena_bytes}
     lines = [
         ("", _figures({"min": times.min, "p90": times.p90, "p99": times.p99, "max": times.max}, format_ms)),
         ("", _figures({"mean": times.median and times.mean, "deviation": times.stdev}, format_ms)),
         ("Start", _figures(start, format_ms)),
-        ("Memory", _figures({"process peak": peak_memory, "arena": timing.arena_bytes}, format_bytes)),
+        ("Memory", _figures(memory, format_bytes)),
     ]
     out.print()
     _say(f"Latency  {headline}", "bold")

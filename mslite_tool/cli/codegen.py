@@ -37,7 +37,9 @@ def _show(project: "Project", folder: Path) -> None:
     from mslite_tool.text import format_shape, plural, printable
 
     out.print(f"Wrote {plural(project.layers, 'layer')} as C99 in {printable(str(folder))}")
-    out.print(f"Arena: {project.arena_bytes} bytes. Weights: {project.weight_bytes} bytes.")
+    out.print(
+        f"Arena: {project.arena_bytes} bytes of static RAM for activations. Weights: {project.weight_bytes} bytes."
+    )
     out.print(f"Operators: {', '.join(project.operators) or 'none'}\n")
     table = Table("", "Tensor", "Type", "Shape", "File")
     for file_name, x in project.inputs.items():

@@ -10,7 +10,7 @@ def inspect(
     plugins: PluginOption = None,
     json: JsonOption = None,
 ) -> None:
-    """List a model's inputs, outputs and layers, with shapes, parameters and MACs."""
+    """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory."""
     from mslite_tool.cli.console import is_stdout, out, write_json
     from mslite_tool.cli.inspect_view import show_overview
     from mslite_tool.cli.opening import open_model

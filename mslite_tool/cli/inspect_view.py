@@ -7,10 +7,12 @@ from pathlib import Path
 
 from mslite_tool.cli.console import note, out
 from mslite_tool.reports.table import Table
+from mslite_tool.runtime.liveness import Peak
 from mslite_tool.runtime.overview import LayerOverview, Overview, TensorOverview
-from mslite_tool.text import format_count, format_shape, plural, printable, some
+from mslite_tool.text import format_bytes, format_count, format_shape, plural, printable, some
 
 _NAMES_LISTED = 4  # of a signature: a language model has two for each layer's cache
+_TENSORS_LISTED = 8
 
 
 def show_overview(model: Path, report: Overview) -> None:
@@ -29,6 +31,10 @@ def show_overview(model: Path, report: Overview) -> None:
     for part in parts:
         out.print()
         out.print(part)
+    if report.peak_activations:
+        _show_peak(report.peak_activations)
+    for each in report.waste:
+        out.print(f"\nnote: {printable(each.text)}", style="yellow")
     _show_unsupported(report.layers)
     if report.unsettled:
         note(
@@ -68,7 +74,9 @@ def _scale(tensor: TensorOverview) -> str:
 
 
 def _layers(layers: tuple[LayerOverview, ...]) -> Table:
-    table = Table(">#", "Layer", "Op", "Type", "Output shape", ">Params", ">MACs", spare=["Type"])
+    table = Table(
+        ">#", "Layer", "Op", "Type", "Output shape", ">Params", ">MACs", ">Live", "Module", spare=["Type", "Module"]
+    )
     depths: dict[str | None, int] = {None: -1}
     for number, layer in enumerate(layers):
         depths[layer.name] = depths[layer.parent] + 1
@@ -79,6 +87,8 @@ def _layers(layers: tuple[LayerOverview, ...]) -> Table:
             " ".join(dict.fromkeys(tensor.dtype or "?" for tensor in layer.outputs)),
             _shapes(layer.outputs),
             *(format_count(count) if count else "" for count in (layer.parameters, layer.macs)),
+            "" if layer.live_bytes is None else format_bytes(layer.live_bytes),
+            layer.module or "",
             style="red" if layer.unsupported else None,
         )
     return table
@@ -87,6 +97,17 @@ def _layers(layers: tuple[LayerOverview, ...]) -> Table:
 def _shapes(tensors: tuple[TensorOverview, ...]) -> str:
     shown = " ".join(format_shape(tensor.shape) for tensor in tensors[:2])
     return shown if len(tensors) <= 2 else f"{shown} +{len(tensors) - 2}"
+
+
+def _show_peak(peak: Peak) -> None:
+    where = f"{format_bytes(peak.bytes)}, in {printable(peak.layer)}"
+    out.print(f"\nLive activations peak at {where}, if layers run one at a time and none in place:")
+    table = Table("  Tensor", ">Size")
+    for tensor in peak.tensors[:_TENSORS_LISTED]:
+        table.add_row(f"  {tensor.name}", format_bytes(tensor.bytes))
+    if rest := peak.tensors[_TENSORS_LISTED:]:
+        table.add_row(f"  {len(rest):,} more", format_bytes(sum(tensor.bytes for tensor in rest)), style="dim")
+    out.print(table)
 
 
 def _show_unsupported(layers: tuple[LayerOverview, ...]) -> None:

@@ -25,7 +25,7 @@ def _tflite_shapes(x: Operand, *, axis: int, **_: object) -> list[Shape]:
     return [x.shape, (*x.shape[:axis], *[1] * (x.ndim - axis))]
 
 
-@op(shape=_tflite_shapes, traits=Trait.RUN_TIME_SCALES)
+@op(shape=_tflite_shapes, traits=Trait.RUN_TIME_SCALES | Trait.CONVERTS)
 def tflite_dynamic_quantize(x: Array, *, symmetric: bool, axis: int = -1) -> tuple[Array, Array]:
     """Fit an 8-bit grid to each block of `axis` and those after it: the steps from zero, and their size.
 
@@ -64,7 +64,7 @@ def _onnx_types(x: Operand) -> list[TensorType]:
     return [TensorType(_UINT8, x.shape), TensorType(_FLOAT32, ()), TensorType(_UINT8, ())]
 
 
-@op(shape=_onnx_types, raw=True, traits=Trait.RUN_TIME_SCALES)
+@op(shape=_onnx_types, raw=True, traits=Trait.RUN_TIME_SCALES | Trait.CONVERTS)
 def onnx_dynamic_quantize(x: Array) -> tuple[Array, Array, Array]:
     """`x` as uint8, with the scale and zero point that just cover its values and 0."""
     low, high = np.float32(x.min(initial=0)), np.float32(x.max(initial=0))
@@ -83,7 +83,7 @@ def _mslite_types(x: Operand, *, kept_axes: Shape, **_: object) -> list[TensorTy
     return [TensorType(np.dtype(np.int8), x.shape), parameter, parameter]
 
 
-@op(shape=_mslite_types, traits=Trait.RUN_TIME_SCALES)
+@op(shape=_mslite_types, traits=Trait.RUN_TIME_SCALES | Trait.CONVERTS)
 def mslite_dynamic_quantize(x: Array, *, symmetric: bool, kept_axes: Shape = ()) -> tuple[Array, Array, Array]:
     """int8 values, their scale and their zero point: one of each, or one per index of `kept_axes`."""
     x, shape = x.astype(np.float32), _parameter_shape(x.shape, kept_axes)

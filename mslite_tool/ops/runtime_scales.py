@@ -38,7 +38,7 @@ def _scaled_type(
     return TensorType(dtype, x.shape)
 
 
-@op(shape=_scaled_type, raw=True, traits=Trait.RUN_TIME_SCALES)
+@op(shape=_scaled_type, raw=True, traits=Trait.RUN_TIME_SCALES | Trait.CONVERTS)
 def dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int = 1, block: int = 0) -> Array:
     """A vector of scales runs along `axis`. With `block`, that many neighbours on `axis` share a scale."""
     steps = x.astype(np.float32)
@@ -47,7 +47,7 @@ def dequantize(x: Array, scale: Array, zero: Array | None = None, *, axis: int =
     return steps * _spread(scale, x.shape, axis, block).astype(np.float32)
 
 
-@op(shape=_scaled_type, raw=True, traits=Trait.RUN_TIME_SCALES)
+@op(shape=_scaled_type, raw=True, traits=Trait.RUN_TIME_SCALES | Trait.CONVERTS)
 def quantize(
     x: Array, scale: Array, zero: Array | None = None, *, dtype: np.dtype[Any], axis: int = 1, block: int = 0
 ) -> Array:

@@ -25,6 +25,7 @@ class Trait(Flag):
     DECIDES = auto()  # one more digit of an input can change its result by any amount
     SELECTS = auto()  # it lists the best of many candidates, in an order that runtimes do not agree on
     RUN_TIME_SCALES = auto()  # it quantises or dequantises by scales that no tensor is labelled with
+    CONVERTS = auto()  # all that it does is to quantise or dequantise
     RANDOM = auto()  # no two runs agree
     STATEFUL = auto()  # outside ONNX, its state lasts from one run to the next; time is its first axis
 

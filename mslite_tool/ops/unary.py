@@ -115,7 +115,7 @@ def half_range(x: Array) -> Array:
     return np.where(np.isfinite(half) & (np.abs(x) >= np.finfo(np.float16).smallest_normal), x, half.astype(x.dtype))
 
 
-@op(shape=same_shape)
+@op(shape=same_shape, traits=Trait.CONVERTS)
 def convert(x: Array) -> Array:
     """The same real values as the output stores them: quantise, dequantise or requantise."""
     return x

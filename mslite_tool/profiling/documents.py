@@ -42,6 +42,8 @@ def _timing_fields(timing: Timing) -> dict[str, Any]:
         "warnings": timing.warnings,
         "layers": timing.rows,
         "ops": timing.ops,
+        "modules": timing.modules,
+        "waste": timing.waste,
     }
 
 

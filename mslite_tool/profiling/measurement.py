@@ -6,7 +6,7 @@ import time
 from array import array
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import TypeVar
 
 import numpy as np
@@ -21,8 +21,9 @@ from mslite_tool.profiling.probes import Yardstick
 from mslite_tool.profiling.report import OVERHEAD_OP, Kind, Timing, shapes_of
 from mslite_tool.profiling.rows import Charge, tabulate
 from mslite_tool.profiling.step_log import StepLog
+from mslite_tool.profiling.waste import waste_in_run
 from mslite_tool.runtime.profile import Profile
-from mslite_tool.runtime.survey import survey
+from mslite_tool.runtime.survey import Survey, survey
 from mslite_tool.runtime.work import Work
 
 Result = TypeVar("Result")
@@ -73,13 +74,19 @@ class Measurement:
         overall = Timing(self.runtime, self._backend.title, self.threads, shapes_of(self.feeds), Latency.of(self.ms))
         overall = replace(overall, first_run_ms=self.first_run_ms, yardstick_ms=self.yardstick.ms())
         if self._first:
-            return self._with_steps(overall, self._first)
-        return self._with_native_profile(replace(overall, load_ms=self._backend.load_ms))
+            timing = self._with_steps(overall, self._first)
+        else:
+            timing = self._with_native_profile(replace(overall, load_ms=self._backend.load_ms))
+        return replace(timing, waste=waste_in_run(self._survey, timing.rows))
+
+    @cached_property
+    def _survey(self) -> Survey:
+        return survey(self.graph, self.feeds)
 
     def _with_steps(self, overall: Timing, first: Profile) -> Timing:
         kernels = isinstance(self._backend, Ours) and self._backend.uses_kernels
         charges = [*self._log.charges(), self._overhead("kernel" if kernels else "numpy")]
-        rows, roofline = tabulate(survey(self.graph, self.feeds), charges, self._log.idle(), self.threads)
+        rows, roofline = tabulate(self._survey, charges, self._log.idle(), self.threads)
         is_fused = kernels and self._backend.options.fuse
         unfused = self._backend.show(self.feeds, self.graph.outputs, self._work) if is_fused else None
         return replace(
@@ -114,6 +121,6 @@ class Measurement:
         if (text := self._backend.native_profile(self.feeds, runs)) is None:
             return overall
         profile = parse_profile(text)
-        rows, roofline = lay_on_model(profile, survey(self.graph, self.feeds), self.threads)
+        rows, roofline = lay_on_model(profile, self._survey, self.threads)
         overhead = profile.latency.typical / overall.latency.typical - 1
         return replace(overall, rows=rows, spans=profile.spans(), roofline=roofline, profiling_overhead=overhead)

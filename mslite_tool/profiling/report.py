@@ -9,11 +9,12 @@ from functools import cached_property
 
 import numpy as np
 
-from mslite_tool.graph import Shape, Value
+from mslite_tool.graph import Origin, Shape, Value
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.machine import Machine
 from mslite_tool.profiling.plan_check import PlanCheck
 from mslite_tool.profiling.roofline import Roofline
+from mslite_tool.runtime.waste import Waste
 from mslite_tool.text import plural
 
 LAYOUT_OP, OVERHEAD_OP = "LayoutCopy", "Overhead"  # the op types of rows that are not layers
@@ -47,6 +48,7 @@ class Row:
     gflops: float | None = None
     roofline_share: float | None = None  # the least time that this machine needs, over the time taken
     bound: str | None = None  # which sets that least time: "compute" or "memory"
+    module: str | None = None  # the PyTorch module of its layer
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,16 @@ class OpTotal:
     gflops: float | None
     roofline_share: float | None
     bound: str | None
+
+
+@dataclass(frozen=True)
+class ModuleTotal:
+    """The rows of a PyTorch module and of all that it holds."""
+
+    module: str
+    ms: float
+    share: float
+    macs: int
 
 
 @dataclass(frozen=True)
@@ -94,6 +106,7 @@ class Timing:
     plan_check: PlanCheck | None = None
     yardstick_ms: Mapping[str, float] = field(default_factory=dict)  # fixed workloads, timed between the runs
     warnings: tuple[str, ...] = ()
+    waste: tuple[Waste, ...] = ()
 
     @property
     def shapes_text(self) -> str:
@@ -121,6 +134,19 @@ class Timing:
         for row in self.rows:
             groups.setdefault(row.op, []).append(row)
         return tuple(sorted((_total(op, rows) for op, rows in groups.items()), key=lambda total: -total.ms))
+
+    @cached_property
+    def modules(self) -> tuple[ModuleTotal, ...]:
+        """As a tree: each is followed by those that it holds, in running order."""
+        groups: dict[str, list[Row]] = {}
+        for row in self.rows:
+            for module in Origin(row.module or "").holders:
+                groups.setdefault(module, []).append(row)
+        ranks = {module: rank for rank, module in enumerate(groups)}
+        return tuple(
+            ModuleTotal(module, sum(x.ms for x in rows), sum(x.share for x in rows), sum(x.macs for x in rows))
+            for module, rows in sorted(groups.items(), key=lambda item: [ranks[x] for x in Origin(item[0]).holders])
+        )
 
 
 @dataclass(frozen=True)

@@ -56,16 +56,14 @@ def tabulate(
             extras.setdefault(charge.layer, []).append(_timed(charge))
     rows: list[Row] = []
     for layer in survey.graph.walk():
-        rows += extras.get(layer, ())
         if layer in owned:
-            rows.append(
-                _with_work(_timed(owned[layer]), works[owned[layer]], None if layer.bodies else roofline, weights)
-            )
+            own = _with_work(_timed(owned[layer]), works[owned[layer]], None if layer.bodies else roofline, weights)
         elif layer in hosts:
-            rows.append(Row(layer.name, layer.type, 0.0, "fused", fused_into=hosts[layer].name))
+            own = Row(layer.name, layer.type, 0.0, "fused", fused_into=hosts[layer].name)
         else:
             ran_on, reason = idle[layer]
-            rows.append(Row(layer.name, layer.type, 0.0, ran_on, kernel=reason))
+            own = Row(layer.name, layer.type, 0.0, ran_on, kernel=reason)
+        rows += (replace(row, module=layer.origin.module or None) for row in (*extras.get(layer, ()), own))
     rows += extras.get(None, ())
     total = sum(row.ms for row in rows) or 1
     return tuple(replace(row, share=row.ms / total) for row in rows), roofline

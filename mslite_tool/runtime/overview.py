@@ -7,7 +7,9 @@ from dataclasses import dataclass
 
 from mslite_tool.errors import Error
 from mslite_tool.graph import Dim, Graph, Layer, Signature, Value
+from mslite_tool.runtime.liveness import Peak, liveness
 from mslite_tool.runtime.survey import Survey, survey
+from mslite_tool.runtime.waste import Waste, waste_in_file
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,9 @@ class LayerOverview:
     parameters: int
     macs: int
     unsupported: str | None
+    live_bytes: int | None
+    module: str | None
+    source: str | None
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,8 @@ class Overview:
     signature: str | None  # the one that all the rest describes
     signatures: tuple[Signature, ...]
     state: tuple[TensorOverview, ...]  # what the file's own runtime carries from one run to the next
+    peak_activations: Peak | None
+    waste: tuple[Waste, ...]
 
 
 def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overview:
@@ -60,6 +67,7 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
         if not guessed:
             raise
         sizes, unsettled = Survey(graph, {}), str(error)
+    live = liveness(sizes)
     parents = {inner: layer.name for layer in graph.walk() for body in layer.bodies for inner in body.layers}
 
     def describe(name: str) -> TensorOverview:
@@ -74,7 +82,17 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
         cost, outputs = sizes.cost(layer), tuple(map(describe, layer.outputs))
         parent = parents.get(layer)
         return LayerOverview(
-            layer.name, layer.type, parent, layer.inputs, outputs, cost.parameters, cost.macs, layer.unsupported
+            layer.name,
+            layer.type,
+            parent,
+            layer.inputs,
+            outputs,
+            cost.parameters,
+            cost.macs,
+            layer.unsupported,
+            live_bytes=live.by_layer[layer] if live.is_complete else None,
+            module=layer.origin.module or None,
+            source=layer.origin.source or None,
         )
 
     layers = tuple(map(row, graph.walk()))
@@ -88,6 +106,8 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
         macs,
         layers,
         unsettled,
+        waste=waste_in_file(sizes),
+        peak_activations=live.peak if live.is_complete else None,
         signature=graph.signature.name if graph.signature else None,
         signatures=graph.signatures,
         state=tuple(map(describe, (*graph.state, *graph.recurrent_state))),

@@ -7,6 +7,7 @@ import pytest
 
 from mslite_tool import samples
 from mslite_tool.profiling import roofline
+from tests.cli.onnx_files import write_onnx
 from tests.profiling.models import save_convnet
 from tests.profiling.test_device import MINDSPORE
 
@@ -142,3 +143,16 @@ def test_no_fuse_applies_to_onnx_runtime_too(cli):
     flags = "--runtime", "onnxruntime", "--loops", "2", "--no-fuse", "--json", "-"
     report = json.loads(cli("benchmark", samples.ONNX.model, *flags).out)
     assert "unfused" in report["title"] and {row["ran_on"] for row in report["layers"]} == {"kernel"}
+
+
+def test_time_is_summed_by_module(cli, tmp_path):
+    graph = """g (float[64, 64] x) => (float[64, 64] y) {
+        ["/body/one/MatMul"] a = MatMul(x, x) ["/head/MatMul"] b = MatMul(a, x) ["/body/two/MatMul"] y = MatMul(b, x)
+    }"""
+    model = write_onnx(tmp_path / "m.onnx", graph)
+    found = report(cli, model, *QUICK)
+    modules = {each["module"]: each for each in found["modules"]}
+    assert list(modules) == ["body", "body.one", "body.two", "head"]
+    inside = [row["ms"] for row in found["layers"] if row["name"].startswith("/body/")]
+    assert (modules["body"]["ms"], modules["body"]["macs"]) == (pytest.approx(sum(inside)), 2 * 64**3)
+    assert "\n  body.two " in cli("benchmark", model, *QUICK).out

@@ -21,7 +21,7 @@ def test_json_has_shapes_parameters_and_macs(cli, tmp_path):
 def test_the_table_states_the_shape_that_it_assumed(cli, tmp_path):
     lines = [" ".join(line.split()) for line in cli("inspect", write_onnx(tmp_path / "m.onnx", DENSE)).out.split("\n")]
     assert "x float32 [1, 2] [N, 2]" in lines
-    assert "0 dense MatMul float32 [1, 3] 6 6" in lines
+    assert "0 dense MatMul float32 [1, 3] 6 6 20 B" in lines
 
 
 def test_quantised_tensors_give_their_scale(cli):
@@ -61,3 +61,31 @@ def test_names_stay_whole_and_stay_text(cli, tmp_path):
     model.graph.node[0].name = "[red]:smile:\x1b[2J" + "long/" * 80
     onnx.save(model, tmp_path / "m.onnx")
     assert "[red]:smile:\\x1b[2J" + "long/" * 80 + "  MatMul" in cli("inspect", tmp_path / "m.onnx").out
+
+
+def test_a_skipped_tensor_is_alive_until_its_last_reader(cli, tmp_path):
+    graph = """g (float[10] x) => (float[10] y) <int64[1] three = {3}, int64[1] zero = {0}, int64[1] ten = {10}> {
+        [grow] a = Tile(x, three) [relu] b = Relu(a) [cut] c = Slice(b, zero, ten) [skip] y = Add(c, x)
+    }"""
+    model = write_onnx(tmp_path / "m.onnx", graph)
+    report = json.loads(cli("inspect", model, "--json", "-").out)
+    assert [layer["live_bytes"] for layer in report["layers"]] == [160, 280, 200, 120]
+    alive = [{"name": "a", "bytes": 120}, {"name": "b", "bytes": 120}, {"name": "x", "bytes": 40}]
+    assert report["peak_activations"] == {"bytes": 280, "layer": "relu", "tensors": alive}
+    assert "peak at 280 B, in relu" in cli("inspect", model).out
+
+
+def test_a_body_adds_to_what_is_alive_around_it(cli, tmp_path):
+    report = json.loads(cli("inspect", write_onnx(tmp_path / "m.onnx", LOOP), "--json", "-").out)
+    assert [layer["live_bytes"] for layer in report["layers"]] == [16, 17, 25]
+
+
+def test_no_peak_is_claimed_where_sizes_are_unknown(cli, tmp_path):
+    model = write_onnx(tmp_path / "m.onnx", "g (float[2] x) => (float[2] y) { a = mine.Foo(x) y = Relu(a) }")
+    assert json.loads(cli("inspect", model, "--json", "-").out)["peak_activations"] is None
+
+
+def test_a_layer_shows_its_module(cli, tmp_path):
+    model = write_onnx(tmp_path / "m.onnx", DENSE.replace("[dense]", '["/head/fc/MatMul"]'))
+    assert json.loads(cli("inspect", model, "--json", "-").out)["layers"][0]["module"] == "head.fc"
+    assert "head.fc" in cli("inspect", model).out
