@@ -233,7 +233,7 @@ def _warnings(found: Examination) -> Iterator[str]:
     if names := found.layers.contradicted:
         cause = (
             "The two models compute them differently, to the same end, or they are paired wrongly."
-            if comparison.dump.graph
+            if comparison.dump.graph or comparison.dump.calls
             else "Their memory was probably reused before they were dumped (LiteRT needs "
             "experimental_preserve_all_tensors), or they are paired wrongly."
         )

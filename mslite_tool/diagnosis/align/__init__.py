@@ -7,11 +7,12 @@ from collections.abc import Iterable, Sequence
 from mslite_tool.backends import Dump
 from mslite_tool.diagnosis.align.healing import healed
 from mslite_tool.diagnosis.align.layouts import arrangements, channel_axis
+from mslite_tool.diagnosis.align.modules import by_modules
 from mslite_tool.diagnosis.align.names import by_names
 from mslite_tool.diagnosis.align.pairs import Alignment, Match, Pair, Partners
 from mslite_tool.diagnosis.align.sketches import Sketches
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Graph
+from mslite_tool.graph import Format, Graph
 from mslite_tool.quantisation.levels import declared_levels, quantised_form
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
@@ -24,6 +25,8 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
     """Each of `overrides` is OURS=THEIRS, for a tensor or layer of ours, or OURS= for no partner."""
     sketches = Sketches(graph, ours, dump)
     found = by_names(sketches, overrides)
+    if dump.outputs:
+        found, sketches = by_modules(sketches, {name: each for name, each in found.items() if each[1] is Match.MAP})
     if not dump.has_our_names:
         found = healed(sketches, _past_quantisers(sketches, found), work)
     found = {name: found[name] for name in ours if name in found and found[name][0]}
@@ -67,6 +70,8 @@ def _settled(graph: Graph, present: Tensors, name: str) -> str:
 
 def _may_transpose(sketches: Sketches, found: Partners) -> bool:
     """No, if all the images whose shapes tell their layout have ours: a transposed one is then a fault."""
+    if sketches.dump.calls and sketches.graph.format is Format.ONNX:  # its exporters keep PyTorch's layout
+        return False
     inner = ((name, theirs) for name, (theirs, _) in found.items() if name not in sketches.graph.outputs)
     options = [sketches.arrangements(*pair) for pair in inner if sum(n > 1 for n in sketches.ours.shape(pair[0])) > 2]
     certain = [each[0] for each in options if len(each) == 1]

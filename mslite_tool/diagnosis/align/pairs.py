@@ -20,6 +20,7 @@ class Match(StrEnum):
     MAP = "map"
     NAME = "name"
     LAYER_NAME = "layer name"
+    MODULE = "module"
     POSITION = "position"
     ORDER_AND_VALUES = "order and values"
     VALUES = "values"

@@ -22,6 +22,7 @@ class Culprit:
     span: tuple[Layer, ...]  # all the layers that could hold the fault
     check: TensorCheck  # the first comparison that shows it
     is_located: bool  # the fault is in `layer` itself, and not just somewhere in `span`
+    module: str | None = None  # from a PyTorch reference, which knows better than the file
 
     @classmethod
     def within(cls, span: tuple[Layer, ...], check: TensorCheck, is_twin: bool) -> Culprit:
@@ -32,12 +33,11 @@ class Culprit:
     @property
     def origin(self) -> Origin:
         """Its place in the user's code. For a span, the innermost module that holds all its layers that have one."""
-        if self.is_located:
-            return self.layer.origin if self.layer else Origin()
-        origins = [layer.origin for layer in self.span if layer.origin.module]
+        origins = [layer.origin for layer in self.span if layer.origin.module or self.is_located]
         shared = [names[0] for names in zip(*(each.holders for each in origins), strict=False) if len(set(names)) == 1]
         sources = {each.source for each in origins}
-        return Origin(shared[-1] if shared else "", sources.pop() if len(sources) == 1 else "")
+        module = "".join(shared[-1:]) if self.module is None else self.module
+        return Origin(module, sources.pop() if len(sources) == 1 else "")
 
     @property
     def label(self) -> str:
