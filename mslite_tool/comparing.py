@@ -12,13 +12,14 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from mslite_tool.backends.function import as_array
+from mslite_tool.backends.references import Reference
 from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Graph
 from mslite_tool.reports.data import as_json
 from mslite_tool.reports.text import as_text
 from mslite_tool.runtime.model import Model, load
-from mslite_tool.session import Reference, Request, Session
+from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.tensorio.reports import as_document

@@ -2,25 +2,20 @@
 
 from __future__ import annotations
 
-import os
 import time
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypeAlias
 
-from mslite_tool.backends import Backend, RunOptions, is_runtime, open_runtime
+from mslite_tool.backends import RunOptions
 from mslite_tool.backends.command import Command
-from mslite_tool.backends.function import Function, named_results
-from mslite_tool.backends.other_model import OtherModel
-from mslite_tool.backends.pytorch import PROGRAM_SUFFIX, PyTorch, is_module, read_program
-from mslite_tool.backends.runner import Runner
-from mslite_tool.backends.stored import Archive, Stored
-from mslite_tool.backends.user_code import code_file, named_code
+from mslite_tool.backends.frames import Frames
+from mslite_tool.backends.references import OpenedReference, Reference
 from mslite_tool.diagnosis import Diagnosis, Settings, diagnose
-from mslite_tool.errors import InputError
+from mslite_tool.diagnosis.pipeline.parts import of_signatures
+from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
-from mslite_tool.importers import importer_for, is_model, read_model
+from mslite_tool.importers import importer_for, read_model
 from mslite_tool.importers.plugins import load_plugin
 from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.model import default_threads
@@ -28,9 +23,7 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.samples import Samples
-
-# What a user may name to compare with: a path, a runtime, tensors, a function or a PyTorch module.
-Reference: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any]
+from mslite_tool.text import some
 
 
 @dataclass(frozen=True)
@@ -46,6 +39,8 @@ class Request:
     half_precision: bool = False
     plugins: tuple[Path, ...] = ()
     default_kernels: bool = False  # a runtime that is the reference uses its fast kernels, not its plain ones
+    signature: str | None = None  # of a TFLite file; without it, a comparison covers all that it can
+    stream: bool = False  # the samples are frames, and the model's state is carried across them
 
 
 class Session:
@@ -53,11 +48,15 @@ class Session:
 
     def __init__(self, request: Request) -> None:
         self.request, self.threads = request, request.threads or default_threads()
-        reference = _opened(request.reference)
-        archive = reference if isinstance(reference, Archive) else None
-        self.graph, self.load_ms = _timed_graph(request)
-        self.samples = Samples(self.graph, request.inputs, archive.inputs if archive else ())
-        self.reference = self._backend(reference)
+        self._opened = opened = None if request.reference is None else OpenedReference(request.reference)
+        model, self.load_ms = _timed_graph(request)
+        stored = opened.inputs if opened else ()
+        self.graph, self.samples = model, Samples(model, request.inputs, stored)
+        if request.stream:
+            self.samples = frames = Frames(model, request.inputs, stored, self.threads)
+            self.graph = replace(frames.stream.graph, outputs=model.outputs)
+        options = RunOptions(self.threads, plain_kernels=not request.default_kernels)
+        self.reference = opened.backend(model, self.graph, self.samples, options) if opened else None
         self.sample: Sample = self.samples.first
 
     @property
@@ -76,8 +75,21 @@ class Session:
         taken = [f"took the first of {len(self.samples):,} samples"] if first_only and len(self.samples) > 1 else []
         return (*taken, *self.sample.notes, *(self.reference.notes if self.reference else ()))
 
-    def diagnose(self, work: Work | None = None) -> Diagnosis:
-        return self._diagnose(self.graph, self.samples, work, self._labels())
+    def diagnose(self, work: Work | None = None, graph: Graph | None = None) -> Diagnosis:
+        """Over all the samples. With `graph`, the model or a changed copy of it, the other signatures are left out."""
+        found = self._diagnose(graph or self.graph, self.samples, work, self._labels())
+        own = self.graph.signature
+        if not own or self.request.signature or len(self.graph.signatures) < 2:
+            return found
+        others = {name: self._other(name)._diagnose_own(work) for name in (() if graph else self._shared_signatures())}
+        left = [each.name for each in self.graph.signatures if each is not own and each.name not in others]
+        advice = f"Not compared: signature {some(left)}. Choose it with --signature."
+        found = of_signatures({own.name: found, **others})
+        return replace(found, warnings=(*found.warnings, *[advice] * bool(left)))
+
+    def diagnose_sample(self, sample: Sample, graph: Graph, work: Work) -> Diagnosis:
+        """Of one sample alone, on the model or a changed copy of it."""
+        return self._diagnose(graph, self.samples.only(sample), work, None)
 
     def diagnose_first(self, graph: Graph, work: Work) -> Diagnosis:
         """Of the first sample alone, on the model or a what-if of it."""
@@ -87,50 +99,35 @@ class Session:
         assert self.reference
         return diagnose(graph, samples, self.reference, self.request.settings, work or Work(self.threads), labels)
 
+    def _diagnose_own(self, work: Work | None) -> Diagnosis:
+        with blaming(f"signature {self.request.signature!r}"):
+            return self.diagnose(work)
+
     def _labels(self) -> Labels | None:
         if isinstance(given := self.request.labels, Path):
             return read_labels(given, self.samples.names)
         folders = [each for each in self.samples.folders if each]
         return given or (Labels.of_words(folders, are_folders=True) if folders else None)
 
-    def _backend(self, reference: Any) -> Backend | None:
-        graph, options = self.graph, RunOptions(self.threads)
-        match reference:
-            case None:
-                return None
-            case Archive():
-                return Stored(graph, options, reference, self.samples.names)
-            case Command():
-                return Runner(graph, options, reference)
-            case str():
-                plain = replace(options, fuse=False, plain_kernels=not self.request.default_kernels)
-                return open_runtime(reference, graph, plain)
-            case Path():
-                return OtherModel(graph, options, reference)
-        backend = (PyTorch if is_module(reference) else Function)(graph, options, reference)
-        if isinstance(given := self.request.reference, str | os.PathLike):
-            backend.title, backend.files = os.fspath(given), (code_file(os.fspath(given)) or Path(given),)
-        return backend
+    def _shared_signatures(self) -> list[str]:
+        """Beside our own. Tensors and layers that the user has named belong to that one."""
+        request, reference = self.request, self.reference
+        if not (reference and self._opened and self._opened.has_signatures) or request.stream:
+            return []
+        if request.settings.pairs or request.settings.layers:
+            return []
+        theirs = reference.signatures
+        return [each.name for each in self.graph.signatures if each is not self.graph.signature and each.name in theirs]
 
-
-def _opened(reference: Reference | Command | None) -> object:
-    """Tensors are an archive, code is loaded, a model is its path, and a runtime stays its name."""
-    if isinstance(reference, Mapping):
-        return Archive.holding(named_results(reference))
-    if reference is None or isinstance(reference, Command) or callable(reference) or is_module(reference):
-        return reference
-    if not isinstance(reference, str | os.PathLike):
-        raise InputError(
-            "a reference is a path, a runtime, a mapping of tensors, a function or a PyTorch module, "
-            f"not {type(reference).__name__}"
-        )
-    if isinstance(reference, str) and "." not in reference and os.sep not in reference and is_runtime(reference):
-        return reference
-    if file := code_file(os.fspath(reference)):
-        return named_code(os.fspath(reference), file)
-    if (path := Path(reference)).suffix == PROGRAM_SUFFIX:
-        return read_program(path)
-    return path if not path.is_dir() and is_model(path) else Archive.open(path)
+    def _other(self, signature: str) -> Session:
+        """On the user's inputs if they fit it, and else on random ones."""
+        assert self.graph.path
+        settings = replace(self.request.settings, limits=Settings().limits)
+        request = replace(self.request, model=self.graph.path, signature=signature, settings=settings, labels=None)
+        try:
+            return Session(replace(request, plugins=()))
+        except InputError:
+            return Session(replace(request, plugins=(), inputs=FeedSpec(seed=request.inputs.seed)))
 
 
 def _timed_graph(request: Request) -> tuple[Graph, float]:
@@ -140,6 +137,6 @@ def _timed_graph(request: Request) -> tuple[Graph, float]:
         return request.model, 0.0
     importer_for(request.model)  # loading our own code is no part of the model's time
     start = time.perf_counter()
-    graph = read_model(request.model)
+    graph = read_model(request.model, request.signature)
     load_ms = (time.perf_counter() - start) * 1e3
     return to_half_precision(graph) if request.half_precision else graph, load_ms

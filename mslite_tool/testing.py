@@ -6,9 +6,9 @@ import os
 import warnings
 from typing import Any
 
+from mslite_tool.backends.references import Reference
 from mslite_tool.comparing import Report, compare
 from mslite_tool.runtime.model import Model
-from mslite_tool.session import Reference
 
 __all__ = ["assert_matches"]
 

@@ -6,6 +6,7 @@ A runtime is a subclass of `Backend` that has a `name`, in a module of this pack
 from __future__ import annotations
 
 import functools
+from dataclasses import replace
 from importlib.metadata import EntryPoints, entry_points
 
 from mslite_tool.backends.base import Backend, Call, Crash, Dump, RunOptions
@@ -34,10 +35,12 @@ def _installed() -> EntryPoints:
 
 
 def is_runtime(name: str) -> bool:
+    name = name.partition(":")[0]
     return name in _built_in() or name in _installed().names
 
 
 def runtime_class(name: str) -> type[Backend]:
+    name = name.partition(":")[0]
     if name in _built_in():
         return _built_in()[name]
     if name not in (installed := _installed()).names:
@@ -53,5 +56,8 @@ def runtime_class(name: str) -> type[Backend]:
 
 
 def open_runtime(name: str, graph: Graph, options: RunOptions | None = None) -> Backend:
-    """The model of `graph` on the runtime called `name`."""
-    return runtime_class(name)(graph, options or RunOptions())
+    """The model of `graph` on the runtime called `name`, which may be RUNTIME:DEVICE."""
+    kind, device = runtime_class(name), name.partition(":")[2]
+    if device and not kind.has_devices:
+        raise InputError(f"{name}: this runtime has no devices to choose from")
+    return kind(graph, replace(options or RunOptions(), device=device))

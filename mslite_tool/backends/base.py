@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import cached_property, partial
@@ -25,12 +25,17 @@ from mslite_tool.tensorio.tensor_set import Entry
 class Crash(ModelError):
     """A device has failed to run a model."""
 
+    def __init__(self, ending: str, printed: str = "") -> None:
+        super().__init__(ending + printed)
+        self.ending = ending
+
 
 @dataclass(frozen=True)
 class RunOptions:
     threads: int = 1
     fuse: bool = True  # False turns off the runtime's graph optimisations
     plain_kernels: bool = False  # its reference kernels in place of the fast ones, if it has both
+    device: str = ""  # what the user typed after the runtime's name and a colon
 
 
 @dataclass(frozen=True)
@@ -53,6 +58,7 @@ class Dump:
     has_our_names: bool = False  # that model is the one under test
     entries: Mapping[str, Entry] = field(default_factory=dict)  # what files say about them
     inputs: Mapping[str, str] = field(default_factory=dict)  # the input of `graph` that each of ours became
+    carried: Mapping[str, str] = field(default_factory=dict)  # for our inputs of state, its tensors of the next one
     outputs: tuple[str, ...] = ()  # what a module returned, in order
     calls: tuple[Call, ...] = ()  # of its submodules, in the order of their ends
 
@@ -68,7 +74,9 @@ class Backend(ABC):
     exposes = False  # `run` can show the tensors between the layers
     resumes = False  # and can start from such tensors, if they are among its inputs
     probes = False  # it shows them only a few a run, by `glimpse`, and can run any part of the model alone
+    keeps_state = False  # a model's state lasts from one `run` to the next, until `restart`
     optimises = False  # its default session rewrites the model, and may give other results than a plain one
+    has_devices = False  # it heeds `options.device`
     reads_file = True  # it runs the model's file, and so knows nothing of changes to the graph
     computes = True  # it gives the result of any input; stored files do not
 
@@ -97,6 +105,14 @@ class Backend(ABC):
     @abstractmethod
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         """The outputs, in their stored types. With `names`, those tensors instead, as far as it can show them."""
+
+    def restart(self) -> None:  # noqa: B027
+        """Forget the state that runs have left."""
+
+    @property
+    def signatures(self) -> Collection[str]:
+        """The names of those that it can run."""
+        return [each.name for each in self.graph.signatures]
 
     def profile(self, inputs: Mapping[str, Value], work: Work) -> Profile | None:
         """One run with each step timed, if it can do that."""
@@ -130,14 +146,15 @@ class Backend(ABC):
         return Dump(Tensors(arrays(self.show(inputs, names, work))), self.graph, has_our_names=True)
 
     def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
-        """`run`, as part of a longer job."""
+        """`run`, as part of a longer job, and from the model's first state."""
         with self.refusals():
+            self.restart()
             return self.run(inputs, names)
 
     @cached_property
     def shipped(self) -> Backend:
         """The same model in the session that an application gets by default."""
-        default = RunOptions(self.threads)
+        default = RunOptions(self.threads, device=self.options.device)
         return type(self)(self.graph, default) if self.optimises and self.options != default else self
 
     @contextmanager

@@ -20,7 +20,7 @@ from mslite_tool.runtime.work import Work
 
 _PLACE = re.compile(r"\{(model|inputs|raw_inputs|outputs)\}")
 _SHELL_WORDS = frozenset({"|", "||", "&&", ";", "&", "<", ">", ">>", "2>", "2>&1"})
-_SHOWN_LINES, _SHOWN_BYTES = 8, 2000  # of what it printed last
+_SHOWN_LINES, _SHOWN_BYTES = 5, 600  # of what it printed last
 _POLL = 0.05  # seconds
 
 
@@ -65,7 +65,7 @@ class Command:
         if status is None:
             raise InputError(f"its command did not end within {self.seconds:g} s (see --runner-timeout){printed}")
         ending = f"ended with status {status}" if status > 0 else f"was killed ({signal.strsignal(-status)})"
-        raise Crash(f"its command {ending}{printed}")
+        raise Crash(f"its command {ending}", printed)
 
     def _wait(self, process: subprocess.Popen[bytes], work: Work) -> int | None:
         """None if the time is up. Then, or on an interrupt, it is ended with all that it has started."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -18,6 +19,7 @@ from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.tensor_set import Entry
 
 _NUMBERED = "output_"
+_PLACE = re.compile(r"(?:args|inputs?|outputs?|keras_tensor)_(\d+)")
 
 
 class Function(Backend):
@@ -28,12 +30,28 @@ class Function(Backend):
         self.title, self._function = getattr(function, "__qualname__", type(function).__name__), function
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
-        copies = {name: np.array(inputs[name]) for name in self.graph.inputs}
+        copies = {key: np.array(inputs[name]) for key, name in public_inputs(self.graph).items()}
         positional, keywords = as_arguments(self._function, copies)
         return named_results(self._function(*positional, **keywords))
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
         return dump_of(arrays(self.run({**sample.values, **sample.unquantised})), self.title)
+
+
+def public_inputs(graph: Graph) -> dict[str, str]:
+    return _public(graph.inputs, graph.input_aliases)
+
+
+def public_outputs(graph: Graph) -> dict[str, str]:
+    return _public(graph.outputs, graph.output_aliases)
+
+
+def _public(names: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
+    """By the names that the user's code has for them. The converter shuffles a file's, but may have numbered them."""
+    keys = {name: alias for alias, name in aliases.items()}
+    numbers = {name: int(found[1]) for name in names if (found := _PLACE.fullmatch(keys.get(name, "")))}
+    ordered = sorted(names, key=lambda name: numbers.get(name, len(names))) if len(numbers) == len(keys) else names
+    return {keys.get(name, name): name for name in ordered}
 
 
 def as_arguments(function: Callable[..., Any], inputs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:

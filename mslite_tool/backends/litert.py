@@ -11,6 +11,7 @@ import numpy as np
 
 from mslite_tool.backends.base import Backend, RunOptions, import_extra
 from mslite_tool.graph import Graph, Value
+from mslite_tool.writers.tflite import TfliteCutter
 
 _PACKAGE = "ai-edge-litert"
 _OUTPUTS_SLOT = 8  # of SubGraph.outputs in the table's vtable
@@ -19,27 +20,31 @@ _OUTPUTS_SLOT = 8  # of SubGraph.outputs in the table's vtable
 class LiteRT(Backend):
     name = "litert"
     formats = ("TFLITE",)
-    exposes = optimises = True
+    exposes = optimises = keeps_state = True
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         super().__init__(graph, options)
         self._library = import_extra("ai_edge_litert.interpreter", _PACKAGE)
         self.title = f"LiteRT {version(_PACKAGE)}" + (" (reference kernels)" if options.plain_kernels else "")
-        schema = import_extra("ai_edge_litert.schema_py_generated", _PACKAGE)
+        self._schema = schema = import_extra("ai_edge_litert.schema_py_generated", _PACKAGE)
         with self.refusals():
             self._content = self.path.read_bytes()
-            self._main = main = schema.Model.GetRootAs(self._content).Subgraphs(0)
+            self._main = main = schema.Model.GetRootAs(self._content).Subgraphs(graph.subgraph)
             # Tensor names may be empty or repeated, so everything is matched by position.
             self._inputs = dict(zip(graph.inputs, map(main.Inputs, range(main.InputsLength())), strict=True))
             outputs = zip(graph.outputs, map(main.Outputs, range(main.OutputsLength())), strict=True)
             self._indices = _layer_outputs(graph, main) | dict(outputs)
-            self._stateful = any(main.Tensors(index).IsVariable() for index in range(main.TensorsLength()))
         self._shown: Sequence[str] | None = None
         self._interpreter: Any = None
         self._shapes: list[tuple[int, ...]] | None = None
 
     def visible(self) -> Iterable[str]:
         return self._indices
+
+    def restart(self) -> None:
+        """The interpreter cannot reset resource variables."""
+        if self.graph.is_stateful:
+            self._shown = None
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         shown = self.graph.outputs if names is None else tuple(name for name in names if name in self._indices)
@@ -52,17 +57,18 @@ class LiteRT(Backend):
                     interpreter.resize_tensor_input(index, shape)
                 interpreter.allocate_tensors()
                 self._shapes = shapes
-            if self._stateful:
-                interpreter.reset_all_variables()
             for index, array in zip(self._inputs.values(), arrays, strict=True):
                 interpreter.set_tensor(index, array)
             interpreter.invoke()
             return {name: interpreter.get_tensor(self._indices[name]) for name in shown}
 
     def _open(self, shown: Sequence[str]) -> None:
-        resolvers, content = self._library.OpResolverType, self._content
+        resolvers, content, main = self._library.OpResolverType, self._content, self._main
+        if self.graph.subgraph:  # the interpreter runs the first
+            content = TfliteCutter(self.graph).first()
+            main = self._schema.Model.GetRootAs(content).Subgraphs(0)
         if shown and shown != self.graph.outputs:
-            content = _with_outputs(content, self._main, list(dict.fromkeys(self._indices[name] for name in shown)))
+            content = _with_outputs(content, main, list(dict.fromkeys(self._indices[name] for name in shown)))
         with self.loading():
             self._interpreter = self._library.Interpreter(
                 model_content=content,

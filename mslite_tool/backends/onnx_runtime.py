@@ -1,4 +1,4 @@
-"""ONNX Runtime on its CPU provider."""
+"""ONNX Runtime on its CPU provider or on the one that is named."""
 
 from __future__ import annotations
 
@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from mslite_tool.backends.base import Backend, RunOptions, import_extra
+from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Value
 from mslite_tool.importers.external import ExternalFiles
 from mslite_tool.runtime.trace import arrays
@@ -17,18 +18,22 @@ from mslite_tool.runtime.trace import arrays
 if TYPE_CHECKING:
     from mslite_tool.writers.onnx import OnnxCutter
 
+_PROVIDER = "ExecutionProvider"
 _FATAL_ONLY = 4  # failures reach us as exceptions, so its log would only repeat them
 
 
 class OnnxRuntime(Backend):
     name = "onnxruntime"
     formats = ("ONNX",)
-    exposes = optimises = resumes = True
+    exposes = optimises = resumes = has_devices = True
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         super().__init__(graph, options)
         self._library = import_extra("onnxruntime", "onnxruntime")
-        self.title = f"ONNX Runtime {self._library.__version__}" + ("" if options.fuse else " (unfused)")
+        self._library.disable_telemetry_events()
+        self._provider = self._provider_called(options.device or "CPU")
+        traits = [self._provider.removesuffix(_PROVIDER)] * bool(options.device) + ["unfused"] * (not options.fuse)
+        self.title = f"ONNX Runtime {self._library.__version__}" + f" ({', '.join(traits)})" * bool(traits)
         self._exposing: tuple[object, Any, list[str]] | None = None  # the last session that showed inner tensors
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
@@ -74,7 +79,16 @@ class OnnxRuntime(Backend):
             settings.add_session_config_entry("session.model_external_initializers_file_folder_path", folder)
         if profile_prefix:
             settings.enable_profiling, settings.profile_file_prefix = True, str(profile_prefix)
-        return self._library.InferenceSession(model, settings, providers=["CPUExecutionProvider"])
+        session = self._library.InferenceSession(model, settings, providers=[self._provider], enable_fallback=False)
+        if self._provider not in session.get_providers():  # it would run all on the CPU, and say nothing
+            raise InputError(f"ONNX Runtime's {self._provider} is installed, but does not start")
+        return session
+
+    def _provider_called(self, name: str) -> str:
+        known = {each.removesuffix(_PROVIDER).lower(): each for each in self._library.get_available_providers()}
+        if (key := name.lower().removesuffix(_PROVIDER.lower())) not in known:
+            raise InputError(f"this build of ONNX Runtime has no provider {name!r}; it has {', '.join(known)}")
+        return known[key]
 
     @cached_property
     def _cutter(self) -> OnnxCutter:

@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, RunOptions
+from mslite_tool.backends.function import public_inputs
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.importers import read_model
+from mslite_tool.runtime.state import explicit_state
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
@@ -24,18 +26,31 @@ class OtherModel(Backend):
 
     exposes = True
 
-    def __init__(self, graph: Graph, options: RunOptions, path: Path) -> None:
+    def __init__(self, graph: Graph, options: RunOptions, path: Path, is_stream: bool = False) -> None:
         super().__init__(graph, options)
-        self.title, self.other = str(path), read_model(path)
-        self.files = (path, *self.other.weight_files)
-        self._runtime = Ours(self.other, RunOptions(options.threads))
-        if len(self.other.inputs) != len(graph.inputs):
-            raise InputError(f"{path}: its inputs {list(self.other.inputs)} do not correspond to {list(graph.inputs)}")
-        by_name = set(self.other.inputs) == set(graph.inputs)
-        self._inputs = dict(zip(graph.inputs, graph.inputs if by_name else self.other.inputs, strict=True))
-        if not by_name and len(graph.inputs) > 1:
-            listed = ", ".join(f"{ours!r} with {theirs!r}" for ours, theirs in self._inputs.items())
-            self.notes = (f"the two models' inputs are paired by position: {listed}",)
+        other, carried = read_model(path), dict[str, str]()
+        own = graph.signature.name if graph.signature else None
+        if own in [each.name for each in other.signatures if each is not other.signature]:
+            other = read_model(path, own)
+        if is_stream and other.is_stateful:
+            stream = explicit_state(other)
+            other, carried = stream.graph, {name: output for output, name in stream.carried.items()}
+        self.title, self.other, self.files = str(path), other, (path, *other.weight_files)
+        if len(other.inputs) != len(graph.inputs):
+            raise InputError(f"{path}: its inputs {list(other.inputs)} do not correspond to {list(graph.inputs)}")
+        self._runtime = Ours(other, RunOptions(options.threads))
+        named = _namesakes(graph, other)
+        left = [name for name in public_inputs(graph).values() if name not in named]
+        free = [name for name in public_inputs(other).values() if name not in named.values()]
+        self._inputs = named | dict(zip(left, free, strict=True))
+        self._carried = {ours: carried[theirs] for ours, theirs in self._inputs.items() if theirs in carried}
+        if len(left) > 1:
+            listed = ", ".join(f"{name!r} with {self._inputs[name]!r}" for name in left)
+            self.warnings = (f"The two models' inputs have other names, and are paired by position: {listed}.",)
+
+    @property
+    def signatures(self) -> Collection[str]:
+        return [each.name for each in self.other.signatures]
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         return self._runtime.run(self._converted(Sample(dict(inputs))).values, names)
@@ -47,7 +62,7 @@ class OtherModel(Backend):
         return self._as_another(self._runtime.results(self._converted(sample), ours, work))
 
     def _as_another(self, dump: Dump) -> Dump:
-        return replace(dump, has_our_names=False, inputs=self._inputs)
+        return replace(dump, has_our_names=False, inputs=self._inputs, carried=self._carried)
 
     def _converted(self, sample: Sample) -> Sample:
         with blaming(self.title):
@@ -63,6 +78,15 @@ class OtherModel(Backend):
             real = np.moveaxis(real, -1, 1) if ours else np.moveaxis(real, 1, -1)
         with blaming(f"input {name!r}"):
             return fit(np.ascontiguousarray(real), self.other.tensors[name])[0]
+
+
+def _namesakes(graph: Graph, other: Graph) -> dict[str, str]:
+    """By the signatures' names, which converters keep, and else by those of the tensors."""
+    ours, theirs = public_inputs(graph), public_inputs(other)
+    found = {name: theirs[key] for key, name in ours.items() if key in theirs}
+    return found | {
+        name: name for name in graph.inputs if name in other.inputs and name not in {*found, *found.values()}
+    }
 
 
 def takes_channels_last(graph: Graph, name: str) -> bool | None:

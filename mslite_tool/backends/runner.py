@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 import re
 import tempfile
@@ -42,7 +43,7 @@ class Runner(Backend):
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
         graph = self.graph
         outputs = [name for name in graph.outputs if name in ours]
-        if len(outputs) <= self._most_outputs:
+        if len(outputs) <= self._most_outputs and not graph.subgraph:  # another signature goes as a model of its own
             inputs = {name: sample.values[name] for name in graph.inputs}
             try:
                 return self._ask(self.path.resolve(), inputs, dict(zip(outputs, outputs, strict=True)), ours, work)
@@ -85,16 +86,28 @@ class Runner(Backend):
             if isinstance(model, bytes):
                 (path := Path(scratch, f"model{self._cutter.suffix}")).write_bytes(model)
                 model = path
+            inputs = {name: np.asarray(value, order="C") for name, value in inputs.items()}
             save_tensors(npz := Path(scratch, "inputs.npz"), inputs)
             for index, value in enumerate(inputs.values() if self._command.takes("raw_inputs") else ()):
                 save_tensors(paths["raw_inputs"] / f"input_{index}.bin", {"": value})
-            self._command.run({"model": model, "inputs": npz, **paths}, work)
-            if not listing(paths["outputs"]):
-                raise Crash("its command left no file in {outputs}")
-            files = read_tensors(paths["outputs"]).entries
-            entries = {name: replace(entry, name=name, named=True) for name, entry in _paired(files, outputs)}
-            values = {name: _read(entry, ours[name]) for name, entry in entries.items()}
-        return Dump(Tensors(values), entries={name: replace(each, untyped=False) for name, each in entries.items()})
+            try:
+                self._command.run({"model": model, "inputs": npz, **paths}, work)
+            except Crash as crash:
+                with contextlib.suppress(InputError, Crash):  # runtimes are apt to die as they clean up
+                    shown = _left_in(paths["outputs"], outputs, ours)
+                    self.warnings = (f"The runner left all its outputs, and they were used, but {crash.ending}.",)
+                    return shown
+                raise
+            return _left_in(paths["outputs"], outputs, ours)
+
+
+def _left_in(folder: Path, outputs: Mapping[str, str], ours: Tensors) -> Dump:
+    if not listing(folder):
+        raise Crash("its command left no file in {outputs}")
+    files = read_tensors(folder).entries
+    entries = {name: replace(entry, name=name, named=True) for name, entry in _paired(files, outputs)}
+    values = {name: _read(entry, ours[name]) for name, entry in entries.items()}
+    return Dump(Tensors(values), entries={name: replace(each, untyped=False) for name, each in entries.items()})
 
 
 def _paired(files: Mapping[str, Entry], outputs: Mapping[str, str]) -> Iterator[tuple[str, Entry]]:
@@ -130,7 +143,7 @@ def _read(entry: Entry, like: Array) -> Array:
     for dtype in (like.dtype, np.float32, np.float16):
         if entry.fits(dtype, like.shape):
             return np.array(entry.typed(dtype, (like.size,)))
-    size = entry.file.stat().st_size
+    size = entry.size
     raise InputError(
         f"{entry.file.name} has {size:,} bytes, but {entry.name!r} is {like.dtype} {format_shape(like.shape)}"
     )

@@ -16,7 +16,7 @@ from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
-from mslite_tool.tensorio.reading import TENSOR_SUFFIXES, listing, read_tensors
+from mslite_tool.tensorio.reading import listing, read_tensors, tensor_files
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.text import some
 
@@ -27,7 +27,8 @@ class Archive:
     def __init__(self, title: str, tensors: TensorSet, folder: Path | None = None) -> None:
         self.title, self.tensors = title, tensors
         paths = listing(folder) if folder else []
-        self._parts = [each for each in paths if each.is_dir() or each.suffix.lower() in (*TENSOR_SUFFIXES, ".txt")]
+        files = set(tensor_files(paths))
+        self._parts = [each for each in paths if each.is_dir() or each in files]
         pool = ThreadPoolExecutor(1)
         self.loaded = pool.submit(_Loaded, {name: each for name, each in tensors.entries.items() if not each.untyped})
         pool.shutdown(wait=False)
@@ -124,7 +125,7 @@ def _typed(entry: Entry, graph: Graph, ours: Tensors, count: int) -> Entry:
     """Raw bytes, flat, in the type that gives them the size of their namesake, an output or any tensor."""
 
     def read_as(dtype: np.dtype[np.generic]) -> Entry:
-        size = entry.file.stat().st_size // dtype.itemsize
+        size = entry.size // dtype.itemsize
         return replace(entry, reader=lambda: entry.typed(dtype, (size,)))
 
     for names in ([entry.name], graph.outputs, ours):
@@ -135,7 +136,7 @@ def _typed(entry: Entry, graph: Graph, ours: Tensors, count: int) -> Entry:
                     return read_as(dtype)
     # It may be padded.
     like = next((ours[name].dtype for name in (entry.name, *graph.outputs) if name in ours), np.dtype(np.uint8))
-    return entry if entry.file.stat().st_size % like.itemsize else read_as(like)
+    return entry if entry.size % like.itemsize else read_as(like)
 
 
 class _Loaded(Tensors):

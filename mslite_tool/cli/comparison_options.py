@@ -48,6 +48,9 @@ class ComparisonOptions:
         list[str] | None,
         Option("--layer", metavar="PATTERN", help="Check only these layers, by name, type or tensor. Repeatable."),
     ] = None
+    stream: Annotated[
+        bool, Option("--stream", help="The samples are frames: carry the model's state from each to the next.")
+    ] = False
     default_kernels: Annotated[
         bool, Option("--default-kernels", help="Run litert with its default kernels, not its reference ones.")
     ] = False

@@ -1,6 +1,14 @@
 """`mslite-tool inspect`."""
 
-from mslite_tool.cli.options import InputOption, JsonOption, ModelArgument, ModelOptions, PluginOption, ShapeOption
+from mslite_tool.cli.options import (
+    InputOption,
+    JsonOption,
+    ModelArgument,
+    ModelOptions,
+    PluginOption,
+    ShapeOption,
+    SignatureOption,
+)
 
 
 def inspect(
@@ -8,6 +16,7 @@ def inspect(
     inputs: InputOption = None,
     shapes: ShapeOption = None,
     plugins: PluginOption = None,
+    signature: SignatureOption = None,
     json: JsonOption = None,
 ) -> None:
     """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory."""
@@ -18,7 +27,7 @@ def inspect(
     from mslite_tool.runtime.overview import overview
     from mslite_tool.text import printable
 
-    session = open_model(ModelOptions(model, inputs, shapes, plugins=plugins), quiet=True)
+    session = open_model(ModelOptions(model, inputs, shapes, plugins=plugins, signature=signature), quiet=True)
     report = overview(session.graph, session.sample.values, session.sample.guessed)
     warnings = list(quantisation_warnings(session.graph))
     if json:

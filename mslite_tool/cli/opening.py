@@ -31,8 +31,14 @@ def open_model(options: ModelOptions, quiet: bool = False) -> Session:
 
 
 def model_request(options: ModelOptions) -> Request:
-    half, plugins = options.precision is FloatType.FP16, tuple(options.plugins or ())
-    return Request(options.model, feed_spec(options), threads=options.threads, half_precision=half, plugins=plugins)
+    return Request(
+        options.model,
+        feed_spec(options),
+        threads=options.threads,
+        half_precision=options.precision is FloatType.FP16,
+        plugins=tuple(options.plugins or ()),
+        signature=options.signature,
+    )
 
 
 def comparison_request(
@@ -51,11 +57,25 @@ def comparison_request(
         tuple(comparing.pairs or ()),
         tuple(comparing.layers or ()),
         data.strict,
-        shlex.join([PROGRAM, "calibration-diff", str(options.model), "dump.npz", *_input_flags(options)]),
+        shlex.join(
+            [
+                PROGRAM,
+                "calibration-diff",
+                str(options.model),
+                "dump.npz",
+                *_input_flags(options),
+                *["--stream"] * comparing.stream,
+            ]
+        ),
     )
     request = model_request(options)
     return replace(
-        request, reference=reference, settings=settings, labels=data.labels, default_kernels=comparing.default_kernels
+        request,
+        reference=reference,
+        settings=settings,
+        labels=data.labels,
+        default_kernels=comparing.default_kernels,
+        stream=comparing.stream,
     )
 
 
@@ -63,7 +83,7 @@ def _input_flags(options: ModelOptions) -> list[str]:
     plain = ModelOptions(options.model)
     changed = (
         key
-        for key in ("seed", "mean", "std", "resize", "filter", "precision")
+        for key in ("seed", "mean", "std", "resize", "filter", "precision", "signature")
         if getattr(options, key) != getattr(plain, key)
     )
     flags = [f"--{key}={getattr(options, key)}" for key in changed] + ["--bgr"] * options.bgr

@@ -57,6 +57,9 @@ ShapeOption = Annotated[
 PluginOption = Annotated[
     list[Path] | None, Option("--plugin", metavar="FILE", help="A Python file that defines custom ops. Repeatable.")
 ]
+SignatureOption = Annotated[
+    str | None, Option("--signature", metavar="NAME", help="The signature of a TFLite file that has several.")
+]
 ThreadsOption = Annotated[
     int | None,
     Option(
@@ -91,3 +94,4 @@ class ModelOptions:
         FloatType, Option(metavar="fp32|fp16", help="fp16 rounds weights and layer outputs to float16.")
     ] = FloatType.FP32
     plugins: PluginOption = None
+    signature: SignatureOption = None

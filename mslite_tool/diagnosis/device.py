@@ -88,7 +88,7 @@ def crashing_layer(whole: Comparison, device: Backend, crash: Crash) -> Probe:
             suspects = tuple(layer for layer in suspects if (layer in behind) == fails)
         name = name if name in suspects[-1].outputs else suspects[-1].outputs[0]
         for layers in _widening(whole, suspects, name) if has_worked else ():
-            if _crashes(alone := _alone(whole, layers, name), device):
+            if _crashes(alone := _alone(whole, layers, name), device) and _crashes(alone, device):  # not by chance
                 ruling = Ruling(Standing.WRONG, str(crash))
                 pair, shape = Pair(name, Match.NAME, None), whole.ours.shape(name)
                 check = TensorCheck(name, graph.producers[name], shape, pair, layers, ruling)

@@ -82,7 +82,7 @@ class TfliteCutter(Cutter[int]):
         super().__init__(graph)
         self._content = read_bytes(self.path).data
         self._model = read_table(self._content, _MODEL)
-        self._main = main = self._model[_SUBGRAPHS][0]
+        self._main = main = self._model[_SUBGRAPHS][graph.subgraph]
         self.nodes = [(_listed(x, _INPUTS), _listed(x, _OUTPUTS)) for x in main.get(_OPERATORS, [])]
         # Tensor names may be empty or repeated, so all is matched by position. A layer's name ends in its own.
         self._layers = {int(re.findall(r"-(\d+)", layer.name)[-1]): layer for layer in graph.layers}
@@ -91,6 +91,10 @@ class TfliteCutter(Cutter[int]):
             keys.update(zip(layer.outputs, self.nodes[place][1], strict=False))
         keys = {name: key for name, key in keys.items() if not graph.is_constant(name)}
         self.keys = keys | dict(zip(graph.outputs, _listed(main, _OUTPUTS), strict=True))
+
+    def first(self) -> bytes:
+        """The whole model, with its signature's subgraph in the first place, where simple runtimes look for it."""
+        return self._file([self._main, *self._model[_SUBGRAPHS][1:]])
 
     def cut(self, given: Collection[str], outputs: Sequence[str], types: Mapping[str, Typed]) -> Cut:
         places, inputs = self.needed(given, outputs)

@@ -10,9 +10,10 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, RunOptions, import_extra
+from mslite_tool.backends.function import public_inputs
 from mslite_tool.backends.other_model import takes_channels_last
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.graph import Graph, Value
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
@@ -47,7 +48,7 @@ class PyTorch(Backend):
                 "The module is in training mode. It was compared in evaluation mode, and left as it was. "
                 "Call .eval() before you export it, and wherever you use it.",
             )
-        self._channels_last = [name for name in graph.inputs if takes_channels_last(graph, name)]
+        self._channels_last = [key for key, name in public_inputs(graph).items() if takes_channels_last(graph, name)]
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         return self._captured(Sample(dict(inputs)), inside=False).values
@@ -62,7 +63,7 @@ class PyTorch(Backend):
         """PyTorch's images have their channels first, unless the module itself turns them."""
         from mslite_tool.backends.pytorch.capture import capture
 
-        given: dict[str, Array] = {name: sample.real(self.graph.tensors[name]) for name in self.graph.inputs}
+        given = {key: sample.real(self.graph.tensors[name]) for key, name in public_inputs(self.graph).items()}
         turned = {name: np.moveaxis(given[name], -1, 1) for name in self._channels_last if given[name].ndim > 2}
         failures = []
         for inputs in [given | turned, given] if turned else [given]:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from functools import cached_property
 
 from mslite_tool.backends import Call, Dump
+from mslite_tool.backends.function import public_outputs
 from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import CLOSE, Sketches
 from mslite_tool.graph import Graph, Layer, Origin
@@ -88,9 +89,10 @@ class _Pairing:
 
     def outputs(self) -> Iterator[tuple[str, str, Match]]:
         """By name, or else by place. An export may leave some out, and then the shapes must agree."""
-        ours, theirs = [name for name in self._graph.outputs if name in self._sketches.ours], self._dump.outputs
-        if set(ours) <= set(theirs):
-            yield from ((name, name, Match.NAME) for name in ours)
+        named = {key: name for key, name in public_outputs(self._graph).items() if name in self._sketches.ours}
+        ours, theirs = list(named.values()), self._dump.outputs
+        if set(named) <= set(theirs):
+            yield from ((name, key, Match.NAME) for key, name in named.items())
         elif len(ours) == len(theirs) == 1:
             yield ours[0], theirs[0], Match.POSITION
         else:

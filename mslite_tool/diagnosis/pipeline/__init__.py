@@ -2,23 +2,29 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import itertools
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from mslite_tool.backends import Backend, Crash, Dump, RunOptions
+from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.ours import Ours
+from mslite_tool.backends.streamed import Streamed
 from mslite_tool.diagnosis.align import align
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.device import crashing_layer, probe
 from mslite_tool.diagnosis.explain import Explanation, explain
+from mslite_tool.diagnosis.explain.hidden_state import with_state_makers
 from mslite_tool.diagnosis.explain.hints import OUTSIDE_KINDS
+from mslite_tool.diagnosis.explain.in_code import in_code
 from mslite_tool.diagnosis.explain.quantisation import explain_ruin
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.layers import LayerChecks, check_layers
 from mslite_tool.diagnosis.numerics import Numerics, describe
-from mslite_tool.diagnosis.results import measure_results
+from mslite_tool.diagnosis.pipeline.parts import of_stream
+from mslite_tool.diagnosis.results import Results, measure_results
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.shipped import fused_fault
 from mslite_tool.diagnosis.verdict import Examination, conclude
@@ -84,7 +90,8 @@ def diagnose(
         ruin = results.ruin(settings.limits) if is_automatic or settings.limits else ""
 
         kept: Examination | None = None
-        for index in results.worst_first[: None if settings.thresholds else _EXAMINED]:
+        worst_first = results.worst_first[: None if settings.thresholds else _EXAMINED]
+        for index in _frames_to_examine(results, worst_first) if isinstance(samples, Frames) else worst_first:
             found = _examine(comparisons.whole(index), reference, settings, only)
             if kept is None or _gravity(found) > _gravity(kept):
                 kept = found
@@ -105,12 +112,36 @@ def diagnose(
                     kept.layers, kept.explanation, results, worst, results.is_telling or bool(settings.limits)
                 ),
             )
+        hidden = samples.stream.carried if isinstance(samples, Frames) and _hides_state(reference, kept) else {}
+        if hidden:
+            kept = replace(kept, explanation=with_state_makers(kept.explanation, graph, hidden))
         diagnosis = conclude(kept, results, ruin, tuple(samples.names[: comparisons.count]), settings)
-    if comparisons.count < len(samples):
-        text = f"The reference has the results of one sample, so only the first of {len(samples):,} was compared."
-        diagnosis = replace(diagnosis, warnings=(text, *diagnosis.warnings))
+        if isinstance(samples, Frames):
+            diagnosis = of_stream(diagnosis, hidden, bool(ruin))
     work.finish()
-    return diagnosis
+    warnings = (*reference.warnings, *_limits_of(graph, comparisons.count, len(samples)), *diagnosis.warnings)
+    return replace(diagnosis, warnings=warnings)
+
+
+def _limits_of(graph: Graph, compared: int, samples: int) -> Iterator[str]:
+    if compared < samples:
+        yield f"The reference has the results of one sample, so only the first of {samples:,} was compared."
+    if graph.is_stateful:
+        yield (
+            "The model keeps state between runs, and each sample started from its first state. "
+            "To check how it is carried on, give a folder of frames with --stream."
+        )
+
+
+def _frames_to_examine(results: Results, worst: Sequence[int]) -> list[int]:
+    """In order: the first two, the worst, and those around each jump of the error, which state may delay by one."""
+    highest = list(itertools.accumulate(results.errors, max))
+    jumps = [index for index in range(1, len(highest)) if highest[index] > 2 * highest[index - 1]]
+    return sorted({*range(min(len(highest), 2)), *worst, *jumps, *(index - 1 for index in jumps)})
+
+
+def _hides_state(reference: Backend, found: Examination) -> bool:
+    return isinstance(reference, Streamed) and not reference.shares_state and found.comparison.sample.index > 0
 
 
 def _examine(comparison: Comparison, reference: Backend, settings: Settings, only: list[str] | None) -> Examination:
@@ -119,7 +150,7 @@ def _examine(comparison: Comparison, reference: Backend, settings: Settings, onl
     is_whole = only is None
     if reference.probes and is_whole:
         return _examine_device(numerics, layers, reference, settings)
-    explanation = explain(layers, numerics)
+    explanation = in_code(explain(layers, numerics), layers.comparison)
     if not explanation.culprits and reference.shipped is not reference and is_whole and not settings.thresholds:
         explanation = fused_fault(comparison, reference.shipped, settings) or explanation
     return Examination(numerics, layers, explanation)

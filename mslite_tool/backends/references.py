@@ -1,0 +1,98 @@
+"""From what a user names as the reference to its backend."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from mslite_tool.backends import Backend, RunOptions, is_runtime, open_runtime, runtime_class
+from mslite_tool.backends.command import Command
+from mslite_tool.backends.frames import Frames
+from mslite_tool.backends.function import Function, named_results
+from mslite_tool.backends.other_model import OtherModel
+from mslite_tool.backends.pytorch import PROGRAM_SUFFIX, PyTorch, is_module, read_program
+from mslite_tool.backends.runner import Runner
+from mslite_tool.backends.stored import Archive, Stored
+from mslite_tool.backends.streamed import Streamed
+from mslite_tool.backends.user_code import code_file, named_code
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Graph
+from mslite_tool.importers import is_model
+from mslite_tool.tensorio.samples import Samples
+from mslite_tool.tensorio.tensor_set import TensorSet
+
+# A path, a runtime, tensors, a function or a PyTorch module.
+Reference: TypeAlias = str | os.PathLike[str] | Mapping[str, Any] | Callable[..., Any]
+
+
+class OpenedReference:
+    """It is opened before the model, since it may hold the model's inputs."""
+
+    def __init__(self, given: Reference | Command) -> None:
+        self._given, self._opened = given, _opened(given)
+
+    @property
+    def inputs(self) -> tuple[TensorSet, ...]:
+        return self._opened.inputs if isinstance(self._opened, Archive) else ()
+
+    @property
+    def has_signatures(self) -> bool:
+        """Whether it can run any signature of the model."""
+        return isinstance(self._opened, str | Path)
+
+    def backend(self, model: Graph, graph: Graph, samples: Samples, options: RunOptions) -> Backend:
+        """`graph` is `model`, or in a stream its form with the state as inputs. `options` are a runtime's."""
+        if not isinstance(samples, Frames):
+            return self._backend(graph, samples, options)
+        opened = self._opened
+        if model.is_stateful and (isinstance(opened, Command) or is_module(opened)):
+            raise InputError("--stream: a runner or a module cannot carry this model's state; store its results")
+        hides_state = callable(opened) or (isinstance(opened, str) and runtime_class(opened).reads_file)
+        inner = self._backend(model if hides_state else graph, samples, options)
+        if inner.computes and inner.graph.is_stateful and not (inner.keeps_state or callable(opened)):
+            raise InputError(f"--stream: {inner.title} does not carry a model's state; store its results")
+        return Streamed(graph, inner, samples)
+
+    def _backend(self, graph: Graph, samples: Samples, options: RunOptions) -> Backend:
+        default = RunOptions(options.threads)
+        match opened := self._opened:
+            case Archive():
+                return Stored(graph, default, opened, samples.names)
+            case Command():
+                return Runner(graph, default, opened)
+            case str():
+                return open_runtime(opened, graph, replace(options, fuse=False))
+            case Path():
+                return OtherModel(graph, default, opened, is_stream=isinstance(samples, Frames))
+        backend = (PyTorch if is_module(opened) else Function)(graph, default, opened)
+        if isinstance(given := self._given, str | os.PathLike):
+            backend.title, backend.files = os.fspath(given), (code_file(os.fspath(given)) or Path(given),)
+        return backend
+
+
+def _opened(reference: Reference | Command) -> Any:
+    """Tensors are an archive, code is loaded, a model is its path, and a runtime stays its name."""
+    if isinstance(reference, Mapping):
+        return Archive.holding(named_results(reference))
+    if isinstance(reference, Command) or callable(reference) or is_module(reference):
+        return reference
+    if not isinstance(reference, str | os.PathLike):
+        raise InputError(
+            "a reference is a path, a runtime, a mapping of tensors, a function or a PyTorch module, "
+            f"not {type(reference).__name__}"
+        )
+    if (
+        isinstance(reference, str)
+        and "." not in reference.partition(":")[0]
+        and os.sep not in reference
+        and is_runtime(reference)
+    ):
+        return reference
+    if file := code_file(os.fspath(reference)):
+        return named_code(os.fspath(reference), file)
+    if (path := Path(reference)).suffix == PROGRAM_SUFFIX:
+        return read_program(path)
+    return path if not path.is_dir() and is_model(path) else Archive.open(path)
