@@ -27,8 +27,8 @@ Form = Literal["float32", "8-bit", "16-bit", "other"]  # the two in the middle a
 # Not the tests of damaged files and of limits, whose layers are unlike any model's.
 _TESTS = {
     "importers/mslite": "control_flow int8_primitives primitives quantization training",
-    "importers/onnx": "operators quantized rare_operators structure",
-    "importers/tflite": "control detection elementwise movement pooling products recurrent",
+    "importers/onnx": "operators quantized rare_operators structure transformers",
+    "importers/tflite": "control detection elementwise movement pooling products recurrent stablehlo",
     "ops/quantized": "mslite_dialect",
 }
 

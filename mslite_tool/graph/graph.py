@@ -123,6 +123,12 @@ class Graph:
     def output_aliases(self) -> Mapping[str, str]:
         return _aliases(self.signature.outputs if self.signature else {}, self.outputs)
 
+    @cached_property
+    def column_labels(self) -> Mapping[str, tuple[int | str, ...]]:
+        """Of the outputs that the file's own runtime gives as a dictionary for each row."""
+        nodes = (node for layer in self.layers for node in layer.nodes if node.op == "label_columns")
+        return {node.outputs[0]: node.attrs["labels"] for node in nodes if node.outputs[0] in self.outputs}
+
     def walk(self, seen: set[Graph] | None = None) -> Iterator[Layer]:
         """Every layer once, each followed by the layers of its bodies."""
         seen = set() if seen is None else seen

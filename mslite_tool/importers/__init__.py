@@ -15,7 +15,7 @@ from mslite_tool.importers.plugins import apply_plugins
 from mslite_tool.importers.sniffing import failed_download, foreign_format, read_head
 
 _BY_IDENTIFIER = {b"TFL3": "tflite", b"MSL2": "mslite"}
-_MODEL_SUFFIXES = (".onnx", ".tflite", ".ms", ".mindir")
+_MODEL_SUFFIXES = (".onnx", ".tflite", ".ms", ".mindir", ".task", ".litertlm")
 # ONNX has no mark, but writers begin with the IR version and then another of ModelProto's fields.
 # A SavedModel has a 1 there, which no ONNX file with an opset has.
 _ONNX_START = re.compile(rb"\x08[\x03-\x1f][\x12\x1a\x22\x28\x32\x3a\x42]")
@@ -62,7 +62,9 @@ def _unmarked_format(path: Path, head: bytes) -> str:
     """Only ONNX may lack a mark. Of any other file, say what it is."""
     if cause := failed_download(head):
         raise ModelError(cause)
-    if advice := foreign_format(path, head):
+    from mslite_tool.importers.bundles import bundle
+
+    if advice := bundle(path, head) or foreign_format(path, head):
         raise ModelError(f"it is {advice}")
     if _is_old_mslite(path):
         raise ModelError(

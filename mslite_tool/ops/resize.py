@@ -37,12 +37,16 @@ def targets(
     given = sizes if sizes is not None and sizes.size else scales
     if given is None or given.size != len(chosen):
         raise ValueError(f"it needs {len(chosen)} sizes or scales")
+    if given is sizes:  # an empty axis, such as a batch of no boxes, stays empty
+        staying = [place for place, axis in enumerate(chosen) if shape[axis] == given.flat[place] == 0]
+        chosen = tuple(axis for place, axis in enumerate(chosen) if place not in staying)
+        require(all(shape[axis] for axis in chosen), "an empty axis cannot be resized")
+        given = sizes = np.delete(given, staying)
     require(np.isfinite(given).all() and (given > 0).all(), f"cannot resize to {given.tolist()}")
-    require(all(shape[axis] for axis in chosen), "the input is empty")
     if given is sizes:
         found = {axis: (n, n / shape[axis]) for axis, n in zip(chosen, ints(given), strict=True)}
         if aspect != "stretch":
-            common = (min if aspect == "not_larger" else max)(scale for _, scale in found.values())
+            common = (min if aspect == "not_larger" else max)(scale for _, scale in found.values()) if found else 1
             found = {axis: (int(shape[axis] * common + 0.5), common) for axis in chosen}
     else:  # runtimes multiply in float32, so that 10 * 0.7 gives 7
         factors = zip(chosen, given.astype(np.float32).ravel(), strict=True)
@@ -158,7 +162,10 @@ def resize(
         "antialias": antialias,
         "single_precision": single_precision,
     }
-    for axis, (new, scale) in targets(x.shape, sizes, scales, axes=axes, aspect=aspect).items():
+    changed = targets(x.shape, sizes, scales, axes=axes, aspect=aspect)
+    if not x.size:
+        return x.reshape([changed[axis][0] if axis in changed else n for axis, n in enumerate(x.shape)])
+    for axis, (new, scale) in changed.items():
         table = taps(x.shape[axis], new, scale, cubic_a=cubic_a, exclude_outside=exclude_outside, **rule)
         picked = np.moveaxis(x, axis, -1)[..., table.indices]
         x = np.moveaxis(picked[..., 0] if mode == "nearest" else (picked * table.weights).sum(-1), -1, axis)

@@ -56,8 +56,14 @@ def quantize(
     np.rint(steps, out=steps)
     steps[np.isnan(steps)] = 0
     if zero is not None:
-        steps += _spread(zero, x.shape, axis, block)
-    return steps.clip(np.iinfo(dtype).min, np.iinfo(dtype).max, out=steps).astype(dtype)
+        steps += _spread(zero, x.shape, axis, block).astype(np.float32)
+    return steps.clip(*_bounds(dtype), out=steps).astype(dtype)
+
+
+def _bounds(dtype: np.dtype[Any]) -> tuple[int, int]:
+    """By its name, since NumPy does not count the types under a byte as integers."""
+    bits = int(dtype.name.removeprefix("u").removeprefix("int"))
+    return (0, 2**bits - 1) if dtype.name.startswith("u") else (-(2 ** (bits - 1)), 2 ** (bits - 1) - 1)
 
 
 def _unpacked_shape(x: Operand, *, bits: int, count: int) -> Shape:

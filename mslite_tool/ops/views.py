@@ -39,6 +39,13 @@ def identity(x: Value) -> Value:
 
 
 @_view()
+def label_columns(x: Array, *, labels: tuple[int | str, ...]) -> Array:
+    """A classifier's probabilities stay a matrix. Only `Model.run` makes a dictionary of each row."""
+    require(x.ndim in (1, 2) and x.shape[-1] == len(labels), f"{len(labels)} labels do not fit shape {list(x.shape)}")
+    return np.atleast_2d(x)
+
+
+@_view()
 def reshape(x: Array, shape: Array, *, zero_copies: bool = False) -> Array:
     """One extent may be -1. With `zero_copies`, a 0 keeps the input's extent on that axis."""
     wanted = [x.shape[i] if n == 0 and zero_copies else n for i, n in enumerate(ints(shape))]
@@ -65,6 +72,14 @@ def unsqueeze(x: Array, axes: Array) -> Array:
 @_view(traits=Trait.STANDALONE)
 def transpose(x: Array, perm: Array | None = None) -> Array:
     return x.transpose(None if perm is None else ints(perm))
+
+
+@_view()
+def split_heads(x: Array, *, heads: int) -> Array:
+    """From [batch, position, features] to [batch, head, position, feature], unless it is that already."""
+    fits = x.shape[1] == heads if x.ndim == 4 else x.ndim == 3 and x.shape[2] % heads == 0
+    require(fits, f"shape {list(x.shape)} does not split into {heads} heads")
+    return x if x.ndim == 4 else x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
 
 
 @_view()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import shlex
 import threading
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
@@ -13,7 +14,7 @@ import numpy as np
 
 from kernels_cy.winograd import NotFinite
 from mslite_tool.errors import Cancelled, Error, UnsupportedError, blaming
-from mslite_tool.graph import Graph, Layer, Node, Value
+from mslite_tool.graph import Format, Graph, Layer, Node, Value
 from mslite_tool.ops import evaluate
 from mslite_tool.planner.plan import make_plan
 from mslite_tool.planner.schedule import Schedule, schedule
@@ -21,6 +22,7 @@ from mslite_tool.planner.stage import cannot_be_planned
 from mslite_tool.runtime.arena import BoundPlan
 from mslite_tool.runtime.profile import Profile
 from mslite_tool.runtime.timeline import Timeline
+from mslite_tool.text import printable
 
 _PLANS_KEPT = 8  # per stage
 
@@ -62,7 +64,9 @@ class Executor:
         if stuck := [layer for layer in graph.walk() if layer.unsupported]:
             lines = "".join(f"\n  {layer.label}: {layer.unsupported}" for layer in stuck)
             with naming_file(graph):
-                raise UnsupportedError(f"{len(stuck)} layer{'s' * (len(stuck) > 1)} cannot run:{lines}")
+                raise UnsupportedError(
+                    f"{len(stuck)} layer{'s' * (len(stuck) > 1)} cannot run:{lines}{_way_round(graph)}"
+                )
         self.observe = tuple(graph.outputs if observe is None else observe)
         self.options = options or Options()
         self._observed = frozenset(self.observe)
@@ -204,6 +208,19 @@ class Executor:
 def naming_file(graph: Graph) -> AbstractContextManager[None]:
     """Start the message of any failure with the model's path."""
     return blaming(str(graph.path)) if graph.path else nullcontext()
+
+
+def _way_round(graph: Graph) -> str:
+    """How to examine a model that only its own runtime can run."""
+    runtime = {Format.ONNX: "onnxruntime", Format.TFLITE: "litert"}.get(graph.format)
+    if not (runtime and graph.path):
+        return ""
+    model = printable(shlex.quote(str(graph.path)))
+    return (
+        "\nIf its own runtime runs it, save the tensors from there, and compare the model's source with them:"
+        f"\n  mslite-tool run {model} --runtime {runtime} --input INPUTS --all-layers --output dump.npz"
+        "\n  mslite-tool calibration-diff SOURCE dump.npz --input INPUTS"
+    )
 
 
 def _detached(value: Value, feeds: Iterable[Value]) -> Value:

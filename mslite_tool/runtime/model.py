@@ -39,10 +39,12 @@ class Model:
 
         The names in a TFLite signature serve too, for the inputs and for looking up an output.
         """
-        values = self._fast.rerun(inputs) or self._fast.run(check_feeds(self._graph, inputs))
+        values: dict[str, Any] = self._fast.rerun(inputs) or self._fast.run(check_feeds(self._graph, inputs))
         for name, value in values.items():
             if isinstance(value, np.ndarray) and not value.flags.carray:
                 values[name] = value.copy()
+        for name, labels in self._graph.column_labels.items():
+            values[name] = [dict(zip(labels, row, strict=True)) for row in np.asarray(values[name]).tolist()]
         if aliases := self._graph.output_aliases:
             values = _Outputs(values)
             values.aliases = aliases

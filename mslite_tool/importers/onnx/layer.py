@@ -40,7 +40,8 @@ def _results(site: Site, domain: str, inputs: Inputs, attributes: Attributes) ->
         types = schema.result_types(input_types, len(site.outputs))
     elif translator:
         translator.check_types({name: each.value for name, each in attributes.items()})
-        types = [input_types[0] if inputs and not translator.as_stored else None] * len(site.outputs)
+        known: dict[int | None, MaybeType] = {} if translator.as_stored else dict(enumerate(input_types))
+        types = [known.get(place) for place in translator.typed_like or [0] * len(site.outputs)]
     else:
         raise UnsupportedError(f"unknown operator in {f'domain {domain!r}' if domain else f'opset {site.opset}'}")
     try:

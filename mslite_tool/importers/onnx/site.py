@@ -47,6 +47,20 @@ class Site(BaseSite):
     def cast(self, x: str, dtype: DTypeLike) -> str:
         return self.emit("cast", self.raw(x), to=np.dtype(dtype), like=Tensor("", np.dtype(dtype)))
 
+    def rank(self, x: str) -> str:
+        return self.shape_of(self.shape_of(x))
+
+    def extent(self, x: str, axis: int) -> str:
+        """As a vector of one."""
+        return self.shape_of(x, axis, axis + 1 or None)
+
+    def extents(self, *parts: int | str) -> str:
+        """A shape, from numbers and pieces of other shapes."""
+        return self.emit("concat", *(each if isinstance(each, str) else integers([each]) for each in parts), axis=0)
+
+    def count_to(self, extent: str) -> str:
+        return self.emit("range", integers(0), extent, integers(1))
+
     def raw(self, x: str) -> str:
         """The stored integers of `x`, without their scale."""
         return self.emit("identity", x, like=Tensor("", self.dtype(x))) if self.tensors[x].quant else x

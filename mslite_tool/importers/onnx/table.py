@@ -23,12 +23,14 @@ class Translator:
 
     keeps_scale: an input with one scale for the whole tensor arrives with it.
     as_stored: the same, and half precision stays as it is too.
+    typed_like: outside the standard, the input whose type each output has, if any. By default, the first.
     """
 
     function: Callable[..., str | Sequence[str]]
     signature: inspect.Signature
     keeps_scale: bool
     as_stored: bool
+    typed_like: tuple[int | None, ...]
 
     def check_types(self, attributes: Mapping[str, object]) -> None:
         """For a layer that no schema covers: one from another domain, or in an opset that is older than it."""
@@ -42,10 +44,14 @@ TRANSLATORS: dict[tuple[str, str], Translator] = {}  # by domain and type
 
 
 def translates(
-    *types: str, domain: str = "", keeps_scale: bool = False, as_stored: bool = False
+    *types: str,
+    domain: str = "",
+    keeps_scale: bool = False,
+    as_stored: bool = False,
+    typed_like: tuple[int | None, ...] = (),
 ) -> Callable[[Function], Function]:
     def register(function: Function) -> Function:
-        translator = Translator(function, inspect.signature(function), keeps_scale or as_stored, as_stored)
+        translator = Translator(function, inspect.signature(function), keeps_scale or as_stored, as_stored, typed_like)
         TRANSLATORS.update({(domain, name): translator for name in types})
         return function
 

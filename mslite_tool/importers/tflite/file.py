@@ -10,11 +10,13 @@ from typing import Any
 
 import tflite
 
-from mslite_tool.errors import ModelError, blaming
+from mslite_tool.errors import ModelError, UnsupportedError, blaming
 from mslite_tool.files import read_bytes
 from mslite_tool.graph import Array
+from mslite_tool.importers.external import ExternalFiles
+from mslite_tool.importers.tflite import newer
 from mslite_tool.importers.tflite.options import builtin_options, custom_options, enum_names
-from mslite_tool.importers.tflite.tensors import FileTensor, read_tensor, vector
+from mslite_tool.importers.tflite.tensors import FileTensor, read_tensor, vector, with_block_scales
 
 OMITTED = -1  # in place of a tensor's index
 _BUILTINS = enum_names(tflite.BuiltinOperator)
@@ -53,22 +55,24 @@ class FileSignature:
 class File:
     subgraphs: list[Subgraph]
     signatures: list[FileSignature]
+    weight_files: tuple[Path, ...]
 
 
 def parse(path: Path) -> File:
     content = read_bytes(path).data
     try:
-        parser = _Parser(content)
-        return File(parser.subgraphs(), parser.signatures())
+        parser = _Parser(content, external := ExternalFiles(path))
+        return File(parser.subgraphs(), parser.signatures(), external.paths)
     except (struct.error, TypeError, ValueError) as error:  # how the bindings report a stray offset
         raise ModelError("the TFLite file is truncated or damaged: it points outside itself") from error
 
 
 class _Parser:
-    def __init__(self, content: memoryview) -> None:
-        self.content = content
+    def __init__(self, content: memoryview, external: ExternalFiles) -> None:
+        self.content, self.external = content, external
         self.room = len(content)
         self.model = tflite.Model.GetRootAs(content)
+        self.external_buffers = newer.external_buffers(self.model)
         self.codes = [_code(each) for each in self._tables(self.model.OperatorCodes, self.model.OperatorCodesLength())]
 
     def _tables(self, item: Callable[[int], Any], count: int) -> list[Any]:
@@ -99,7 +103,8 @@ class _Parser:
         ]
 
     def _subgraph(self, table: Any) -> Subgraph:
-        tensors = [read_tensor(each, self._buffer) for each in self._tables(table.Tensors, table.TensorsLength())]
+        stored = self._tables(table.Tensors, table.TensorsLength())
+        tensors = with_block_scales([read_tensor(each, self._content_of) for each in stored])
         operators = [
             self._operator(index, each, len(tensors))
             for index, each in enumerate(self._tables(table.Operators, table.OperatorsLength()))
@@ -124,10 +129,17 @@ class _Parser:
             inputs, outputs, intermediates = (_indices(each, tensor_count, OMITTED) for each in lists)
         return Operator(builtin, kind, inputs, outputs, intermediates, options)
 
-    def _buffer(self, index: int) -> memoryview | None:
-        """None if there is no such buffer. Buffer 0 is empty, and need not be stored."""
-        if index >= self.model.BuffersLength():
-            return None if index else self.content[:0]
+    def _content_of(self, tensor: Any) -> memoryview:
+        if key := newer.external_buffer_id(tensor):
+            if (place := self.external_buffers.get(key)) is None:
+                raise ModelError(f"its external buffer, {key}, does not exist")
+            if place.packing not in ("", "unpacked"):
+                raise UnsupportedError(f"it is stored with the packing {place.packing!r}")
+            return self.external.read(place.location, place.offset, place.length).data
+        if (index := tensor.Buffer()) >= self.model.BuffersLength():
+            if index:  # buffer 0 is empty, and need not be stored
+                raise ModelError(f"its buffer, {index}, does not exist")
+            return self.content[:0]
         table = self.model.Buffers(index)
         return self._outside(table.Offset(), table.Size()) or vector(table.DataAsNumpy()).data
 

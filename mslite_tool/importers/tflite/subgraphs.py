@@ -19,11 +19,12 @@ from mslite_tool.importers.tflite.variables import VARIABLE_OPERATORS, Variables
 
 # Operators for which a scale on a 32- or 64-bit tensor has a meaning. Elsewhere it is a leftover.
 _WIDE_SCALES = ("CONV", "FULLY_CONNECTED", "LSTM", "SVDF", "QUANTIZE")
+_READERS_OF_BLOCKS = ("FULLY_CONNECTED", "EMBEDDING_LOOKUP", "DEQUANTIZE")
 
 
 class Importer:
     def __init__(self, file: File) -> None:
-        self._subgraphs = file.subgraphs
+        self._subgraphs, self._weight_files = file.subgraphs, file.weight_files
         usable = (each for each in file.signatures if each.subgraph < len(file.subgraphs))
         self.signatures = tuple(_signature(each, file.subgraphs[each.subgraph]) for each in usable)
         self._recurrent_state: dict[str, str] = {}
@@ -34,7 +35,7 @@ class Importer:
         index, variables = signature.subgraph if signature else 0, Variables()
         graph = self.graph(index, GraphBuilder(Format.TFLITE), variables)
         graph = replace(graph, state=variables.state, recurrent_state=self._recurrent_state)
-        return replace(graph, signature=signature, signatures=self.signatures)
+        return replace(graph, signature=signature, signatures=self.signatures, weight_files=self._weight_files)
 
     def body(self, index: int, parent: GraphBuilder) -> Graph:
         if index not in self._bodies:
@@ -73,6 +74,8 @@ class Importer:
             for index in (*operator.inputs, *operator.outputs):
                 if index != OMITTED and (reason := subgraph.tensors[index].unsupported):
                     raise UnsupportedError(reason)
+                if index != OMITTED and subgraph.tensors[index].blocks and operator.type not in _READERS_OF_BLOCKS:
+                    raise UnsupportedError(f"tensor {names[index]!r} is quantised by blocks")
             if operator.type in VARIABLE_OPERATORS:
                 raise UnsupportedError("variables are not supported inside loops and branches")
             intermediates = [subgraph.tensors[i].quant for i in operator.intermediates if i != OMITTED]
@@ -120,7 +123,8 @@ def _declare(subgraph: Subgraph, builder: GraphBuilder) -> dict[int, str]:
 def _check_zero_points(tensor: FileTensor) -> None:
     if tensor.quant and tensor.dtype is not None:
         bounds = np.iinfo(tensor.dtype)
-        if not bounds.min <= min(tensor.quant.zero_points) <= max(tensor.quant.zero_points) <= bounds.max:
+        zero_points = np.asarray(tensor.quant.zero_points)
+        if ((zero_points < bounds.min) | (zero_points > bounds.max)).any():
             raise ModelError(f"a zero point does not fit {tensor.dtype}")
 
 

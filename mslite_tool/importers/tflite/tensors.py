@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ import tflite
 from mslite_tool import limits
 from mslite_tool.errors import ModelError, UnsupportedError, blaming
 from mslite_tool.graph import Array, Dim, Quant, Rounding, Shape
+from mslite_tool.importers.tflite import newer
 from mslite_tool.importers.tflite.options import enum_names
 from mslite_tool.importers.tflite.sparse import Sparsity, read_sparsity
 
@@ -34,6 +35,8 @@ class FileTensor:
     data: Array | None = None
     is_state: bool = False
     unsupported: str | None = None
+    blocks: newer.Blocks | None = None
+    bits: int | None = None  # if fewer than its dtype has
 
 
 def vector(field: Array | int) -> Array:
@@ -41,16 +44,20 @@ def vector(field: Array | int) -> Array:
     return field if isinstance(field, np.ndarray) else np.empty(0, np.uint8)
 
 
-def read_tensor(table: Any, buffer: Callable[[int], memoryview | None]) -> FileTensor:
+def read_tensor(table: Any, content_of: Callable[[Any], memoryview]) -> FileTensor:
     name = (table.Name() or b"").decode(errors="replace")
     kind = _TYPE_NAMES.get(table.Type(), f"number {table.Type()}")
     shape, signature = (_shape(name, each) for each in (table.ShapeAsNumpy(), table.ShapeSignatureAsNumpy()))
     dims = tuple("?" if n < 0 else n for n in (signature if len(signature) == len(shape) else shape))
-    raw, is_state = buffer(table.Buffer()), table.IsVariable()
-    quantization, sparsity = _quantization(table.Quantization()), read_sparsity(table.Sparsity())
+    is_state, details = table.IsVariable(), table.Quantization()
+    blocks = newer.blocks(details) if details and details.DetailsType() == newer.BLOCKWISE else None
+    quantization, sparsity = _quantization(details), read_sparsity(table.Sparsity())
+    try:
+        with blaming(f"tensor {name!r}"):
+            raw = content_of(table)
+    except UnsupportedError as reason:
+        return FileTensor(name, unsupported=str(reason))
     with blaming(f"tensor {name!r}"):
-        if raw is None:
-            raise ModelError(f"its buffer, {table.Buffer()}, does not exist")
         try:
             dtype = _dtype(kind)
             quant = (
@@ -59,7 +66,37 @@ def read_tensor(table: Any, buffer: Callable[[int], memoryview | None]) -> FileT
         except UnsupportedError as reason:
             return FileTensor(name, unsupported=f"tensor {name!r} {reason}")
         data = _constant(raw, kind, dtype, shape, sparsity) if raw and not is_state else None
-        return FileTensor(name, dtype, shape, dims, quant, data, is_state)
+        return FileTensor(name, dtype, shape, dims, quant, data, is_state, blocks=blocks, bits=_PACKED_BITS.get(kind))
+
+
+def with_block_scales(tensors: list[FileTensor]) -> list[FileTensor]:
+    """The scales and zero points of blocks are tensors of the same subgraph."""
+    return [_by_blocks(each, each.blocks, tensors) if each.blocks else each for each in tensors]
+
+
+def _by_blocks(tensor: FileTensor, blocks: newer.Blocks, tensors: list[FileTensor]) -> FileTensor:
+    data, size = tensor.data, blocks.size
+    if (
+        data is None
+        or data.dtype.kind not in "iu"
+        or not data.ndim
+        or blocks.shape not in ((), (*[1] * (data.ndim - 1), size))
+    ):
+        return FileTensor(
+            tensor.name, unsupported=f"tensor {tensor.name!r} is not a constant in blocks along its last axis"
+        )
+
+    def per_block(index: int, what: str) -> Array:
+        values = tensors[index].data if 0 <= index < len(tensors) else None
+        if values is None or size < 1 or values.size != math.prod(data.shape[:-1]) * -(-data.shape[-1] // size):
+            raise ModelError(f"its {what} do not fit blocks of {size} in shape {list(data.shape)}")
+        return values.ravel()
+
+    with blaming(f"tensor {tensor.name!r}"):
+        scales = per_block(blocks.scales, "scales")
+        zeros = per_block(blocks.zero_points, "zero points") if blocks.zero_points >= 0 else np.zeros(1)
+        bits = tensor.bits or 8 * data.itemsize
+        return replace(tensor, quant=Quant.of_blocks(scales, zeros, Rounding.TFLITE, data.ndim - 1, size, bits))
 
 
 def _shape(name: str, field: Array | int) -> Shape:
@@ -86,8 +123,8 @@ def _quantization(table: Any) -> tuple[Array, Array, int, int] | None:
 
 
 def _quant(scales: Array, zero_points: Array, axis: int, details: int, shape: Shape, bits: int | None) -> Quant | None:
-    if details > tflite.QuantizationDetails.CustomQuantization:
-        raise UnsupportedError("is quantised by blocks")
+    if details > newer.BLOCKWISE:
+        raise UnsupportedError("is quantised along several axes")
     if not np.isfinite(scales).all() or (scales < 0).any():
         raise ModelError("a scale is negative or not finite")
     if scales.size <= 1 and not scales.any():

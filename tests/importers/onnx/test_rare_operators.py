@@ -73,7 +73,6 @@ def test_random_numbers(tmp_path, law, mean, deviation, is_like):
         ("MaxRoiPool", [noise(1, 1, 4, 4), floats([0, 0, 0, 3, 3])], {"pooled_shape": [2, 2]}),
         ("Multinomial", [X], {}),
         ("ai.onnx.ml.CategoryMapper", [ints(3)], {"cats_int64s": [3], "cats_strings": ["three"]}),
-        ("ai.onnx.ml.ZipMap", [X], {"classlabels_int64s": [3, 7]}),
     ],
 )
 def test_what_onnx_reference_lacks_is_refused(tmp_path, kind, inputs, attributes):

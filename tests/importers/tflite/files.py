@@ -97,6 +97,7 @@ class Net:
     ops: list
     inputs: list | None = None  # by default, every fed tensor
     outputs: list | None = None  # by default, the last operator's
+    spare: tuple = ()  # further tensors, after all the others
 
 
 def model(*nets):
@@ -121,7 +122,7 @@ def signed(made, name, subgraph, inputs, outputs):
 
 def _tensors(net):
     listed = [t for op in net.ops for t in (*op.inputs, *op.outputs, *op.intermediates) if t]
-    return list(dict.fromkeys([*(net.inputs or ()), *listed, *(net.outputs or ())]))
+    return list(dict.fromkeys([*(net.inputs or ()), *listed, *(net.outputs or ()), *net.spare]))
 
 
 def _subgraph(made, net):

@@ -101,21 +101,31 @@ def matmul_n_bits(
     block_size: int,
     bits: int = 4,
     accuracy_level: int = 0,
+    weight_prepacked: int = 0,
 ) -> str:
-    """`b` has a row of K packed values for each of N outputs, with a scale for each block of a row."""
-    if groups or bits not in (2, 4, 8) or (zeros and site.dtype(zeros) != np.uint8):
-        raise Unusual
+    """`b` has a row of K packed values for each of N outputs, with a scale for each block of a row.
+
+    `groups` says which block each of the K is in, where they are not in order. `zeros` are packed, or floats.
+    """
+    if weight_prepacked or bits not in (2, 4, 8):
+        raise Unusual("its weights are packed for a GPU" if weight_prepacked else f"its weights have {bits} bits")
 
     def rows(packed: str, length: int) -> str:
         return site.emit("unpack_bits", site.reshaped(packed, N, -1), bits=bits, count=length)
 
     require(block_size > 0, f"its block size is {block_size}")
-    if quant := _blocks(site, scales, zeros, (N, -(-K // block_size)), block_size, bits):
+    blocks, is_packed = -(-K // block_size), not zeros or site.dtype(zeros) == np.uint8
+    if is_packed and not groups and (quant := _blocks(site, scales, zeros, (N, blocks), block_size, bits)):
         labelled = site.emit("identity", rows(b, K), like=Tensor("", np.dtype(np.uint8), quant=quant))
         weights = site.emit("convert", labelled, like=Tensor("", np.dtype(np.float32)))
     else:
-        zero = rows(zeros, -(-K // block_size)) if zeros else integers(1 << (bits - 1))
-        weights = site.emit("dequantize", rows(b, K), site.reshaped(scales, N, -1), zero, axis=1, block=block_size)
+        given = [site.reshaped(scales, N, -1)]
+        given += [rows(zeros, blocks) if is_packed else site.reshaped(zeros, N, -1)] if zeros else []
+        if groups:
+            order = site.emit("slice", groups, integers([0]), integers([K]))
+            given = [site.emit("gather", each, order, integers(1)) for each in given]
+        scale, zero, *_ = *given, site.builder.constant(1 << (bits - 1))
+        weights = site.emit("dequantize", rows(b, K), scale, zero, axis=1, block=0 if groups else block_size)
     return site.emit("matmul", a, weights, bias, transpose_b=True)
 
 

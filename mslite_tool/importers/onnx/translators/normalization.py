@@ -48,7 +48,7 @@ def layer_norm(
     return [y, *(site.cast(each, dtype_of(stash_type)) for each in moments)]
 
 
-@translates("SkipLayerNormalization", domain=MICROSOFT)
+@translates("SkipLayerNormalization", domain=MICROSOFT, typed_like=(0, None, None, 0))
 def skip_layer_norm(
     site: Site,
     x: str,
@@ -59,19 +59,40 @@ def skip_layer_norm(
     *,
     epsilon: float = 1e-12,
 ) -> list[str]:
-    if any(site.outputs[1:3]):
-        raise Unusual
-    total = site.emit("add", x, skip)
-    total = site.emit("add", total, bias) if bias else total
-    return [site.emit("layer_norm", total, scale, shift, epsilon=epsilon), total, total, total]
+    total = _skipped(site, x, skip, bias)
+    moments = (
+        site.emit_many("layer_moments", 2, total, axis=-1, epsilon=epsilon) if any(site.outputs[1:3]) else ["", ""]
+    )
+    return [site.emit("layer_norm", total, scale, shift, epsilon=epsilon), *moments, total]
 
 
 @translates("RMSNormalization", "SimplifiedLayerNormalization")
-def rms_norm(site: Site, x: str, scale: str, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1) -> str:
-    rows = x if axis == -1 else site.emit("flatten", x, axis=axis)
-    power = site.emit("reduce", site.emit("square", rows), integers([-1]), kind="mean", keep_dims=True)
-    y = site.emit("mul", rows, site.emit("rsqrt", site.emit("add", power, real(epsilon))))
-    return site.emit("mul", y if axis == -1 else site.emit("reshape", y, site.shape_of(x)), scale)
+def rms_norm(
+    site: Site, x: str, scale: str, *, axis: int = -1, epsilon: float = 1e-5, stash_type: int = 1
+) -> list[str]:
+    """The result, and the factor of each row."""
+    axes = (
+        integers([-1])
+        if axis == -1
+        else site.emit("range", integers(axis), site.rank(x) if axis >= 0 else integers(0), integers(1))
+    )
+    power = site.emit("reduce", site.emit("square", x), axes, kind="mean", keep_dims=True)
+    factor = site.emit("rsqrt", site.emit("add", power, real(epsilon)))
+    return [site.emit("mul", site.emit("mul", x, factor), scale), factor]
+
+
+@translates("SkipSimplifiedLayerNormalization", domain=MICROSOFT, typed_like=(0, None, None, 0))
+def skip_rms_norm(
+    site: Site, x: str, skip: str, scale: str, bias: str | None = None, *, epsilon: float = 1e-12
+) -> list[str]:
+    total = _skipped(site, x, skip, bias)
+    y, factor = rms_norm(site, total, scale, epsilon=epsilon)
+    return [y, site.emit("fill", site.shape_of(factor), real(0)) if any(site.outputs[1:2]) else "", factor, total]
+
+
+def _skipped(site: Site, x: str, skip: str, bias: str | None) -> str:
+    total = site.emit("add", x, skip)
+    return site.emit("add", total, bias) if bias else total
 
 
 def _per_channel(site: Site, x: str, scale: str, bias: str) -> str:

@@ -65,7 +65,7 @@ class Scaling:
         """The result of `compute(like=...)`, quantised. Its type is the zero point's, or else `dtype`."""
         site = self.site
         dtype = site.dtype(self.zero) if self.zero else dtype
-        if dtype is None or dtype.kind not in "iu":
+        if dtype is None or "int" not in dtype.name:
             raise Unusual
         if quant := self.constant(dtype):
             return compute(like=Tensor("", dtype, quant=quant))

@@ -33,6 +33,10 @@ TRANSLATORS.update({name: _binary(name.lower()) for name in _BINARY.split()})
 TRANSLATORS.update({name: _unary("clip", low=float(low), high=float(high)) for name, (low, high) in CLIPS.items()})
 TRANSLATORS.update(
     LOGISTIC=_unary("sigmoid"),
+    STABLEHLO_ADD=_binary("add"),
+    STABLEHLO_MULTIPLY=_binary("mul"),
+    STABLEHLO_MAXIMUM=_binary("maximum"),
+    STABLEHLO_MINIMUM=_binary("minimum"),
     QUANTIZE=_unary("convert"),
     DENSIFY=_unary("identity"),  # sparse constants are expanded when they are read
     REAL=_unary("complex_part", part="real"),

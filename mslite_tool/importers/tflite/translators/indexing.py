@@ -29,6 +29,11 @@ def embedding_lookup(site: Site, indices: str, table: str) -> str:
     if tensor.quant is None or site.output.dtype == tensor.dtype:
         return gather(site, table, indices)
     rows = site.emit("gather", table, indices, int32(0), like=replace(tensor, quant=None))
+    if (quant := tensor.quant).block:
+        shape = (*site.extents(table, len(tensor.shape or ()))[:-1], -1)
+        given = (np.reshape(each, shape) for each in (quant.scales, quant.zero_points))
+        per_block = [site.emit("gather", each, indices, int32(0)) for each in given]
+        return site.result("dequantize", rows, *per_block, axis=-1, block=quant.block)
     rows = site.emit("cast", site.emit("cast", rows, to=np.dtype(np.int8)), to=np.dtype(np.float32))
     scales: str | Array = tensor.quant.along(len(tensor.shape or ()))[0].astype(np.float32)
     return site.result(

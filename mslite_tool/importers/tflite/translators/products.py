@@ -10,6 +10,7 @@ import numpy as np
 
 from mslite_tool.errors import ModelError, UnsupportedError
 from mslite_tool.graph import Tensor, is_float
+from mslite_tool.importers.site import real
 from mslite_tool.importers.table import Translator
 from mslite_tool.importers.tflite.site import TRANSLATORS, Site, int32, translates
 from mslite_tool.ops.window import Pads
@@ -40,9 +41,12 @@ def _hybrid(
 ) -> str:
     quant = site.tensor(w).quant
     assert quant is not None
+    if quant.block:  # each block's scale enters the sums, and the runtime never takes the input as symmetric
+        weights, w_scales, symmetric = site.emit("convert", w), real([1]), False
+    else:
+        weights, w_scales = whole_weights(site, w), real(quant.scales)
     steps, scales = site.emit_many("tflite_dynamic_quantize", 2, x, symmetric=symmetric, axis=axis)
-    sums = product(steps, whole_weights(site, w), "")
-    return site.result("scale_sums", sums, scales, np.array(quant.scales, np.float32), bias, in_turn=in_turn)
+    return site.result("scale_sums", product(steps, weights, ""), scales, w_scales, bias, in_turn=in_turn)
 
 
 def _convolution(site: Site, op: str, order: list[int], *size: str, padding: str, **window: Any) -> Product:
@@ -139,6 +143,8 @@ def fully_connected(
         return site.result("dense", x, w, bias, keep_dims=keep_num_dims)
 
     if not is_hybrid(site, x, w):
+        if (quant := site.tensor(w).quant) and quant.block:
+            raise UnsupportedError("weights in blocks need a float input")
         return product(x, w, bias)
     rows = x if keep_num_dims else site.emit("reshape", x, int32([-1, site.extents(w, 2)[1]]))
     return _hybrid(site, product, rows, w, bias, symmetric=not asymmetric_quantize_inputs, axis=-1)
