@@ -11,7 +11,8 @@ from mslite_tool.importers import read_model
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.overview import overview
 from mslite_tool.tensorio.feeds import FeedSpec
-from mslite_tool.tensorio.images import IMAGE_SUFFIXES, Preprocessing, open_picture
+from mslite_tool.tensorio.images import Preprocessing, open_picture
+from mslite_tool.tensorio.picture_files import IMAGE_SUFFIXES
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.tensorio.reports import to_json
 from mslite_tool.tensorio.samples import first_sample

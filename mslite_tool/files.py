@@ -5,6 +5,7 @@ A mapping costs nothing to make, but a file that is rewritten under it changes t
 
 from __future__ import annotations
 
+import json
 import mmap
 import os
 import threading
@@ -66,3 +67,9 @@ def _mapped(path: Path) -> NDArray[np.uint8]:
 
 def read_bytes(path: Path) -> NDArray[np.uint8]:
     return FileBytes(path).read()
+
+
+def read_text(path: Path) -> str:
+    """UTF-8, or the UTF-16 that PowerShell and Excel write. JSON's rule for telling them apart serves any text."""
+    data = path.read_bytes()
+    return data.decode(json.detect_encoding(data), errors="replace")

@@ -39,6 +39,30 @@ class Flags:
 
 
 _DEFAULTS: dict[str, Any] = {field.name: field.default for field in fields(Flags)}
+# Upstream's other flags, with their defaults. Its own scripts pass them, so they are refused only at other values.
+_DEFAULT_ONLY = {
+    "configFile": "",
+    "provider": "litert",
+    "enableParallel": False,
+    "interOpParallelNum": 1,
+    "enableParallelPredict": False,
+    "perfProfiling": False,
+    "enableGLTexture": False,
+    "delegateMode": "",
+    "enableSharedThreadPool": False,
+    "decryptKey": "",
+}
+# These only tune one of those, so no value of theirs has an effect.
+_IDLE = {
+    "parallelNum": 2,
+    "parallelTaskNum": 2,
+    "workersNum": 2,
+    "perfEvent": "CYCLE",
+    "threadNumLimitPerWorker": "",
+    "threadNumRemainingPerWorker": "",
+    "cryptoLibPath": "",
+}
+_KNOWN: dict[str, Any] = _DEFAULTS | _DEFAULT_ONLY | _IDLE
 _BIND_MODES = ("NO_BIND", "HIGHER_CPU", "MID_CPU")
 _CHOICES = {
     "device": ("CPU",),
@@ -48,9 +72,13 @@ _CHOICES = {
 }
 _MOST_THREADS = 256
 
+
+def _spelled(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
 USAGE = "usage: mslite-tool benchmark --modelFile=FILE [--NAME=VALUE]...\nThe flags, with their defaults:" + "".join(
-    f"\n  --{name}={str(default).lower() if isinstance(default, bool) else default}"
-    for name, default in _DEFAULTS.items()
+    f"\n  --{name}={_spelled(default)}" for name, default in _DEFAULTS.items()
 )
 
 
@@ -60,16 +88,19 @@ def parse_flags(arguments: Sequence[str]) -> Flags:
         name, has_value, text = argument.removeprefix("--").partition("=")
         if not argument.startswith("--"):
             raise InputError(f"{argument!r} is not a flag; with --modelFile, each is written --name=value")
-        if name not in _DEFAULTS:
+        if name not in _KNOWN:
             raise InputError(f"--{name} is not supported with --modelFile")
-        if not has_value and not isinstance(_DEFAULTS[name], bool):
+        if not has_value and not isinstance(_KNOWN[name], bool):
             raise InputError(f"--{name} needs a value, written --{name}=VALUE")
         values[name] = _value(name, text)
-    return Flags(**values)
+    for name, default in _DEFAULT_ONLY.items():
+        if values.get(name, default) != default:
+            raise InputError(f"--{name} is not supported, except at its default: --{name}={_spelled(default)}")
+    return Flags(**{name: value for name, value in values.items() if name in _DEFAULTS})
 
 
 def _value(name: str, text: str) -> Any:
-    kind = type(_DEFAULTS[name])
+    kind = type(_KNOWN[name])
     try:
         if kind is bool:
             return {"": True, "true": True, "1": True, "false": False, "0": False}[text.lower()]
@@ -116,4 +147,12 @@ def settings_lines(flags: Flags) -> Iterator[str]:
         "cpuBindMode": dict(enumerate(_BIND_MODES)).get(flags.cpuBindMode, flags.cpuBindMode),
         "CalibDataType": flags.benchmarkDataType,
     }
-    return (f"{key} = {value}" for key, value in settings.items())
+    yield from (f"{key} = {value}" for key, value in settings.items())
+    if flags.cpuCoreList:
+        yield _listing("core list", flags.cpuCoreList)
+    named = (entry.rpartition(":")[2] for entry in flags.inputShape.split(";"))
+    yield from (_listing("Resize Dims", shape) for shape in (*flags.inputShapes.split(":"), *named) if shape)
+
+
+def _listing(title: str, numbers: str) -> str:
+    return f"{title}: {''.join(f'{each} ' for each in numbers.split(','))}"

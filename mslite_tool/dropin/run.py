@@ -20,6 +20,7 @@ from mslite_tool.runtime.half_precision import to_half_precision
 
 def run_benchmark(flags: Flags, cores: set[int] | None, dumps: DumpConfig | None) -> Iterator[str]:
     """The lines for stdout, as they come. Any failure is an `Error`."""
+    yield "start unified benchmark run"
     with bound_to(cores):
         start = time.perf_counter()
         graph = read_model(Path(flags.modelFile))

@@ -2,33 +2,27 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from enum import Enum, auto
+from itertools import islice
 from pathlib import Path
 from typing import IO
 
-import numpy as np
-
-from kernels_cy.numbers import scan_numbers
 from mslite_tool.errors import InputError
+from mslite_tool.files import read_text
 from mslite_tool.graph import Array, Shape
-from mslite_tool.tensorio.tensor_set import Entry, TensorSet, TextPrecision
+from mslite_tool.tensorio.numbers import Scan, precision_of, scan, typed
+from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.text import format_shape
 
-_COMMENT = re.compile(rb"#.*")
 _CONTENT = re.compile(rb"(?m)^(?![ \t]*#)[ \t\r,;]*([^ \t\r\n,;].*)")  # a line that is not blank or a comment
 _WORD = re.compile(rb"[^ \t\r\n,;]+")
-_INTEGER = re.compile(rb"-?\d+")
 _DECIMAL_COMMAS = re.compile(rb"(?im)(?:^|[ \t;])[-+]?\d+,\d+(?:e[-+]?\d+)?[ \t;]+[-+]?\d")
 _MOST_AXES = 64  # NumPy's limit
 _LONGEST_HEADING = 1 << 16
-_FLOAT32_DIGITS = 9
-_FLOAT64_WHOLE_DIGITS = 15
 _WRITTEN_AT_ONCE = 1 << 16
 
 
@@ -41,31 +35,48 @@ class _Heading:
 
 
 @dataclass(frozen=True)
-class _Scan:
-    """What `scan_numbers` returns."""
-
-    count: int
-    end: int
-    stop: int
-    digits: int
-    decimals: int
-    whole: bool
-
-
-@dataclass(frozen=True)
 class _Block:
     heading: _Heading
     values: Array
-    scan: _Scan
+    scan: Scan
 
 
-def is_text(head: bytes) -> bool:
-    return head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) or not re.search(rb"[\0-\x08\x0e-\x19]", head)
+class Likelihood(Enum):
+    """That a text is meant as calibration text."""
+
+    NONE = auto()
+    POSSIBLE = auto()
+    LIKELY = auto()
+    SURE = auto()
+
+
+def likelihood(text: bytes) -> Likelihood:
+    """By its first lines. A heading of numbers alone, as ONNX exporters' names make it, may be a table's first row."""
+    lines = [line[1] for line in islice(_CONTENT.finditer(text), 3)]
+    if not lines or not (heading := next(_headings(lines[0]), None)):
+        return Likelihood.NONE
+    words = [_WORD.findall(line[:_LONGEST_HEADING]) for line in lines]
+    is_one_word = len(words[0]) == len(heading.shape) + 2
+    if re.search(r"[:=\]](?: |$)", heading.name):  # a label
+        return Likelihood.POSSIBLE
+    if re.search(r"[^\d\s,;.+e-]", heading.name) or heading.name == "e":
+        return Likelihood.SURE if is_one_word and heading.shape else Likelihood.LIKELY
+    if not is_one_word or not heading.name.isdecimal() or len(lines) < 2 or re.search(rb"[,;]", lines[0]):
+        return Likelihood.NONE
+    are_real, is_even = b"." in lines[1], len(words[0]) == len(words[1])
+    is_ours = lines[1].endswith(b" ") and not lines[0].endswith(b" ")  # as `write_calibration` leaves them
+    if is_even:
+        return Likelihood.POSSIBLE if are_real or is_ours else Likelihood.NONE
+    is_numbering = heading.name == "0"  # as pandas heads its columns
+    return Likelihood.SURE if are_real and heading.shape and not is_numbering else Likelihood.POSSIBLE
 
 
 def read_calibration(path: Path) -> TensorSet:
-    """A file of bare numbers is one flat tensor, named after the file."""
-    text, notes = _as_utf8(path.read_bytes()), []
+    return parse_calibration(path, read_text(path).encode())
+
+
+def parse_calibration(path: Path, text: bytes) -> TensorSet:
+    notes = []
     try:
         blocks = _Parser(text, decimal_comma=False).blocks()
     except InputError as as_separators:
@@ -74,26 +85,9 @@ def read_calibration(path: Path) -> TensorSet:
         except InputError as as_points:
             raise as_points if _DECIMAL_COMMAS.search(text, 0, _LONGEST_HEADING) else as_separators from None
         notes.append(f"{path}: read its commas as decimal points")
-    precision = _precision([block.scan for block in blocks if not block.scan.whole])
-    entries = []
-    for block in blocks:
-        name, reader = block.heading.name, partial(np.asarray, block.values)
-        entries.append(Entry(name or path.stem, path, reader, named=bool(name), precision=precision))
+    precision = precision_of(block.scan for block in blocks)
+    entries = (Entry(block.heading.name, path, block.values.view, precision=precision) for block in blocks)
     return TensorSet.of("calibration text", entries, notes)
-
-
-def _as_utf8(data: bytes) -> bytes:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        data = data.decode("utf-16", errors="replace").encode()
-    data = data.removeprefix(codecs.BOM_UTF8)
-    return data if b"\n" in data else data.replace(b"\r", b"\n")
-
-
-def _precision(scans: list[_Scan]) -> TextPrecision:
-    """Short numbers such as 0.5 say little about their writer, so they earn no coarse precision."""
-    decimals = {each.decimals for each in scans}
-    fixed = min(decimals) if len(decimals) == 1 and min(decimals) >= 2 else None
-    return TextPrecision(max([4, *(each.digits for each in scans)]) if scans else 17, fixed)
 
 
 def _headings(line: bytes, start: int = 0, end: int = 0) -> Iterator[_Heading]:
@@ -119,45 +113,20 @@ class _Parser:
             elif blocks:
                 raise self._swallowed(blocks[-1].heading, line.start()) or self._surplus(blocks[-1].heading, line)
             else:
-                blocks.append(self._bare(line))
+                raise self._no_heading(line)
         return blocks
 
     def _first_that_fits(self, headings: list[_Heading]) -> _Block:
         for heading in headings:
             values, found = self._scan(heading.end, math.prod(heading.shape))
             if found.count == math.prod(heading.shape):
-                return _Block(heading, self._typed(values, found, heading.end).reshape(heading.shape), found)
+                return _Block(heading, typed(self.text, heading.end, values, found).reshape(heading.shape), found)
         heading = headings[0]
         _, found = self._scan(heading.end, math.prod(heading.shape))
         raise self._swallowed(heading, found.end) or self._junk(found) or self._miscount(heading, found.count)
 
-    def _bare(self, line: re.Match[bytes]) -> _Block:
-        if not self.decimal_comma and _DECIMAL_COMMAS.search(line[0]) and b"." not in line[0]:
-            raise self._error(line.start(), "its commas are decimal points")
-        values, found = self._scan(0, len(self.text))
-        if found.stop >= 0:
-            raise (found.count and self._junk(found)) or self._no_heading(line)
-        return _Block(_Heading("", (found.count,), 0, 0), self._typed(values[: found.count], found, 0), found)
-
-    def _scan(self, start: int, count: int) -> tuple[Array, _Scan]:
-        values = np.empty(min(count, (len(self.text) - start + 1) // 2))  # a heading cannot make us allocate
-        return values, _Scan(*scan_numbers(self.text, start, values, self.decimal_comma))
-
-    def _typed(self, values: Array, found: _Scan, start: int) -> Array:
-        """Whole numbers as exact integers, and others as float32 unless that loses what was written."""
-        if found.whole and found.digits <= _FLOAT64_WHOLE_DIGITS:
-            return values.astype(np.int64)
-        if found.whole:
-            exact = [int(word) for word in _INTEGER.findall(_COMMENT.sub(b"", self.text[start : found.end]))]
-            for dtype in (np.int64, np.uint64):
-                with suppress(OverflowError):
-                    return np.array(exact, dtype)
-        with np.errstate(all="ignore"):
-            narrow = values.astype(np.float32)
-        if found.digits > _FLOAT32_DIGITS:
-            return narrow if np.array_equal(narrow, values, equal_nan=True) else values
-        in_range = np.array_equal(np.isinf(narrow), np.isinf(values)) and np.array_equal(narrow == 0, values == 0)
-        return narrow if in_range else values
+    def _scan(self, start: int, count: int) -> tuple[Array, Scan]:
+        return scan(self.text, start, count, self.decimal_comma)
 
     def _swallowed(self, heading: _Heading, end: int) -> InputError | None:
         """A short tensor runs on into the next heading if that has a number for a name."""
@@ -168,7 +137,7 @@ class _Parser:
             count += self._scan(line.start(), 1)[1].count
         return None
 
-    def _junk(self, found: _Scan) -> InputError | None:
+    def _junk(self, found: Scan) -> InputError | None:
         line = _CONTENT.search(self.text, found.end)
         word = _WORD.search(self.text, found.stop)
         if found.stop < 0 or not line or not word or any(_headings(line[1])):

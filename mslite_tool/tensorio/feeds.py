@@ -14,6 +14,7 @@ from mslite_tool.runtime.executor import naming_file
 from mslite_tool.tensorio.fitting import fit, solve_shape, suits
 from mslite_tool.tensorio.images import Picture, Preprocessing, open_picture
 from mslite_tool.tensorio.input_files import Source, by_input, no_such_input
+from mslite_tool.tensorio.picture_sizes import check_picture_sizes
 from mslite_tool.tensorio.random_inputs import default_shape, random_values
 from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.resizing import Resizing
@@ -66,16 +67,16 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
     for name in filter(sources.__contains__, graph.inputs):
         (file, entry), tensor = sources[name], tensors[name]
         with blaming(f"input {name!r}", InputError):
-            stored = entry.load() if entry else None
+            array, conversions = entry.as_input(tensor) if entry else (np.empty(0), [])
             with blaming(str(file), InputError):
-                if entry is None or stored is None:
+                if entry is None:
                     pictures[name] = open_picture(file, tensor, steps, graph.format is Format.ONNX)
                     array, conversions = pictures[name].prepared()
                 elif entry.untyped:
-                    array = _typed(stored, tensor)
+                    array = _typed(array, tensor)
                     conversions = [f"raw bytes read as {array.dtype} {format_shape(array.shape)}"]
-                else:
-                    array, conversions = stored, []
+                elif entry.precision and _are_levels(array, tensor):
+                    array, conversions = array.astype(np.int64), [*conversions, "whole numbers taken as raw"]
                 values[name], further = fit(array, tensor)
                 if tensor.quant and is_float(array.dtype):
                     unquantised[name] = fit(array, replace(tensor, dtype=np.dtype(np.float32), quant=None))[0]
@@ -86,6 +87,7 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
         with naming_file(graph), blaming(f"input {name!r}", InputError):
             values[name], description = _invent(graph, tensors[name], values, spec.seed)
         notes.append(f"input {name!r}: {description}")
+    check_picture_sizes(graph, values, pictures)
     files = tuple(dict.fromkeys(source.file for source in sources.values()))
     guessed = not all(_is_settled(tensors[name]) for name in random)
     ordered = {name: values[name] for name in graph.inputs}
@@ -107,6 +109,17 @@ def _with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> dict[str, Tensor]
                 raise InputError(f"input {tensor.name!r} has shape {declared}, and cannot be {format_shape(shape)}")
         tensors[tensor.name] = replace(tensor, shape=shape)
     return tensors
+
+
+def _are_levels(array: Array, tensor: Tensor) -> bool:
+    """`numpy.savetxt` writes integers as floats. They are raw if they fit as such, and would clip as real values."""
+    if not tensor.quant or tensor.dtype is None or not is_float(array.dtype) or not array.size:
+        return False
+    with np.errstate(invalid="ignore"):
+        are_raw = np.array_equal(array.astype(tensor.dtype), array)
+    ends = np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max
+    low, high = ((end - tensor.quant.zero_points[0]) * tensor.quant.scales[0] for end in ends)
+    return are_raw and bool(array.min() <= low - 1 or array.max() >= high + 1)
 
 
 def _typed(data: Array, tensor: Tensor) -> Array:

@@ -60,6 +60,8 @@ def _rearrangements(array: Array, wanted: Sequence[Dim]) -> Iterator[tuple[Array
     solved = solve_shape(wanted, array.size)
     if solved is not None and (array.ndim == 1 or _squeezed(solved) == _squeezed(array.shape)):
         yield array.reshape(solved), f"reshaped from {given}"
+    if solved is not None and array.ndim == 2 and len(wanted) > 2 and solved[0] == len(array):
+        yield array.reshape(solved), f"reshaped each row of {given}"
     if array.ndim in (3, 4):
         images, batch = (array, "") if array.ndim == 4 else (array[None], "added the batch axis, ")
         yield np.moveaxis(images, -1, 1), f"{batch}transposed {given} from NHWC to NCHW"

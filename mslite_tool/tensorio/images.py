@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-import io
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Dim, Tensor, is_float
-from mslite_tool.tensorio.resizing import Framing, Resizing
+from mslite_tool.tensorio.picture_files import decode_picture
+from mslite_tool.tensorio.resizing import Framing, Resizing, white_of
 from mslite_tool.text import format_shape
 
-if TYPE_CHECKING:
-    from PIL.Image import Image
-
-IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".bmp")
 _MODES = {1: "L", 3: "RGB", 4: "RGBA"}
 
 
@@ -31,10 +25,6 @@ class Preprocessing:
     std: tuple[float, ...] = ()
     bgr: bool = False
     resizing: Resizing = field(default_factory=Resizing)
-
-
-def is_image(path: Path, head: bytes) -> bool:
-    return head.startswith(b"\x89PNG\r\n") or path.suffix.lower() in IMAGE_SUFFIXES
 
 
 def image_layout(shape: Sequence[Dim], channels_first: bool) -> str | None:
@@ -50,11 +40,12 @@ def image_layout(shape: Sequence[Dim], channels_first: bool) -> str | None:
 class Picture:
     """A decoded picture, and how it is made into a model's input."""
 
-    pixels: Array  # bytes, as [height, width, channels]
+    pixels: Array  # uint8, uint16 or float32, as [height, width, channels]
     tensor: Tensor
     layout: str
     steps: Preprocessing
     is_lossy: bool  # JPEG decoders differ in the last bit
+    remarks: tuple[str, ...] = ()  # what decoding changed
 
     @property
     def _extents(self) -> dict[str, int]:
@@ -67,13 +58,20 @@ class Picture:
         return self._extents.get("H", height), self._extents.get("W", width)
 
     @property
+    def sets_size(self) -> bool:
+        """Whether the model leaves the height or the width to the picture."""
+        return not {"H", "W"} <= {*self._extents}
+
+    @property
     def is_resized(self) -> bool:
         return self.size != self.pixels.shape[:2]
 
     @property
     def level(self) -> float:
         """What one grey level is worth in the input's real values."""
-        levels = np.broadcast_to(np.arange(2, dtype=np.uint8)[:, None], (2, self.pixels.shape[-1]))
+        if is_float(self.pixels.dtype):
+            return 0.0
+        levels = np.broadcast_to(np.arange(2, dtype=self.pixels.dtype)[:, None], (2, self.pixels.shape[-1]))
         values = _normalised(levels, self.tensor, self.steps)[0]
         return float(
             np.abs(np.diff((values if is_float(values.dtype) else self.tensor.real(values)) * 1.0, axis=0)).max()
@@ -82,7 +80,7 @@ class Picture:
     def prepared(self, resizing: Resizing | None = None) -> tuple[Array, list[str]]:
         """Real values, or raw ones for an integer input without a mean or std; and the conversions made."""
         pixels, layout, resizing = self.pixels, self.layout, resizing or self.steps.resizing
-        (height, width), mode, conversions = self.size, _MODES[pixels.shape[-1]], []
+        (height, width), mode, conversions = self.size, _MODES[pixels.shape[-1]], list(self.remarks)
         if self.is_resized:
             how = "" if resizing.framing is Framing.STRETCH else f"{resizing.framing}, "
             conversions.append(f"resized {pixels.shape[1]}x{len(pixels)} to {width}x{height} ({how}{resizing.filter})")
@@ -103,48 +101,41 @@ def open_picture(path: Path, tensor: Tensor, steps: Preprocessing, channels_firs
     if (layout := image_layout(shape, channels_first)) is None:
         raise InputError(f"a picture does not fit the shape {format_shape(shape)}")
     mode = _MODES[_stated_extents(tensor, layout).get("C", 3 if "C" in layout else 1)]
-    is_lossy = path.suffix.lower() in (".jpg", ".jpeg")
-    return Picture(np.atleast_3d(np.asarray(_open(path, mode))), tensor, layout, steps, is_lossy)
+    pixels, is_lossy, remarks = decode_picture(path, mode)
+    return Picture(pixels, tensor, layout, steps, is_lossy, remarks)
 
 
 def _stated_extents(tensor: Tensor, layout: str) -> dict[str, int]:
     return {axis: n for axis, n in zip(layout, tensor.shape or (), strict=False) if isinstance(n, int)}
 
 
-def _open(path: Path, mode: str) -> Image:
-    from PIL import Image, ImageOps, UnidentifiedImageError
-
-    content = io.BytesIO(path.read_bytes())  # reading a file would allocate whatever length a chunk claims
-    try:
-        with warnings.catch_warnings(action="ignore"), Image.open(content, formats=("PNG", "JPEG", "BMP")) as stored:
-            upright = ImageOps.exif_transpose(stored)
-            if upright.mode.startswith("I"):  # Pillow would clip 16-bit grey rather than scale it
-                upright = Image.fromarray((np.asarray(upright) >> 8).astype(np.uint8))
-            return upright.convert(mode)
-    except UnidentifiedImageError:
-        raise InputError("it is not a PNG, JPEG or BMP picture") from None
-    except (Image.DecompressionBombError, SyntaxError) as error:
-        raise InputError(str(error)) from None
-
-
 def _normalised(pixels: Array, tensor: Tensor, steps: Preprocessing) -> tuple[Array, str]:
-    dtype = tensor.dtype or np.dtype(np.float32)
+    dtype, white = tensor.dtype or np.dtype(np.float32), white_of(pixels)
     if not steps.mean and not steps.std:
-        if dtype == np.int8:
-            return (pixels.astype(np.int16) - 128).astype(np.int8), "pixels - 128"
-        if dtype == np.uint8 or not (tensor.quant or is_float(dtype)):
-            return pixels, "pixels in 0..255"
-        return pixels / np.float32(255), "pixels / 255"
+        return _plain(pixels, tensor, dtype)
     for flag, figures in (("--mean", steps.mean), ("--std", steps.std)):
         if len(figures) not in (0, 1, pixels.shape[-1]):
             raise InputError(f"{flag} has {len(figures)} values, but the input has {pixels.shape[-1]} channel(s)")
     if 0 in steps.std:
         raise InputError("--std cannot be 0")
-    in_unit_range = all(abs(figure) < 1 for figure in steps.mean + steps.std)
+    largest = max(map(abs, steps.mean + steps.std))
+    divisor = white if largest < 1 else max(white // 255, 1) if largest <= 255 else 1  # the figures tell their scale
     mean, std = steps.mean or (0,), steps.std or (1,)
-    values = ((pixels / 255 if in_unit_range else pixels) - np.array(mean, float)) / std
-    formula = f"(pixels{' / 255' if in_unit_range else ''} - {_listed(mean)}) / {_listed(std)}"
-    return values.astype(np.float32), formula
+    values = (pixels / divisor - np.array(mean, float)) / std
+    return values.astype(np.float32), f"(pixels{f' / {divisor}' * (divisor > 1)} - {_listed(mean)}) / {_listed(std)}"
+
+
+def _plain(pixels: Array, tensor: Tensor, dtype: np.dtype[np.generic]) -> tuple[Array, str]:
+    if (white := white_of(pixels)) == 1:
+        return pixels, "values as stored"
+    if dtype in (np.int8, np.uint8) and white > 255:
+        values, formula = _plain((pixels >> 8).astype(np.uint8), tensor, dtype)
+        return values, f"kept 8 of its 16 bits, {formula}"
+    if dtype == np.int8:
+        return (pixels.astype(np.int16) - 128).astype(np.int8), "pixels - 128"
+    if dtype == np.uint8 or not (tensor.quant or is_float(dtype)):
+        return pixels, f"pixels in 0..{white}"
+    return pixels / np.float32(white), f"pixels / {white}"
 
 
 def _listed(figures: Sequence[float]) -> str:

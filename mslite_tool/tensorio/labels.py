@@ -1,33 +1,53 @@
-"""The right class of each sample: from its folder's name, a CSV file or an array."""
+"""The right class of each sample: from its folder's name, a table or an array."""
 
 from __future__ import annotations
 
 import csv
+import io
+import json
+import re
+import unicodedata
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path, PurePosixPath
 
 import numpy as np
 
 from mslite_tool.errors import InputError, blaming
+from mslite_tool.files import read_text
 from mslite_tool.graph import Array
+from mslite_tool.tensorio.loose.words import MISSING, is_number, words_in
 from mslite_tool.tensorio.reading import read_tensors
-from mslite_tool.text import format_shape, some
+from mslite_tool.text import format_shape, plural, some
+
+_ARRAYS = (".npy", ".npz", ".safetensors")
+_LABEL_FILE = re.compile(r"(?:\w+[_-])?(?:labels?|ground_?truth)\.(?:csv|tsv|txt|json|np[yz])", re.IGNORECASE)
+_LABEL_COLUMN = re.compile(
+    r"(?:true |gt )?(?:labels?|class|target|category|y|gt|(?:ground )?truth)(?: id| index| name)?"
+)
+_WHOLE = re.compile(r"(\d{1,9})(?:[.,]0*)?")
+
+_Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
 class Labels:
     classes: tuple[int, ...]  # for each sample, or for each row of the batches
-    names: tuple[str, ...] = ()  # where the classes came as words, which are numbered in sorted order
-    are_folders: bool = False  # the user did not ask for them, and the folders may be no classes at all
+    names: tuple[str, ...] = ()  # where the classes came as words
+    found_in: str = ""  # where they lay, if the user did not ask for them: they may then not suit the model
+
+    @property
+    def are_folders(self) -> bool:
+        return bool(self.found_in)
 
     @classmethod
     def of_words(cls, words: Sequence[str], are_folders: bool = False) -> Labels:
-        """Sorted, as torchvision and Keras number class folders."""
-        if all(word.removesuffix(".0").isdecimal() for word in words):
-            return cls(tuple(int(word.removesuffix(".0")) for word in words), (), are_folders)
-        names = sorted(set(words))
-        return cls(tuple(map(names.index, words)), tuple(names), are_folders)
+        """Words are numbered in sorted order, as torchvision and Keras number class folders."""
+        found_in = "the folders" * are_folders
+        if all(numbers := [_WHOLE.fullmatch(word) for word in words]):
+            return cls(tuple(int(each[1]) for each in numbers if each), (), found_in)
+        places = {name: place for place, name in enumerate(sorted(set(words)))}
+        return cls(tuple(places[word] for word in words), tuple(places), found_in)
 
     @classmethod
     def of_array(cls, array: Array) -> Labels:
@@ -38,53 +58,177 @@ class Labels:
             raise InputError(f"labels of shape {format_shape(array.shape)} are neither class numbers nor one-hot")
         if array.dtype.kind in "US":
             return cls.of_words(array.astype(str).ravel().tolist())
-        if not (array >= 0).all() or (array % 1).any():
+        if not ((array >= 0) & (array < 1 << 31)).all() or (array % 1).any():
             raise InputError("a label is not a whole number from 0")
         return cls(tuple(array.astype(int).ravel().tolist()))
 
 
+def is_label_file(path: Path) -> bool:
+    return bool(_LABEL_FILE.fullmatch(path.name))
+
+
+def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[str]) -> tuple[Labels | None, list[str]]:
+    """From a file that lies among the samples, or else from their class folders; and notes for the user."""
+    by_folder = Labels.of_words(folders, are_folders=True) if folders else None
+    if file is None:
+        return by_folder, []
+    with blaming(str(file), InputError):
+        listed = (
+            [line.strip() for line in read_text(file).splitlines() if line.strip()] if file.suffix == ".txt" else []
+        )
+    if listed and len(set(listed)) == len(listed) and not any(is_number(words_in(f"{each} x")[0]) for each in listed):
+        if folders and {*folders} <= {*listed}:  # a list of the classes, as TFLite models come with
+            found = Labels(tuple(map(listed.index, folders)), tuple(listed), "the folders")
+            return found, [f"numbered the class folders as {file} lists them"]
+        if not any(_forms(words_in(f"{each} x")[0])[-1] == _forms(samples[0])[-1] for each in listed):
+            return by_folder, [
+                f"skipped {file}, which seems to list the classes; if it has labels, give it as --labels"
+            ]
+    try:
+        return replace(read_labels(file, samples), found_in=file.name), [f"took the labels from {file}"]
+    except InputError as error:
+        return by_folder, [f"skipped the labels: {error}"]
+
+
 def read_labels(path: Path, samples: Sequence[str]) -> Labels:
-    """`samples` has the names that the rows of a CSV file may go by."""
-    if path.suffix.lower() in (".npy", ".npz"):
+    """`samples` has the names that the rows of a table may go by."""
+    if path.suffix.lower() in _ARRAYS:
         stored = read_tensors(path)
         with blaming(str(path), InputError):
             if len(stored) > 1:
                 raise InputError(f"it must hold the labels alone, and has {some(stored)}")
             return Labels.of_array(next(iter(stored.values())))
     with blaming(str(path), InputError):
-        return Labels.of_words(_column(_rows(path.read_text("utf-8-sig")), samples))
+        text = unicodedata.normalize("NFKC", read_text(path))
+        if "\ufffd" in text or "\0" in text:
+            raise InputError('it is not Unicode text; save it as "CSV UTF-8"')
+        tables = [_json_rows(text)] if re.match(r"\s*[\[{]", text) else [_rows(text, each) for each in "\t;,| "]
+        known = {form for name in samples for form in _forms(name)}
+        fullest = max(
+            tables, key=lambda rows: sum(len(row) > 1 and any(_names(cell, known) for cell in row) for row in rows)
+        )
+        words = _by_name(fullest, samples, known) or _in_order(tables, samples)
+        _check(words)
+        return Labels.of_words(words)
 
 
-def _rows(text: str) -> list[list[str]]:
-    lines = [line for line in text.splitlines() if line.strip()]
-    delimiter = next((each for each in "\t;, " if lines and each in lines[-1].strip()), ",")
+def _rows(text: str, delimiter: str) -> _Rows:
+    lines = io.StringIO(re.sub(r"(?m)^(?:#(?![A-Z/0]+[!?]|N/A|[,;\t])|sep=).*", "", text), newline=None)
     try:
-        rows = [[cell.strip() for cell in row] for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
+        rows = [list(map(_plain, row)) for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
     except csv.Error as error:
         raise InputError(str(error)) from None
-    return [cells for row in rows if (cells := list(filter(None, row)))]
+    return [row[: max(at for at, cell in enumerate(row) if cell) + 1] for row in rows if any(row)]
 
 
-def _column(rows: list[list[str]], samples: Sequence[str]) -> list[str]:
-    """The label is the last cell of the row that names the sample. Rows that name none are taken in order."""
+def _plain(cell: str) -> str:
+    """`numpy.savetxt` writes 3 as 3.000000000000000000e+00."""
+    is_exponent = re.fullmatch(r"\d(?:\.\d*)?[eE]\+?0?\d", cell := cell.strip())
+    return f"{float(cell):.12g}" if is_exponent else cell
+
+
+def _json_rows(text: str) -> _Rows:
+    """{FILE: LABEL}, a list of labels, or a list of records."""
+    content = json.loads(text)
+    if isinstance(content, dict):
+        return [[name, str(label)] for name, label in content.items()]
+    if all(isinstance(each, dict) for each in content) and content:
+        return [list(content[0]), *([str(each.get(key, "")) for key in content[0]] for each in content)]
+    return [list(map(str, each)) if isinstance(each, list) else [str(each)] for each in content]
+
+
+def _by_name(rows: _Rows, samples: Sequence[str], known: set[str]) -> list[str] | None:
+    """If a column names samples, each sample's label from its row. Other rows do not count."""
+    columns = range(max(map(len, rows), default=0))
+    naming = [[row for row in rows if len(row) > max(at, 1) and _names(row[at], known)] for at in columns]
+    key = max(columns, key=lambda at: len({row[at] for row in naming[at]}), default=0)
+    if not columns or not (own := naming[key]) or (len(rows) == 1 < len(samples)):
+        return None
+    if all(is_number(row[key]) for row in own) and len({row[key] for row in own}) < len(samples):
+        return None  # numbers that happen to be some files' names
+    column = _label_column(rows[: rows.index(own[0])], own, key)
     labels: dict[str, set[str]] = {}
-    for *keys, label in rows:
-        for key in keys[-1:]:
-            for form in _forms(key.replace("\\", "/")):
-                labels.setdefault(form, set()).add(label)
+    for row in own:
+        for form in _forms(row[key]):
+            labels.setdefault(form, set()).update(filter(None, row[column : column + 1]))
     found = {name: next((labels[form] for form in _forms(name) if form in labels), set()) for name in samples}
-    if any(found.values()):
-        if unsure := [name for name, each in found.items() if len(each) != 1]:
-            raise InputError(f"it has no label, or several, for {some(unsure)}")
-        return [next(iter(found[name])) for name in samples]
-    if any(len(row) > 1 and not row[0].isdecimal() for row in rows[1:]):
+    if unsure := [name for name, each in found.items() if len(each) != 1]:
+        raise InputError(f"it has no label, or several, for {some(unsure)}")
+    return [next(iter(found[name])) for name in samples]
+
+
+def _label_column(above: _Rows, rows: _Rows, key: int | None) -> int:
+    """The one that a heading calls so, numbers before names; or else the only one that is no index."""
+    others = [at for at in range(max(map(len, rows))) if at != key and any(any(row[at : at + 1]) for row in rows)]
+    titled = [at for row in above for at in others if at < len(row) and _is_label_title(row[at])]
+    if titled:
+        return min(titled, key=lambda at: not _WHOLE.fullmatch("".join(rows[0][at : at + 1])))
+    if len(others) > 1 and others[0] == 0 and all(row[0].isdecimal() for row in rows):
+        others = others[1:] if len({row[0] for row in rows}) == len(rows) else others
+    if len(others) != 1:
+        raise InputError(f"{plural(len(others), 'column')} could hold the labels; call the right one `label`")
+    return others[0]
+
+
+def _is_label_title(cell: str) -> bool:
+    return bool(_LABEL_COLUMN.fullmatch(re.sub(r"[\s_-]+", " ", cell.lower())))
+
+
+def _in_order(tables: Sequence[_Rows], samples: Sequence[str]) -> list[str]:
+    """A label on each line, perhaps after an index; or all on one line."""
+    rows = next(
+        (each for each in tables if each and min(map(len, each[-2:])) > 1 and _is_split(each, tables)), tables[0]
+    )
+    if len(rows) == 1 and len(samples) > 1 and not any(map(_is_label_title, rows[0])):
+        return list(filter(None, rows[0]))
+    titles = [at for at, row in enumerate(rows) if any(map(_is_label_title, row))]
+    are_numbers = all(_WHOLE.fullmatch(row[-1] or row[0]) for row in rows[1:]) and len(rows) > 1
+    is_one_more = bool(rows) and not is_number(rows[0][-1]) and (are_numbers or len(rows) == len(samples) + 1)
+    start = titles[0] + 1 if titles else int(is_one_more)
+    above, rows = rows[:start], rows[start:]
+    if not rows:
+        raise InputError("it has no labels")
+    if any(re.search(r"\w\.[A-Za-z]{2,4}$", cell) for cell in rows[0]):
         raise InputError(f"its rows name none of the samples, which are {some(samples)}")
-    words = [row[-1] for row in rows]
-    has_heading = len(words) == len(samples) + 1 or all(map(str.isdecimal, words[1:]))
-    return words[1:] if words and has_heading and not words[0].isdecimal() else words
+    column = _label_column(above, rows, None)
+    if (
+        column
+        and not above
+        and [row[0] for row in rows] not in ([str(n + s) for n in range(len(rows))] for s in (0, 1))
+    ):
+        raise InputError(f"its first column neither counts the samples nor names them; they are {some(samples)}")
+    if column and all(row[0].isdecimal() for row in rows) and (order := [int(row[0]) for row in rows]) != sorted(order):
+        raise InputError("its rows are not in the order of their numbers; sort them, or name the samples' files")
+    return ["".join(row[column : column + 1]) for row in rows]
+
+
+def _is_split(rows: _Rows, tables: Sequence[_Rows]) -> bool:
+    """A space may be part of a class's name, so it parts cells only beside a number."""
+    return rows is not tables[-1] or len(tables) == 1 or is_number(rows[-1][0])
+
+
+def _check(words: Sequence[str]) -> None:
+    numbers = sum(bool(_WHOLE.fullmatch(word)) for word in words)
+    for word in words:
+        is_odd = is_number(word) or 2 * numbers > len(words) or re.fullmatch(r"[-\d.,\s]*", word)
+        if not _WHOLE.fullmatch(word) and word.lower() not in ("true", "false") and (is_odd or _is_missing(word)):
+            raise InputError(f"the label {word[:60]!r} is neither a class's name nor a whole number from 0")
+    spellings: dict[str, str] = {}
+    for word in words:
+        if (other := spellings.setdefault(word.casefold().rstrip("."), word)) != word:
+            raise InputError(f"the labels {other!r} and {word!r} seem to be one class; spell them alike")
+
+
+def _is_missing(word: str) -> bool:
+    return bool(MISSING.fullmatch(word)) and word.lower() != "none"  # which is often a class
+
+
+def _names(cell: str, known: set[str]) -> bool:
+    """A label such as `1.0` has no suffix to drop."""
+    return cell in known if is_number(cell) else not known.isdisjoint(_forms(cell))
 
 
 def _forms(name: str) -> tuple[str, ...]:
     """The ways to name a sample's file, the fullest first."""
-    path = PurePosixPath(name)
+    path = PurePosixPath(unicodedata.normalize("NFKC", name).replace("\\", "/"))
     return "/".join(path.parts[-2:]), path.name, path.stem

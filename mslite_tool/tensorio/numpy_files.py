@@ -60,6 +60,11 @@ def read_npz(path: Path) -> TensorSet:
     members = [member for member in archive.infolist() if member.filename.endswith(".npy")]
     if not members and any(name.endswith(".pkl") for name in archive.namelist()):
         raise InputError("it is a PyTorch pickle, which is never loaded; save the tensors with numpy.savez")
+    if not members and archive.namelist():
+        is_workbook = {"xl/workbook.xml", "content.xml"} & {*archive.namelist()}
+        raise InputError(
+            "it is a workbook; save the sheet as CSV" if is_workbook else "it is an archive; unpack it first"
+        )
     read = partial(_read_member, FileBytes(path), archive)
     entries = (Entry(member.filename.removesuffix(".npy"), path, partial(read, member)) for member in members)
     return TensorSet.of("npz", entries)

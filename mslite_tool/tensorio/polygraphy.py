@@ -3,32 +3,35 @@
 from __future__ import annotations
 
 import base64
-import json
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mslite_tool.errors import InputError, blaming
+from mslite_tool.errors import InputError
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.numpy_files import parse_npy
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 
 
-def read_polygraphy(path: Path) -> TensorSet:
-    """The first iteration of the first runner."""
-    with blaming("it is not valid JSON", InputError):
-        content = json.loads(path.read_bytes())
+def polygraphy_tensors(path: Path, content: Any) -> TensorSet | None:
+    """The first iteration of the first runner; None for other JSON. In a folder, each iteration has a file."""
     match content:
         case {"lst": [[str(runner), [{"outputs": dict(tensors)}, *iterations]], *runners]}:
             notes = [f"{path}: took the first run of {runner!r}"] if iterations or runners else []
-        case [dict(tensors), *iterations]:
+        case [dict(tensors), *iterations] if _are_encoded(tensors):
             notes = [f"{path}: took the first of {len(iterations) + 1} sets of inputs"] if iterations else []
+        case dict(tensors) if _are_encoded(tensors):
+            notes = []
         case _:
-            raise InputError("it is JSON, but not from Polygraphy's --save-outputs or --save-inputs")
+            return None
     entries = (Entry(name, path, partial(_decode, item)) for name, item in tensors.items())
     return TensorSet.of("Polygraphy JSON", entries, notes)
+
+
+def _are_encoded(tensors: dict[str, Any]) -> bool:
+    return any(isinstance(each, dict) and "polygraphy_class" in each for each in tensors.values())
 
 
 def _decode(item: Any) -> Array:

@@ -9,14 +9,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.files import read_bytes
+from mslite_tool.files import read_bytes, read_text
 from mslite_tool.importers.sniffing import failed_download, is_pickle, read_head
-from mslite_tool.tensorio.calibration import is_text, read_calibration
+from mslite_tool.tensorio.containers import foreign_container
 from mslite_tool.tensorio.dumps import is_dump, read_dump
 from mslite_tool.tensorio.numpy_files import read_npy, read_npz
-from mslite_tool.tensorio.polygraphy import read_polygraphy
+from mslite_tool.tensorio.picture_files import is_image
 from mslite_tool.tensorio.protobuf import read_pb
+from mslite_tool.tensorio.safetensors_files import is_safetensors, read_safetensors
+from mslite_tool.tensorio.sound import is_sound, read_sound
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
+from mslite_tool.tensorio.text_files import read_text_file
 from mslite_tool.text import some
 
 NAME_MAP = "names.json"
@@ -24,6 +27,11 @@ RAW_SUFFIXES = (".bin", ".raw", ".dat")
 TENSOR_SUFFIXES = (".npy", ".npz", ".safetensors", ".pb", ".out", *RAW_SUFFIXES)
 TEXT_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".log", ".h", ".hex")
 _PROSE = re.compile(r"readme|licen[cs]e|notes?$", re.IGNORECASE)
+_BINARY = re.compile(rb"(?!\xff\xfe|\xfe\xff).*[\0-\x08\x0e-\x19]", re.DOTALL)
+_NUMBERS = re.compile(
+    rb"(?:#[ -~]*\r?\n)*\s*(?:-?\d+(?:\.\d+)?(?:[eE][-+]?\d+)?[\s,;]+){4,}[-+.\deE]*"
+)  # as numpy.savetxt writes
+_ITERATION = re.compile(r"\d{10}\.json")  # as Polygraphy names them
 _NUMBERED = re.compile(r"(input|output)_(\d+)\.pb")
 
 
@@ -68,19 +76,23 @@ def _reader(path: Path, head: bytes) -> Callable[[Path], TensorSet]:
         return lambda file: read_dump([file])
     if cause := failed_download(head):
         raise InputError(cause)
+    if is_safetensors(head) or suffix == ".safetensors":
+        return read_safetensors
+    if is_sound(path, head):
+        return read_sound
+    if what := foreign_container(path, head):
+        raise InputError(f"it is {what}")
     if suffix in RAW_SUFFIXES:
-        return _read_raw
+        return read_text_file if _NUMBERS.fullmatch(head) else _read_raw
     if suffix == ".pb":
         return read_pb
-    if suffix == ".json":
-        return read_polygraphy
-    if suffix in (".onnx", ".tflite", ".ms"):
-        raise InputError("it is a model, not a file of tensors")
     if is_pickle(head):
         raise InputError("it is a pickle, which is never loaded; save the tensors with numpy.savez")
     if suffix in (".npy", ".npz"):
         raise InputError(f"it does not start as {suffix} files do; if it is raw bytes, name it .bin")
-    return read_calibration if is_text(head) else _read_raw
+    if is_image(path, head):
+        raise InputError("it is a picture; only an input can be one")
+    return read_text_file if suffix in TEXT_SUFFIXES or not _BINARY.match(head) else _read_raw
 
 
 def _read_raw(path: Path) -> TensorSet:
@@ -101,7 +113,10 @@ def _read_folder(folder: Path) -> TensorSet:
     inner = [path for path in paths if path.is_dir() and not path.is_symlink()]
     if inner and not files and (len(inner) == 1 or all(path.name.isdigit() for path in inner)):
         return _read_one_of(inner, -1)  # dumps go to PATH/NET/N, and the latest has the highest N
-    files = files or [path for path in paths if path.suffix.lower() == ".txt"]  # beside tensors, it is prose
+    files = tensor_files(paths)
+    if len(files) > 1 and all(_ITERATION.fullmatch(file.name) for file in files):
+        found = _read_file(files[0])
+        return replace(found, notes=(f"took {files[0]}, the first of {len(files):,} iterations", *found.notes))
     unread = sorted(path.name for path in {*paths} - {*files})
     return _joined(map(_read_file, files), [f"{folder}: did not read {some(unread)}"] if unread else [])
 
@@ -109,8 +124,12 @@ def _read_folder(folder: Path) -> TensorSet:
 def _joined(sets: Iterable[TensorSet], notes: list[str]) -> TensorSet:
     entries: list[Entry] = []
     for found in sets:
-        entries += found.entries.values()
-        notes += found.notes
+        is_alone = len(found) == 1  # then its file's name says more than its label
+        entries += (
+            replace(each, name=each.file.stem) if is_alone and not each.named else each
+            for each in found.entries.values()
+        )
+        notes += found.notes if found.kind not in ("text", "JSON") else ()
     return TensorSet.of("folder", entries, notes)
 
 
@@ -131,7 +150,7 @@ def _read_test_data(files: list[Path]) -> TensorSet:
 
 def _read_mapped(folder: Path) -> TensorSet:
     with blaming(str(folder / NAME_MAP), InputError):
-        match json.loads((folder / NAME_MAP).read_bytes()):
+        match json.loads(read_text(folder / NAME_MAP)):
             case {"schema": 1, "files": dict(names)} if all(Path(file).name == file for file in names):
                 pass
             case _:

@@ -44,6 +44,10 @@ _SAMPLED: dict[Filter, dict[str, Any]] = {
 }
 
 
+def white_of(pixels: Array) -> int:
+    return 1 if pixels.dtype.kind == "f" else 256**pixels.itemsize - 1
+
+
 @dataclass(frozen=True)
 class Resizing:
     framing: Framing = Framing.STRETCH
@@ -53,7 +57,7 @@ class Resizing:
     zoom: float = 1.0  # of a crop; ImageNet's recipe takes 224 pixels out of 256
 
     def apply(self, pixels: Array, height: int, width: int) -> Array:
-        """`pixels` are bytes, as [height, width, channels]."""
+        """`pixels` are [height, width, channels], and keep their type."""
         import numpy as np
 
         if self.framing is Framing.STRETCH:
@@ -65,7 +69,8 @@ class Resizing:
         top, left = (each // 2 * self.centred for each in spare)
         if self.framing is Framing.CROP:
             return scaled[top : top + height, left : left + width]
-        return np.pad(scaled, [(top, spare[0] - top), (left, spare[1] - left), (0, 0)], constant_values=self.fill)
+        bars = [(top, spare[0] - top), (left, spare[1] - left), (0, 0)]
+        return np.pad(scaled, bars, constant_values=self.fill * white_of(pixels) / 255)
 
     def _scaled(self, pixels: Array, height: int, width: int) -> Array:
         import numpy as np
@@ -74,9 +79,13 @@ class Resizing:
         from mslite_tool.ops.resize import resize
 
         if self.filter in _SAMPLED:
-            sizes = np.array([height, width])
-            scaled = resize(pixels.astype(np.float32), sizes, axes=(0, 1), **_SAMPLED[self.filter]).clip(0, 255)
-            return np.rint(scaled).astype(np.uint8)
-        resampling = Image.Resampling["BOX" if self.filter is Filter.AREA else self.filter.name]
-        picture = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels)
-        return np.atleast_3d(np.asarray(picture.resize((width, height), resampling)))
+            scaled = resize(pixels.astype(np.float32), np.array([height, width]), axes=(0, 1), **_SAMPLED[self.filter])
+        else:  # Pillow takes depths beyond 8 bits only as planes of floats
+            resampling = Image.Resampling["BOX" if self.filter is Filter.AREA else self.filter.name]
+            planes = np.moveaxis(pixels if pixels.itemsize == 1 else pixels.astype(np.float32), -1, 0)
+            scaled = np.dstack(
+                [np.asarray(Image.fromarray(each).resize((width, height), resampling)) for each in planes]
+            )
+        return (
+            scaled if scaled.dtype == pixels.dtype else np.rint(scaled.clip(0, white_of(pixels))).astype(pixels.dtype)
+        )

@@ -3,15 +3,19 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
+from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, Tensor
 from mslite_tool.tensorio.feeds import FeedSpec, Sample, read_sample
 from mslite_tool.tensorio.fitting import suits
-from mslite_tool.tensorio.input_files import Source, assign, by_input, files_by_sample
+from mslite_tool.tensorio.folders import DataSet, find_samples
+from mslite_tool.tensorio.input_files import Source, assign, by_input
+from mslite_tool.tensorio.labels import Labels, labels_beside
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 
 
@@ -28,9 +32,15 @@ class Samples:
 
     def __init__(self, graph: Graph, spec: FeedSpec, stored: tuple[TensorSet, ...] = ()) -> None:
         self._graph, self._spec, self._stored = graph, spec, stored
-        self._origins = self._from_arrays() or self._from_files()
+        found = find_samples(graph, spec.files) if spec.files and not spec.arrays else DataSet([], None, [])
+        self._label_file, self._notes = found.label_file, found.notes
+        self._origins = self._from_arrays() or [_Origin(*each) for each in found.samples] or self._from_stored()
         if len(self._origins) == 1:
             self._origins = self._unstacked(self._origins[0])
+        folders = [each for each in self.folders if each]
+        self.labels: Labels | None  # those that came with the files
+        self.labels, notes = labels_beside(self._label_file, self.names, folders)
+        self._notes += notes
 
     def __len__(self) -> int:
         return len(self._origins)
@@ -68,10 +78,10 @@ class Samples:
     @property
     def files(self) -> tuple[Path, ...]:
         listed = (Path(file) for origin in self._origins[1:] for file in origin.files)
-        return tuple(dict.fromkeys((*self.first.files, *listed)))
+        return tuple(dict.fromkeys((*self.first.files, *listed, *filter(None, [self._label_file]))))
 
     def _read(self, index: int) -> Sample:
-        origin, notes = self._origins[index], list[str]()
+        origin, notes = self._origins[index], [] if index else list(self._notes)
         sample = read_sample(self._graph, self._spec, self._sources(origin, index, notes), notes)
         return replace(sample, name=origin.name, index=index)
 
@@ -86,25 +96,35 @@ class Samples:
             for index, each in enumerate(samples)
         ]
 
-    def _from_files(self) -> list[_Origin]:
-        if not self._spec.files:
-            return [_Origin(str(index)) for index in range(len(self._stored) or 1)]
-        return [_Origin(each.name, each.files, each.folder) for each in files_by_sample(self._graph, self._spec.files)]
+    def _from_stored(self) -> list[_Origin]:
+        return [_Origin(str(index)) for index in range(len(self._stored) or 1)]
 
     def _unstacked(self, origin: _Origin) -> list[_Origin]:
         """A sample for each row, where the inputs hold more rows than the model takes at once."""
-        sources = self._sources(origin, 0, [])
+        notes: list[str] = []
+        sources = self._sources(origin, 0, notes)
         entries = {name: each.entry for name, each in sources.items() if each.entry and not each.entry.untyped}
         if self._spec.shapes or not entries or len(entries) < len(sources):
             return [origin]
-        stacks = {name: entry.load() for name, entry in entries.items()}
+        stacks = {name: self._stack(name, entry) for name, entry in entries.items()}
         counts = {_rows(stack, self._graph.tensors[name]) for name, stack in stacks.items()}
         if len(counts) > 1 or (count := counts.pop()) < 2:
             return [origin]
+        self._notes += notes
         return [
-            _Origin(f"{origin.name}[{row}]", held={n: _holding(n, sources[n].file, v[row]) for n, v in stacks.items()})
+            _Origin(
+                f"{origin.name}[{row}]", held={name: _row(entries[name], each[row]) for name, each in stacks.items()}
+            )
             for row in range(count)
         ]
+
+    def _stack(self, name: str, entry: Entry) -> Array:
+        with blaming(f"input {name!r}", InputError):
+            return entry.as_input(self._graph.tensors[name])[0]
+
+
+def _row(entry: Entry, value: Array) -> Source:
+    return Source(entry.file, replace(entry, reader=lambda: value, adapt=None))
 
 
 def _holding(name: str, file: Path, value: Array) -> Source:
@@ -118,7 +138,12 @@ def _rows(stack: Array, tensor: Tensor) -> int:
     is_stack = suits(stack.shape[1:], tensor.shape) or (
         tensor.shape[:1] == (1,) and suits((1, *stack.shape[1:]), tensor.shape)
     )
-    return len(stack) if is_stack else 0
+    is_table = (
+        stack.ndim == 2
+        and all(isinstance(n, int) for n in tensor.shape)
+        and stack.shape[1] == math.prod(map(int, tensor.shape))
+    )
+    return len(stack) if is_stack or is_table else 0
 
 
 def first_sample(graph: Graph, spec: FeedSpec, stored: TensorSet | None = None) -> Sample:

@@ -6,13 +6,17 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import DTypeLike
 
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Array, Shape
+from mslite_tool.graph import Array, Shape, Tensor
 from mslite_tool.tensorio.raw import from_raw
+
+# Makes stored values into those of a model's input, where a file leaves that open, and says what it did.
+Adapter: TypeAlias = Callable[[Array, Tensor], tuple[Array, list[str]]]
 
 
 @dataclass(frozen=True)
@@ -44,11 +48,17 @@ class Entry:
     layout: str | None = None  # a dump's label, such as NHWC; it is given for any rank
     node: str | None = None  # the dumped node's name, with each "/" as "."
     index: int | None = None  # its place among the node's, or the model's, outputs or inputs
+    adapt: Adapter | None = None
 
     def load(self) -> Array:
         """As stored: it may be read-only, big-endian or in Fortran order."""
         with blaming(f"{self.file}: tensor {self.name!r}" if self.named else str(self.file), InputError):
             return self.reader()
+
+    def as_input(self, tensor: Tensor) -> tuple[Array, list[str]]:
+        stored = self.load()
+        with blaming(str(self.file), InputError):
+            return self.adapt(stored, tensor) if self.adapt else (stored, [])
 
     def typed(self, dtype: DTypeLike, shape: Shape) -> Array:
         data = self.load()

@@ -188,3 +188,10 @@ def test_upstreams_own_test_files(cli, shared_cases, suffix):
     result = cli("benchmark", *flags, "--cosineDistanceThreshold=0.9999")
     assert result.code == 0
     assert float(re.search(r"Mean bias of all nodes/tensors: (.*)%", result.out)[1]) < 0.01
+
+
+def test_upstream_s_other_flags_pass_at_their_defaults(cli):
+    flags = "--interOpParallelNum=1 --enableParallelPredict=false --configFile= --enableParallel=false --workersNum=4"
+    done = cli(f"--modelFile={samples.MSLITE.model}", "--loopCount=1", "--inputShapes=1,32,32,1", *flags.split())
+    assert done.code == 0
+    assert "\nCalibDataType = FLOAT\nResize Dims: 1 32 32 1 \nstart unified benchmark run\nPrepareTime" in done.out

@@ -144,6 +144,27 @@ def test_a_delegates_own_row_does_not_count_its_operators_twice(read):
     assert times(timing) == {"SOFTMAX-15": 3}
 
 
+def test_litert_s_own_table_sums_over_its_runs(read):
+    rows = [
+        "[node type] [start] [first] [avg ms] [%] [cdf%] [mem KB] [times called] [Name]",
+        "Delegate/Convert (NC)      0.000 0.1 0.010 10.0%  10.0% 0.000 40 [Delegate]:0",
+        "Delegate/Max Pooling (NHWC, S8) 0.000 0.2 0.130 65.0% 75.0% 0.000 20 [Delegate]:1",
+        "SOFTMAX                    0.016 0.1 0.050 25.0% 100.0% 0.000 20 [Builtin]:15",
+        "Timings (microseconds): count=3 curr=4000",
+    ]
+    timing = read("\n".join(rows))
+    assert (timing.latency.mean, timing.latency.runs) == (0.2, 20)
+    found = times(timing)
+    assert (found.pop("MAX_POOL_2D-2"), found.pop("SOFTMAX-15"), *found.values()) == pytest.approx((0.13, 0.05, 0.02))
+
+
+@pytest.mark.parametrize("prefix", ["05-31 10:31:13.022  4242  4242 I {}  : ", "I/{}( 4242): "])
+@pytest.mark.parametrize("text", [MINDSPORE, tflite_profile("CONV_2D, 0.6, 0.5, 62.5%, 62.5%, 0, 1, [a]:1")])
+def test_a_table_from_logcat(read, prefix, text):
+    logged = "".join(f"{prefix.format('bench')}{line}\n{prefix.format('wifi')}scan done\n" for line in text.split("\n"))
+    assert (times(read(logged)), read(logged).latency) == (times(read(text)), read(text).latency)
+
+
 @pytest.mark.parametrize("named", [True, False])
 def test_onnx_runtimes_own_profile(tmp_path, named):
     graph = read_model(save_convnet(tmp_path / "model.onnx", named=named))

@@ -8,31 +8,14 @@ import pytest
 from PIL import Image
 
 from mslite_tool.errors import InputError, LimitError
-from mslite_tool.graph import Format, Graph, Quant, Rounding, Tensor
+from mslite_tool.graph import Format
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.tensorio.samples import Samples, first_sample
+from tests.tensorio.inputs import QUANT, feed, taking, tensor
 
 X = np.arange(60, dtype=np.float32).reshape(1, 3, 4, 5)
-QUANT = Quant((0.5,), (-3,), Rounding.TFLITE)
-
-
-def tensor(shape, dtype=np.float32, name="x", quant=None):
-    return Tensor(name, np.dtype(dtype), shape, quant)
-
-
-def taking(*tensors, file_format=Format.ONNX):
-    return Graph("g", file_format, tuple(t.name for t in tensors), (), (), {t.name: t for t in tensors})
-
-
-def feed(wanted, *files, **spec):
-    feeds = first_sample(taking(wanted), FeedSpec(files, **spec))
-    return feeds.values["x"], "\n".join(feeds.notes)
-
-
-@pytest.fixture(autouse=True)
-def _in_scratch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
+pytestmark = pytest.mark.usefixtures("in_scratch")
 
 
 @pytest.mark.parametrize(

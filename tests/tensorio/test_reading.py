@@ -173,10 +173,20 @@ def test_polygraphy(tmp_path):
     assert "first run of 'onnxrt'" in found.notes[0]
     with pytest.raises(InputError, match="never loaded"):
         found["torch"]
-    with pytest.raises(InputError, match="not from Polygraphy"):
+    with pytest.raises(InputError, match="holds no tensors"):
         read_tensors(tmp_path / "other.json")
 
 
 def test_a_folder_of_text_files(tmp_path):
     np.savetxt(tmp_path / "conv.txt", X.ravel())
     np.testing.assert_array_equal(read_tensors(tmp_path)["conv"], X.ravel(), strict=True)
+
+
+@pytest.mark.parametrize(("label", "block"), [("NC4HW4", 4), ("NC8HW8", 8)])
+def test_a_dump_with_its_channels_in_blocks(tmp_path, label, block):
+    values = np.arange(36, dtype=np.float32).reshape(1, 6, 2, 3)
+    stored = np.zeros((-(-6 // block), 2, 3, block), np.float32)
+    for channel in range(6):
+        stored[channel // block, :, :, channel % block] = values[0, channel]
+    stored.tofile(tmp_path / f"conv_output_0_shape_1_6_2_3_Float32_{label}.bin")
+    np.testing.assert_array_equal(read_tensors(tmp_path)["conv"], values)

@@ -1,10 +1,12 @@
-"""The op profile of TFLite's `benchmark_model --enable_op_profiling=true`, as CSV or as printed."""
+"""The op profile that `benchmark_model` prints or saves, with `--enable_op_profiling` or LiteRT's `--use_profiler`."""
 
 from __future__ import annotations
 
 import csv
+import math
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -16,6 +18,7 @@ _HEADER = re.compile(r"node type\W+(start\W+)?first\W+avg.ms", re.IGNORECASE)
 _RUNS = "Operator-wise Profiling Info for Regular Benchmark Runs"  # what comes before is about initialisation
 _INIT = "Profiling Info for Benchmark Initialization"
 _TIMINGS = re.compile(r"Timings \(microseconds\): (.*)")
+_LITERT_NAME = re.compile(r"\[(?:Delegate|Builtin)\]:\d+")
 _OPERATOR = re.compile(r"\[(.*)\](?::(\d+))?")  # its outputs, and its index
 # XNNPACK's types hold commas and nothing is quoted, so a row is found from its numbers: [start,] first, avg_ms,
 # %, cdf%, mem KB, times called.
@@ -39,11 +42,18 @@ def parse(text: str) -> DeviceProfile:
     main, _, internal = text.partition("Delegate internal")
     main = main.partition("Subgraph (index:")[0]
     nodes = [node for part in (main, internal) for node in _first_table(part)]
+    is_summed = _LITERT_NAME.search(main) is not None  # its calls, and its `Timings` line, are of all runs together
+    runs = math.gcd(*(int(node.calls) for node in nodes)) if is_summed and nodes else 1
+    nodes = [replace(node, ms=node.ms / runs, calls=node.calls / runs) for node in nodes]
     delegated = any("delegate" in (node.name + node.op).lower() for node in nodes)
     if any(node.name.startswith("Delegate/") for node in nodes):  # then the delegate's own row repeats their time
         nodes = [node for node in nodes if node.name.startswith("Delegate/") or not _is_delegate(node)]
-    latency = _latency(main) or Latency(sum(float(node.ms[0]) for node in nodes))
-    return DeviceProfile("TFLite", tuple(nodes), latency, delegated=delegated)
+    latency = _latency(main)
+    if latency is None or is_summed:
+        latency = Latency(
+            latency.mean / runs if latency else sum(float(node.ms[0]) for node in nodes), runs if is_summed else None
+        )
+    return DeviceProfile("LiteRT" if is_summed else "TFLite", tuple(nodes), latency, delegated=delegated)
 
 
 def _is_delegate(node: DeviceNode) -> bool:
@@ -67,11 +77,15 @@ def _first_table(text: str) -> Iterator[DeviceNode]:
 def _node(op: str, name: str, ms_per_call: float, calls: int) -> DeviceNode:
     name = re.sub(r"\t ?", ", ", name)  # the CSV has tabs for a name's commas
     ms = np.array([ms_per_call * calls])
+    if op.startswith("Delegate/") and _LITERT_NAME.fullmatch(name):
+        name = f"{op}:{name.rpartition(':')[2]}"
     if name.startswith("Delegate/"):
         return DeviceNode(name, name.removeprefix("Delegate/").rpartition(":")[0], ms, calls)
     if not (operator := _OPERATOR.search(name)) or "delegate" in op.lower():
         return DeviceNode(name, op, ms, calls)
     op = op.partition("/")[0]  # a kernel may describe itself after a slash
+    if _LITERT_NAME.fullmatch(name):
+        return DeviceNode(f"{op}-{operator[2]}", op, ms, calls, (f"{op}-{operator[2]}",))
     return DeviceNode(operator[0], op, ms, calls, (f"{op}-{operator[2]}",), (operator[1], *operator[1].split(", ")))
 
 

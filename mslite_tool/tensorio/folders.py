@@ -1,0 +1,92 @@
+"""Which files in the user's folders are the samples of a data set."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Graph
+from mslite_tool.tensorio.input_files import input_names, split_name
+from mslite_tool.tensorio.labels import is_label_file
+from mslite_tool.tensorio.picture_files import IMAGE_SUFFIXES
+from mslite_tool.tensorio.reading import NAME_MAP, TEXT_SUFFIXES, listing, tensor_files
+from mslite_tool.tensorio.sound import SOUND_SUFFIXES
+from mslite_tool.text import plural, some
+
+
+class SampleFiles(NamedTuple):
+    name: str
+    files: tuple[str, ...]  # each is FILE or NAME=FILE
+    folder: str | None  # the class folder that it lies in
+
+
+class DataSet(NamedTuple):
+    samples: list[SampleFiles]
+    label_file: Path | None  # if one lies among them
+    notes: list[str]
+
+
+def find_samples(graph: Graph, files: Sequence[str]) -> DataSet:
+    """Several folders of samples are paired in order; a file serves every sample."""
+    columns = [(name, path, _samples_at(graph, path)) for name, path in (split_name(graph, text) for text in files)]
+    counts = sorted({len(paths) for _, _, paths in columns} - {1}) or [1]
+    if len(counts) > 1:
+        raise InputError(f"the --input folders hold different numbers of samples: {counts}")
+    _, root, leading = max(columns, key=lambda column: len(column[2]))
+    found = []
+    for index, path in enumerate(leading):
+        parts = path.relative_to(root).parts or (path.name,)
+        given = (
+            f"{name}={paths[index % len(paths)]}" if name else str(paths[index % len(paths)])
+            for name, _, paths in columns
+        )
+        found.append(SampleFiles("/".join(parts), tuple(given), parts[0] if len(parts) > 1 else None))
+    beside = (each for each in (listing(root) if root.is_dir() else ()) if _holds_labels(graph, each))
+    label_file = next(beside, None)
+    notes = [note for _, folder, paths in columns for note in _skipped(folder, paths, label_file)]
+    return DataSet(found, label_file, notes)
+
+
+def _holds_labels(graph: Graph, path: Path) -> bool:
+    return is_label_file(path) and path.stem not in input_names(graph)
+
+
+def _samples_at(graph: Graph, path: Path) -> list[Path]:
+    if not path.is_dir() or _is_one_sample(graph, paths := listing(path)):
+        return [path]
+    folders = [each for each in paths if each.is_dir()]
+    data_sets = [each for each in folders if each.name.startswith("test_data_set_")]
+    files = _sample_files(graph, paths)
+    if len(files) <= len(folders) and all(each.suffix.lower() in TEXT_SUFFIXES for each in files):
+        files = []  # a little text beside folders describes them
+    return data_sets or files or _in_class_folders(graph, folders) or folders or [path]
+
+
+def _is_one_sample(graph: Graph, paths: list[Path]) -> bool:
+    return any(each.stem in input_names(graph) or each.name in (NAME_MAP, "input_0.pb") for each in paths)
+
+
+def _sample_files(graph: Graph, paths: list[Path]) -> list[Path]:
+    return tensor_files((each for each in paths if not _holds_labels(graph, each)), IMAGE_SUFFIXES + SOUND_SUFFIXES)
+
+
+def _in_class_folders(graph: Graph, folders: list[Path]) -> list[Path]:
+    """Folders are classes if the samples in them are whole. Else each is a sample, with a file for each input."""
+    contents = [listing(folder) for folder in folders]
+    found = [file for paths in contents for file in _sample_files(graph, paths)]
+    are_whole = len(graph.inputs) == 1 or all(file.suffix.lower() == ".npz" for file in found)
+    are_many = len(found) > len(folders) or all(
+        file.suffix.lower() in IMAGE_SUFFIXES + SOUND_SUFFIXES for file in found
+    )
+    return found if are_whole and are_many and not any(_is_one_sample(graph, each) for each in contents) else []
+
+
+def _skipped(root: Path, samples: list[Path], label_file: Path | None) -> list[str]:
+    if samples == [root]:
+        return []
+    folders = dict.fromkeys([root, *(each.parent for each in samples)])
+    used = {*samples, *folders, label_file}
+    names = [str(each.relative_to(root)) for folder in folders for each in listing(folder) if each not in used]
+    return [f"{root}: took {plural(len(samples), 'sample')}, and skipped {some(names)}"] if names else []

@@ -1,0 +1,133 @@
+"""Tensors in text that was not written for us: tables, printed arrays, C source, JSON, hex dumps and logs.
+
+`brackets` and `lines` find pieces, `gathering` makes tensors of them, and this module says what was taken.
+"""
+
+from __future__ import annotations
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Array
+from mslite_tool.tensorio import numbers
+from mslite_tool.tensorio.logs import log_lines
+from mslite_tool.tensorio.loose import hexadecimal
+from mslite_tool.tensorio.loose.brackets import take_arrays
+from mslite_tool.tensorio.loose.gathering import gather
+from mslite_tool.tensorio.loose.layout import from_lines
+from mslite_tool.tensorio.loose.lines import take_lines
+from mslite_tool.tensorio.loose.piece import Label, Piece
+from mslite_tool.tensorio.loose.words import error_at
+from mslite_tool.tensorio.tensor_set import Entry, TensorSet
+from mslite_tool.text import format_shape, plural, some
+
+# `#DIV/0!` and `#N/A` are cells, and `#3:` is a label.
+_COMMENT = re.compile(r"(?:^|(?<=\s))(?:#(?![A-Z/0]+[!?]|N/A|\d+ *[:=]).*|//.*)|(?<=[,;{}])//.*")
+_MACRO = re.compile(r"#define +(\w+)[ \t]+(?=\\?\s*\{)")
+_BLOCK_COMMENT = re.compile(r"/\*(?:[^*]|\*(?!/)){0,10000}\*/")
+_C_SUFFIX = re.compile(r"(?<=[\d.])(?:[fF]|[uUlL]+)\b")
+_WIDE_ELEMENT = re.compile(r"(?:int|[us])(16|32|64)|\b(short|int|long|float|double)\b")
+_BITS = {"short": 16, "int": 32, "long": 64, "float": 64, "double": 64}
+_SAMPLE = 1 << 16  # characters: a longer text of plain numbers is judged by its start
+
+
+def read_loose(path: Path, text: str) -> TensorSet:
+    return _read_plain(path, text) or as_tensors(path, _pieces(path, text), "text")
+
+
+def _pieces(path: Path, text: str) -> list[Piece]:
+    if not text.isascii():  # as word processors and East Asian keyboards write digits, spaces and signs
+        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "_", text))
+        text = re.sub("[\u2212\u2013](?=[\\d.])", "-", text)
+    logged = log_lines(_MACRO.sub(r"\1 = ", text).replace("\\\n", "\n"))
+    text = "\n".join(
+        _COMMENT.sub("", line.text) if "#" in line.text or "//" in line.text else line.text for line in logged
+    )
+    text = _BLOCK_COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
+    arrays, text = take_arrays("\n".join(hexadecimal.with_prefixes(text.split("\n"))))
+    rows = take_lines(text.split("\n"), [line.tag for line in logged], path.suffix.lower() in (".csv", ".tsv"))
+    return gather(arrays + rows)
+
+
+def _read_plain(path: Path, text: str) -> TensorSet | None:
+    """A long text of nothing but numbers, at the speed of the scanner."""
+    data = text.encode() if len(text) > _SAMPLE and text.isascii() else b""
+    if not data or any(mark in data for mark in (b"[", b"#", b";", b",,", b", ,", b",\n", b",\r", b"\n,", b"\t\t")):
+        return None
+    values, scan = numbers.scan(data, 0, len(data))
+    if scan.stop >= 0:
+        return None
+    end = text.rfind("\n", 0, _SAMPLE)
+    start = text[:end] if end > 0 else re.sub(r"[^\s,]*$", "", text[_SAMPLE // 2 : _SAMPLE]).partition(" ")[2] or "0"
+    if any(piece.remarks or piece.shape or piece.label.name for piece in _pieces(path, start)):
+        return None
+    codes = np.frombuffer(data, np.uint8)
+    is_gap = (codes <= ord(" ")) | (codes == ord(","))
+    starts = np.flatnonzero(~is_gap & np.insert(is_gap[:-1], 0, True))
+    ends = np.flatnonzero(codes == ord("\n" if b"\n" in data else "\r"))
+    widths = np.diff(np.searchsorted(starts, ends), prepend=0, append=len(starts))
+    array = numbers.typed(data, 0, values, scan)
+    precision, adapt = numbers.precision_of([scan]), from_lines(widths[widths > 0])
+    return TensorSet.of("text", [Entry(path.stem, path, array.view, named=False, precision=precision, adapt=adapt)])
+
+
+def as_tensors(path: Path, pieces: Sequence[Piece], kind: str) -> TensorSet:
+    if not pieces:
+        raise InputError("it holds no tensors: no table, array or row of numbers was found")
+    entries = [_entry(path, piece, place, len(pieces)) for place, piece in enumerate(pieces)]
+    if len(pieces) > 1:
+        return TensorSet.of(kind, entries, [f"{path}: took {some(entry.name for entry in entries)}"])
+    (piece,) = pieces
+    lines = f"line {piece.first}" if piece.first == piece.last else f"lines {piece.first} to {piece.last}"
+    taken = f"took {plural(len(piece.words), 'value')}" + f" as {format_shape(piece.shape)}" * (
+        len(piece.shape or ()) > 1
+    )
+    taken += f" from {lines}" * bool(piece.first) + f", after {piece.label.name!r}" * bool(piece.label.name)
+    remarks = piece.remarks + ["read them as hexadecimal bytes"] * entries[0].untyped
+    return TensorSet.of(kind, entries, [f"{path}: {'; '.join([taken, *dict.fromkeys(remarks)])}"])
+
+
+def _entry(path: Path, piece: Piece, place: int, count: int) -> Entry:
+    """The only tensor of a file is not `named`: its label is more often a word such as "output" than a name."""
+    label, words = piece.label, piece.words
+    name, named = label.name or (f"{path.stem}[{place}]" if count > 1 else path.stem), bool(label.name) and count > 1
+    index = place if label.is_call and not label.name and count > 1 else None
+    text = " ".join(words)
+    if "x" in text.lower():
+        if all(hexadecimal.is_hexadecimal(word) and word[0] == "0" for word in words) and not _wide_bits(label):
+            raw = hexadecimal.as_bytes(words)
+            return Entry(name, path, raw.view, named, untyped=True, spelled_bytes=raw.size, index=index)
+        text = " ".join(_decimal(word, label) for word in words)
+    elif all(len(word) == 2 for word in words) and re.search(r"\b0\d", text) and re.search(r"\b[1-9]\d", text):
+        raise error_at(piece.first, "its numbers may be decimal or hexadecimal; write 0x before each, or no leading 0")
+    data = (_C_SUFFIX.sub("", text) if re.search("[fFuUlL]", text) else text).encode()
+    values, scan = numbers.scan(data, 0, len(words))
+    if scan.count != len(words):
+        raise error_at(piece.first, "one of its numbers is too long")
+    array: Array = numbers.typed(data, 0, values, scan)
+    array = array if piece.shape is None else array.reshape(piece.shape)
+    adapt = from_lines(np.array(piece.widths)) if piece.shape is None else None
+    return Entry(name, path, array.view, named, precision=numbers.precision_of([scan]), index=index, adapt=adapt)
+
+
+def _wide_bits(label: Label) -> int:
+    """Of a C array whose elements are numbers, and not bytes or the bit patterns of floats."""
+    if not (found := _WIDE_ELEMENT.search(label.element)) or re.search(r"u(?:int)?(?:16|32)|unsigned", label.element):
+        return 0
+    return int(found[1]) if found[1] else _BITS[found[2]]
+
+
+def _decimal(word: str, label: Label) -> str:
+    """In a C array of signed integers, 0xFF... is negative."""
+    if not hexadecimal.is_hexadecimal(word):
+        return word
+    value, bits = (
+        hexadecimal.integer(word),
+        _wide_bits(label) or 8 * bool(re.search(r"\b(?:int8_t|signed)", label.element)),
+    )
+    return str(value - (1 << bits) if bits and 1 << (bits - 1) <= value < 1 << bits else value)

@@ -1,0 +1,156 @@
+"""Joins the pieces that belong to one tensor, and sets aside those that are none."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby, pairwise, product
+
+from mslite_tool.tensorio.loose.piece import Label, Piece
+from mslite_tool.tensorio.loose.words import check_numbers, error_at, is_number
+from mslite_tool.text import format_shape
+
+_VARYING = re.compile(r"(?<![\w.:/])\d[\d.:]*(?:[mun]?s)?(?![\w/])")  # a time or a counter, inside a label
+_LAYER = re.compile(r"\b(?:layer|node|op|tensor)$", re.IGNORECASE)  # `layer 3` is a name, not a row
+_EXPECTED = re.compile(r"expect|golden|\bref(?:erence)?(?![a-z])|\bwant|truth", re.IGNORECASE)
+_PROBABILITY_SLACK = 0.02  # an int8 softmax is off by 1/256 in each of a few classes
+
+
+def gather(pieces: Sequence[Piece]) -> list[Piece]:
+    """The tensors, in the order of the text."""
+    groups: dict[object, list[Piece]] = {}
+    for place, piece in enumerate(_without_shapes(sorted(pieces, key=lambda each: each.first))):
+        piece.settle_shape()
+        label = piece.label = _with_index(piece)
+        is_item = label.is_call and not label.name  # of a list of arrays, such as ONNX Runtime returns
+        key = (
+            place if is_item else (_VARYING.sub("#", label.name), len(label.index), piece.is_aside and not label.index)
+        )
+        groups.setdefault(key, []).append(piece)
+    found = sorted((each for group in groups.values() for each in _joined(group)), key=lambda each: each.first)
+    found = [each for each in found if each.words and is_number(each.words[0])]
+    lists = [each for each in found if len(each.words) > 1 and not each.label.is_about_tensors]
+    tensors = [each for each in found if not _is_aside(each)] or _class_scores(found) or lists or found
+    _check_one_side(tensors)
+    return tensors
+
+
+def _with_index(piece: Piece) -> Label:
+    """Before one number, `out_3` counts as `out[3]`. Before several, `layer 3` is a name."""
+    label = piece.label
+    if label.index and len(piece.words) > 1 and _LAYER.search(label.name):
+        return _unindexed(label)
+    if not label.index and len(piece.words) == 1 and (parts := re.fullmatch(r"(.*\D)(\d{1,18})", label.name)):
+        return replace(label, name=parts[1], index=(int(parts[2]),))
+    return label
+
+
+def _unindexed(label: Label) -> Label:
+    space = "" if label.name.endswith("_") else " "
+    return replace(label, name=f"{label.name}{space}{','.join(map(str, label.index))}".strip(), index=())
+
+
+def _is_aside(piece: Piece) -> bool:
+    label = piece.label
+    is_figure = len(piece.words) == 1 and bool(label.name) and not label.is_result and not piece.shape
+    return piece.is_aside or label.is_about_tensors or is_figure
+
+
+def _joined(group: list[Piece]) -> list[Piece]:
+    if not group[0].label.index:
+        return _repeats(group)
+    if not any(is_number(each.words[0]) for each in group if each.words):
+        return []
+    runs: list[list[Piece]] = []
+    for piece in group:
+        if not runs or piece.label.index == runs[-1][0].label.index:
+            runs.append([])
+        runs[-1].append(piece)
+    found = [list(_indexed(run)) for run in runs]
+    pieces = [piece for each in found for piece in each]
+    return _repeats(pieces) if len(pieces) == len(runs) else pieces
+
+
+def _indexed(run: list[Piece]) -> Iterator[Piece]:
+    """`out[0] = ...` and the lines after it. The index counts values, rows, or the values before the row."""
+    first, indices, widths = run[0], [each.label.index for each in run], [len(each.words) for each in run]
+    start = indices[0][0] if indices[0][0] == 1 else 0
+    counts = [index[-1] - start for index in indices]
+    is_wrapped = len(indices[0]) == 1 and counts == list(accumulate(widths[:-1], initial=0))
+    is_ranking = any(a > b for a, b in pairwise(indices))
+    if (len(run) == 1 and not is_wrapped) or is_ranking or (len(set(widths)) > 1 and not is_wrapped):
+        yield from (replace(each, label=_unindexed(each.label), is_aside=len(each.words) == 1) for each in run)
+        return
+    extents = tuple(last - start + 1 for last in indices[-1])
+    for piece in run:
+        check_numbers(piece.words, piece.first)
+    if not is_wrapped:
+        ranges = (range(start, start + min(extent, len(run) + 1)) for extent in extents)
+        for piece, index in zip(run, product(*ranges), strict=False):
+            if piece.label.index != index:
+                raise error_at(piece.first, f"the index {format_shape(index)} is missing before it")
+    inner = first.shape or ((widths[0],) if widths[0] > 1 else ())
+    shape = (sum(widths),) if is_wrapped else (*extents, *inner)
+    words, label = [word for each in run for word in each.words], replace(first.label, index=())
+    is_wrapping = len(shape) == 2 and not first.shape and widths[0] > 1
+    shape_or_lines = (None, widths) if is_wrapping else (shape if len(words) > 1 else None, [])
+    yield Piece(first.first, run[-1].last, label, words, *shape_or_lines)
+
+
+def _repeats(group: list[Piece]) -> list[Piece]:
+    """Pieces of one label are its lines, its samples, or one result that a loop printed again and again."""
+    first, label = group[0], group[0].label
+    if len(group) == 1:
+        return group
+    are_adjacent = all(b.first == a.last + 1 for a, b in pairwise(group))
+    if all(each.words == first.words for each in group) and (label.is_result or (label.name and not are_adjacent)):
+        return [replace(first, remarks=[*first.remarks, f"it is repeated {len(group):,} times"])]
+    words = [word for each in group for word in each.words]
+    joined = replace(first, last=group[-1].last, words=words, is_aside=all(map(_is_aside, group)))
+    if len({(each.shape, len(each.words)) for each in group}) == 1 and (first.shape or not are_adjacent):
+        shape = (len(group), *first.shape) if first.shape else None
+        remarks = [*first.remarks, f"it comes in {len(group):,} parts"]
+        return [replace(joined, shape=shape, widths=[len(first.words)] * len(group), remarks=remarks)]
+    if are_adjacent and not any(each.shape for each in group):
+        return [replace(joined, widths=[width for each in group for width in each.widths])]
+    if label.name and not joined.is_aside and not label.is_about_tensors:
+        sizes = f"{len(group[-1].words):,} values here and {len(first.words):,} on line {first.first}"
+        raise error_at(group[-1].first, f"{label.name!r} has {sizes}; keep only the whole ones")
+    return group
+
+
+def _without_shapes(pieces: list[Piece]) -> list[Piece]:
+    """`[1, 10]` just before ten values is their shape."""
+
+    def is_shape(piece: Piece, following: Piece) -> bool:
+        are_extents = piece.shape == (len(piece.words),) and all(re.fullmatch(r"\d{1,9}", each) for each in piece.words)
+        is_before = following.first <= piece.last + 1 and not following.label.name
+        return (
+            are_extents
+            and is_before
+            and math.prod(map(int, piece.words[:8])) == len(following.words) > len(piece.words)
+        )
+
+    return [piece for piece, following in pairwise(pieces) if not is_shape(piece, following)] + pieces[-1:]
+
+
+def _class_scores(asides: Sequence[Piece]) -> list[Piece]:
+    """`yes: 0.9`, `no: 0.1` on lines that follow one another are one tensor, if they add up to 1."""
+    figures = [each for each in asides if len(each.words) == 1 and re.fullmatch(r"[01]\.\d+", each.words[0])]
+    runs = ([each for _, each in run] for _, run in groupby(enumerate(figures), lambda pair: pair[1].first - pair[0]))
+    return [
+        Piece(run[0].first, run[-1].last, Label("scores"), [each.words[0] for each in run], (len(run),))
+        for run in runs
+        if len(run) > 1 and math.isclose(sum(float(each.words[0]) for each in run), 1, abs_tol=_PROBABILITY_SLACK)
+    ]
+
+
+def _check_one_side(tensors: Sequence[Piece]) -> None:
+    """A test's log has the right answer beside the device's, and the right answer would always pass."""
+    expected = {len(each.words): each for each in tensors if _EXPECTED.search(each.label.name)}
+    for piece in tensors:
+        if (twin := expected.get(len(piece.words))) and not _EXPECTED.search(piece.label.name):
+            both = f"{twin.label.name!r} and {piece.label.name!r} (line {piece.first})"
+            raise error_at(twin.first, f"{both} seem to be two versions of one tensor; keep one")

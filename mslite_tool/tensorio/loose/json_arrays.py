@@ -1,0 +1,84 @@
+"""Arrays in JSON: nested lists, alone or under names, or flat beside their shape."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Shape
+from mslite_tool.tensorio.loose.piece import Label, Piece
+from mslite_tool.tensorio.loose.words import is_number
+from mslite_tool.text import format_shape
+
+_DATA, _SHAPE = ("data", "values", "value"), ("shape", "dims")
+
+
+def json_pieces(content: Any) -> list[Piece]:
+    """`content` has its numbers as the strings that were written."""
+    pieces = list(_pieces(content, ""))
+    return [each for each in pieces if not each.label.is_about_tensors] or pieces
+
+
+def _pieces(item: Any, name: str) -> Iterator[Piece]:
+    if isinstance(item, dict):
+        yield from _object(item, name)
+    elif isinstance(item, list) and item and all(isinstance(each, dict) for each in item):
+        yield from _records(item, name)
+    elif _has_number(item):
+        words: list[str] = []
+        shape = _shape(item, words, name)
+        yield Piece(0, 0, Label(name), words, shape)
+
+
+def _object(item: dict[str, Any], name: str) -> Iterator[Piece]:
+    data, shape = (next((item[key] for key in keys if key in item), None) for keys in (_DATA, _SHAPE))
+    if item and list(item) == [str(index) for index in range(len(item))]:  # as JavaScript writes a typed array
+        yield from _pieces(list(item.values()), name)
+    elif isinstance(data, list | dict) and (isinstance(shape, list) or "name" in item):
+        for piece in _pieces(data, str(item.get("name", name))):
+            stated = tuple(map(int, shape)) if isinstance(shape, list) else piece.shape or ()
+            if math.prod(stated) != len(piece.words) or min(stated, default=0) < 0:
+                raise InputError(f"the shape {format_shape(stated)} does not fit its {len(piece.words):,} values")
+            yield replace(piece, shape=stated)
+    else:
+        for key, value in item.items():
+            yield from _pieces(value, key)
+
+
+def _records(items: list[dict[str, Any]], name: str) -> Iterator[Piece]:
+    """Objects with the same keys are samples, or the rows of a table."""
+    found = [list(_object(each, name)) for each in items]
+    forms = {tuple((piece.label.name, piece.shape) for piece in pieces) for pieces in found}
+    if len(forms) > 1 or (len(found) == 1 and any(piece.shape for piece in found[0])):
+        yield from (piece for pieces in found for piece in pieces)
+    elif found[0] and not any(piece.shape for piece in found[0]):
+        words = [piece.words[0] for pieces in found for piece in pieces]
+        yield Piece(0, 0, Label(name), words, (len(found), len(found[0])))
+    else:
+        for column in zip(*found, strict=True):
+            words = [word for piece in column for word in piece.words]
+            yield replace(column[0], words=words, shape=(len(column), *(column[0].shape or ())))
+
+
+def _word(item: Any) -> str:
+    return "null" if item is None else str(item).strip()
+
+
+def _has_number(item: Any) -> bool:
+    return any(map(_has_number, item)) if isinstance(item, list) else is_number(_word(item))
+
+
+def _shape(item: Any, words: list[str], name: str) -> Shape:
+    where = f"in {name!r}, " if name else ""
+    if not isinstance(item, list):
+        if not is_number(word := _word(item)):
+            raise InputError(f"{where}{word[:60]!r} is not a number")
+        words.append(word)
+        return ()
+    shapes = {_shape(each, words, name) for each in item}
+    if len(shapes) > 1:
+        raise InputError(f"{where}the rows differ in shape: {' and '.join(map(format_shape, sorted(shapes)[:2]))}")
+    return (len(item), *next(iter(shapes), ()))

@@ -1,0 +1,319 @@
+"""Rows of cells: CSV, what pandas prints, and plain lines of numbers. Headings and names are told from values."""
+
+from __future__ import annotations
+
+import csv
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from typing import NamedTuple
+
+from mslite_tool.graph import Shape
+from mslite_tool.tensorio.loose.piece import Label, Piece
+from mslite_tool.tensorio.loose.words import (
+    MISSING,
+    check_numbers,
+    error_at,
+    has_decimal_commas,
+    is_number,
+    no_number,
+    words_in,
+)
+from mslite_tool.text import some
+
+_INDEX = re.compile(r"|#|i|n|id|idx|index|no\.?|nr|row|sample|step|frame|unnamed: 0", re.IGNORECASE)
+_NO_FEATURE = re.compile(r"timestamp|labels?|target|class", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
+_NAME = re.compile(r"[^\W\d].*|.*\w\.[A-Za-z]{2,4}|\d{1,4}[-/.:]\d\d?[-/.:]\d.*")  # a word, a file or a time
+_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_COUNTS_BEYOND_CHANCE = 4
+
+
+class Row(NamedTuple):
+    line: int
+    text: str
+
+
+def delimiter_of(row: str) -> str:
+    """A space stands for any white space, and for a mix of delimiters."""
+    bare = re.sub(r'"[^"]*"', "0", row).strip().rstrip(";,") or row
+    for each in ";|\t,":
+        if each in bare:
+            cells = bare.split(each)
+            holds_list = any(
+                re.search(r"\d,? +[-+.]?\d|,.*,|\.\d*,\d*\.", cell) and not _is_text(cell) for cell in cells
+            )
+            return " " if holds_list else each
+    return " "
+
+
+def _is_text(cell: str) -> bool:
+    return not all(map(is_number, words_in(cell)))
+
+
+def cells_of(row: str, delimiter: str) -> list[str]:
+    if delimiter == " ":
+        if '"' in row:
+            return [cell.strip('"') for cell in re.findall(r'"[^"]*"|[^\s,;]+', row)]
+        return row.split() if has_decimal_commas(row) and ", " not in row else words_in(row)
+    try:
+        cells = (
+            next(csv.reader([row], delimiter=delimiter, skipinitialspace=True)) if '"' in row else row.split(delimiter)
+        )
+    except csv.Error:
+        cells = row.split(delimiter)
+    return [cell.strip() for cell in cells]
+
+
+def is_value(cell: str) -> bool:
+    return is_number(cell) or bool(_COMMA_NUMBER.fullmatch(cell))
+
+
+def read_table(rows: Sequence[Row], above: Sequence[Row], is_csv: bool) -> list[Piece]:
+    """`above` has the lines of words that come straight before it."""
+    table = _Table.of(rows, above, is_csv)
+    if named := table.as_named_rows():
+        return named
+    table.take_stated_shape()
+    table.take_numbered_heading(is_csv)
+    table.check_widths()
+    if is_csv and len(table.cells[0]) == 1:
+        table.remarks += _gaps([*(row.line for row in above[-1:] if table.heading), *table.lines])
+    table.drop_other_columns()
+    return [table.piece()]
+
+
+@dataclass
+class _Table:
+    lines: list[int]
+    cells: list[list[str]]
+    heading: list[str] | None
+    delimiter: str
+    remarks: list[str]
+    shape: Shape | None = None  # if it states one
+    has_columns: bool = False  # so its lines are no mere wrapping
+
+    @classmethod
+    def of(cls, rows: Sequence[Row], above: Sequence[Row], is_csv: bool) -> _Table:
+        texts = [row.text for row in rows]
+        delimiter = delimiter_of(max(texts[:3], key=len))
+        if delimiter == "," and _is_column_of_decimals(texts, above, is_csv):
+            delimiter = ";"
+        cells = [cells_of(text, delimiter) for text in texts]
+        for row, each in zip(rows, cells, strict=True):
+            if len(each) == len(cells[0]) > 1 and cells[0][-1] and not each[-1]:  # so it is no trailing comma
+                raise no_number(row.line, "")
+        margin = min(next((at for at, cell in enumerate(each) if cell), 0) for each in cells)
+        cells = [_trimmed(each, margin) for each in cells]
+        table = cls([row.line for row in rows], cells, None, delimiter, [])
+        for row in reversed(above):  # a row of units may stand under the names
+            names = cells_of(row.text, delimiter)
+            names = _trimmed(names, 0 if any(names[:margin]) else margin)
+            fits = len(cells[0]) - (len(names) > 1) <= len(names) <= len(cells[0]) + 1 and len(names) > 0
+            if not fits or row.text.rstrip().endswith(":") or (len(names) == 1 and table.heading):
+                break
+            if delimiter != " " and any(is_value(name) and not name.isdecimal() for name in names):
+                check_numbers(names, row.line)  # it is a damaged row
+            table.heading = names
+        if table.heading and delimiter == " " and not _is_spaced_heading(table.heading, cells):
+            table.heading = None
+        return table
+
+    def as_named_rows(self) -> list[Piece]:
+        """Lines such as `logits 1 2 3`, unless they make a table."""
+        starts = [next((at for at, cell in enumerate(row) if is_value(cell)), 0) for row in self.cells]
+        is_table = len(self.cells) > 1 and len(set(map(len, self.cells))) == 1
+        if self.heading or is_table or not any(starts):
+            return []
+        if not all(starts):
+            at = next(at for at, start in enumerate(starts) if start)
+            if at == 0 and all(map(str.isdecimal, self.cells[0][starts[0] :])):
+                found = " ".join(self.cells[0])[:60]
+                raise error_at(self.lines[0], f"expected a heading, NAME RANK D0 D1 ..., but found {found!r}")
+            raise no_number(self.lines[at], self.cells[at][0])
+        pieces = []
+        for line, row, start in zip(self.lines, self.cells, starts, strict=True):
+            if not _is_name(row[start - 1]):
+                raise no_number(line, row[start - 1])
+            check_numbers(words := _with_points([row[start:]], [line], self.remarks)[0], line)
+            is_aside = start > 1 and len(words) <= start + 1  # as in `built with version 2 14`
+            pieces.append(
+                Piece(line, line, Label.of(" ".join(row[:start])), words, None, [len(words)], is_aside=is_aside)
+            )
+        return pieces
+
+    def take_stated_shape(self) -> None:
+        """Programs in C and MATLAB write the extents first, as integers before reals."""
+        first, rest = self.cells[0], self.cells[1:]
+        if (
+            self.heading
+            or not rest
+            or not all(cell.isdecimal() and len(cell) < 10 for cell in first[:7])
+            or len(first) > 6
+        ):
+            return
+        shape, count = tuple(map(int, first)), sum(map(len, rest))
+        if math.prod(shape) == count > 2 and all("." in cell for row in rest for cell in row):
+            self.shape, self.cells, self.lines = shape, rest, self.lines[1:]
+            self.remarks.append("read the line above them as their shape")
+
+    def take_numbered_heading(self, is_csv: bool) -> None:
+        """pandas names the columns 0, 1, 2 and so on."""
+        first, rest = self.cells[0], self.cells[1:]
+        if self.heading or not rest:
+            return
+        if first and not is_value(first[0]) and _INDEX.fullmatch(first[0]) and _counts(first[1:], 0):
+            pass
+        elif not _counts(first, 0):
+            return
+        elif len(rest[0]) == len(first) + 1 and _counts([row[0] for row in rest if row], 0):
+            first = ["", *first]
+        else:
+            are_real = all(not cell.lstrip("-").isdecimal() for row in rest for cell in row)
+            if self.delimiter == " " and not is_csv:
+                return
+            if len(first) < 3 or not are_real:
+                goes_on = rest[0][:1] == [str(len(first))]
+                if (is_csv and are_real) or (len(first) > 2 and not goes_on):
+                    raise error_at(
+                        self.lines[0],
+                        "it counts from 0, so it may be the columns' names or their first values: "
+                        "remove the line if it is names, or else put a line of names above it",
+                    )
+                return
+        self.heading, self.cells, self.lines = first, rest, self.lines[1:]
+
+    def check_widths(self) -> None:
+        if not self.heading:
+            return
+        if len(self.heading) == len(self.cells[0]) - 1 and self._may_be_index():  # as R and pandas print it
+            self.heading = ["", *self.heading]
+        for line, row in zip(self.lines, self.cells, strict=True):
+            if len(row) != len(self.heading):
+                raise error_at(line, f"it has {len(row)} cells, but the heading has {len(self.heading)}")
+        self.has_columns = True
+        self.remarks.append(f"skipped the heading {some(self.heading, 3)}")
+
+    def _may_be_index(self) -> bool:
+        return all(row and (row[0].isdecimal() or not is_value(row[0])) for row in self.cells)
+
+    def drop_other_columns(self) -> None:
+        """An index, names, times, labels and empty columns are not values."""
+        width = len(self.cells[0])
+        if width < 2 or any(len(row) != width for row in self.cells):
+            return
+        names: Sequence[str | None] = self.heading or (None,) * width
+        kept = [at for at in range(width) if not self._is_other(at, names[at])]
+        if len(kept) == width or not kept:
+            return
+        dropped = [at for at in range(width) if at not in kept and any(row[at] for row in self.cells)]
+        for line, row in zip(self.lines, self.cells, strict=True):
+            if word := next((row[at] for at in dropped if _SUMMARY.fullmatch(row[at])), None):
+                raise error_at(line, f"the row {word!r} seems to sum up the others; remove it")
+        if dropped:
+            self.remarks.append(f"skipped the column {', '.join(repr(names[at] or at + 1) for at in dropped)}")
+        self.cells = [[row[at] for at in kept] for row in self.cells]
+        self.has_columns = self.has_columns or bool(dropped)
+
+    def _is_other(self, at: int, name: str | None) -> bool:
+        if (
+            at
+            and is_value(self.cells[0][at])
+            and not (name and (_NO_FEATURE.fullmatch(name) or _INDEX.fullmatch(name)))
+        ):
+            return False
+        column = [row[at] for row in self.cells]
+        if not any(column):
+            return not name
+        if all(map(_is_name, filter(None, column))):
+            return at == 0 or self.delimiter != " " or name is not None
+        if name and _NO_FEATURE.fullmatch(name):
+            return True
+        column = [cell.removesuffix(".0") for cell in column] if name else column
+        counts = _counts(column, 0) or _counts(column, 1)
+        if name is not None:
+            return (counts and bool(_INDEX.fullmatch(name))) or (
+                not name and not at and all(map(str.isdecimal, column))
+            )
+        if at or not counts or len(column) < _COUNTS_BEYOND_CHANCE:
+            return False
+        if any(cell.lstrip("-").isdecimal() for row in self.cells for cell in row[1:]):
+            raise error_at(
+                self.lines[0],
+                "its first column counts the rows, so it may be an index or values: put a line of names above, "
+                "with `index` first if it is one",
+            )
+        return True
+
+    def piece(self) -> Piece:
+        cells = _with_points(self.cells, self.lines, self.remarks)
+        if re.fullmatch("0{6,}", cells[0][0] if cells[0] else ""):
+            raise error_at(self.lines[0], "it is a dump of words after offsets; make it with xxd or hexdump -Cv")
+        for line, row in zip(self.lines, cells, strict=True):
+            check_numbers(row, line)
+        words, widths = [cell for row in cells for cell in row], list(map(len, cells))
+        label = Label(self.heading[0] if self.heading and len(self.heading) == 1 else "")
+        shape = ((len(cells), widths[0]) if widths[0] > 1 else (len(cells),)) if self.has_columns else None
+        return Piece(self.lines[0], self.lines[-1], label, words, self.shape or shape, widths, self.remarks)
+
+
+def _gaps(lines: Sequence[int]) -> list[str]:
+    """In a single column, a spreadsheet writes an empty cell as an empty line."""
+    steps = [b - a for a, b in pairwise(lines)]
+    if len(set(steps)) < 2:
+        return []
+    return [f"skipped line {lines[steps.index(max(steps))] + 1}, which is empty: a value may be missing there"]
+
+
+def _trimmed(cells: list[str], margin: int) -> list[str]:
+    end = len(cells)
+    while end and not cells[end - 1]:
+        end -= 1
+    return cells[margin:end]
+
+
+def _is_name(cell: str) -> bool:
+    return bool(_NAME.fullmatch(cell)) and not is_value(cell) and not MISSING.fullmatch(cell)
+
+
+def _counts(cells: Sequence[str], start: int) -> bool:
+    return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells, start))
+
+
+def _is_spaced_heading(names: list[str], cells: list[list[str]]) -> bool:
+    """Or is it a sentence that happens to have about as many words as a row has values?"""
+    if len(set(map(len, cells))) > 1 or len(cells) < 2:
+        return False
+    return len(names) == len(cells[0]) or (len(names) < len(cells[0]) and _counts([row[0] for row in cells], 0))
+
+
+def _is_column_of_decimals(rows: Sequence[str], above: Sequence[Row], is_csv: bool) -> bool:
+    """`0,5` on each line is one value or two. A heading, a `,05` or a line without a comma settles it."""
+    rows = [row.strip() for row in rows]
+    if not all(_COMMA_NUMBER.fullmatch(row) or row.lstrip("-").isdecimal() for row in rows):
+        return False
+    has_one_name = is_csv and bool(above) and "," not in above[-1].text
+    return has_one_name or any("," not in row for row in rows[:-1]) or any(re.search(r",0\d|^-0,", row) for row in rows)
+
+
+def _with_points(cells: list[list[str]], lines: Sequence[int], remarks: list[str]) -> list[list[str]]:
+    """A comma inside a cell is a decimal point, unless it may part thousands."""
+    found = [
+        (line, cell)
+        for line, row in zip(lines, cells, strict=True)
+        if "," in "".join(row)
+        for cell in row
+        if "," in cell
+    ]
+    if not found:
+        return cells
+    has_points = any("." in cell for row in cells for cell in row)
+    if has_points or all(_THOUSANDS.fullmatch(cell) for _, cell in found):
+        line, cell = next((each for each in found if "." in each[1]), found[0])
+        cause = f"the point or comma in {cell[:60]!r} may part thousands; save the numbers without grouping"
+        raise error_at(line, cause) if is_number(cell.replace(",", "").replace(".", "")) else no_number(line, cell)
+    remarks.append("read its commas as decimal points")
+    return [[cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell for cell in row] for row in cells]

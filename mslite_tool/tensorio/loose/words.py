@@ -1,0 +1,69 @@
+"""Which words are numbers, and how a row falls into them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Sequence
+
+from mslite_tool.errors import InputError
+
+# As C, Python, Java and spreadsheets print them. A C literal may end in its type.
+_NUMBER = re.compile(
+    r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?(?:f|u?l{0,2})|0x[0-9a-f]+u?l{0,2}"
+    r"|nan(?:\(\w+\))?|inf(?:inity)?|1\.#(?:qnan|snan|ind|inf)0*|true|false)",
+    re.IGNORECASE | re.ASCII,
+)
+# What stands where a value was lost, or left out.
+MISSING = re.compile(r"""#[A-Z/0]+[!?]|#?n/?a|<na>|null|none|nil|undefined|ovf|-|\?+|""|\.\.\.""", re.IGNORECASE)
+_WORD = re.compile(r"""[^\s,;|"']+""")
+_DECIMAL = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
+_GAP = re.compile(r",[ \t]*,")
+
+
+def is_number(word: str) -> bool:
+    return _NUMBER.fullmatch(word) is not None
+
+
+def words_in(text: str) -> list[str]:
+    return _WORD.findall(text)
+
+
+def are_mostly_numbers(words: Sequence[str]) -> bool:
+    return 2 * sum(is_number(word) or bool(MISSING.fullmatch(word)) for word in words) > len(words) and any(
+        map(is_number, words)
+    )
+
+
+def has_decimal_commas(row: str) -> bool:
+    """As in `0,5 1,25`, `0,5;3` and `0,5, 1,25`, where something else parts the values."""
+    if "." in row or not re.search(r"\d,\d", row):
+        return False
+    cells = re.split(r",?[ \t;|]+", row.strip(" \t;|,"))
+    is_clear = ", " not in row or all("," in cell for cell in cells)
+    return len(cells) > 1 and is_clear and all(map(_DECIMAL.fullmatch, cells))
+
+
+def values_in(row: str, line: int) -> list[str]:
+    """The words of a row that should hold nothing but numbers."""
+    if _GAP.search(row.strip(" \t,")):
+        raise error_at(line, "a value is missing between two commas")
+    return words_in(re.sub(r",(?=\d)", ".", row) if has_decimal_commas(row) else row)
+
+
+def error_at(line: int, cause: str) -> InputError:
+    return InputError(f"line {line}: {cause}")
+
+
+def no_number(line: int, word: str) -> InputError:
+    if "..." in word:
+        return error_at(
+            line, "it is cut short with '...'; save the array with numpy.save, or print all of it, as tolist() does"
+        )
+    if re.fullmatch(r"[-+]?\d{1,3}(?:[_ ']\d{3})+(?:[.,]\d+)?", word):
+        return error_at(line, "a number has its thousands set apart; save the numbers without grouping")
+    return error_at(line, f"{word[:60]!r} is not a number" if word else "a cell is empty")
+
+
+def check_numbers(words: Sequence[str], line: int) -> None:
+    if not all(map(_NUMBER.fullmatch, words)):
+        raise no_number(line, next(word for word in words if not is_number(word)))

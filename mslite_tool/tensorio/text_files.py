@@ -1,0 +1,56 @@
+"""Any text file of tensors: JSON, calibration text, or loose text."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+
+from mslite_tool.errors import InputError
+from mslite_tool.files import read_text
+from mslite_tool.tensorio.calibration import Likelihood, likelihood, parse_calibration
+from mslite_tool.tensorio.loose import as_tensors, read_loose
+from mslite_tool.tensorio.loose.json_arrays import json_pieces
+from mslite_tool.tensorio.polygraphy import polygraphy_tensors
+from mslite_tool.tensorio.tensor_set import TensorSet
+
+_CONTROL = re.compile("[\1-\x08\x0e-\x19\ufffd]")
+_MOSTLY_BINARY = 0.2  # random bytes have 0.5; a serial line's noise at boot is a small part of its log
+
+
+def read_text_file(path: Path) -> TensorSet:
+    text = read_text(path)
+    if len(_CONTROL.findall(head := text[:4096])) > _MOSTLY_BINARY * len(head) and not re.search(r"\d\s*\n", head):
+        raise InputError("it is not text; if it is raw bytes, name it .bin")
+    return _read_json(path, text) or _read_lines(path, text)
+
+
+def _read_json(path: Path, text: str) -> TensorSet | None:
+    """What is nearly JSON, such as a list on each line or a Python dictionary, is left to the loose reader."""
+    if not re.match(r"\s*[\[{]", text) and path.suffix.lower() != ".json":
+        return None
+    try:
+        content = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+    except json.JSONDecodeError as error:
+        if text.count("{") > text.count("}") or '"polygraphy_class"' in text:
+            raise InputError(f"the JSON is damaged or cut short ({error})") from None
+        return None
+    return polygraphy_tensors(path, content) or as_tensors(path, json_pieces(content), "JSON")
+
+
+def _read_lines(path: Path, text: str) -> TensorSet:
+    """A line such as `ids 101 102 0` reads as a heading too, so a file is calibration text only if all of it fits."""
+    data = text.encode(errors="replace")
+    data = data if b"\n" in data else data.replace(b"\r", b"\n")
+    if (chance := likelihood(data)) is Likelihood.NONE:
+        return read_loose(path, text)
+    try:
+        return parse_calibration(path, data)
+    except InputError as error:
+        if chance is Likelihood.SURE:
+            raise
+        as_calibration = error
+    try:
+        return read_loose(path, text)
+    except InputError as error:
+        raise as_calibration if chance is Likelihood.LIKELY else error from None
