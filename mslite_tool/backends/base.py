@@ -157,6 +157,10 @@ class Backend(ABC):
         default = RunOptions(self.threads, device=self.options.device)
         return type(self)(self.graph, default) if self.optimises and self.options != default else self
 
+    def remedies(self) -> Iterator[tuple[str, Backend]]:
+        """Settings that avoid a known fault of its default session, each with what to tell the user if it works."""
+        return iter(())
+
     @contextmanager
     def loading(self) -> Iterator[None]:
         start = time.perf_counter()

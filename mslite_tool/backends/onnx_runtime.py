@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import tempfile
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -18,7 +18,7 @@ from mslite_tool.runtime.trace import arrays
 if TYPE_CHECKING:
     from mslite_tool.writers.onnx import OnnxCutter
 
-_PROVIDER = "ExecutionProvider"
+_PROVIDER, _EXACT_SUMS = "ExecutionProvider", "session.x64quantprecision"
 _FATAL_ONLY = 4  # failures reach us as exceptions, so its log would only repeat them
 
 
@@ -34,6 +34,7 @@ class OnnxRuntime(Backend):
         self._provider = self._provider_called(options.device or "CPU")
         traits = [self._provider.removesuffix(_PROVIDER)] * bool(options.device) + ["unfused"] * (not options.fuse)
         self.title = f"ONNX Runtime {self._library.__version__}" + f" ({', '.join(traits)})" * bool(traits)
+        self._entries: dict[str, str] = {}  # of its sessions' configuration
         self._exposing: tuple[object, Any, list[str]] | None = None  # the last session that showed inner tensors
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
@@ -54,6 +55,15 @@ class OnnxRuntime(Backend):
     def visible(self) -> Iterable[str]:
         return (name for name in self._cutter.keys if name not in self.graph.inputs or name in self.graph.outputs)
 
+    def remedies(self) -> Iterator[tuple[str, Backend]]:
+        exact = OnnxRuntime(self.graph, self.options)
+        exact._entries = {_EXACT_SUMS: "1"}
+        text = (
+            f"The session option {_EXACT_SUMS}=1 cures it: this CPU has no VNNI, and the fast int8 products "
+            "saturate. Set that option, or quantise with reduce_range."
+        )
+        yield text, exact
+
     @cached_property
     def _session(self) -> Any:
         with self.loading():
@@ -70,6 +80,8 @@ class OnnxRuntime(Backend):
         settings = self._library.SessionOptions()
         settings.intra_op_num_threads = self.options.threads
         settings.log_severity_level = _FATAL_ONLY
+        for key, value in self._entries.items():
+            settings.add_session_config_entry(key, value)
         if not self.options.fuse:
             settings.graph_optimization_level = self._library.GraphOptimizationLevel.ORT_DISABLE_ALL
         if isinstance(model, bytes):

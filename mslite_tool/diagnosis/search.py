@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite_tool.backends import Backend, Dump
 from mslite_tool.diagnosis.align import namesakes
-from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.comparison import Comparison, computing
 from mslite_tool.diagnosis.cuts import best_cuts
 from mslite_tool.diagnosis.layers import Culprit, TensorCheck, check_layers
 from mslite_tool.diagnosis.numerics import Standing, describe
@@ -38,13 +38,15 @@ class Sighting:
 
     @property
     def culprit(self) -> Culprit:
-        return Culprit.within(self.layers, self.check, is_twin=False)
+        """The quantisers around a layer run as part of it."""
+        return Culprit.within(computing(self.layers), self.check, is_twin=False)
 
     @property
     def place(self) -> str:
-        layers = some(layer.name for layer in self.layers)
+        layers = some(layer.name for layer in computing(self.layers))
         if self.hidden:
-            return f"The fault needs {layers} fused: it goes away when {self.hidden[0]!r} is made an output."
+            fused = "fused" if computing(self.layers) == self.layers else "fused with the quantisers"
+            return f"The fault needs {layers} {fused}: it goes away when {self.hidden[0]!r} is made an output."
         return f"It goes wrong in {layers}."
 
 

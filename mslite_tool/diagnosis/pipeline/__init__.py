@@ -152,7 +152,7 @@ def _examine(comparison: Comparison, reference: Backend, settings: Settings, onl
         return _examine_device(numerics, layers, reference, settings)
     explanation = in_code(explain(layers, numerics), layers.comparison)
     if not explanation.culprits and reference.shipped is not reference and is_whole and not settings.thresholds:
-        explanation = fused_fault(comparison, reference.shipped, settings) or explanation
+        layers, explanation = fused_fault(layers, reference.shipped, settings) or (layers, explanation)
     return Examination(numerics, layers, explanation)
 
 
