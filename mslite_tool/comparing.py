@@ -5,13 +5,13 @@ from __future__ import annotations
 import copy
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from numpy.typing import ArrayLike
 
-from mslite_tool.backends.function import as_array
+from mslite_tool.backends.function import as_array, public_inputs
 from mslite_tool.backends.references import Reference
 from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
 from mslite_tool.errors import InputError
@@ -60,6 +60,8 @@ def compare(
     min_agreement: float | None = None,
     max_drop: float | None = None,
     strict: bool = False,
+    signature: str | None = None,
+    stream: bool = False,
     threads: int | None = None,
 ) -> Report:
     """Compare a model with a reference, and name the layer that is wrong and why. Raises `Error` on bad input.
@@ -67,7 +69,7 @@ def compare(
     `inputs` is a sample, a list of samples or a path. A sample is an array, a tuple of arrays in the model's order or
     a mapping by name. The keywords are the flags of `calibration-diff`; shares are fractions.
     """
-    loaded = model if isinstance(model, Model) else load(model, threads)
+    loaded = model if isinstance(model, Model) else load(model, threads, signature=signature)
     if reference_precision is not None and reference_precision not in PRECISIONS:
         raise InputError(f"reference_precision must be one of {', '.join(PRECISIONS)}, not {reference_precision!r}")
     if reference is None or not all(0 <= (each or 0) <= 1 for each in (min_agreement, max_drop)):
@@ -89,29 +91,37 @@ def compare(
         else Labels.of_array(as_array(labels))
     )
     graph = loaded._graph
-    session = Session(Request(graph, _feed_spec(graph, inputs), reference, settings, given, threads or loaded._threads))
+    if signature and graph.signature and signature != graph.signature.name:
+        raise InputError(f"the model was loaded with signature {graph.signature.name!r}, not {signature!r}")
+    request = Request(graph, _feed_spec(graph, inputs, stream), reference, settings, given, threads or loaded._threads)
+    session = Session(replace(request, signature=signature, stream=stream))
     found = session.diagnose()
     assert session.reference
     document = as_document(as_json(found, graph.path, session.reference.title))
     return Report(found.verdict.value, found.passed, found.summary, as_text(found), document)
 
 
-def _feed_spec(graph: Graph, inputs: Any) -> FeedSpec:
+def _feed_spec(graph: Graph, inputs: Any, stream: bool) -> FeedSpec:
     if inputs is None or isinstance(inputs, str | os.PathLike):
         return FeedSpec(() if inputs is None else (os.fspath(inputs),))
     if isinstance(inputs, list) and not (
         inputs and all(isinstance(each, Mapping | tuple) or hasattr(each, "shape") for each in inputs)
     ):
         raise InputError("a list of inputs must hold samples: arrays, tuples of arrays or mappings")
-    return FeedSpec(arrays=tuple(_named(graph, each) for each in (inputs if isinstance(inputs, list) else [inputs])))
+    return FeedSpec(
+        arrays=tuple(_named(graph, each, stream) for each in (inputs if isinstance(inputs, list) else [inputs]))
+    )
 
 
-def _named(graph: Graph, sample: Any) -> dict[str, Array]:
+def _named(graph: Graph, sample: Any, stream: bool) -> dict[str, Array]:
+    """A frame of a stream leaves out the inputs that are state."""
+    public = public_inputs(graph)
     if not isinstance(sample, Mapping):
         values = sample if isinstance(sample, tuple) else (sample,)
-        if len(values) != len(graph.inputs):
-            raise InputError(f"the model takes inputs {list(graph.inputs)}, but a sample has {len(values)}")
-        sample = dict(zip(graph.inputs, values, strict=True))
-    if set(sample) != set(graph.inputs):
-        raise InputError(f"the model takes inputs {list(graph.inputs)}, but got {list(sample)}")
-    return {name: as_array(value) for name, value in sample.items()}
+        if len(values) > len(public) or (len(values) < len(public) and not stream):
+            raise InputError(f"the model takes inputs {list(public)}, but a sample has {len(values)}")
+        sample = dict(zip(public.values(), values, strict=False))
+    named = {public.get(key, key): as_array(value) for key, value in sample.items()}
+    if not set(named) <= set(graph.inputs) or (len(named) < len(public) and not stream):
+        raise InputError(f"the model takes inputs {list(public)}, but got {list(sample)}")
+    return named

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import inspect
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -32,10 +33,20 @@ class Function(Backend):
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         copies = {key: np.array(inputs[name]) for key, name in public_inputs(self.graph).items()}
         positional, keywords = as_arguments(self._function, copies)
-        return named_results(self._function(*positional, **keywords))
+        with users_failures(self.title):
+            result = self._function(*positional, **keywords)
+        return named_results(result)
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
         return dump_of(arrays(self.run({**sample.values, **sample.unquantised})), self.title)
+
+
+@contextmanager
+def users_failures(title: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # the user's code may fail in any way
+        raise InputError(f"{title} fails on the model's inputs: {type(error).__name__}: {error}") from error
 
 
 def public_inputs(graph: Graph) -> dict[str, str]:

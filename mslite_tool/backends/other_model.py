@@ -92,7 +92,7 @@ def _namesakes(graph: Graph, other: Graph) -> dict[str, str]:
 def takes_channels_last(graph: Graph, name: str) -> bool | None:
     """The layout of an input, as the first layer that cares about it reads it."""
     while readers := [r for r in graph.consumers.get(name, []) if r.outputs and r.nodes and r.nodes[0].op != "shape"]:
-        for node in readers[0].nodes:
+        for node in (each for each in readers[0].nodes if not each.inputs or not graph.is_constant(each.inputs[0])):
             if "channels_last" in node.attrs or node.op in ("transpose", "reshape"):
                 return node.attrs.get("channels_last")
         name = readers[0].outputs[0]

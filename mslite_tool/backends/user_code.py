@@ -41,13 +41,13 @@ def named_code(reference: str, file: Path) -> Callable[..., Any]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:  # the user's code may fail in any way
-        raise InputError(f"{failure_in(file, error)}") from error
+        raise InputError(_failure_in(file, error)) from error
     if not (callable(code) or is_module(code)):
         raise InputError(f"{reference} is {type(code).__name__}, not a module or a function")
     return code
 
 
-def failure_in(file: Path, error: BaseException) -> str:
+def _failure_in(file: Path, error: BaseException) -> str:
     frames = traceback.extract_tb(error.__traceback__)
     lines = [f", line {each.lineno}" for each in frames if Path(each.filename) == file.resolve()]
     return f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}"

@@ -1,13 +1,19 @@
+import re
 import sys
+from importlib.util import find_spec
 
 import numpy as np
 import onnx
 import pytest
 
-from mslite_tool import samples
+import mslite_tool
+from mslite_tool import backends, samples
 from mslite_tool.backends import RunOptions, open_runtime, runtime_class
+from mslite_tool.backends.onnx_runtime import OnnxRuntime
+from mslite_tool.backends.other_model import takes_channels_last
 from mslite_tool.errors import InputError, ModelError
 from mslite_tool.importers import read_model
+from tests.diagnosis.devices import CNN
 from tests.profiling.models import FEEDS, save_convnet
 
 
@@ -76,3 +82,88 @@ def test_refusals_name_the_cause():
         runtime_class("other")
     with pytest.raises(ModelError, match=r"ONNX Runtime .* cannot run this model"):
         open_runtime("onnxruntime", graph).run({"image": np.zeros(3, np.float32)})
+
+
+@pytest.mark.parametrize(
+    ("name", "sample", "package"),
+    [
+        ("openvino", samples.ONNX, "openvino"),
+        ("onnxruntime:CPU", samples.ONNX, "onnxruntime"),
+        ("tflite-micro", samples.TFLITE, "tflite_micro"),
+    ],
+)
+def test_every_layer_is_compared_with_the_further_runtimes(name, sample, package):
+    if not find_spec(package):
+        pytest.skip(f"{name} is not installed")
+    report = mslite_tool.compare(sample.model, name, sample.input).to_dict()
+    assert (report["verdict"], report["unchecked"]) == ("pass", [])
+
+
+def test_openvino_times_layers_and_loads_no_telemetry(cli):
+    done = cli("benchmark", samples.ONNX.model, "--runtime", "openvino", "--loops", "3", "--all-layers")
+    assert re.search(r"stem/conv +Conv\+BatchNormalization\+Relu .* Convolution", done.out)
+    assert "openvino_telemetry" not in sys.modules
+
+
+@pytest.mark.parametrize(
+    ("name", "problem"),
+    [
+        ("onnxruntime:abacus", "no provider 'abacus'.*cpu"),
+        ("openvino:abacus", "no device"),
+        ("reference:gpu", "no dev"),
+    ],
+)
+def test_a_device_that_is_not_there_is_refused(name, problem):
+    with pytest.raises(InputError, match=problem):
+        open_runtime(name, read_model(samples.ONNX.model))
+
+
+PACKAGE = """
+import onnxruntime
+from mslite_tool import Backend
+
+class Offset(Backend):
+    name = "offset"
+    formats = ("ONNX",)
+
+    def run(self, inputs, names=None):
+        results = onnxruntime.InferenceSession(self.path).run(None, inputs)
+        return {name: each + 0.1 for name, each in zip(self.graph.outputs, results)}
+"""
+
+
+def test_another_package_adds_a_runtime(cli, tmp_path, monkeypatch):
+    (tmp_path / "offset_runtime.py").write_text(PACKAGE)
+    (info := tmp_path / "offset_runtime-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: offset-runtime\nVersion: 1\n")
+    (info / "entry_points.txt").write_text("[mslite_tool.backends]\noffset = offset_runtime:Offset\nodd = os:sep\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    assert cli("calibration-diff", samples.ONNX.model, "offset").code == 1
+    assert "Latency" in cli("benchmark", samples.ONNX.model, "--runtime", "offset", "--loops", "2").out
+    assert "not a subclass" in cli("calibration-diff", samples.ONNX.model, "odd").err
+
+
+class Fusing(OnnxRuntime):
+    """Its default session gets LEFT wrong, unless that layer's result is looked at."""
+
+    name = ""
+
+    def run(self, inputs, names=None):
+        is_wrong = self.options.fuse and "left" not in (names or ())
+        return (CNN.but(b2=np.zeros(8)) if is_wrong else CNN).dump(" ".join(names or self.graph.outputs))
+
+    def remedies(self):
+        yield "It is no cure.", self
+
+
+def test_the_default_session_is_what_is_judged(tmp_path, monkeypatch):
+    monkeypatch.setitem(backends._built_in(), "fusing", Fusing)
+    report = mslite_tool.compare(CNN.save(tmp_path / "m.onnx"), "fusing", CNN.x).to_dict()
+    assert (report["verdict"], report["culprits"][0]["span"]) == ("fail", ["LEFT", "GATE"])
+    assert report["hints"][0]["text"].endswith("it goes away when 'left' is made an output.")
+
+
+@pytest.mark.parametrize(("sample", "is_last"), [(samples.ONNX, False), (samples.TFLITE, True), (samples.MSLITE, True)])
+def test_the_first_convolution_tells_an_inputs_layout(sample, is_last):
+    graph = read_model(sample.model)
+    assert takes_channels_last(graph, graph.inputs[0]) is is_last

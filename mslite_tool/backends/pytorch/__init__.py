@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, RunOptions, import_extra
-from mslite_tool.backends.function import public_inputs
+from mslite_tool.backends.function import public_inputs, users_failures
 from mslite_tool.backends.other_model import takes_channels_last
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph, Value
@@ -65,12 +65,10 @@ class PyTorch(Backend):
 
         given = {key: sample.real(self.graph.tensors[name]) for key, name in public_inputs(self.graph).items()}
         turned = {name: np.moveaxis(given[name], -1, 1) for name in self._channels_last if given[name].ndim > 2}
-        failures = []
-        for inputs in [given | turned, given] if turned else [given]:
+        with users_failures(self.title):
             try:
-                return capture(self._module, inputs, inside, self.title)
-            except Exception as error:  # the user's code may fail in any way
-                failures.append(error)
-        raise InputError(
-            f"{self.title} fails on the model's inputs: {type(failures[0]).__name__}: {failures[0]}"
-        ) from failures[0]
+                return capture(self._module, given | turned, inside, self.title)
+            except RuntimeError:
+                if not turned:
+                    raise
+                return capture(self._module, given, inside, self.title)

@@ -1,0 +1,211 @@
+import copy
+import json
+import subprocess
+import sys
+
+import numpy as np
+import onnx
+import pytest
+
+import mslite_tool
+from mslite_tool import samples
+from mslite_tool.importers import read_model
+from mslite_tool.importers.origins import origin_in_names
+from tests.importers.tflite import files as lite
+
+torch = pytest.importorskip("torch")
+nn = torch.nn
+pytestmark = pytest.mark.filterwarnings("ignore")  # the exporters' own
+
+
+class Block(nn.Module):
+    """It works in place, uses its ReLU twice, and has a dropout that repeats a tensor."""
+
+    def __init__(self):
+        super().__init__()
+        self.conv1, self.conv2 = (nn.Conv2d(6, 6, 3, padding=1) for _ in range(2))
+        self.bn1, self.bn2 = nn.BatchNorm2d(6), nn.BatchNorm2d(6)
+        self.relu, self.drop = nn.ReLU(inplace=True), nn.Dropout()
+
+    def forward(self, x):
+        y = self.drop(self.bn2(self.conv2(self.relu(self.bn1(self.conv1(x))))))
+        y += x
+        return self.relu(y)
+
+
+class Halves(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = nn.Linear(6, 16)
+
+    def forward(self, x):
+        return self.linear(x).chunk(2, -1)
+
+
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.stem = nn.Sequential(nn.Conv2d(3, 6, 3), nn.Hardswish())
+        self.stage = nn.Sequential(Block(), nn.Sequential(Block()))
+        self.heads = nn.ModuleDict({"x": nn.ModuleList([nn.Linear(6, 6), nn.LayerNorm(6), nn.GELU()])})
+        self.halves, self.fc = Halves(), nn.Linear(8, 5)
+
+    def forward(self, x):
+        x = self.stage(self.stem(x)).flatten(2).transpose(1, 2)
+        for each in self.heads["x"]:
+            x = each(x)
+        a, b = self.halves(x)
+        return self.fc((a * b.sigmoid()).mean(1)), a
+
+
+@pytest.fixture(scope="module")
+def net():
+    torch.manual_seed(0)
+    made = Net()
+    with torch.no_grad():
+        for _ in range(5):
+            made(torch.randn(4, 3, 10, 12) * 2 + 1)
+    return made.eval()
+
+
+@pytest.fixture(scope="module")
+def x():
+    return torch.randn(1, 3, 10, 12, generator=torch.Generator().manual_seed(1))
+
+
+@pytest.fixture(scope="module")
+def exports(net, x, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("exports")
+    paths = {kind: folder / f"{kind}.onnx" for kind in ("dynamo", "script", "nameless")}
+    for kind in "dynamo", "script":
+        torch.onnx.export(net, (x,), paths[kind], dynamo=kind == "dynamo", verbose=False, external_data=False)
+    model = onnx.load(paths["script"])
+    for index, node in enumerate(model.graph.node):
+        node.name = f"n{index}"
+    onnx.save(model, paths["nameless"])
+    return paths
+
+
+def drifted(net, path, change):
+    other = copy.deepcopy(net)
+    with torch.no_grad():
+        change(other.get_submodule(path))
+    return other
+
+
+@pytest.mark.parametrize("kind", ["dynamo", "script", "nameless"])
+def test_a_true_export_passes_with_its_layers_checked(exports, net, x, kind):
+    report = mslite_tool.compare(exports[kind], net, [x, 2 * x]).to_dict()
+    assert (report["verdict"], report["warnings"], report["samples"]) == ("pass", [], 2)
+    assert {f"stage.0.relu{call}.output" for call in ("", "#2")} <= {
+        each["reference_name"] for each in report["tensors"]
+    }
+
+
+@pytest.mark.parametrize("kind", ["dynamo", "script", "nameless"])
+@pytest.mark.parametrize(
+    ("path", "change", "blamed"),
+    [
+        ("stem.0", lambda each: each.weight.mul_(1.05), "stem.0"),
+        ("heads.x.1", lambda each: setattr(each, "eps", 0.1), "heads.x.1"),
+        ("heads.x.2", lambda each: setattr(each, "approximate", "tanh"), "heads.x.2"),
+        ("halves.linear", lambda each: each.weight.neg_(), "halves.linear"),
+        ("fc", lambda each: each.bias.zero_(), "fc"),
+        # The file has one layer for a convolution and its BatchNorm, so neither is blamed alone.
+        ("stage.0.conv2", lambda each: each.weight.mul_(1.1), "stage.0"),
+        ("stage.1.0.bn1", lambda each: each.running_mean.add_(0.3), "stage.1.0"),
+    ],
+)
+def test_the_module_that_has_drifted_is_named(exports, net, x, kind, path, change, blamed):
+    report = mslite_tool.compare(exports[kind], drifted(net, path, change), x)
+    assert [each["module"] for each in report.to_dict()["culprits"]] == [blamed]
+    assert blamed in report.summary
+
+
+def test_the_culprit_has_the_users_own_line(exports, net, x):
+    (culprit,) = mslite_tool.compare(exports["dynamo"], drifted(net, "fc", lambda m: m.bias.zero_()), x).to_dict()[
+        "culprits"
+    ]
+    assert culprit["source"] == f"{__file__}:{Net.forward.__code__.co_firstlineno + 5}"
+
+
+def test_a_module_in_training_is_told_so_and_left_as_it_was(exports, net, x):
+    training = copy.deepcopy(net).train()
+    training.stem.eval()
+    training.register_buffer("calls", torch.zeros(()))
+    training.register_forward_pre_hook(lambda module, _: module.calls.add_(torch.rand(())) is None or None)
+    before, seed = copy.deepcopy(training.state_dict()), torch.get_rng_state()
+    report = mslite_tool.compare(exports["script"], training, x).to_dict()
+    assert report["verdict"] == "pass" and "training mode" in report["warnings"][0]
+    assert training.stage[0].bn1.training and not training.stem[0].training
+    assert all(torch.equal(before[key], value) for key, value in training.state_dict().items())
+    assert torch.equal(seed, torch.get_rng_state())
+    assert not any(each._forward_hooks for each in training.modules())
+
+
+def test_a_module_that_fails_is_an_error_and_keeps_no_hook(exports, net, x):
+    broken = drifted(net, "halves", lambda each: setattr(each, "linear", nn.Linear(7, 16)))
+    with pytest.raises(mslite_tool.Error, match="Net fails on the model's inputs: RuntimeError"):
+        mslite_tool.compare(exports["script"], broken, x)
+    assert not any(each._forward_hooks or each._forward_pre_hooks for each in broken.modules())
+
+
+def test_an_exported_program_is_a_reference(cli, exports, net, x, tmp_path):
+    torch.export.save(
+        torch.export.export(drifted(net, "heads.x.1", lambda m: m.bias.add_(1)), (x,)), tmp_path / "m.pt2"
+    )
+    np.save(tmp_path / "x.npy", x.numpy())
+    done = cli("calibration-diff", exports["script"], tmp_path / "m.pt2", "-i", tmp_path / "x.npy", "--json", "-")
+    assert [each["module"] for each in json.loads(done.out)["culprits"]] == ["heads.x.1"]
+    (tmp_path / "m.pt2").write_bytes(b"no archive")
+    assert "cannot read it as an exported program" in cli("calibration-diff", exports["script"], tmp_path / "m.pt2").err
+
+
+def test_paths_select_layers(cli, exports):
+    for kind in "dynamo", "script":
+        chosen = json.loads(cli("calibration-diff", exports[kind], "reference", "--layer", "stem", "--json", "-").out)
+        assert [each["op"] for each in chosen["tensors"]] == ["Conv", "HardSwish"]
+    assert read_model(exports["script"]).layers[2].origin.module == "stage.0.conv1"
+
+
+def test_a_channels_last_tflite_file_is_paired_by_its_tensors_names(tmp_path):
+    torch.manual_seed(0)
+    module = nn.Sequential(nn.Conv2d(3, 4, 1), nn.ReLU(), nn.Conv2d(4, 5, 1), nn.Sigmoid()).eval()
+    image, root = np.random.default_rng(0).random((1, 6, 7, 3), np.float32), "torch.nn.modules.container.Sequential"
+
+    def result(*calls):
+        return lite.Tensor(np.float32, fields={"name": "".join(f"{root}/torch.nn.modules.{each};" for each in calls)})
+
+    def conv(source, layer, target, activation):
+        weights = [layer.weight.detach().permute(0, 2, 3, 1).numpy().copy(), layer.bias.detach().numpy()]
+        settings = lite.options("Conv2D", strideW=1, strideH=1, fusedActivationFunction=activation)
+        return lite.Op("CONV_2D", [source, *map(lite.constant, weights)], [target], settings)
+
+    first, second = result("activation.ReLU_1", "conv.Conv2d_0"), result("conv.Conv2d_2")
+    ops = [conv(lite.fed(image), module[0], first, lite.RELU), conv(first, module[2], second, lite.NONE)]
+    ops.append(lite.Op("LOGISTIC", [second], [lite.Tensor(np.float32)]))
+    (path := tmp_path / "m.tflite").write_bytes(lite.packed(lite.model(lite.Net(ops))))
+    report = mslite_tool.compare(path, module, image).to_dict()
+    assert report["verdict"] == "pass"
+    assert [each["reference_name"] for each in report["tensors"]] == ["1.output", "2.output", "output_0"]
+    wrong = mslite_tool.compare(path, drifted(module, "2", lambda each: each.bias.add_(0.5)), image).to_dict()
+    assert [each["module"] for each in wrong["culprits"]] == ["2"]
+
+
+@pytest.mark.parametrize(
+    ("layer", "tensor", "module"),
+    [
+        ("/features/features.1/conv/conv.0/conv.0.0/Conv", "", "features.1.conv.0.0"),
+        ("/encoder/layer.3/ffn/MatMul_1", "", "encoder.layer.3.ffn"),
+        ("/Add", "", ""),
+        ("ADD-3", "my_net.Net/my_net.Block_first_block/torch.nn.modules.linear.Linear_fc_1;4", "first_block.fc_1"),
+        ("CONV_2D-0", "model/conv_1/Relu;model/conv_1/BiasAdd", ""),
+    ],
+)
+def test_paths_are_read_from_names(layer, tensor, module):
+    assert origin_in_names(layer, [tensor]).module == module
+
+
+def test_torch_is_not_imported_for_other_references():
+    code = "import sys, mslite_tool; mslite_tool.compare(sys.argv[1], 'reference'); sys.exit('torch' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code, samples.ONNX.model]).returncode == 0
