@@ -69,11 +69,13 @@ class LiteRT(Backend):
             main = self._schema.Model.GetRootAs(content).Subgraphs(0)
         if shown and shown != self.graph.outputs:
             content = _with_outputs(content, main, list(dict.fromkeys(self._indices[name] for name in shown)))
+        has_blocks = any(each.quant and each.quant.block for each in self.graph.tensors.values())
+        plain = resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES if has_blocks else resolvers.BUILTIN_REF  # which lack those
         with self.loading():
             self._interpreter = self._library.Interpreter(
                 model_content=content,
                 num_threads=self.threads,
-                experimental_op_resolver_type=resolvers.BUILTIN_REF if self.options.plain_kernels else resolvers.AUTO,
+                experimental_op_resolver_type=plain if self.options.plain_kernels else resolvers.AUTO,
             )
         self._shown, self._shapes = shown, None
 

@@ -9,6 +9,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from mslite_tool.backends.base import Backend, RunOptions, import_extra
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Value
@@ -40,8 +42,8 @@ class OnnxRuntime(Backend):
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         with self.refusals():
             if names is None:
-                return dict(zip(self.graph.outputs, self._session.run(None, inputs), strict=False))
-            key = tuple(inputs), tuple(name for name in names if name in self._cutter.keys)
+                return self._named(self.graph.outputs, self._session.run(None, inputs))
+            key = tuple(inputs), tuple(filter(self._can_show, names))
             if not key[1]:
                 return {}
             if not self._exposing or self._exposing[0] != key or len(inputs) > len(self.graph.inputs):
@@ -50,10 +52,23 @@ class OnnxRuntime(Backend):
             _, session, taken = self._exposing
             keys = self._cutter.keys
             results = session.run([keys[name] for name in key[1]], {keys[name]: inputs[name] for name in taken})
-            return dict(zip(key[1], results, strict=True))
+            return self._named(key[1], results)
 
     def visible(self) -> Iterable[str]:
-        return (name for name in self._cutter.keys if name not in self.graph.inputs or name in self.graph.outputs)
+        inner = (name for name in self._cutter.keys if name not in self.graph.inputs or name in self.graph.outputs)
+        return filter(self._can_show, inner)
+
+    def _can_show(self, name: str) -> bool:
+        """It hands over no type that NumPy lacks, such as int4 or bfloat16."""
+        return name in self._cutter.keys and ((dtype := self.graph.tensors[name].dtype) is None or dtype.kind != "V")
+
+    def _named(self, names: Sequence[str], results: Sequence[Any]) -> dict[str, Value]:
+        """A ZipMap's list of dicts is a matrix for us."""
+        found = dict(zip(names, results, strict=False))
+        for name, labels in self.graph.column_labels.items():
+            if name in found:
+                found[name] = np.array([[row[label] for label in labels] for row in found[name]], np.float32)
+        return found
 
     def remedies(self) -> Iterator[tuple[str, Backend]]:
         exact = OnnxRuntime(self.graph, self.options)

@@ -9,6 +9,7 @@ from types import SimpleNamespace
 
 import tflite
 
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.files import read_bytes
 from mslite_tool.graph import Graph
 from mslite_tool.importers.tflite.options import enum_names
@@ -80,6 +81,8 @@ class TfliteCutter(Cutter[int]):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
+        if graph.weight_files:
+            raise UnsupportedError("a TFLite model whose weights are in other files cannot be cut")
         self._content = read_bytes(self.path).data
         self._model = read_table(self._content, _MODEL)
         self._main = main = self._model[_SUBGRAPHS][graph.subgraph]

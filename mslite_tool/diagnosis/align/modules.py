@@ -152,8 +152,9 @@ class _Pairing:
         return not call.has_matrix and shape(call.inputs[0]) == shape(call.outputs[0])
 
     def _chain(self, theirs: str) -> list[str]:
+        """It, and what the modules that were folded into it make of it. An output has its own layer."""
         links = [theirs]
-        while links[-1] in self.folded and self._next.get(links[-1], theirs) not in links:
+        while self._next.get(links[-1], theirs) not in (*links, *self._dump.outputs):
             links.append(self._next[links[-1]])
         return links
 
