@@ -4,27 +4,34 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from mslite_tool.backends.other_model import OtherModel
-from mslite_tool.diagnosis.numerics import hidden_bounds
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.explain.quantisation import case_of, simulation_of
 from mslite_tool.diagnosis.pipeline import Comparisons
-from mslite_tool.diagnosis.results import measure_results
+from mslite_tool.diagnosis.results import measured_tensors
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Format
+from mslite_tool.graph import Format, Graph
 from mslite_tool.importers import read_model
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.simulation import Form, Simulation
-from mslite_tool.quantisation.study import Case
+from mslite_tool.quantisation.study import Study, unbatched
 from mslite_tool.repair import recipes
-from mslite_tool.repair.job import Repair, checked, repair
+from mslite_tool.repair.job import Outcome, Repair, checked, repair
+from mslite_tool.repair.means import Means, Rule
 from mslite_tool.repair.tools import Tool
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from mslite_tool.tensorio.writing import atomic_file, write_text
-from mslite_tool.text import plural, some
+from mslite_tool.text import some
+
+if TYPE_CHECKING:
+    from mslite_tool.repair.onnx_file import OnnxFile
 
 _MOST_SAMPLES = 64  # spread over all; the search runs each of them dozens of times
 
@@ -37,54 +44,108 @@ class Wanted:
     tool: Tool | None = None
 
 
+def study_of(session: Session, work: Work) -> Study:
+    """The model's quantisers, with its samples and the float model's results for them."""
+    return _study(_comparisons(session, work), work)
+
+
 def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair, list[str]]:
     """The repair, and warnings for the user."""
-    graph, reference = session.graph, session.reference
-    if not isinstance(reference, OtherModel):
+    graph = session.graph
+    is_writable = _is_writable(graph)
+    if wanted.output and not is_writable:
+        raise InputError(
+            "--output writes ONNX models in QDQ form or with dynamic quantisation; for this one, use --recipe"
+        )
+    tool = recipes.tool_for(graph.format, _float_model(session).other, wanted.tool) if wanted.recipe else None
+    comparisons = _comparisons(session, work)
+    study = _study(comparisons, work)
+    is_recipe = bool(tool) or not is_writable
+    file = _onnx_file(study.simulation) if wanted.output or not is_recipe else None
+    rules: list[Rule] = [partial(recipes.can_ask, graph)] if is_recipe else []
+    means = Means(wanted.max_float, is_recipe, (*rules, file.can_write) if file else tuple(rules))
+    found, written = repair(study.simulation, study.cases, means, work), None
+    if file and wanted.output and found.is_written:
+        with atomic_file(wanted.output, session.sources) as target:
+            target.write(file.repaired(found.choices))
+        written = read_model(wanted.output)
+    found = checked(found, written, work)
+    warnings = list(_warnings(found, file))
+    if tool and wanted.recipe and found.is_written:
+        text, remarks = _recipe(comparisons.first, found, tool)
+        write_text(wanted.recipe, text, session.sources)
+        warnings += remarks
+    return found, warnings
+
+
+def _is_writable(graph: Graph) -> bool:
+    if graph.format is not Format.ONNX:
+        return False
+    from mslite_tool.repair.onnx_file import is_writable  # onnx is slow to import, and other formats do without it
+
+    return is_writable(graph)
+
+
+def _onnx_file(simulation: Simulation) -> OnnxFile:
+    from mslite_tool.repair.onnx_file import OnnxFile
+
+    return OnnxFile(simulation)
+
+
+def _float_model(session: Session) -> OtherModel:
+    if not isinstance(session.reference, OtherModel):
         raise InputError(f"{session.request.reference}: FLOAT must be a model")
-    if wanted.output:
-        from mslite_tool.repair import onnx_file  # onnx is slow to import, and the other formats do without it
-
-        onnx_file.check_can_write(graph)
-    comparisons = Comparisons(graph, session.samples, reference, session.request.settings, work)
-    whole_layers = bool(wanted.recipe) or graph.format is not Format.ONNX
-    simulation = Simulation(graph, reference.other, hidden_bounds(comparisons.first), work)
-    found = repair(simulation, _cases(comparisons, work), wanted.max_float, whole_layers, work)
-    if found.steps and wanted.output:
-        with atomic_file(wanted.output, session.sources) as file:
-            file.write(onnx_file.repaired_model(found.simulation, found.choices))
-    found = checked(found, read_model(wanted.output) if found.steps and wanted.output else None, work)
-    return found, list(_write_recipe(session, comparisons, found, wanted)) if found.steps else []
+    return session.reference
 
 
-def _cases(comparisons: Comparisons, work: Work) -> list[Case]:
-    outputs = measure_results(iter([comparisons.first]), None).outputs
-    if not outputs:
+def _comparisons(session: Session, work: Work) -> Comparisons:
+    return Comparisons(session.graph, session.samples, _float_model(session), session.request.settings, work)
+
+
+def _study(comparisons: Comparisons, work: Work) -> Study:
+    graph, measured = comparisons.first.graph, measured_tensors(comparisons.first)
+    if not measured:
         raise InputError("the two models share no output of real numbers to measure the error on")
+    simulation = simulation_of(comparisons.first, measured)
+    if not simulation.quantisers:
+        raise InputError(f"{graph.path}: it has no quantiser that can be undone; give the quantised model first")
+    compared = comparisons.outputs if set(graph.outputs).issuperset(measured) else comparisons.whole
     # Drawn at random, since a folder's samples may be sorted by class.
     indices = np.random.default_rng(0).permutation(comparisons.count)[:_MOST_SAMPLES]
     cases = []
     for done, index in enumerate(indices.tolist()):
         work.report("running the float model", done, len(indices))
-        each = comparisons.outputs(index)
-        if not all(map(each.is_paired, outputs)):
+        if not (case := case_of(each := compared(index), measured)):
             raise InputError(f"the two models' outputs differ in shape on sample {each.sample.name!r}")
-        cases.append(Case(each.sample, {name: each.target(name).copy() for name in outputs}))
-    return cases
+        if each.sample.random:
+            raise InputError(f"repair needs real samples, and no --input gives {some(each.sample.random)}")
+        cases.append(case)
+    return Study(simulation, unbatched(simulation, cases, _MOST_SAMPLES), work)
 
 
-def _write_recipe(session: Session, comparisons: Comparisons, found: Repair, wanted: Wanted) -> Iterator[str]:
-    if not wanted.recipe or not (source := comparisons.first.dump.graph):
+def _warnings(found: Repair, file: OnnxFile | None) -> Iterator[str]:
+    """What the search could not try."""
+    simulation = found.simulation
+    if found.outcome is Outcome.GOOD:
         return
-    layers, lost = recipes.float_layers(comparisons.first, (layer for step in found.steps for layer in step.layers))
-    settings = list(found.choices.values())
-    tool = wanted.tool or recipes.usual_tool(session.graph.format)
-    write_text(
-        wanted.recipe, recipes.recipe(tool, layers, source.format, Form.PER_CHANNEL in settings), session.sources
-    )
+    if strange := [each.layer.name for each in simulation.weights if each.constants[0].exact is None]:
+        yield (
+            f"The weights of {some(strange, 3)} stay as they are, since none of the float model's were found to match. "
+            "If that has batch norms, give the form of it that was quantised, in which they are folded."
+        )
+    if file and not file.has_axis and not simulation.dynamic and any(x.can_split for x in simulation.weights):
+        yield "A weight scale for each channel needs opset 13, so that was not tried. Convert the models to it."
+
+
+def _recipe(comparison: Comparison, found: Repair, tool: Tool) -> tuple[str, list[str]]:
+    """Its text, and what the user must do beside it."""
+    names, lost = recipes.names_for(tool, comparison, [layer for step in found.steps for layer in step.layers])
+    settings = [setting for step in found.steps for setting in step.choices.values()]
+    remarks = []
     if lost:
-        yield f"The recipe lacks {some(layer.name for layer in lost)}, which the float model has no partner for."
-    if count := sum(isinstance(each, Levels) for each in settings):
-        yield f"A recipe cannot hold the {plural(count, 'new range')}. Calibrate on these samples to get the like."
+        remarks.append(f"The recipe lacks {some(lost)}: the float model has no named layer like that.")
+    if any(isinstance(each, Levels) for each in settings):
+        remarks.append("A recipe holds no ranges: calibrate on these samples, by their least and greatest values.")
     if Form.PER_CHANNEL in settings and tool in (Tool.TENSORFLOW, Tool.AI_EDGE):
-        yield "Turn on per-channel weights in the quantiser too; the recipe only lists the layers to leave in float."
+        remarks.append("Turn on per-channel weights in the quantiser too; the recipe only lists the layers in float.")
+    return recipes.recipe(tool, names, Form.PER_CHANNEL in settings), remarks

@@ -1,6 +1,7 @@
 """ONNX's dynamic quantisation, as ONNX Runtime's quantiser spells it out.
 
 DynamicQuantizeLinear feeds an integer product. Its sums are cast to float, and multiplied by the two scales' product.
+An embedding is looked up in a table of integers, and dequantised after that.
 """
 
 from __future__ import annotations
@@ -10,8 +11,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from mslite_tool.graph import Graph, Layer, Node, Quant, Rounding
-from mslite_tool.graph.rewrite import Draft, rewrite
+from mslite_tool.graph import Format, Graph, Layer, Node, Quant, Rounding
+from mslite_tool.graph.rewrite import Draft, renamed, rewrite
 from mslite_tool.ops import Trait, has
 
 _FLOAT32 = np.dtype(np.float32)
@@ -54,6 +55,40 @@ def _dynamic_product(graph: Graph, product: Layer) -> DynamicProduct | None:
     axis = 0 if product.type == "ConvInteger" else values.ndim - 1
     quant = Quant.of(np.asarray(graph.tensors[scale].data), zero, Rounding.ONNX, axis)
     return DynamicProduct(quantiser, product, scaling, product.inputs[1], scale, quant)
+
+
+def integer_lookups(graph: Graph) -> dict[Layer, Quant]:
+    """The lookups whose result is only dequantised, and how."""
+    found: dict[Layer, Quant] = {}
+    for layer in graph.layers:
+        table = graph.tensors[layer.inputs[0]] if layer.type == "Gather" and graph.format is Format.ONNX else None
+        if table is None or table.data is None or table.quant or layer.outputs[0] in graph.outputs:
+            continue
+        readers = graph.consumers.get(layer.outputs[0], [])
+        if len(readers) == 1 and readers[0].type == "DequantizeLinear":
+            quant = graph.tensors[readers[0].nodes[0].outputs[0]].quant
+            found |= {layer: quant} if quant and quant.axis is None else {}
+    return found
+
+
+def with_float_lookups(graph: Graph) -> Graph:
+    """Each of `integer_lookups` reads its table dequantised, as it would in QDQ form."""
+    lookups = integer_lookups(graph)
+    loads = {graph.consumers[layer.outputs[0]][0] for layer in lookups}
+    results = (graph.tensors[layer.outputs[0]] for layer in lookups)
+    changed = {each.name: replace(each, dtype=_FLOAT32) for each in results}
+
+    def rule(layer: Layer, draft: Draft) -> Sequence[Node]:
+        if layer in loads:
+            return [Node("identity", layer.inputs[:1], layer.outputs)]
+        if layer not in lookups:
+            return layer.nodes
+        table = layer.inputs[0]
+        labelled, real = draft.like(table, quant=lookups[layer]), draft.like(table, dtype=_FLOAT32)
+        loading = Node("identity", (table,), (labelled,)), Node("convert", (labelled,), (real,))
+        return [*loading, *renamed(layer.nodes, {table: real})]
+
+    return rewrite(replace(graph, tensors={**graph.tensors, **changed}), rule) if lookups else graph
 
 
 def as_float_products(graph: Graph, found: Sequence[DynamicProduct]) -> Graph:

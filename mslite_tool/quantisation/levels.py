@@ -9,6 +9,8 @@ import numpy as np
 
 from mslite_tool.graph import Array, Graph, Layer, Tensor
 
+_ONNX_CONVERTERS = ("QuantizeLinear", "DequantizeLinear")
+
 
 @dataclass(frozen=True)
 class Levels:
@@ -36,6 +38,14 @@ class Levels:
         below = round(-low / step)
         return cls(step, -below * step, (count - 1 - below) * step)
 
+    def refitted(self, low: float, high: float) -> Levels:
+        """As many levels for other values. Symmetric ones stay so, since some runtimes take no others."""
+        half = self.count // 2
+        if round(-self.low / self.step) != half:
+            return Levels.covering(low, high, self.count)
+        step = float(np.float32(max(-low, high) / (half - 1))) or 1.0
+        return Levels(step, -half * step, (half - 1) * step)
+
     @property
     def count(self) -> int:
         return round((self.high - self.low) / self.step) + 1
@@ -54,7 +64,14 @@ class Levels:
 
 
 def only_converts(layer: Layer) -> bool:
-    return [node.op for node in layer.nodes if node.op != "identity"] == ["convert"]
+    """In a float16 model, a cast comes with it."""
+    ops = [node.op for node in layer.nodes if node.op != "identity"]
+    return ops == ["convert"] or (sorted(ops) == ["cast", "convert"] and layer.type in _ONNX_CONVERTERS)
+
+
+def reads_values(layer: Layer, name: str) -> bool:
+    """Whether it uses more of the tensor than its shape."""
+    return any(name in node.inputs and node.op != "shape" for node in layer.nodes)
 
 
 def quantised_form(graph: Graph, name: str) -> str:
@@ -62,10 +79,15 @@ def quantised_form(graph: Graph, name: str) -> str:
     if graph.tensors[name].quant:
         return name
     maker, readers = graph.producers.get(name), graph.consumers.get(name, [])
-    if maker and only_converts(maker) and graph.tensors[source := maker.nodes[-1].inputs[0]].quant:
-        return source
-    is_converted = name not in graph.outputs and len(readers) == 1 and only_converts(readers[0])
-    return readers[0].outputs[0] if is_converted and graph.tensors[readers[0].outputs[0]].quant else name
+    if maker and only_converts(maker):
+        source = next(node for node in maker.nodes if node.op == "convert").inputs[0]
+        if graph.tensors[source].quant:
+            return source
+    if name in graph.outputs or not all(map(only_converts, readers)):
+        return name
+    # Each reader may have a quantiser of its own, as TensorRT wants it.
+    quants = {graph.tensors[each.outputs[0]].quant for each in readers}
+    return readers[0].outputs[0] if len(quants) == 1 and None not in quants else name
 
 
 def declared_levels(graph: Graph, name: str) -> Levels:

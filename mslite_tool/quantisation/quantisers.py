@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mslite_tool.graph import Array, Graph, Layer, Node, Quant, Rounding, Tensor, is_float
+from mslite_tool.graph import Array, Graph, Layer, Node, Tensor, is_float
 from mslite_tool.ops import OPS, Operand, Role, Trait, has
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.quantisation.floating import quantised_activations
 from mslite_tool.quantisation.levels import Levels, only_converts
 
 _COMPARED = 256  # elements that rule out most float weights before all are looked at
+_REDUCED = 64  # the largest weight of 7 bits, which keep the sums of processors without VNNI from saturating
+_DEAD = 2.0**-12  # of the largest channel: a smaller scale would leave no room for the bias in 32 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,16 +51,17 @@ class Constant:
             and self.rounded.shape[axis] > 1
         )
 
-    def by_channel(self) -> Quant:
-        """Symmetric, in 8 bits."""
+    def by_channel(self) -> tuple[Array, Array]:
+        """The whole numbers and the scales, which broadcast together. They are symmetric, in as many bits as now."""
         assert self.exact is not None and self.channel_axis is not None
-        peaks = (
-            np.abs(np.moveaxis(self.exact, self.channel_axis, 0))
-            .reshape(self.exact.shape[self.channel_axis], -1)
-            .max(1)
-        )
-        # A dead channel must leave room for its bias in 32 bits.
-        return Quant.of(np.maximum(peaks, peaks.max() * 2.0**-12 or 1) / 127, 0, Rounding.ONNX, self.channel_axis)
+        levels = Levels.of(self.stored)
+        top = levels.count // 2 - 1
+        if top > _REDUCED and np.abs(self.rounded).max() < (_REDUCED + 0.5) * levels.step and top < 2 * _REDUCED:
+            top = _REDUCED
+        others = tuple(axis for axis in range(self.exact.ndim) if axis != self.channel_axis)
+        peaks = np.abs(self.exact).max(others, keepdims=True)
+        scales = (np.maximum(peaks, peaks.max() * _DEAD or 1) / top).astype(np.float32)
+        return np.rint(self.exact / scales), scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,6 +70,19 @@ class Weights:
 
     layer: Layer
     constants: tuple[Constant, ...]
+    sharers: tuple[Layer, ...] = ()  # later layers that read one of them too
+
+    @property
+    def layers(self) -> tuple[Layer, ...]:
+        return self.layer, *self.sharers
+
+    @property
+    def can_split(self) -> bool:
+        return not self.sharers and any(each.can_split for each in self.constants)
+
+    @property
+    def has_bias(self) -> bool:
+        return any(each.role is Role.BIAS for each in self.constants)
 
 
 Quantiser = Range | Weights
@@ -136,14 +153,14 @@ def weights_of(real: Graph, source: Graph | None) -> list[Weights]:
     floats: dict[int, list[_FloatConstant]] = {}
     for each in _float_constants(source) if source else ():
         floats.setdefault(each.data.size, []).append(each)
-    found, seen = [], set[str]()
+    found, readers = list[Weights](), dict[str, list[Layer]]()
     for layer in real.layers:
         constants, partner = [], None
         for node, index, operand in _constant_inputs(layer, known):
             name, quant = node.inputs[index], operand.quant
-            if name in seen or not (quant or is_float(operand.dtype)):
+            readers.setdefault(name, []).append(layer)
+            if len(readers[name]) > 1 or not (quant or is_float(operand.dtype)):
                 continue
-            seen.add(name)
             if stored := _stored_form(real, makers, name):
                 rounded = np.asarray(quant.decode(operand.value) if quant else operand.value, np.float32)
                 original = _original(rounded, stored, floats.get(rounded.size, []), partner)
@@ -151,7 +168,8 @@ def weights_of(real: Graph, source: Graph | None) -> list[Weights]:
                 role, axis = OPS[node.op].role(index), _channel_axis(node, index, operand)
                 constants.append(Constant(name, stored, role, rounded, exact, axis))
         found += [Weights(layer, tuple(constants))] if constants else []
-    return found
+    sharers = ({x: None for c in each.constants for x in readers[c.name] if x is not each.layer} for each in found)
+    return [replace(each, sharers=tuple(layers)) for each, layers in zip(found, sharers, strict=True)]
 
 
 def _constant_inputs(layer: Layer, known: Mapping[str, Operand]) -> Iterator[tuple[Node, int, Operand]]:
@@ -188,19 +206,35 @@ def _original(
     """
     levels, fitting = Levels.of(stored), []
     reach = levels.step + 1e-6 * np.abs(rounded).max(initial=0)
+    lost = overflowed(stored)  # these may have wrapped around, and tell nothing
+    is_lost = lost.reshape(rounded.shape) if lost.size == rounded.size else np.broadcast_to(False, rounded.shape)
 
     def fits(data: Array, count: int | None) -> bool:
-        return bool(np.abs(levels.clamp(data.flat[:count]) - rounded.flat[:count]).max(initial=0) <= reach)
+        distances = np.abs(levels.clamp(data.flat[:count]) - rounded.flat[:count])
+        return bool(distances.max(initial=0, where=~is_lost.flat[:count]) <= reach)
 
     for each in candidates:
-        for data in [each.data] + [each.data.T] * (each.data.ndim == 2 == rounded.ndim):
-            if data.squeeze().shape == rounded.squeeze().shape and fits(data, _COMPARED) and fits(data, None):
+        for data in _layouts(each.data.squeeze(), rounded.squeeze().shape):
+            if fits(data, _COMPARED) and fits(data, None):
                 fitting.append(each._replace(data=data.reshape(rounded.shape)))
     return min(
         fitting,
         key=lambda x: (x.layer is not partner, not stored.name.startswith(x.name), np.abs(x.data - rounded).sum()),
         default=None,
     )
+
+
+def _layouts(data: Array, shape: tuple[int, ...]) -> Iterator[Array]:
+    """A converter may have put the axes in another order."""
+    orders = itertools.permutations(range(data.ndim)) if data.ndim <= 5 else [tuple(range(data.ndim))]
+    return (moved for order in orders if (moved := data.transpose(order)).shape == shape)
+
+
+def overflowed(tensor: Tensor) -> Array:
+    """Where a bias is at an end of int32."""
+    if tensor.data is None or tensor.data.dtype != np.int32:
+        return np.zeros(1, bool)
+    return np.abs(tensor.data.astype(np.int64)) >= np.iinfo(np.int32).max
 
 
 def _channel_axis(node: Node, index: int, weights: Operand) -> int | None:

@@ -2,24 +2,67 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 
-from mslite_tool.graph import Graph, Tensor
+from mslite_tool.graph import Graph, Layer, Tensor
+from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products
-from mslite_tool.quantisation.error import MASKED
 from mslite_tool.quantisation.floating import floated
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Constant, ranges_of, weights_of
+from mslite_tool.quantisation.masks import MASKED
+from mslite_tool.quantisation.quantisers import Constant, Range, overflowed, ranges_of, weights_of
 from mslite_tool.text import plural, some
 
 _STARVED = 16  # times smaller than the largest: such a channel keeps 4 of its 8 bits
+_MILDEST_MASK = -90.0  # Swin's is -100
+_LOPSIDED = 8  # times further below zero than above: real scores lie on both sides
 
 
-def is_mask(levels: Levels) -> bool:
-    """Whether the range was stretched to hold an attention mask, and so has next to nothing above zero."""
+def may_hold_mask(levels: Levels) -> bool:
+    """Samples without padding would not show what such a range is for, so it is never fitted to them."""
     return levels.low < MASKED and levels.high < -levels.low / 100
+
+
+def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
+    """Those that were stretched to hold an attention mask beside the scores, between their product and softmax."""
+    lopsided = [
+        each
+        for each in ranges
+        if (levels := each.levels) and levels.low <= _MILDEST_MASK and levels.high < -levels.low / _LOPSIDED
+    ]
+
+    def after(layer: Layer) -> list[Layer]:
+        return [reader for name in layer.outputs for reader in graph.consumers.get(name, ())]
+
+    def before(layer: Layer) -> list[Layer]:
+        return [graph.producers[name] for name in layer.reads if name in graph.producers]
+
+    def is_attention(layer: Layer) -> bool:
+        return any(node.op == "softmax" for node in layer.nodes) and _reaches(layer, after, _multiplies)
+
+    return [
+        each
+        for each in lopsided
+        if (layer := graph.producers.get(each.tensors[0]))
+        and _reaches(layer, after, is_attention)
+        and _reaches(layer, before, _multiplies)
+    ]
+
+
+def _multiplies(layer: Layer) -> bool:
+    return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
+
+
+def _reaches(start: Layer, neighbours: Callable[[Layer], list[Layer]], is_goal: Callable[[Layer], bool]) -> bool:
+    """Without passing a product."""
+    found = neighbours(start)
+    for layer in found:  # grows while it is read
+        if is_goal(layer):
+            return True
+        found += [] if _multiplies(layer) else [each for each in neighbours(layer) if each not in found]
+    return False
 
 
 def misfit(tensor: Tensor) -> str:
@@ -32,7 +75,7 @@ def misfit(tensor: Tensor) -> str:
         outside := [zero for zero in (min(quant.zero_points), max(quant.zero_points)) if not low <= zero <= high]
     ):
         return f"its zero point, {outside[0]}, lies outside {dtype}"
-    if dtype.itemsize == 4 and tensor.data is not None and np.abs(tensor.data.astype(np.int64)).max(initial=0) >= high:
+    if overflowed(tensor).any():
         return "its values have overflowed int32, as its scale is too small"
     return ""
 
@@ -51,8 +94,10 @@ def quantisation_warnings(graph: Graph) -> Iterator[str]:
         return
     if misfits := {each.name: text for each in graph.tensors.values() if (text := misfit(each))}:
         name, text = next(iter(misfits.items()))
-        yield f"Tensor {name!r}: {text}." + (f" So do {len(misfits) - 1:,} more." if len(misfits) > 1 else "")
-    if masks := [each.tensors[0] for each in ranges_of(graph) if each.levels and is_mask(each.levels)]:
+        yield f"Tensor {name!r} cannot work: {text}." + (
+            f" {len(misfits) - 1:,} more cannot work either." if len(misfits) > 1 else ""
+        )
+    if masks := [each.tensors[0] for each in masked_scores(graph, ranges_of(graph))]:
         yield f"An attention mask is quantised, which leaves no levels for the scores beside it: {some(masks, 3)}."
     real = floated(as_float_products(graph, dynamic_products(graph)), {})
     starved = [each.layer.name for each in weights_of(real, None) if max(map(starved_share, each.constants)) >= 0.5]

@@ -16,9 +16,9 @@ import numpy as np
 from mslite_tool.graph import Array, Graph, Layer, Node, Value
 from mslite_tool.graph.rewrite import Draft, renamed, rewrite_nodes
 from mslite_tool.ops import Role
-from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products
+from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products, with_float_lookups
 from mslite_tool.quantisation.floating import floated
-from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.levels import Levels, only_converts
 from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights, ranges_of, weights_of
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.work import Work
@@ -42,6 +42,10 @@ class _Stage:
     weights: tuple[Weights, ...]
     ranges: tuple[tuple[str, Range], ...]  # of its results
 
+    @property
+    def quantisers(self) -> tuple[Quantiser, ...]:
+        return *self.weights, *(each for _, each in self.ranges)
+
 
 class Simulation:
     def __init__(self, graph: Graph, source: Graph | None, hidden: Mapping[str, Levels], work: Work) -> None:
@@ -51,14 +55,19 @@ class Simulation:
         """
         self.graph, self._work, self.hidden = graph, work, hidden
         self.dynamic = dynamic_products(graph)
-        self.real = real = floated(as_float_products(graph, self.dynamic), self.hidden)
+        self.real = real = floated(with_float_lookups(as_float_products(graph, self.dynamic)), self.hidden)
         fitted = {each.quantiser: each for each in self.dynamic}
         self.ranges = ranges_of(graph) + [
             Range(each.product, layer.outputs[:1], None) for layer, each in fitted.items()
         ]
         layers = {layer.name: layer for layer in graph.layers}
-        self.weights = [replace(each, layer=layers[each.layer.name]) for each in weights_of(real, source)]
+        self.weights = [
+            replace(each, layer=layers[each.layer.name], sharers=tuple(layers[x.name] for x in each.sharers))
+            for each in weights_of(real, source)
+        ]
         self._by_tensor = {name: each for each in self.ranges for name in each.tensors}
+        # The range of each layer's input, if it has one.
+        self.feeding = {each: found for each in self.weights if (found := self._range_behind(each.layer))}
         groups = self._groups()
         self._stages, size = self._cut(groups, self._by_tensor), math.isqrt(len(groups)) + 1
         # Where no quantiser is in force, many stages run as one, and far faster.
@@ -71,10 +80,10 @@ class Simulation:
         }
         self._starts: dict[Quantiser, int] = {}
         for index, stage in reversed(list(enumerate(self._stages))):
-            self._starts |= dict.fromkeys((*stage.weights, *(each for _, each in stage.ranges)), index)
+            self._starts |= dict.fromkeys(stage.quantisers, index)
         self._starts |= {self._by_tensor[name]: -1 for name in graph.inputs if name in self._by_tensor}
         self._ends = self._starts | {
-            each: index for index, stage in enumerate(self._stages) for _, each in stage.ranges
+            each: index for index, stage in enumerate(self._stages) for each in stage.quantisers
         }
         self._executors: dict[object, Executor] = {}
 
@@ -111,25 +120,30 @@ class Simulation:
             values[name] = sample.values[name]
             if each := self._by_tensor.get(name):
                 values[name] = _rounded(sample.real(self.graph.tensors[name]).astype(np.float32), each, choices)
-        # A bias counts in steps of its layer's input, and is quantised anew when those change.
-        index, is_retuned = max(start, 0), any(isinstance(setting, Levels) for setting in choices.values())
+        index = max(start, 0)
         while index < len(self._stages):
             stage, index = (
                 self._merged[index] if index > last and index in self._merged else (self._stages[index], index + 1)
             )
-            values |= self._executor(stage, choices, is_retuned).run(
-                {name: values[name] for name in stage.graph.inputs}
-            )
+            values |= self._executor(stage, choices).run({name: values[name] for name in stage.graph.inputs})
             for name, each in stage.ranges:
                 values[name] = _rounded(np.asarray(values[name]), each, choices)
         return values
 
-    def _executor(self, stage: _Stage, choices: Choices, is_retuned: bool) -> Executor:
-        forms = tuple(choices.get(each, Form.FLOAT) for each in stage.weights)
-        forms = tuple(
-            Form.NEW_BIAS if is_retuned and form is Form.AS_IS and _has_bias(each) else form
-            for each, form in zip(stage.weights, forms, strict=True)
-        )
+    def form(self, weights: Weights, choices: Choices) -> Setting:
+        """A bias counts in steps of its layer's input, and is quantised anew when a choice changes those."""
+        form, feeding = choices.get(weights, Form.FLOAT), self.feeding.get(weights)
+        is_stale = feeding is not None and choices.get(feeding, Form.AS_IS) is not Form.AS_IS
+        return Form.NEW_BIAS if form is Form.AS_IS and is_stale and weights.has_bias else form
+
+    def _range_behind(self, layer: Layer) -> Range | None:
+        name = next(iter(layer.inputs), "")
+        while name not in self._by_tensor and (maker := self.graph.producers.get(name)) and only_converts(maker):
+            name = maker.inputs[0]
+        return self._by_tensor.get(name)
+
+    def _executor(self, stage: _Stage, choices: Choices) -> Executor:
+        forms = tuple(self.form(each, choices) for each in stage.weights)
         if (key := (stage, forms)) not in self._executors:
             given = {
                 c.name: real_values(c, form)
@@ -153,18 +167,18 @@ class Simulation:
         return list(filter(None, groups))
 
     def _cut(self, groups: list[list[Layer]], rounded: Mapping[str, Range]) -> list[_Stage]:
-        real, weights = self.real, {each.layer.name: each for each in self.weights}
+        real, weights = self.real, dict[str, list[Weights]]()
+        for each in self.weights:
+            for layer in each.layers:
+                weights.setdefault(layer.name, []).append(each)
         stages, wanted = [], {*real.outputs, *rounded}
         for layers in reversed(groups):
             graph = real.cut(layers, [name for layer in layers for name in layer.outputs if name in wanted]).trimmed()
             wanted.update(graph.inputs)
             ranges = tuple((name, rounded[name]) for name in graph.outputs if name in rounded)
-            stages.append(_Stage(graph, tuple(weights[x.name] for x in layers if x.name in weights), ranges))
+            read = dict.fromkeys(each for layer in layers for each in weights.get(layer.name, ()))
+            stages.append(_Stage(graph, tuple(read), ranges))
         return stages[::-1]
-
-
-def _has_bias(weights: Weights) -> bool:
-    return any(each.role is Role.BIAS for each in weights.constants)
 
 
 def real_values(constant: Constant, setting: Setting) -> Array:
@@ -174,8 +188,7 @@ def real_values(constant: Constant, setting: Setting) -> Array:
         return constant.exact
     if setting is Form.NEW_BIAS or not constant.can_split:
         return constant.rounded
-    quant = constant.by_channel()
-    return quant.decode(quant.encode(constant.exact, np.dtype(np.int8))).astype(np.float32)
+    return np.multiply(*constant.by_channel())
 
 
 def _rounded(values: Array, quantiser: Range, choices: Choices) -> Array:

@@ -5,14 +5,16 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
+from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Value
-from mslite_tool.quantisation.error import MASKED, ErrorSum, unpadded
+from mslite_tool.quantisation.error import ErrorSum
 from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.masks import filled, unpadded
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.quantisation.simulation import Choices, Setting, Simulation
@@ -21,6 +23,7 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 
 _KEPT = 4096  # values of a tensor from each sample
+_SAME = 1e-3  # an error that sums in another order stay far below
 _ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
 # A run's cost in multiply-adds, from timings of the simulation.
 _PER_BYTE, _PER_STAGE = 1, 1e7
@@ -38,6 +41,44 @@ class Case:
         """Each set of them must be planned for."""
         return tuple(np.shape(each) for each in self.sample.values.values() if isinstance(each, np.ndarray))
 
+    def rows(self, rows: slice) -> Case:
+        def part(values: Mapping[str, Value]) -> dict[str, Array]:
+            return {name: np.ascontiguousarray(np.asarray(each)[rows]) for name, each in values.items()}
+
+        sample = replace(self.sample, values={**part(self.sample.values)}, unquantised=part(self.sample.unquantised))
+        return Case(sample, part(self.right))
+
+
+def unbatched(simulation: Simulation, cases: Sequence[Case], most: int) -> list[Case]:
+    """A case for each row of the batches, or for `most` drawn at random. Cases that are no batches stay whole."""
+    counts = [_batch_size(simulation, each) for each in cases]
+    batch = next((each for each, count in zip(cases, counts, strict=True) if count > 1), None)
+    if batch is None or not all(counts) or not _has_separate_rows(simulation, batch):
+        return list(cases)
+    rows = [(each, row) for each, count in zip(cases, counts, strict=True) for row in range(count)]
+    drawn = (rows[index] for index in np.random.default_rng(0).permutation(len(rows))[:most])
+    return [each.rows(slice(row, row + 1)) for each, row in drawn]
+
+
+def _batch_size(simulation: Simulation, case: Case) -> int:
+    """0 unless the inputs' first axis is open, and is that of the outputs."""
+    graph, values = simulation.graph, (*case.sample.values.values(), *case.right.values())
+    is_open = all(isinstance((graph.tensors[name].shape or (1,))[0], str) for name in graph.inputs)
+    firsts = {len(each) if isinstance(each, np.ndarray) and each.ndim else 0 for each in values}
+    return firsts.pop() if is_open and len(firsts) == 1 else 0
+
+
+def _has_separate_rows(simulation: Simulation, batch: Case) -> bool:
+    """The axis could be time instead."""
+    try:
+        pair, alone = (simulation.outputs(batch.rows(slice(start, 2)).sample, {}) for start in (0, 1))
+    except ModelError:
+        return False
+    sums = {name: ErrorSum() for name in batch.right}
+    for name, each in sums.items():
+        each.add(np.asarray(alone[name])[-1:], np.asarray(pair[name])[-1:])
+    return all(each.error < _SAME for each in sums.values())
+
 
 def of_usual_shapes(cases: Sequence[Case], count: int) -> list[Case]:
     usual = dict(Counter(each.shapes for each in cases).most_common(count))
@@ -51,6 +92,16 @@ class Spread:
     low: float
     high: float
     some: Array
+
+    def is_stretched(self, levels: Levels, times: float) -> bool:
+        return levels.step > times * fitted(levels, self).step and self.high > self.low
+
+    def is_clipped(self, levels: Levels, times: float) -> bool:
+        return self.high - self.low > times * (min(levels.high, self.high) - max(levels.low, self.low))
+
+    def misfits(self, levels: Levels) -> bool:
+        """Whether it is worth a try to calibrate again: a bit is lost, or a fifth of the values' range."""
+        return self.is_stretched(levels, 2) or self.is_clipped(levels, 1.25)
 
 
 class Study:
@@ -80,16 +131,16 @@ class Study:
         ]
 
     def affordable(self, trials: int, budget: float) -> int:
-        """The samples that so many trials can be measured on. A trial runs half of the model, on average."""
+        """The samples for so many trials in `budget` multiply-adds. A trial runs half of the model, on average."""
         return min(max(int(budget / (self._run_cost * max(trials, 1) / 2)), 1), len(self.cases))
 
-    def effects(self, trials: Sequence[tuple[Quantiser, Setting]], budget: float) -> list[float]:
+    def effects(self, trials: Sequence[tuple[Quantiser, Setting]], samples: int) -> list[float]:
         """The squared error that each adds to the outputs when all the others are undone.
 
         Rounding errors are independent, so they add up to the whole. Undoing one among the rest would measure little
-        but the chance changes in every later rounding. `budget` bounds the multiply-adds.
+        but the chance changes in every later rounding. It runs on the first `samples`.
         """
-        cases = self.cases[: self.affordable(len(trials), budget)]
+        cases = self.cases[: samples if trials else 0]
         noise = {name: np.zeros(len(trials)) for name in self._is_probability}
         signal = {name: ErrorSum() for name in self._is_probability}
         for done, case in enumerate(cases):
@@ -125,8 +176,8 @@ class Study:
             run = self.simulation.values(case.sample, {})
             for each in ranges:
                 values = np.asarray(run[each.tensors[0]]).ravel("K")
-                if not (values.min(initial=0) > MASKED and np.isfinite(values.max(initial=0))):
-                    values = values[np.isfinite(values) & (values > MASKED)]
+                values = values if (fill := filled(values)) is None else values[~fill]
+                values = values if np.isfinite(values.sum()) else values[np.isfinite(values)]
                 ends[each] += [float(values.min(initial=0)), float(values.max(initial=0))]
                 parts[each].append(
                     values.copy() if values.size <= _KEPT else values[random.integers(values.size, size=_KEPT)]
@@ -143,4 +194,4 @@ class Study:
 
 def fitted(levels: Levels, spread: Spread, below: float = 1.0, above: float = 1.0) -> Levels:
     """As many levels, over these shares of the values' range on either side of zero."""
-    return Levels.covering(spread.low * below, spread.high * above, levels.count)
+    return levels.refitted(spread.low * below, spread.high * above)

@@ -5,12 +5,15 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Iterator
 from typing import NamedTuple
 
-from mslite_tool.graph import Layer
+from mslite_tool.graph import Format, Layer
 from mslite_tool.ops import OPS, Trait, has
-from mslite_tool.quantisation.levels import only_converts
+from mslite_tool.quantisation.levels import only_converts, reads_values
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, computed_by
 from mslite_tool.quantisation.study import Study
 from mslite_tool.runtime.survey import survey
+
+# Between two quantisers, ONNX Runtime's default session quantises the float weights of these again, with one scale.
+_REQUANTISED = ("Conv", "ConvTranspose", "Gemm")
 
 
 class Price(NamedTuple):
@@ -23,45 +26,59 @@ class Costs:
         simulation = study.simulation
         self._graph = graph = simulation.graph
         self._ranges = [each for each in simulation.quantisers if isinstance(each, Range)]
-        self._weights = {each.layer: each for each in simulation.weights}
+        self._feeding = simulation.feeding
+        weighted = {layer for each in simulation.weights for layer in each.layers}
         self._readers = {each: tuple(dict.fromkeys(self._reading(each.tensors))) for each in self._ranges}
         cost = survey(graph, study.cases[0].sample.values).cost
         inputs = [layer for readers in self._readers.values() for layer in readers if _multiplies(layer)]
         # A product is one of integers if both its operands are quantised, or its weights alone in a model of such.
-        products = [x for x in graph.layers if _multiplies(x) and inputs.count(x) + (x in self._weights) > bool(inputs)]
+        products = [x for x in graph.layers if _multiplies(x) and inputs.count(x) + (x in weighted) > bool(inputs)]
         self._macs = {layer: cost(layer).macs for layer in products}
         self._count = sum(len(each.tensors) for each in self._ranges)
+        self._around = {each: self._layers_around(each) for each in simulation.quantisers}
 
     def price(self, undone: Collection[Quantiser]) -> Price:
         """A layer without multiply-adds that loses its quantised constants counts as one quantiser."""
         layers = {
-            layer for each in undone for layer in (self._readers[each] if isinstance(each, Range) else [each.layer])
+            layer for each in undone for layer in (self._readers[each] if isinstance(each, Range) else each.layers)
         }
         count = sum(len(x.tensors) if isinstance(x, Range) else x.layer not in self._macs for x in undone)
         macs = sum(self._macs.get(layer, 0) for layer in layers)
         return Price(macs / max(sum(self._macs.values()), 1), count / self._count if self._count else 0.0)
 
+    def moves(self, quantiser: Quantiser) -> list[tuple[Quantiser, ...]]:
+        """The ways to undo it: itself, and what must go with it."""
+        if isinstance(quantiser, Range) or self._graph.format is not Format.ONNX:
+            return [(quantiser,)]
+        layer, before = quantiser.layer, self._feeding.get(quantiser)
+        readers = self._graph.consumers.get(layer.outputs[0], [])
+        last = readers[0] if len(readers) == 1 and readers[0].type in ("Relu", "Clip") else layer
+        after = next((each for each in self._ranges if each.layer is last), None)
+        if layer.type in _REQUANTISED and before and after:
+            return [(quantiser, before), (quantiser, after)]
+        return [(quantiser,)]
+
     def layers_around(self, quantiser: Quantiser) -> frozenset[Layer]:
         """Those that a quantising tool must leave out for the quantiser to go."""
-        if isinstance(quantiser, Weights):
-            return frozenset([quantiser.layer])
-        writers = [computed_by(self._graph, name) for name in quantiser.tensors] if quantiser.levels else []
-        return frozenset(x for x in (*writers, *self._readers[quantiser]) if x and not only_converts(x))
+        return self._around[quantiser]
 
     def undone_with(self, layers: frozenset[Layer]) -> list[Quantiser]:
         """The quantisers that go if the layers are left out."""
-        ranges = (each for each in self._ranges if (around := self.layers_around(each)) and around <= layers)
-        return [*(self._weights[layer] for layer in layers if layer in self._weights), *ranges]
+        return [each for each, around in self._around.items() if around and around <= layers]
+
+    def _layers_around(self, quantiser: Quantiser) -> frozenset[Layer]:
+        if isinstance(quantiser, Weights):
+            return frozenset(quantiser.layers)
+        writers = [computed_by(self._graph, name) for name in quantiser.tensors] if quantiser.levels else []
+        return frozenset(x for x in (*writers, *self._readers[quantiser]) if x and not only_converts(x))
 
     def _reading(self, tensors: Iterable[str]) -> Iterator[Layer]:
-        for layer in (layer for name in tensors for layer in self._graph.consumers.get(name, ())):
-            if any(node.op != "shape" for node in layer.nodes[:1]):
-                yield layer
-                stays_quantised = (
-                    all(OPS[node.op].raw for node in layer.nodes) and self._graph.tensors[layer.outputs[0]].quant
-                )
-                if only_converts(layer) or stays_quantised:
-                    yield from self._reading(layer.outputs)
+        readers = (x for name in tensors for x in self._graph.consumers.get(name, ()) if reads_values(x, name))
+        for layer in readers:
+            yield layer
+            stays_quantised = all(OPS[x.op].raw for x in layer.nodes) and self._graph.tensors[layer.outputs[0]].quant
+            if only_converts(layer) or stays_quantised:
+                yield from self._reading(layer.outputs)
 
 
 def _multiplies(layer: Layer) -> bool:

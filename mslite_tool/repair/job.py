@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from enum import StrEnum
 
 import numpy as np
 
-from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
-from mslite_tool.quantisation.error import ErrorSum, unpadded
+from mslite_tool.quantisation.error import RUINED, ErrorSum
+from mslite_tool.quantisation.masks import unpadded
 from mslite_tool.quantisation.probabilities import probability_source
 from mslite_tool.quantisation.simulation import Choices, Simulation
 from mslite_tool.quantisation.study import Case, Study, of_usual_shapes
+from mslite_tool.repair.means import Means
 from mslite_tool.repair.search import GOOD, HELPS, Step, find_steps
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.work import Work
@@ -20,69 +23,101 @@ _HELD_OUT = 4  # one sample in so many is kept out of the search
 _SHAPES = 5  # among the samples of the search: each must be planned for
 
 
+class Outcome(StrEnum):
+    GOOD = "good"  # there was nothing to repair
+    REPAIRED = "repaired"
+    IMPROVED = "improved"  # but still ruined
+    UNHELPED = "unhelped"
+
+
 @dataclass(frozen=True)
 class Repair:
     simulation: Simulation
     steps: tuple[Step, ...]  # none if the model is good as it is, or if nothing helps
     before: float  # the outputs' error on the samples of the search
+    after: float
     floor: float  # and with every quantiser undone
-    searched: int  # samples
+    cases: tuple[Case, ...]  # of the search
     held_out: tuple[Case, ...]
     held_before: float | None  # the error on those; None if there are none
     held_after: float | None
-    is_proved_on_file: bool = False  # the held-out figures are of the written model, and not of the simulation
+    is_proved_on_file: bool = False  # the last figures are of the written model, and not of the simulation
+
+    @property
+    def searched(self) -> int:
+        return len(self.cases)
 
     @property
     def choices(self) -> Choices:
         return self.simulation.as_is | {key: value for step in self.steps for key, value in step.choices.items()}
 
     @property
-    def after(self) -> float:
-        return (self.steps[-1].error if self.steps else None) or self.before
+    def errors(self) -> tuple[float, float]:
+        """Before and after: on the held-out samples, if there are any."""
+        if self.held_before is None or self.held_after is None:
+            return self.before, self.after
+        return self.held_before, self.held_after
 
     @property
-    def helps(self) -> bool:
-        holds = (
-            self.held_before is None or self.held_after is None or self.held_after < max(HELPS * self.held_before, GOOD)
-        )
-        return bool(self.steps) and holds
+    def outcome(self) -> Outcome:
+        before, after = self.errors
+        if max(self.before, before) <= GOOD:
+            return Outcome.GOOD
+        if not self.steps or not after < max(HELPS * before, GOOD):
+            return Outcome.UNHELPED
+        return Outcome.IMPROVED if max(self.after, after) > RUINED else Outcome.REPAIRED
+
+    @property
+    def succeeded(self) -> bool:
+        return self.outcome in (Outcome.GOOD, Outcome.REPAIRED)
+
+    @property
+    def is_written(self) -> bool:
+        """A good model is written as it is, so that a script finds its file."""
+        return bool(self.steps) or self.succeeded
 
 
-def repair(simulation: Simulation, cases: list[Case], max_float: float, whole_layers: bool, work: Work) -> Repair:
-    """With `whole_layers`, only what a quantiser's list of layers to leave out can say is undone."""
-    if not simulation.quantisers:
-        raise InputError(
-            f"{simulation.graph.path}: it has no quantiser that can be undone; give the quantised model first"
-        )
-    held = cases[_HELD_OUT - 1 :: _HELD_OUT]
-    study = Study(
-        simulation, of_usual_shapes([each for n, each in enumerate(cases, 1) if n % _HELD_OUT], _SHAPES), work
-    )
+def repair(simulation: Simulation, cases: Sequence[Case], means: Means, work: Work) -> Repair:
     with np.errstate(all="ignore"):
-        (before, steady), (floor, _) = study.both_errors([simulation.as_is, {}])
-        can_gain = before > GOOD and floor < HELPS * before
-        steps = find_steps(study, steady, max_float, whole_layers or bool(simulation.dynamic)) if can_gain else []
-        return Repair(simulation, tuple(steps), before, floor, len(study.cases), tuple(held), None, None)
+        found, steady = _unrepaired(simulation, cases, work)
+        if found.before <= GOOD and found.outcome is not Outcome.GOOD:  # the search must see the bad samples
+            found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], work)
+        if not (found.before > GOOD and found.floor < HELPS * found.before):
+            return found
+        steps = tuple(find_steps(Study(simulation, found.cases, work), steady, means))
+    after = steps[-1].error if steps else None
+    return replace(found, steps=steps, after=found.before if after is None else after)
+
+
+def _unrepaired(simulation: Simulation, cases: Sequence[Case], work: Work) -> tuple[Repair, float]:
+    """And its steady error."""
+    held = tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
+    searched = tuple(of_usual_shapes([each for n, each in enumerate(cases, 1) if n % _HELD_OUT], _SHAPES))
+    (before, steady), (floor, _) = Study(simulation, searched, work).both_errors([simulation.as_is, {}])
+    held_error = _measured(simulation.graph, held, work) if held else None
+    return Repair(simulation, (), before, before, floor, searched, held, held_error, held_error), steady
 
 
 def checked(found: Repair, written: Graph | None, work: Work) -> Repair:
-    """With the errors on the held-out samples: of the written model, or else of the simulation."""
-    if not (held := found.held_out) or not found.steps:
+    """With the error on the held-out samples: of the written model, or else of the simulation."""
+    if not found.steps or not (written or found.held_out):
         return found
+    cases = found.held_out or found.cases
     with np.errstate(all="ignore"):
         if written:
-            before, after = (_measured(each, held, work) for each in (found.simulation.graph, written))
+            after = _measured(replace(written, outputs=tuple(cases[0].right)), cases, work)
         else:
-            before, after = Study(found.simulation, held, work).errors([found.simulation.as_is, found.choices])
-    return replace(found, held_before=before, held_after=after, is_proved_on_file=bool(written))
+            (after,) = Study(found.simulation, cases, work).errors([found.choices])
+    found = replace(found, held_after=after) if found.held_out else replace(found, after=after)
+    return replace(found, is_proved_on_file=bool(written))
 
 
-def _measured(graph: Graph, cases: tuple[Case, ...], work: Work) -> float:
+def _measured(graph: Graph, cases: Sequence[Case], work: Work) -> float:
     """The error of a real model, on our executor."""
     executor = Executor(graph, options=Options(work.threads))
     sums = {name: ErrorSum(bool(probability_source(graph, name))) for name in cases[0].right}
     for index, case in enumerate(cases):
-        work.report("running the repaired model", index, len(cases))
+        work.report("running the model", index, len(cases))
         values = executor.run(case.sample.values, work.cancel)
         for name, right in case.right.items():
             ours = graph.tensors[name].real(np.asarray(values[name]))

@@ -9,121 +9,180 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Format, Graph
 from mslite_tool.ops import Role
-from mslite_tool.quantisation.dynamic import DynamicProduct
+from mslite_tool.quantisation.dynamic import DynamicProduct, integer_lookups
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Constant, Range, Weights
+from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights
 from mslite_tool.quantisation.simulation import Choices, Form, Setting, Simulation
 from mslite_tool.writers.onnx import read_in_bodies, serialised
 
-_CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
+CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
+_FUSED = ("QLinear", "QGemm", "QAttention", "MatMulNBits", "DynamicQuantizeM", "DynamicQuantizeLS", "MatMulIntegerTo")
+_NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax")
 
 
-def check_can_write(graph: Graph) -> None:
-    types = {layer.type for layer in graph.layers}
-    if graph.format is not Format.ONNX or any(
-        each.startswith(("QLinear", "QGemm", "MatMulNBits", "DynamicQuantizeM")) for each in types
-    ):
-        raise InputError(
-            "--output writes ONNX models in QDQ form or with dynamic quantisation; for this one, use --recipe"
-        )
+def is_writable(graph: Graph) -> bool:
+    return graph.format is Format.ONNX and not any(layer.type.startswith(_FUSED) for layer in graph.layers)
 
 
-def repaired_model(simulation: Simulation, choices: Choices) -> bytes:
-    assert simulation.graph.path
-    file = _File(onnx.load(simulation.graph.path))
-    dynamic = {each.product: each for each in simulation.dynamic}
-    for each, setting in choices.items():
-        if isinstance(each, Range) and each.levels and setting is not Form.AS_IS:
-            for name in each.tensors:
-                file.set_range(name, setting, simulation.hidden.get(name))
-    for each in simulation.weights:
-        setting = choices.get(each, Form.AS_IS)
-        if each.layer in dynamic:
-            file.set_dynamic(dynamic[each.layer], each.constants[0], setting)
-        else:
-            file.set_weights(each, setting)
-    return file.finished()
+class OnnxFile:
+    """The file of a simulation's model. `repaired` uses it up."""
 
-
-class _File:
-    def __init__(self, model: Any) -> None:
-        self._model, self._graph = model, model.graph
-        self._nodes = list(model.graph.node)
+    def __init__(self, simulation: Simulation) -> None:
+        assert simulation.graph.path
+        self._simulation, self._model = simulation, onnx.load(simulation.graph.path)
+        self._graph = graph = self._model.graph
+        self._nodes = list(graph.node)
         self._makers = {name: node for node in self._nodes for name in node.output}
-        self._stored = {each.name: each for each in model.graph.initializer}
-        self._retuned: set[str] = set()  # tensors whose scale has changed
-        self._has_axis = any(not each.domain and each.version >= _CHANNELS_OPSET for each in model.opset_import)
+        self._readers: dict[str, list[Any]] = {}
+        for node in self._nodes:
+            for name in node.input:
+                self._readers.setdefault(name, []).append(node)
+        self._stored = {each.name: each for each in graph.initializer}
+        self._outputs = {each.name for each in graph.output}
+        self._dynamic = {each.product: each for each in simulation.dynamic}
+        self._lookups = integer_lookups(simulation.graph)
+        self.has_axis = any(not x.domain and x.version >= CHANNELS_OPSET for x in self._model.opset_import)
 
-    def set_range(self, name: str, setting: Setting, hidden: Levels | None) -> None:
+    def can_write(self, quantiser: Quantiser, setting: Setting) -> bool:
+        """The model's inputs and outputs stay as they are, since its callers know their types and scales."""
+        if isinstance(quantiser, Range):
+            return quantiser.levels is None or all(map(self._is_pair, quantiser.tensors))
+        if quantiser.layer in self._dynamic or quantiser.layer in self._lookups:
+            return not quantiser.sharers
+        if setting is Form.PER_CHANNEL and not self.has_axis:
+            return False
+        return all(self._load_of(quantiser, each) is not None for each in quantiser.constants)
+
+    def repaired(self, choices: Choices) -> bytes:
+        simulation = self._simulation
+        for each, setting in choices.items():
+            if isinstance(each, Range) and each.levels and setting is not Form.AS_IS:
+                for name in each.tensors:
+                    self._set_range(name, setting)
+        for each in (each for each in simulation.weights if each in choices):
+            if (setting := simulation.form(each, choices)) is Form.AS_IS:
+                continue
+            if each.layer in self._dynamic:
+                self._set_dynamic(self._dynamic[each.layer], each.constants[0], setting)
+            elif each.layer in self._lookups:
+                self._set_lookup(each)
+            else:
+                self._set_weights(each, setting)
+        return self._finished()
+
+    def _is_pair(self, name: str) -> bool:
+        store, loads = self._makers.get(name), self._readers.get(name, ())
+        if store is None or store.op_type != "QuantizeLinear" or name in self._outputs:
+            return False
+        return all(each.op_type == "DequantizeLinear" for each in loads)
+
+    def _load_of(self, weights: Weights, constant: Constant) -> Any:
+        """The node that gives the layer the constant; None if the layer itself does more to it than a cast."""
+        casts = {node.outputs[0]: node.inputs[0] for node in weights.layer.nodes if node.op == "cast"}
+        return self._makers.get(casts.get(constant.name, constant.name))
+
+    def _set_range(self, name: str, setting: Setting) -> None:
         """`name` is a QuantizeLinear's result."""
-        store = self._makers.get(name)
-        loads = [node for node in self._nodes if name in node.input]
-        if store is None or store.op_type != "QuantizeLinear" or any(x.op_type != "DequantizeLinear" for x in loads):
-            raise InputError(f"{name!r} is not used in QDQ form, so the repair cannot be written; use --recipe")
+        store, loads, tensor = self._makers[name], self._readers.get(name, ()), self._simulation.graph.tensors[name]
+        real = self._value(store.input[1]).dtype
         if isinstance(setting, Levels):
-            dtype = self._value(store.input[2]).dtype if len(store.input) > 2 else np.dtype(np.uint8)
-            zero = np.iinfo(dtype).min + round(-setting.low / setting.step)
-            parameters = self._constant(np.float32(setting.step)), self._constant(np.array(zero, dtype))
+            assert tensor.quant and tensor.dtype is not None
+            zero = tensor.quant.bounds(tensor.dtype)[0] + round(-setting.low / setting.step)
+            dtype = self._value(store.input[2]).dtype if len(store.input) > 2 else tensor.dtype
+            parameters = self._constant(setting.step, real), self._constant(zero, dtype)
             for node in (store, *loads):
                 node.input[1:] = parameters
-                self._retuned.add(node.output[0])
             return
-        source = store.input[0]
+        source, hidden = store.input[0], self._simulation.hidden.get(name)
         if hidden and source in self._makers and self._makers[source].op_type not in _NEVER_NEGATIVE:
             is_relu = (hidden.low, hidden.high) == (0, np.inf)
-            bounds = [] if is_relu else [self._constant(np.float32(each)) for each in (hidden.low, hidden.high)]
+            bounds = [] if is_relu else [self._constant(each, real) for each in (hidden.low, hidden.high)]
             _become(store, "Clip" if bounds else "Relu", [source, *bounds])  # the range did its work
         else:
             _become(store, "Identity", [source])
         for node in loads:
             _become(node, "Identity", [name])
 
-    def set_weights(self, weights: Weights, setting: Setting) -> None:
-        node = self._makers.get(weights.layer.outputs[0])
+    def _set_weights(self, weights: Weights, setting: Setting) -> None:
         for constant in sorted(weights.constants, key=lambda each: each.role is Role.BIAS):
-            load = self._load_of(node, constant) if node and constant.exact is not None else None
-            if node is None or load is None or constant.exact is None:
+            if (load := self._load_of(weights, constant)) is None:
                 continue
-            exact = _as_stored(constant)
+            values = constant.rounded if constant.exact is None else constant.exact
             if setting is Form.FLOAT:
-                _become(load, "Identity", [self._constant(exact)])
+                _become(load, "Identity", [self._constant(values, self._real_type(load))])
             elif setting is Form.PER_CHANNEL and constant.can_split:
-                self._split(load, constant)
-            elif constant.role is Role.BIAS and not self._retuned.isdisjoint(node.input[:2]):
-                self._requantise_bias(load, node, exact)
+                raw, scales, zero = self._by_channel(constant, self._dequantiser(load).input[2:])
+                parameters = raw, scales.ravel().astype(self._real_type(load)), np.full(scales.size, zero, raw.dtype)
+                self._become_load(load, parameters, constant.channel_axis)
+            elif constant.role is Role.BIAS:
+                self._requantise_bias(load, self._makers[weights.layer.outputs[0]], values)
 
-    def set_dynamic(self, found: DynamicProduct, weights: Constant, setting: Setting) -> None:
+    def _set_lookup(self, weights: Weights) -> None:
+        lookup = self._makers[name := weights.layer.outputs[0]]
+        (load,) = self._readers[name]
+        lookup.input[0] = self._constant(weights.constants[0].exact, self._real_type(load))
+        _become(load, "Identity", [name])
+
+    def _set_dynamic(self, found: DynamicProduct, weights: Constant, setting: Setting) -> None:
         product, scaling = (self._makers[layer.outputs[0]] for layer in (found.product, found.scaling))
         is_conv = product.op_type == "ConvInteger"
-        if setting is Form.FLOAT and weights.exact is not None:
+        if setting is Form.FLOAT:
             inputs = [found.quantiser.inputs[0], self._constant(weights.exact)]
             _become(scaling, "Conv" if is_conv else "MatMul", inputs, product.attribute)
-        elif setting is Form.PER_CHANNEL and weights.can_split and weights.exact is not None:
-            quant = weights.by_channel()
-            scales = np.array(quant.scales, np.float32).reshape(-1, *[1] * (weights.exact.ndim - 2) * is_conv)
-            # ONNX Runtime's ConvInteger takes unsigned weights and one zero point.
-            dtype, zero = (np.uint8, 128) if is_conv else (np.int8, 0)
-            raw = quant.encode(weights.exact, np.dtype(np.int8)).astype(np.int16) + zero
-            product.input[1], product.input[3] = (
-                self._constant(raw.astype(dtype)),
-                self._constant(np.array(zero, dtype)),
-            )
-            both = next(self._makers[name] for name in scaling.input if found.scale in self._makers[name].input)
-            both.input[list(both.input).index(found.scale)] = self._constant(scales)
+            return
+        # One zero point for all the channels, since ONNX Runtime's ConvInteger takes no more.
+        raw, scales, zero = self._by_channel(weights, product.input[3:])
+        product.input[1], product.input[3] = self._constant(raw), self._constant(zero, raw.dtype)
+        both = next(self._makers[name] for name in scaling.input if found.scale in self._makers[name].input)
+        both.input[list(both.input).index(found.scale)] = self._constant(scales[..., 0] if is_conv else scales[0])
 
-    def finished(self) -> bytes:
+    def _by_channel(self, constant: Constant, zero_points: list[str]) -> tuple[Array, Array, int]:
+        """The raw values in the type that they have now, their scales and their zero point."""
+        (whole, scales), stored = constant.by_channel(), constant.stored
+        assert stored.quant and stored.dtype is not None
+        zero = (sum(stored.quant.bounds(stored.dtype)) + 1) // 2
+        dtype = self._value(zero_points[0]).dtype if any(zero_points) else stored.dtype
+        return (whole.astype(np.int32) + zero).astype(dtype), scales, zero
+
+    def _requantise_bias(self, load: Any, product: Any, values: Array) -> None:
+        """A runtime that fuses the product takes its bias to count in steps of the sums, whatever its own scale."""
+        factors = [self._makers.get(name) for name in product.input[:2]]
+        scales = [self._value(each.input[1]) for each in factors if each and each.op_type == "DequantizeLinear"]
+        scale = np.asarray(scales[0] * scales[1]) if len(scales) == 2 else None
+        fits = scale is not None and scale.ndim < 2 and scale.size in (1, values.shape[-1])
+        if scale is None or not fits or not np.abs(steps := np.rint(values / scale)).max(initial=0) < 2**31:
+            _become(load, "Identity", [self._constant(values, self._real_type(load))])
+            return
+        parameters = steps.astype(np.int32), scale, np.zeros(scale.shape, np.int32)
+        self._become_load(load, parameters, values.ndim - 1 if scale.size > 1 else None)
+
+    def _become_load(self, node: Any, parameters: Iterable[Array], axis: int | None) -> None:
+        domain = self._dequantiser(node).domain  # the standard's knows 4 and 16 bits only in later opsets
+        attributes = [] if axis is None else [helper.make_attribute("axis", axis)]
+        _become(node, "DequantizeLinear", list(map(self._constant, parameters)), attributes)
+        node.domain = domain
+
+    def _dequantiser(self, node: Any) -> Any:
+        """The node itself, or the one whose result it only moves."""
+        while node.op_type != "DequantizeLinear":
+            node = self._makers[node.input[0]]
+        return node
+
+    def _real_type(self, load: Any) -> np.dtype[Any]:
+        return self._value(self._dequantiser(load).input[1]).dtype
+
+    def _finished(self) -> bytes:
         """Without the nodes that only pass a value on, and all that nothing reads."""
-        graph, outputs = self._graph, {each.name for each in self._graph.output}
-        captured = {name for node in self._nodes for name in read_in_bodies(node)}
+        graph, captured = self._graph, {name for node in self._nodes for name in read_in_bodies(node)}
+        named = {*self._outputs, *self._simulation.graph.outputs, *captured}
         aliases: dict[str, str] = {}
         for node in self._nodes:
             node.input[:] = [aliases.get(name, name) for name in node.input]
-            if node.op_type == "Identity" and node.output[0] not in outputs | captured:
+            if node.op_type == "Identity" and node.output[0] not in named:
                 aliases[node.output[0]] = node.input[0]
-        needed, kept = outputs | captured, []
+        needed, kept = self._outputs | captured, []
         for node in reversed(self._nodes):
             if not needed.isdisjoint(node.output):
                 kept.append(node)
@@ -142,66 +201,22 @@ class _File:
         graph.CopyFrom(rebuilt)
         return serialised(self._model)
 
-    def _load_of(self, node: Any, constant: Constant) -> Any:
-        """The DequantizeLinear that gives the node this constant."""
-        loads = (self._makers.get(name) for name in node.input)
-        names = {constant.name, constant.stored.name}
-        return next(
-            (x for x in loads if x and x.op_type == "DequantizeLinear" and {x.input[0], x.output[0]} & names), None
-        )
-
-    def _split(self, load: Any, constant: Constant) -> None:
-        if not self._has_axis:
-            raise InputError(
-                f"a scale for each channel needs opset {_CHANNELS_OPSET}; convert the models to it, or use --recipe"
-            )
-        quant = constant.by_channel()
-        raw = quant.encode(_as_stored(constant), np.dtype(np.int8))
-        parameters = np.array(quant.scales, np.float32), np.zeros(len(quant.scales), np.int8)
-        _become(
-            load,
-            "DequantizeLinear",
-            list(map(self._constant, (raw, *parameters))),
-            [helper.make_attribute("axis", quant.axis)],
-        )
-        self._retuned.add(load.output[0])
-
-    def _requantise_bias(self, load: Any, product: Any, exact: Array) -> None:
-        """Runtimes fuse a product only if its bias counts in steps of its sums."""
-        factors = [self._makers.get(name) for name in product.input[:2]]
-        scales = [self._value(each.input[1]) for each in factors if each and each.op_type == "DequantizeLinear"]
-        if (
-            len(scales) < 2
-            or np.abs(steps := np.rint(exact.ravel() / (scale := scales[0] * scales[1]))).max(initial=0) >= 2**31
-        ):
-            _become(load, "Identity", [self._constant(exact)])
-            return
-        parameters = (
-            steps.astype(np.int32).reshape(exact.shape),
-            scale.astype(np.float32),
-            np.zeros(scale.shape, np.int32),
-        )
-        axis = [helper.make_attribute("axis", exact.ndim - 1)] * (scale.size > 1)
-        _become(load, "DequantizeLinear", list(map(self._constant, parameters)), axis)
-
     def _value(self, name: str) -> Array:
-        return numpy_helper.to_array(self._stored.get(name) or self._makers[name].attribute[0].t)
+        """Exporters pass equal constants through Identity and Cast nodes."""
+        if name in self._stored:
+            return numpy_helper.to_array(self._stored[name])
+        node = self._makers[name]
+        if node.op_type == "Cast":
+            return self._value(node.input[0]).astype(helper.tensor_dtype_to_np_dtype(node.attribute[0].i))
+        return self._value(node.input[0]) if node.input else numpy_helper.to_array(node.attribute[0].t)
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: Any, dtype: Any = None) -> str:
         name = f"repaired_{len(self._stored)}"
         while name in self._stored or name in self._makers:
             name += "_"
-        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, order="C"), name))
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype, order="C"), name))
         self._stored[name] = self._graph.initializer[-1]
         return name
-
-
-_NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax")
-
-
-def _as_stored(constant: Constant) -> Array:
-    assert constant.exact is not None and constant.stored.shape is not None
-    return constant.exact.reshape(constant.stored.data.shape) if constant.stored.data is not None else constant.exact
 
 
 def _become(node: Any, op: str, inputs: list[str], attributes: Iterable[Any] = ()) -> None:

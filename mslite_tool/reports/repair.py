@@ -12,48 +12,47 @@ from rich.text import Text
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, place
 from mslite_tool.quantisation.simulation import Form
-from mslite_tool.repair.job import Repair
-from mslite_tool.repair.search import GOOD, Step
+from mslite_tool.repair.job import Outcome, Repair
+from mslite_tool.repair.search import Step
 from mslite_tool.reports.table import Table
 from mslite_tool.reports.text import Line
+from mslite_tool.text import plural
 
 _BAR = 40  # cells, for the largest error
+_COLOURS = {Outcome.IMPROVED: "yellow", Outcome.UNHELPED: "red"}
 
 
-def summary(repair: Repair) -> tuple[str, str]:
+def summary(repair: Repair) -> tuple[Outcome, str]:
     """The outcome in a word, and in a sentence."""
-    before, after = repair.before, repair.after
-    if repair.held_before is not None and repair.held_after is not None:
-        before, after = repair.held_before, repair.held_after
-    if repair.before <= GOOD:
-        return "good", f"the error is {repair.before:.2g} of the outputs' spread, so there is nothing to repair"
+    outcome, (before, after) = repair.outcome, repair.errors
+    if outcome is Outcome.GOOD:
+        error = max(repair.before, before)
+        return outcome, f"the error is {error:.2g} of the outputs' spread, so there is nothing to repair"
     if not repair.steps:
         blamed = (
             "no change within the budget helps"
             if repair.floor < repair.before / 2
             else "it is not the quantisers' doing, or not of those that can be undone; try calibration-diff"
         )
-        return "unhelped", f"the error stays at {repair.before:.2g} of the outputs' spread: {blamed}"
-    if not repair.helps:
-        return (
-            "unhelped",
-            f"the changes suit the search's samples alone: on others the error goes from {before:.2g} to {after:.2g}",
-        )
-    return (
-        "repaired",
-        f"the error {'falls' if after < before else 'goes'} from {before:.2g} to {after:.2g} of the outputs' spread",
-    )
+        return outcome, f"the error stays at {repair.before:.2g} of the outputs' spread: {blamed}"
+    change = f"the error {'falls' if after < before else 'goes'} from {before:.2g} to {after:.2g}"
+    if outcome is Outcome.UNHELPED:
+        return outcome, f"the changes do not hold up when they are checked: {change}"
+    return outcome, f"{change} of the outputs' spread" + ", but the model is still ruined" * (not repair.succeeded)
 
 
 def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
-    word, text = summary(repair)
-    out.print(Text.assemble((word.upper(), "bold red" if word == "unhelped" else "bold green"), "  ", (text, "bold")))
+    outcome, text = summary(repair)
+    out.print(Text.assemble((outcome.upper(), f"bold {_COLOURS.get(outcome, 'green')}"), "  ", (text, "bold")))
     if repair.steps:
         price, where = repair.steps[-1].price, "the written model" if repair.is_proved_on_file else "a simulation"
         out.print(
             Line("price", f"{price.macs:.0%} of the MACs in float, and {price.quantisers:.0%} of the quantisers gone")
         )
-        held = f"on {len(repair.held_out):,} samples that were held out of the search, with {where}"
+        held = (
+            f"with {where}, on {plural(len(repair.held_out), 'sample')} held out of the search. On the search's own, "
+            f"the error goes from {repair.before:.2g} to {repair.after:.2g}"
+        )
         out.print(
             Line("checked", held if repair.held_out else "on no other samples than those of the search: give 4 or more")
         )
@@ -62,12 +61,12 @@ def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
     if repair.steps:
         table = Table(">#", "what", "change", ">MACs", ">quantisers")
         for number, step in enumerate(repair.steps, 1):
-            table.add_row(str(number), *_described(step), f"{step.price.macs:.1%}", f"{step.price.quantisers:.1%}")
+            table.add_row(str(number), *described(step), f"{step.price.macs:.1%}", f"{step.price.quantisers:.1%}")
         for each in (
             Text(),
             table,
             Text(),
-            Text(f"Error against cost, on the {repair.searched:,} samples of the search"),
+            Text(f"Error against cost, on the {plural(repair.searched, 'sample')} of the search"),
             _curve(repair),
         ):
             out.print(each)
@@ -85,13 +84,17 @@ def _curve(repair: Repair) -> Table:
     return table
 
 
-def _described(step: Step) -> tuple[str, str]:
-    (quantiser, setting), *_ = step.choices.items()
-    if step.layers:
-        return ", ".join(layer.name for layer in step.layers), "float"
-    if isinstance(setting, Levels) and isinstance(quantiser, Range) and (old := quantiser.levels):
-        return place(quantiser), f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
-    return place(quantiser), setting.value if isinstance(setting, Form) else ""
+def described(step: Step) -> tuple[str, str]:
+    """What it changes, and to what."""
+    (quantiser, setting), *others = step.choices.items()
+    if setting is Form.FLOAT:
+        names = (layer.name for layer in step.layers)
+        return ", ".join(names) if step.layers else " and ".join(map(place, step.choices)), "float"
+    if isinstance(setting, Form):
+        return f"the weights of {len(step.choices):,} layers" if others else place(quantiser), setting.value
+    if others or not isinstance(quantiser, Range) or not (old := quantiser.levels):
+        return "all the ranges", "calibrated on these samples"
+    return place(quantiser), f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
 
 
 def repair_json(repair: Repair, model: Path, reference: Path, warnings: Sequence[str]) -> dict[str, Any]:
@@ -104,8 +107,15 @@ def repair_json(repair: Repair, model: Path, reference: Path, warnings: Sequence
         "warnings": warnings,
         "search": {"samples": repair.searched, "before": repair.before, "after": repair.after},
         "held_out": {"samples": len(repair.held_out), "before": repair.held_before, "after": repair.held_after},
+        "checked_on_file": repair.is_proved_on_file,
         "steps": [
-            {"changes": list(_changes(step)), **step.price._asdict(), "error": step.error} for step in repair.steps
+            {
+                "changes": list(_changes(step)),
+                "layers": [layer.name for layer in step.layers],
+                **step.price._asdict(),
+                "error": step.error,
+            }
+            for step in repair.steps
         ],
     }
 

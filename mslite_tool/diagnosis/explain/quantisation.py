@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,16 +14,19 @@ from mslite_tool.diagnosis.explain.replay import SECOND
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.ranking import heaviest
 from mslite_tool.diagnosis.numerics import Ruling, Standing, hidden_bounds
-from mslite_tool.diagnosis.results import Results
+from mslite_tool.diagnosis.results import Results, measured_tensors
 from mslite_tool.errors import ModelError
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
-from mslite_tool.quantisation.signs import is_mask, misfit, starved_share
+from mslite_tool.quantisation.signs import masked_scores, may_hold_mask, misfit, starved_share
 from mslite_tool.quantisation.simulation import Choices, Form, Simulation
-from mslite_tool.quantisation.study import Case, Study, fitted, of_usual_shapes
+from mslite_tool.quantisation.study import Case, Study, fitted, of_usual_shapes, unbatched
 from mslite_tool.text import plural, some
 
 _BUDGET = 4 * SECOND
 _SHAPES = 3  # among the samples: each must be planned for
+_ROWS = 16  # of batches
+_FEW_LEVELS = 16  # 4 bits
+_BULK = 0.95  # of the values that are not zero: outliers are a channel in dozens, or a token in a sentence
 _MISFIT = 4  # times too wide: a sample often fills only half of a sound range
 _CLIPPED = 1.5  # times too narrow
 _CONFIRMED = 0.7  # of the error at most is left by undoing a cause: it then made half of the squared error
@@ -39,31 +42,46 @@ class _Cause:
     choices: Choices  # that undo it; the first is the one that `text` is about
 
 
+def simulation_of(comparison: Comparison, measured: Mapping[str, str]) -> Simulation:
+    """`measured` is from `measured_tensors`."""
+    graph, source = comparison.graph, None if comparison.dump.has_our_names else comparison.dump.graph
+    graph = replace(graph, outputs=tuple(dict.fromkeys((*graph.outputs, *measured))))
+    return Simulation(graph, source, hidden_bounds(comparison), comparison.work)
+
+
+def case_of(comparison: Comparison, measured: Mapping[str, str]) -> Case | None:
+    """None if the reference's tensors do not fit ours on this sample."""
+    if not all(map(comparison.is_paired, measured.values())):
+        return None
+    return Case(comparison.sample, {name: comparison.target(paired).copy() for name, paired in measured.items()})
+
+
 def explain_ruin(
     layers: LayerChecks, found: Explanation, results: Results, samples: Iterator[Comparison], is_certain: bool
 ) -> Explanation:
-    """Unless the ruin `is_certain`, only a cause that has a name makes a culprit."""
+    """Unless the ruin `is_certain`, only a cause that has a name makes a culprit.
+
+    `samples` need their inner tensors only if an output is a class or a list of boxes.
+    """
     comparison = layers.comparison
-    source = None if comparison.dump.has_our_names else comparison.dump.graph
-    cases = [
-        Case(x.sample, {name: x.target(name) for name in results.outputs})
-        for x in samples
-        if all(map(x.is_paired, results.outputs))
-    ]
-    cases = of_usual_shapes(cases, _SHAPES)
+    measured = measured_tensors(comparison)
+    cases = _cases(samples, measured) or _cases([comparison], measured)
     try:
-        simulation = Simulation(comparison.graph, source, hidden_bounds(comparison), comparison.work)
-        if not (results.outputs and cases and simulation.quantisers):
+        simulation = simulation_of(comparison, measured)
+        if not (measured and cases and simulation.quantisers):
             return found
-        study = Study(simulation, cases, comparison.work)
+        rows = unbatched(simulation, cases, _ROWS)
+        study = Study(simulation, of_usual_shapes(rows, _SHAPES), comparison.work)
         before, undone = study.errors([simulation.as_is, {}])
         if not undone < (_CLEARED if found.culprits else _CONFIRMED) * before:
             return found
-        effects = dict(zip(simulation.quantisers, study.effects(list(simulation.as_is.items()), _BUDGET), strict=True))
+        trials = list(simulation.as_is.items())
+        effects = dict(
+            zip(simulation.as_is, study.effects(trials, study.affordable(len(trials), _BUDGET)), strict=True)
+        )
         heavy = _heaviest(effects)
-        causes = _confirmed(study, before, list(_suspected(study, effects)))
-        if not causes and is_certain and heavy:
-            causes = _confirmed(study, before, [_noisiest(heavy)])
+        in_float = _confirmed(study, before, [_noisiest(heavy)] if heavy else [])
+        causes = _confirmed(study, before, list(_suspected(study, effects))) or in_float * is_certain
     except ModelError:  # such as a layer that has no float form
         return found
     if found.culprits and (not causes or layers.collapsed):
@@ -78,10 +96,15 @@ def explain_ruin(
         )
         for cause, after in causes
     ]
+    if causes and comparison.dump.graph and not comparison.dump.has_our_names:
+        advice = "mslite-tool repair, with the same models and --input, finds the cheapest changes that mend it."
+        hints.append(Hint(HintKind.NEXT_STEP, advice, culprits[0].tensor))
     by_layer: dict[str, Effect] = {}
     for each, effect in effects.items():
         old = by_layer.get(name := heaviest(_first_check(layers, each).span).name, Effect(0.0, False))
-        by_layer[name] = Effect(old.share + effect / (sum(effects.values()) or 1), old.keep_float or each in heavy)
+        by_layer[name] = Effect(
+            old.share + effect / (sum(effects.values()) or 1), old.keep_float or (each in heavy and bool(in_float))
+        )
     return Explanation(
         tuple(culprits[:1]),
         (*hints, *(each for each in found.hints if not each.tensor)),
@@ -89,6 +112,10 @@ def explain_ruin(
         by_layer,
         blames_quantisation=bool(causes),
     )
+
+
+def _cases(samples: Iterable[Comparison], measured: Mapping[str, str]) -> list[Case]:
+    return [case for each in samples if (case := case_of(each, measured))]
 
 
 def _heaviest(effects: Mapping[Quantiser, float]) -> list[Quantiser]:
@@ -122,7 +149,7 @@ def _confirmed(study: Study, before: float, causes: Sequence[_Cause]) -> list[tu
     (left,) = study.errors([undoing(confirmed)])
     if not left < _CONFIRMED * before:
         return []
-    together = " and the other change" + "s" * (len(confirmed) > 2) if len(confirmed) > 1 else ""
+    together = f", and with the other {'causes' if confirmed[2:] else 'cause'} undone too" if len(confirmed) > 1 else ""
     return [(replace(each, remedy=each.remedy + together), left) for each in confirmed]
 
 
@@ -145,32 +172,30 @@ def _suspected(study: Study, effects: Mapping[Quantiser, float]) -> Iterator[_Ca
         yield _Cause(
             HintKind.QUANTISER,
             f"Tensor {tensor.name!r} cannot work: {text}.",
-            "In float",
+            _in_float(len(misfits)),
             dict.fromkeys(misfits, Form.FLOAT),
         )
-    if masks := [each for each in ranges if each.levels and is_mask(each.levels)]:
+    if masks := masked_scores(graph, ranges):
         masks.sort(key=lambda each: effects[each] <= least)
         step = masks[0].levels.step if masks[0].levels else 0
         text = f"An attention mask is quantised in {place(masks[0])}: its step of {step:.3g} drowns the scores."
         yield _Cause(
             HintKind.QUANTISED_MASK,
             text,
-            f"With {plural(len(masks), 'such tensor')} in float",
+            _in_float(len(masks)),
             dict.fromkeys(masks, Form.FLOAT),
         )
-    yield from _calibration(
-        study, [each for each in ranges if each not in masks and each not in misfits], effects, least
-    )
-    shared = [each for each in weights if effects[each] > least / 10 and any(c.can_split for c in each.constants)]
+    others = [x for x in ranges if x not in masks and x not in misfits and x.levels and not may_hold_mask(x.levels)]
+    yield from _calibration(study, others, effects, least)
+    yield from _outliers(study, [each for each in others if effects[each] > least], effects)
+    shared = [each for each in weights if effects[each] > least / 10 and each.can_split]
     if shared:
         shared.sort(key=lambda each: -effects[each])
         share = max(map(starved_share, shared[0].constants))
         starved = f", which leaves {share:.0%} of them under 4 bits" if share else ""
         text = f"The weights of {shared[0].layer.label} have one scale for all their channels{starved}."
-        remedy = "Quantised per channel" + (
-            f", as are those of {plural(len(shared) - 1, 'more layer')}" if shared[1:] else ""
-        )
-        yield _Cause(HintKind.WEIGHT_SCALE, text, remedy, dict.fromkeys(shared, Form.PER_CHANNEL))
+        text += f" So it is with {plural(len(shared) - 1, 'more layer')}." * (len(shared) > 1)
+        yield _Cause(HintKind.WEIGHT_SCALE, text, "Quantised per channel", dict.fromkeys(shared, Form.PER_CHANNEL))
 
 
 def _calibration(
@@ -180,12 +205,12 @@ def _calibration(
     misfits = {}
     for each, spread in ((each, study.spreads[each]) for each in ranges):
         assert each.levels
-        levels, width = each.levels, spread.high - spread.low
-        if levels.high - levels.low > _MISFIT * width > 0:
+        levels = each.levels
+        if spread.is_stretched(levels, _MISFIT):
             used = round(spread.high / levels.step) - round(spread.low / levels.step) + 1
             use = f"it uses {used:,} of its {levels.count:,} levels"
             misfits[each] = f", so {use}. It was calibrated on another range, or an outlier stretched it"
-        elif width > _CLIPPED * (min(levels.high, spread.high) - max(levels.low, spread.low)):
+        elif spread.is_clipped(levels, _CLIPPED):
             share = np.mean((spread.some > levels.high + levels.step) | (spread.some < levels.low - levels.step))
             misfits[each] = f", so {share:.1%} of the values are clipped. It was calibrated on a narrower range"
     if (first := next((each for each in misfits if effects[each] > least), None)) is None:
@@ -196,9 +221,37 @@ def _calibration(
         f"The scale of {place(first)} covers {levels.low:.3g} to {levels.high:.3g}, and your data is "
         f"{spread.low:.3g} to {spread.high:.3g} there{misfits[first]}."
     )
-    choices: Choices = {each: fitted(each.levels, study.spreads[each]) for each in (first, *ranges) if each.levels}
+    # Only those that misfit: any range does a little better on the very samples that it is fitted to.
+    spreads = ((each, each.levels, study.spreads[each]) for each in (first, *ranges) if each.levels)
+    choices: Choices = {each: fitted(old, values) for each, old, values in spreads if values.misfits(old)}
     text += f" So it is with {plural(len(misfits) - 1, 'more range')}." * (len(misfits) > 1)
     yield _Cause(HintKind.CALIBRATION_RANGE, text, "With ranges from your samples", choices)
+
+
+def _outliers(study: Study, ranges: list[Range], effects: Mapping[Quantiser, float]) -> Iterator[_Cause]:
+    """Ranges that fit the data, and yet leave most of it few levels."""
+    starved = {}
+    for each, spread in ((each, study.spreads[each]) for each in ranges):
+        assert each.levels
+        if spread.is_stretched(each.levels, _MISFIT) or not (values := spread.some[spread.some != 0]).size:
+            continue
+        low, high = np.quantile(values, [(1 - _BULK) / 2, (1 + _BULK) / 2], method="nearest") / each.levels.step
+        if (used := round(high) - round(low) + 1) < _FEW_LEVELS:
+            starved[each] = used
+    if starved:
+        first = max(starved, key=effects.__getitem__)
+        assert first.levels
+        spread = study.spreads[first]
+        text = (
+            f"Outliers in your data stretch {place(first)} to cover {spread.low:.3g} to {spread.high:.3g}, so "
+            f"{_BULK:.0%} of its values use {starved[first]:,} of its {first.levels.count:,} levels."
+        )
+        remedy = _in_float(len(starved))
+        yield _Cause(HintKind.QUANTISER, text, remedy, dict.fromkeys((first, *starved), Form.FLOAT))
+
+
+def _in_float(count: int) -> str:
+    return f"With {count:,} such tensors in float" if count > 1 else "With it in float"
 
 
 def _noisiest(heavy: list[Quantiser]) -> _Cause:

@@ -10,18 +10,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.results.task import Task, TaskTally
+from mslite_tool.diagnosis.results.measured import is_index, measured_tensors
+from mslite_tool.diagnosis.results.rows import batch_size
+from mslite_tool.diagnosis.results.task import Answer, Task, TaskTally
 from mslite_tool.errors import InputError
 from mslite_tool.ops import Trait, downstream_of
-from mslite_tool.quantisation.error import RUINED, ErrorSum, unpadded
+from mslite_tool.quantisation.error import ENOUGH_SAMPLES, RUINED, ErrorSum
+from mslite_tool.quantisation.masks import unpadded
 from mslite_tool.quantisation.probabilities import probability_source
 from mslite_tool.tensorio.labels import Labels
 
-__all__ = ["ENOUGH_SAMPLES", "Limits", "Results", "Task", "measure_results"]
+__all__ = ["ENOUGH_SAMPLES", "Answer", "Limits", "Results", "Task", "measure_results", "measured_tensors"]
 
 # Beside the error, these make a model ruined. They are well beyond the point or two that quantisation usually costs.
 _LEAST_AGREEMENT, _MOST_DROP = 0.8, 0.05
-ENOUGH_SAMPLES = 8  # one sample near a decision's edge can move far in a sound model
 _SIGMAS = 3  # by which the samples must show it
 
 
@@ -43,6 +45,8 @@ class Results:
     errors: tuple[float, ...]  # of each sample, in that unit
     task: Task
     outputs: tuple[str, ...] = ()  # those of real numbers that were measured
+    column: int | None = None  # of `output`, if `error` is that of a column much smaller than its neighbours
+    rows: int = 0  # in all the samples, of which each may be a batch
 
     @property
     def worst_first(self) -> list[int]:
@@ -52,7 +56,7 @@ class Results:
     def is_telling(self) -> bool:
         """Whether so large an error, on so many samples, is more than an unlucky one's."""
         return (
-            max(len(self.errors), self.task.answers) >= ENOUGH_SAMPLES
+            max(self.rows, self.task.answers) >= ENOUGH_SAMPLES
             or self.error >= 2 * RUINED
             or self.task.matched_boxes is not None
         )
@@ -71,12 +75,16 @@ class Results:
             return f"only {task.agreement:.0%} of the top-1 answers agree with the reference's"
         if task.matched_boxes is not None and 1 - task.matched_boxes > RUINED:
             return f"only {task.matched_boxes:.0%} of the detected boxes match"
-        return f"output {self.output!r} is off by {self.error:.2g} of its spread" if self.error > RUINED else ""
+        part = "" if self.column is None else f"column {self.column} of "
+        return f"{part}output {self.output!r} is off by {self.error:.2g} of its spread" if self.error > RUINED else ""
 
     def _beyond(self, limits: Limits, fell: str, drop: float) -> str:
-        agreement = self.task.matched_boxes if self.task.agreement is None else self.task.agreement
-        if limits.max_drop is not None and self.task.accuracy is None:
-            raise InputError("--max-drop needs a classifier and labels: a folder for each class, or --labels")
+        task = self.task
+        shares = (task.agreement, task.matched_boxes, task.agreement_if_scores)
+        agreement = next((each for each in shares if each is not None), None)
+        if limits.max_drop is not None and (task.accuracy is None or task.has_strange_labels):
+            needs = "--max-drop needs a classifier and its labels: a folder for each class, or --labels."
+            raise InputError(f"{needs} {task.note}".strip())
         if limits.min_agreement is not None and agreement is None:
             raise InputError("--min-agreement needs a classifier or a detector, and no output that was compared is one")
         if limits.max_drop is not None and drop > limits.max_drop + 1e-12:
@@ -92,11 +100,13 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     graph, by_chance = first.graph, downstream_of(first.graph, Trait.RANDOM)
     outputs = [name for name in graph.outputs if first.is_paired(name) and name not in by_chance]
     listed = downstream_of(graph, Trait.SELECTS) if first.detections else set()
-    reals = [name for name in outputs if name not in listed and not _is_index(first, name)]
+    reals = [name for name in outputs if name not in listed and not is_index(first, name)]
     indices = [] if reals else [name for name in outputs if name not in listed]
     sums = {name: ErrorSum(probability_source(graph, name) is not None) for name in reals}
     tally, noises, misses = TaskTally(first, outputs, labels), list[list[float]](), list[float]()
+    rows = 0
     for each in itertools.chain([first], comparisons):
+        rows += batch_size(each)
         sides = (
             [unpadded(each.sample, x) for x in (each.plain(n), each.target(n))] if each.is_paired(n) else None
             for n in reals
@@ -112,13 +122,5 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
         for noise, miss in zip(noises, misses, strict=True)
     )
     worst = max(reals, key=lambda name: sums[name].error, default=next(iter(indices), None))
-    error = sums[worst].error if worst in sums else float(np.mean(misses)) if indices else 0.0
-    return Results(worst, error, tuple(errors), tally.task(), tuple(reals))
-
-
-def _is_index(comparison: Comparison, name: str) -> bool:
-    """Classes and truths are right or wrong, and not near or far."""
-    dtype = comparison.ours[name].dtype
-    return not comparison.graph.tensors[name].quant and (
-        dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 2)
-    )
+    column, error = sums[worst].worst_part if worst in sums else (None, float(np.mean(misses)) if indices else 0.0)
+    return Results(worst, error, tuple(errors), tally.task(), tuple(reals), column, rows)

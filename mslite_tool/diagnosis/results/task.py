@@ -3,18 +3,31 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.results.rows import Ending, ending_of, is_rowed, rows_of
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, is_float
-from mslite_tool.ops import Trait, has
-from mslite_tool.quantisation.error import unpadded
-from mslite_tool.quantisation.probabilities import last_computation
+from mslite_tool.quantisation.error import ENOUGH_SAMPLES
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.text import some
+
+_WIDE = 32  # values in a row: embeddings are seldom narrower
+_CHANCE = 2  # times the accuracy of guessing: a trained model does better, if the labels are its own
+_BINARY_CHANCE = 0.6  # the same limit for two or three classes
+
+
+class Answer(NamedTuple):
+    """One top-1 class: of a sample, or of one of its rows or tokens."""
+
+    sample: int  # its place in `Results.errors`
+    ours: int
+    reference: int
+    label: int | None = None
 
 
 @dataclass(frozen=True)
@@ -27,45 +40,58 @@ class Task:
     flipped: tuple[str, ...] | None = None  # the samples whose top-1 class is not the reference's
     matched_boxes: float | None = None
     cosine: float | None = None  # the mean, of embeddings
-    answers: int = 0  # that `agreement` counts
-    lost: int = 0  # right answers of the reference that are wrong ones of ours
-    gained: int = 0
+    top: tuple[Answer, ...] = ()  # those that `agreement` counts
+    class_names: tuple[str, ...] = ()  # where the labels came as words
     note: str = ""
+    has_strange_labels: bool = False  # the reference does no better on them than guessing
+    agreement_if_scores: float | None = None  # of rows that were taken for embeddings, but may be scores
+
+    @property
+    def answers(self) -> int:
+        return len(self.top)
+
+    @property
+    def lost(self) -> int:
+        """Right answers of the reference that are wrong ones of ours."""
+        return sum(each.reference == each.label != each.ours for each in self.top)
+
+    @property
+    def gained(self) -> int:
+        return sum(each.ours == each.label != each.reference for each in self.top)
 
 
 class TaskTally:
-    """It goes by the first output that is a row of scores or an embedding for each sample or token."""
+    """It goes by the first output that is a row of scores for each sample or token, and the first of embeddings."""
 
     def __init__(self, first: Comparison, outputs: list[str], labels: Labels | None) -> None:
-        self._labels = labels
-        rowed = [name for name in outputs if name not in first.detections and _is_rowed(first, name)]
-        self._scores = next((name for name in rowed if _is_scores(first, name)), None)
-        if labels and not labels.are_folders and not self._scores:
-            self._scores = next(iter(rowed), None)
-        self._embedding = next((name for name in rowed if not _is_scores(first, name) and name != self._scores), None)
-        self._ours: list[int] = []
-        self._theirs: list[int] = []
+        self._labels, self._is_asked = labels, bool(labels and not labels.are_folders)
+        endings = {name: ending_of(first.graph, name) for name in outputs if name not in first.detections}
+        rowed = [name for name, ending in endings.items() if is_rowed(first, name, ending, self._is_asked)]
+        widths = {name: rows_of(first, name)[0].shape[1] for name in rowed}
+        sums = [name for name in rowed if endings[name] is Ending.PRODUCT and widths[name] > 1]
+        classes = [name for name in rowed if endings[name] in (Ending.PROBABILITIES, Ending.CLASS)]
+        scores = [*classes, *sorted(sums, key=lambda name: widths[name] >= _WIDE), *rowed * self._is_asked]
+        self._scores = next(iter(scores), None)
+        self._ending = endings.get(self._scores or "")
+        # A bare product ends a classifier and a projected embedding alike. The values will tell.
+        self._is_unsure = self._scores in sums and widths[self._scores] >= _WIDE and not self._is_asked
+        others = (name for name in rowed if name not in classes and name != self._scores and widths[name] > 1)
+        embeddings = [name for name in others if name not in sums or widths[name] >= _WIDE]
+        self._embedding = next(iter(embeddings), self._scores if self._is_unsure else None)
+        self._top: list[Answer] = []
         self._flipped: list[str] = []
         self._cosines: list[float] = []
+        self._leads: list[float] = []
         self._boxes = np.zeros(2, int) if first.detections else None
-        self._classes = 0
+        self._classes = self._samples = 0
 
     def add(self, comparison: Comparison) -> float:
         """Returns the share of the sample's boxes that have no match."""
         if self._scores and comparison.is_paired(self._scores):
-            ours, theirs = _rows(comparison, self._scores)
-            a, b, self._classes = _top(ours), _top(theirs), max(ours.shape[1], 2) * is_float(ours.dtype)
-            self._ours += a.tolist()
-            self._theirs += b.tolist()
-            name, is_batch = comparison.sample.name, len(a) > 1 and len(comparison.ours.shape(self._scores)) < 3
-            flips = np.flatnonzero(a != b)
-            self._flipped += [f"{name}[{row}]" for row in flips] if is_batch else [name] * bool(flips.size)
+            self._add_scores(comparison, self._scores)
         if self._embedding and comparison.is_paired(self._embedding):
-            a, b = (np.nan_to_num(each.astype(np.float64)) for each in _rows(comparison, self._embedding))
-            lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
-            self._cosines += np.where(
-                lengths > 0, (a * b).sum(1) / np.maximum(lengths, 1e-300), (a == b).all(1)
-            ).tolist()
+            self._cosines += _cosines(*rows_of(comparison, self._embedding)).tolist()
+        self._samples += 1
         if self._boxes is None:
             return 0.0
         detected, expected = comparison.detected()
@@ -73,28 +99,58 @@ class TaskTally:
         return 1 - found[0] / found[1] if found[1] else 0.0
 
     def task(self) -> Task:
-        ours, theirs = np.array(self._ours), np.array(self._theirs)
         boxes = None if self._boxes is None else self._boxes[0] / self._boxes[1] if self._boxes[1] else 1.0
-        cosine = float(np.mean(self._cosines)) if self._cosines else None
-        if not ours.size:
-            if self._labels and not self._labels.are_folders:
+        task = Task(matched_boxes=boxes, cosine=float(np.mean(self._cosines)) if self._cosines else None)
+        if not self._top:
+            if self._is_asked:
                 raise InputError("--labels: no output that was compared is a row of scores for each sample")
-            return Task(matched_boxes=boxes, cosine=cosine)
-        agreement, flipped = float(np.mean(ours == theirs)), tuple(self._flipped)
-        if self._labels is None or (problem := self._misfit(self._labels)):
-            if self._labels and not self._labels.are_folders:
+            return task
+        agreement = float(np.mean([each.ours == each.reference for each in self._top]))
+        scored = self._labelled(replace(task, agreement=agreement, flipped=tuple(self._flipped), top=tuple(self._top)))
+        if not self._is_unsure:
+            return scored
+        has_one_answer = scored.answers >= ENOUGH_SAMPLES and len({each.reference for each in self._top}) == 1
+        is_vouched = scored.accuracy is not None and not scored.has_strange_labels
+        if is_vouched or (np.mean(self._leads) > 1 and not has_one_answer):
+            return replace(scored, cosine=None) if self._embedding == self._scores else scored
+        return replace(task, agreement_if_scores=agreement)
+
+    def _add_scores(self, comparison: Comparison, name: str) -> None:
+        ours, theirs = rows_of(comparison, name)
+        a, b, self._classes = self._best(ours), self._best(theirs), max(ours.shape[1], 2) * is_float(ours.dtype)
+        self._top += (Answer(self._samples, *pair) for pair in zip(a.tolist(), b.tolist(), strict=True))
+        sample, is_batch = comparison.sample.name, len(a) > 1 and len(comparison.ours.shape(name)) != 3
+        flips = np.flatnonzero(a != b)
+        self._flipped += [f"{sample}[{row}]" for row in flips] if is_batch else [sample] * bool(flips.size)
+        self._leads += _leads(theirs).tolist() if self._is_unsure else []
+
+    def _best(self, rows: Array) -> Array:
+        if rows.shape[1] > 1:
+            return rows.argmax(1)
+        edge = 0 if self._ending is Ending.PRODUCT else 0.5  # of a logit, or of a probability
+        return (rows[:, 0] > edge if is_float(rows.dtype) else rows[:, 0]).astype(int)
+
+    def _labelled(self, task: Task) -> Task:
+        if (labels := self._labels) is None:
+            return task
+        if problem := self._misfit(labels):
+            if self._is_asked:
                 raise InputError(f"--labels: {problem}")
-            note = f"The folders are not taken for classes: {problem}." if self._labels else ""
-            return Task(agreement, None, None, flipped, boxes, cosine, ours.size, note=note)
-        right, was_right = (each == self._labels.classes for each in (ours, theirs))
-        changes = int((was_right & ~right).sum()), int((right & ~was_right).sum())
-        return Task(
-            agreement, float(right.mean()), float(was_right.mean()), flipped, boxes, cosine, ours.size, *changes
+            return replace(task, note=f"The folders are not taken for classes: {problem}.")
+        top = tuple(each._replace(label=label) for each, label in zip(task.top, labels.classes, strict=True))
+        ours, theirs = np.mean([(each.ours == each.label, each.reference == each.label) for each in top], 0).tolist()
+        chance = min(_CHANCE / (self._classes or max(labels.classes) + 1), _BINARY_CHANCE)
+        is_strange = len(top) >= ENOUGH_SAMPLES and theirs < chance
+        note = (
+            f"The reference gets only {theirs:.0%} of the labels right. They may be numbered in another way than the "
+            "model's classes, or the inputs prepared in another way than in training."
         )
+        task = replace(task, accuracy=ours, reference_accuracy=theirs, top=top, class_names=labels.names)
+        return replace(task, note=note, has_strange_labels=True) if is_strange else task
 
     def _misfit(self, labels: Labels) -> str:
-        if len(labels.classes) != len(self._ours):
-            return f"there are {len(labels.classes):,} labels for {len(self._ours):,} answers"
+        if len(labels.classes) != len(self._top):
+            return f"there are {len(labels.classes):,} labels for {len(self._top):,} answers"
         if self._classes and labels.names and len(labels.names) != self._classes:
             return f"the names {some(labels.names, 3)} cannot be numbered as the model's {self._classes:,} classes"
         if self._classes and max(labels.classes) >= self._classes:
@@ -102,38 +158,12 @@ class TaskTally:
         return ""
 
 
-def _is_rowed(comparison: Comparison, name: str) -> bool:
-    shape, inputs = comparison.ours.shape(name), comparison.sample.values.values()
-    has_tokens = len(shape) == 3 and any(isinstance(x, np.ndarray) and x.shape == shape[:2] for x in inputs)
-    is_input_sized = any(isinstance(x, np.ndarray) and x.size == math.prod(shape) for x in inputs)
-    return (has_tokens or sum(extent > 1 for extent in shape[1:]) <= 1) and not is_input_sized and math.prod(shape) > 0
+def _cosines(ours: Array, theirs: Array) -> Array:
+    a, b = (np.nan_to_num(each.astype(np.float64)) for each in (ours, theirs))
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return np.where(lengths > 0, (a * b).sum(1) / np.maximum(lengths, 1e-300), (a == b).all(1))
 
 
-def _is_scores(comparison: Comparison, name: str) -> bool:
-    """Scores end in a softmax, a sigmoid or an argmax, or in a product and its bias or pooling."""
-    graph = comparison.graph
-    if (node := last_computation(graph, name)) is None:
-        return False
-    if node.op in ("softmax", "log_softmax", "sigmoid", "arg_reduce"):
-        return True
-    before = last_computation(graph, node.inputs[0]) if node.op in ("add", "pool", "scale_sums") else None
-    return has(before or node, Trait.MULTIPLIES) and max(comparison.ours.shape(name)[1:], default=2) > 1
-
-
-def _rows(comparison: Comparison, name: str) -> list[Array]:
-    sides = [unpadded(comparison.sample, each) for each in (comparison.plain(name), comparison.target(name))]
-    shape = sides[0].shape
-    width = (
-        1
-        if not is_float(sides[0].dtype)
-        else shape[-1]
-        if len(shape) in (1, 3) and shape[-1] > 1
-        else math.prod(shape[1:])
-    )
-    return [each.reshape(-1, width) for each in sides]
-
-
-def _top(rows: Array) -> Array:
-    if rows.shape[1] > 1:
-        return rows.argmax(1)
-    return (rows[:, 0] > 0.5).astype(int) if is_float(rows.dtype) else rows[:, 0]
+def _leads(rows: Array) -> Array:
+    """How far each row's best value stands out. That of n random ones stays under 1: sqrt(2 ln n) deviations."""
+    return (rows.max(1) - rows.mean(1)) / np.maximum(rows.std(1), 1e-30) / math.sqrt(2 * math.log(rows.shape[1]))

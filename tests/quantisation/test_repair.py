@@ -1,0 +1,211 @@
+"""A repaired file runs on ONNX Runtime, plain and optimised, with the error that the report claims."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+from onnx import numpy_helper
+from onnxruntime.quantization import QuantFormat, QuantType
+from onnxruntime.transformers.float16 import convert_float_to_float16
+
+from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, run
+
+DEAD = classifier(flaw="dead channel")
+
+
+@pytest.fixture
+def proved(repair):
+    def check(subject, *flags, leaves=0.1, **names):
+        result = repair("--output", "mended.onnx", *flags, **names)
+        assert (result.code, result.report["outcome"]) == (0, "repaired")
+        onnx.checker.check_model("mended.onnx", full_check=True)
+        before, after = subject.error("int8.onnx"), subject.error("mended.onnx")
+        assert claimed(result.report, "before") == pytest.approx(before, rel=0.1)
+        assert claimed(result.report, "after") == pytest.approx(after, rel=0.1, abs=1e-5)
+        assert subject.error("mended.onnx", optimised=True) == pytest.approx(after, rel=0.1, abs=1e-5)
+        assert after < leaves * before
+        return result
+
+    return check
+
+
+def changes(result):
+    return [(each["layer"], each["change"]) for step in result.report["steps"] for each in step["changes"]]
+
+
+def parameters(path, op, index):
+    graph = onnx.load(path).graph
+    stored = {each.name: numpy_helper.to_array(each) for each in graph.initializer}
+    return [stored[x.input[index]] for x in graph.node if x.op_type == op and x.input[index] in stored]
+
+
+@pytest.mark.parametrize("factor", [255, 0.2])
+def test_bad_ranges_are_mended_in_integers(here, proved, factor):
+    subject = classifier().save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(factor))
+    result = proved(subject, "--max-float", "0%")
+    assert {change for _, change in changes(result)} == {"range"}
+    assert "Error against cost" in result.out
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"weight_type": QuantType.QUInt8},
+        {"activation_type": QuantType.QInt16, "extra_options": {"UseQDQContribOps": True}},
+        {"extra_options": {"AddQDQPairToWeight": True, "QuantizeBias": False}},
+        {"extra_options": {"DedicatedQDQPair": True}},
+        {"extra_options": {"QDQKeepRemovableActivations": True}},
+        {"use_external_data_format": True},
+    ],
+    ids=str,
+)
+def test_every_form_of_qdq(here, proved, options):
+    DEAD.save(here).quantise(here / "int8.onnx", DEAD.scaled(8), per_channel=False, **options)
+    assert changes(proved(DEAD))[0] == ("depthwise", "per-channel")
+
+
+def test_what_a_runtime_demands_of_the_parameters_is_kept(here, proved):
+    options = {"activation_type": QuantType.QInt8, "extra_options": {"ActivationSymmetric": True}, "reduce_range": True}
+    DEAD.save(here).quantise(here / "int8.onnx", DEAD.scaled(8), per_channel=False, **options)
+    assert {"range", "per-channel"} <= {change for _, change in changes(proved(DEAD))}
+    assert not np.any(parameters("mended.onnx", "QuantizeLinear", 2))
+    weights = [each for each in parameters("mended.onnx", "DequantizeLinear", 0) if each.dtype == np.int8]
+    assert max(np.abs(each).max() for each in weights) == 64
+
+
+def test_float16(here, proved):
+    def halved(feeds):
+        return [{"x": each["x"].astype(np.float16)} for each in feeds]
+
+    model = convert_float_to_float16(classifier(flaw="dead channel", opset=19).but().model)
+    subject = replace(DEAD, model=model, calibration=halved(DEAD.calibration), samples=halved(DEAD.samples))
+    subject.save(here).quantise(here / "int8.onnx", per_channel=False)
+    proved(subject)
+
+
+def test_before_opset_13_float_weights_stay_float_in_an_optimised_session(here, proved):
+    subject = classifier(flaw="dead channel", opset=11).save(here)
+    subject.quantise(here / "int8.onnx", per_channel=False)
+    result = proved(subject)
+    assert ("depthwise", "float") in changes(result)
+    assert "needs opset 13" in result.report["warnings"][0]
+
+
+def test_rarer_layers_and_shared_weights(here, proved):
+    subject = assorted().save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(8), per_channel=False)
+    assert {("up", "per-channel"), ("first", "float")} <= set(changes(proved(subject, "--max-float", "70%")))
+
+
+def test_an_overflowed_bias(here, proved):
+    subject = classifier(flaw="tiny weights").save(here)
+    subject.quantise(here / "int8.onnx", extra_options={"QDQDisableWeightAdjustForInt32Bias": True})
+    proved(subject)
+
+
+def test_a_mask_costs_one_quantiser(here, proved):
+    encoder().save(here).quantise(here / "int8.onnx")
+    assert changes(proved(encoder()))[0] == ("hide", "float")
+
+
+def test_the_price_is_the_files_and_within_the_budget(here, proved):
+    subject = classifier(flaw="outlier channels").save(here)
+    subject.quantise(here / "int8.onnx")
+    last = proved(subject, "--max-float", "12%").report["steps"][-1]
+    graph = onnx.load("mended.onnx").graph
+    coded = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
+    macs = {"stem": 64 * 216, "depthwise": 64 * 72, "pointwise": 64 * 64, "wide": 64 * 1152, "head": 320}
+    in_float = sum(macs.get(node.name, 0) for node in graph.node if not coded.issuperset(node.input[:2]))
+    counts = [len(parameters(path, "QuantizeLinear", 1)) for path in ("mended.onnx", "int8.onnx")]
+    assert (last["macs"], last["quantisers"]) == pytest.approx(
+        (in_float / sum(macs.values()), 1 - counts[0] / counts[1])
+    )
+    assert 0 < max(last["macs"], last["quantisers"]) <= 0.12
+
+
+def test_it_does_not_call_a_ruined_model_repaired(here, repair):
+    subject = classifier(flaw="outlier channels").save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(255))
+    result = repair("--max-float", "0%", "--output", "mended.onnx")
+    assert subject.error("mended.onnx") > 0.4
+    assert result.report["outcome"] == "improved"
+
+
+def test_dynamic_convolutions(here, proved):
+    DEAD.save(here).quantise_dynamically(here / "int8.onnx")
+    assert changes(proved(DEAD))[0] == ("depthwise_quant", "per-channel")
+
+
+def test_dynamic_products(here, proved):
+    subject = encoder(outlier=100.0).save(here)
+    subject.quantise_dynamically(here / "int8.onnx", op_types_to_quantize=["MatMul"])
+    assert ("down_quant", "float") in changes(proved(subject, "--max-float", "40%"))
+
+
+def test_a_dynamically_quantised_table(here, proved):
+    subject = encoder().but(table=lambda table: np.where(table == table[0, 0], 400, table)).save(here)
+    subject.quantise_dynamically(here / "int8.onnx", op_types_to_quantize=["Gather"])
+    assert changes(proved(subject)) == [("embed", "float")]
+
+
+def test_one_batch_is_split_into_samples(here, proved):
+    subject = classifier(batch="N").save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(255))
+    np.save("x.npy", np.concatenate([feed["x"] for feed in subject.samples]))
+    report = proved(subject, samples="x.npy").report
+    assert (report["search"]["samples"], report["held_out"]["samples"]) == (15, 5)
+
+
+def test_classes_come_back(here, repair):
+    subject = classifier("argmax").save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(255))
+    assert repair("--output", "mended.onnx").code == 0
+    assert np.ravel(subject.outputs("mended.onnx")).tolist() == subject.labels.tolist()
+
+
+def test_boxes_come_back(here, repair):
+    subject = detector().save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(0.3))
+    assert repair("--output", "mended.onnx").code == 0
+    for ours, right in zip(run("mended.onnx", subject.samples), run(subject.model, subject.samples), strict=True):
+        np.testing.assert_allclose(np.sort(ours[0], 0), np.sort(right[0], 0), atol=1)  # a quarter of a box
+
+
+def test_a_quantised_input_keeps_its_scale(here, repair):
+    subject = classifier().save(here)
+    model = onnx.load(subject.quantise(here / "int8.onnx", subject.scaled(20)))
+    (store,) = (node for node in model.graph.node if node.input[0] == "x")
+    model.graph.input[0].name, model.graph.input[0].type.tensor_type.elem_type = store.output[0], onnx.TensorProto.UINT8
+    model.graph.node.remove(store)
+    onnx.save(model, "int8.onnx")
+    assert repair("--output", "mended.onnx").code == 0
+    (load,) = (node for node in onnx.load("mended.onnx").graph.node if node.input[0] == store.output[0])
+    assert load.input[1:] == store.input[1:]
+
+
+def test_a_good_model_is_written_as_it_is(here, repair):
+    subject = classifier().save(here)
+    subject.quantise(here / "int8.onnx", activation_type=QuantType.QInt16, extra_options={"UseQDQContribOps": True})
+    result = repair("--output", "mended.onnx")
+    assert (result.code, result.report["outcome"], result.report["steps"]) == (0, "good", [])
+    np.testing.assert_array_equal(subject.outputs("mended.onnx"), subject.outputs("int8.onnx"))
+
+
+@pytest.mark.parametrize(
+    ("model", "flags", "words"),
+    [
+        ("float.onnx", (), "no quantiser that can be undone"),
+        ("int8.onnx", ("--output", "mended.onnx"), "for this one, use --recipe"),
+        ("int8.onnx", ("--recipe", "r", "--quantiser", "tensorflow"), "tensorflow does not write ONNX models"),
+        ("int8.onnx", ("--recipe", "float.onnx"), "float.onnx"),
+    ],
+)
+def test_refusals(here, repair, model, flags, words):
+    DEAD.save(here).quantise(here / "int8.onnx", quant_format=QuantFormat.QOperator)
+    result = repair(*flags, model=model)
+    assert (result.code, words in result.err, Path("mended.onnx").exists()) == (2, True, False)
+    assert onnx.load("float.onnx") == DEAD.model
