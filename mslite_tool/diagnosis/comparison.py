@@ -7,9 +7,11 @@ from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
+
 from mslite_tool.backends import Dump
 from mslite_tool.diagnosis.align import Alignment
-from mslite_tool.diagnosis.detections import Detections, detection_outputs
+from mslite_tool.diagnosis.detections import Detections, count_output, detection_outputs
 from mslite_tool.graph import Array, Graph, Layer, Value
 from mslite_tool.graph.spans import layers_behind
 from mslite_tool.ops import Trait, has
@@ -58,8 +60,9 @@ class Comparison:
 
     def target(self, name: str) -> Array:
         """The reference's real values for a paired tensor, in our layout. Detections come in our order."""
-        values = self.pairs[name].expected(self.dump, self.ours.shape(name))
-        order = self.detection_order if name in self.detections else None
+        if name not in self.detections:
+            return self.pairs[name].expected(self.dump, self.ours.shape(name))
+        values, order = self._listed(name), self.detection_order
         return values if order is None else values.reshape(len(order), -1)[order].reshape(values.shape)
 
     @cached_property
@@ -70,13 +73,20 @@ class Comparison:
     def detected(self) -> tuple[Detections, Detections]:
         """Ours and the reference's, each in its own order."""
         ours = [self.plain(name) for name in self.detections]
-        theirs = [
-            self.pairs[name].expected(self.dump, value.shape)
-            if self.is_paired(name)
-            else self.dump.real(self.pairs[name].theirs)
-            for name, value in zip(self.detections, ours, strict=True)
-        ]
-        return Detections.of(ours, ours), Detections.of(theirs, ours)
+        return Detections.of(ours, ours), Detections.of(list(map(self._listed, self.detections)), ours)
+
+    def _listed(self, name: str) -> Array:
+        """One of the reference's lists of detections, with zeros in the rows that are not in use."""
+        pair, boxes = self.pairs[name], self.detections[0]
+        if not self.is_paired(name):
+            return self.dump.real(pair.theirs)
+        values, count = pair.expected(self.dump, self.ours.shape(name)), count_output(self.graph, self.ours, boxes)
+        if count is None or count in self.detections or not self.is_paired(count) or not values.size:
+            return values
+        own = np.count_nonzero(self.plain(boxes), axis=-1).ravel() > 0
+        rows_each = max(own.sum() / max(self.plain(count).item(), 1), 1)  # a box may be listed with several classes
+        is_used = own | ~(np.arange(len(own)) >= rows_each * self.target(count).item())
+        return np.where(is_used[:, None], values.reshape(len(own), -1), 0).reshape(values.shape)
 
     @cached_property
     def detection_order(self) -> Array | None:

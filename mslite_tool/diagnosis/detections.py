@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
@@ -17,6 +17,7 @@ from mslite_tool.runtime.trace import Tensors
 _WIDTHS = range(4, 8)  # four coordinates, and perhaps a score, a class and a batch index
 _MOST_BOXES = 2000  # every box is held against every other
 _SAME_BOX = 0.5  # the intersection over union at which PASCAL VOC counts a hit
+_ANOTHER_BOX = 0.1  # of the picture or the scores: it no longer matters how much further off a box is
 _CONFIDENT = 0.5  # of the best score: below it, boxes come and go with the last bit
 
 
@@ -31,6 +32,12 @@ def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
     return [boxes, *(name for name in lists if name != boxes)]
 
 
+def count_output(graph: Graph, ours: Tensors, boxes: str) -> str | None:
+    """The output that tells how many rows of `boxes` are in use. LiteRT leaves the others as it found them."""
+    siblings = (name for name in graph.producers[boxes].outputs if name in graph.outputs and name in ours)
+    return next((name for name in siblings if ours.shape(name) in ((), (1,))), None)
+
+
 @dataclass(frozen=True, eq=False)
 class Detections:
     table: Array  # a row for each box
@@ -41,6 +48,23 @@ class Detections:
         boxes = np.reshape(outputs[0], (-1, like[0].shape[-1]) if outputs[0].size % like[0].shape[-1] == 0 else (0, 4))
         columns = [each.reshape(-1, 1) for each in outputs[1:] if each.size == len(boxes)]
         return cls(np.nan_to_num(np.hstack([boxes, *columns]).astype(np.float64)))
+
+    @cached_property
+    def boxes(self) -> Array:
+        """The rows that are in use."""
+        return self.table[self.table.any(1)]
+
+    def gaps(self, other: Detections) -> Array:
+        """How far each box of either side is from the nearest of the other, in the column that differs most.
+
+        They are shares of that column's largest value, and the widest comes first.
+        """
+        a, b = self.boxes, other.boxes
+        if not (a.size and b.size) or a.shape[1] != b.shape[1]:
+            return np.full(len(a) + len(b), _ANOTHER_BOX)
+        sizes = np.abs(np.vstack([a, b])).max(0) + np.finfo(np.float32).tiny
+        apart = reduce(np.maximum, (np.abs(x[:, None] - y) for x, y in zip((a / sizes).T, (b / sizes).T, strict=True)))
+        return -np.sort(-np.hstack([apart.min(0), apart.min(1)]).clip(0, _ANOTHER_BOX))
 
     def order_like(self, other: Detections) -> Array | None:
         """Our row for each of `other`'s, the most alike first. None if the present order is as good."""
@@ -61,7 +85,7 @@ class Detections:
         tables = self.table, other.table
         if self.table.shape[1] != other.table.shape[1]:
             return 0, len(self.table) + len(other.table)
-        columns = _Columns(np.vstack(tables))
+        columns = Columns(np.vstack(tables))
         hits = _overlaps(*(table[:, columns.corners] for table in tables)) >= _SAME_BOX
         for column in columns.classes:
             hits &= self.table[:, column, None] == other.table[:, column]
@@ -70,7 +94,7 @@ class Detections:
 
 
 @dataclass(frozen=True, eq=False)
-class _Columns:
+class Columns:
     """What each column holds, told from the values: exporters agree on no order."""
 
     table: Array

@@ -29,7 +29,9 @@ class Diagnosis:
     warnings: tuple[str, ...]
     unchecked: tuple[str, ...]  # our tensors without a partner
     unmatched: tuple[str, ...]  # the reference's tensors without one
-    could_miss: float | None = None  # on a pass, the relative L2 error that a fault could cause unnoticed
+    could_miss: float | None = (
+        None  # on a pass, the relative L2 error that a fault could cause unnoticed; but see `looser`
+    )
     quantisation: tuple[LayerNoise, ...] = ()  # the noisiest first; only against a quantised twin
     is_strict: bool = False
     smallest: Comparison | None = None  # of the cut model on which a device still shows the first fault
@@ -41,6 +43,12 @@ class Diagnosis:
     @cached_property
     def checks(self) -> Mapping[str, TensorCheck]:
         return {check.name: check for check in self.tensors}
+
+    @property
+    def looser(self) -> list[TensorCheck]:
+        """The few tensors in which a fault larger than `could_miss` would pass too, the loosest first."""
+        found = (each for each in self.tensors if self.could_miss and (each.allowed or 0) > self.could_miss)
+        return sorted(found, key=lambda each: -(each.allowed or 0))
 
     def verdict_on(self, layer: Layer) -> Verdict:
         """That of its worst output."""

@@ -2,15 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from mslite_tool.diagnosis.comparison import Comparison, computing
 from mslite_tool.diagnosis.device import Probe
-from mslite_tool.diagnosis.explain import INPUT_KINDS, OUTPUT_KINDS, Explanation, Hint, HintKind, dump_these
+from mslite_tool.diagnosis.explain import (
+    INPUT_KINDS,
+    OUTPUT_KINDS,
+    Explanation,
+    Hint,
+    HintKind,
+    dump_these,
+    reset_advice,
+)
 from mslite_tool.diagnosis.explain.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.findings import Diagnosis
-from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck, Verdict, ranking
+from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck, Verdict, ranking
 from mslite_tool.diagnosis.numerics import FP32, OWN, Numerics, Standing
 from mslite_tool.diagnosis.results import ENOUGH_SAMPLES, Results
 from mslite_tool.diagnosis.settings import Settings
@@ -19,6 +27,7 @@ from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.quantisation.levels import quantised_form
 from mslite_tool.text import plural, some
 
+_UNUSUAL = 10  # times the median allowance
 _LONG_SPAN = 3  # layers, which a user can no longer simply look at
 
 
@@ -65,13 +74,11 @@ def conclude(found: Examination, results: Results, ruin: str, names: tuple[str, 
         name for name in names_left if quantised_form(graph, name) not in judged or not found.numerics.is_twin
     )
     used = {pair.theirs for pair in comparison.pairs.values()}
-    outcome = (
-        _failure(found, ruin, settings) or _ruin(found, results, ruin, settings) or _doubt(found, results, settings)
-    )
-    outcome = outcome or _Outcome(Verdict.PASS, _success(found, unchecked, settings))
+    outcome = _failure(found, ruin, settings) or _ruin(found, results, ruin, settings) or _doubt(found, settings)
+    outcome = outcome or _Outcome(Verdict.PASS, _success(found, unchecked, settings), _to_be_sure(found, settings))
     sensitive = f"Rounding alone moves this model far: {ruin}." if ruin and outcome.verdict is Verdict.PASS else ""
     is_ranked = found.numerics.is_twin and len(checks) > len(graph.outputs)
-    allowed = [each.allowed or 0.0 for each in checks if each.verdict is Verdict.PASS]
+    is_bounded = outcome.verdict is Verdict.PASS and not settings.thresholds
     return Diagnosis(
         outcome.verdict,
         outcome.summary,
@@ -85,13 +92,17 @@ def conclude(found: Examination, results: Results, ruin: str, names: tuple[str, 
         tuple(filter(None, (results.task.note, sensitive, *_warnings(found)))),
         unchecked,
         tuple(name for name in comparison.dump.entries or comparison.dump.values if name not in used),
-        (0.0 if found.is_exact else max(allowed, default=None))
-        if outcome.verdict is Verdict.PASS and not settings.thresholds
-        else None,
+        (0.0 if found.is_exact else _usual_allowance(checks)) if is_bounded else None,
         explanation.ranked(ranking(checks)) if is_ranked else (),
         settings.strict,
         found.probe.smallest if found.probe else None,
     )
+
+
+def _usual_allowance(checks: Sequence[TensorCheck]) -> float | None:
+    """The largest, but for the few tensors that are allowed far more, as one of values near zero is."""
+    allowed = sorted(each.allowed for each in checks if each.verdict is Verdict.PASS and each.allowed)
+    return max((each for each in allowed if each <= _UNUSUAL * allowed[len(allowed) // 2]), default=None)
 
 
 def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | None:
@@ -100,13 +111,7 @@ def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | No
         return None
     first, count = explanation.culprits[0], len(explanation.culprits) - explanation.repeats
     kinds = {hint.kind for hint in explanation.hints if hint.tensor == first.tensor}
-    is_outside = not kinds.isdisjoint(OUTSIDE_KINDS)
-    is_long = not first.is_located and not is_outside and len(computing(first.span)) > _LONG_SPAN
-    advice = (
-        (dump_these(comparison, first.span, first.tensor, settings.command),)
-        if is_long and not comparison.dump.graph and not (found.probe and found.probe.culprit)
-        else ()
-    )
+    advice = _next_steps(found, first, kinds, settings)
     where = first.label
     if explanation.blames_quantisation:
         return _Outcome(Verdict.FAIL, ruin if settings.limits else f"quantisation ruins the results: {ruin}")
@@ -138,6 +143,20 @@ def _failure(found: Examination, ruin: str, settings: Settings) -> _Outcome | No
     return _Outcome(Verdict.FAIL, text + (f", the first of {count:,} faults" if count > 1 else ""), advice)
 
 
+def _next_steps(
+    found: Examination, first: Culprit, kinds: set[HintKind], settings: Settings
+) -> tuple[Hint | None, ...]:
+    comparison = found.comparison
+    if comparison.dump.graph or not kinds.isdisjoint(OUTSIDE_KINDS):
+        return ()
+    is_long = not first.is_located and len(computing(first.span)) > _LONG_SPAN
+    needs_dump = is_long and not (found.probe and found.probe.culprit)
+    return (
+        None if kinds else reset_advice(comparison.graph, first.span, first.tensor),
+        dump_these(comparison, first.span, first.tensor, settings.command) if needs_dump else None,
+    )
+
+
 def _ruin(found: Examination, results: Results, ruin: str, settings: Settings) -> _Outcome | None:
     """No layer is at fault, and yet the results are bad."""
     comparison, numerics = found.comparison, found.numerics
@@ -167,7 +186,7 @@ def _ruin(found: Examination, results: Results, ruin: str, settings: Settings) -
     )
 
 
-def _doubt(found: Examination, results: Results, settings: Settings) -> _Outcome | None:
+def _doubt(found: Examination, settings: Settings) -> _Outcome | None:
     comparison, numerics, checks = found.comparison, found.numerics, found.layers.checks
     if doubtful := found.doubtful:
         text = f"tensor {doubtful[0].name!r} is further off than usual rounding, but a healthy device could be too"
@@ -193,7 +212,7 @@ def _doubt(found: Examination, results: Results, settings: Settings) -> _Outcome
             f"Dump {some(drawn)} from the reference too, so that we can use its draws. Then: {settings.command}"
         )
         return _Outcome(Verdict.INCONCLUSIVE, f"output {lost[0]!r} depends on random numbers", (advice,))
-    if not any(each.layer and each.ruling for each in checks) and results.task.matched_boxes is None:
+    if not any(each.layer and each.ruling for each in checks):
         raise InputError("the reference has only tensors inside loops or branches, and they cannot be judged alone")
     return None
 
@@ -202,6 +221,18 @@ def _more_evidence(found: Examination, settings: Settings) -> tuple[Hint | None,
     check = max(found.doubtful or found.layers.checks, key=lambda each: each.allowed or 0)
     dump = dump_these(found.comparison, check.span, None, settings.command)
     return dump, _advise("Results for other inputs would tell more too: give a folder of each.")
+
+
+def _to_be_sure(found: Examination, settings: Settings) -> tuple[Hint, ...]:
+    """Behind many layers of integers, a pass that is not exact leaves room for a fault."""
+    numerics, comparison = found.numerics, found.comparison
+    loose = [each for each in found.layers.checks if each.stands(Standing.LOOSE) and numerics.has_same_steps(each.name)]
+    widest = max(loose, key=lambda each: len(each.span), default=None)
+    if not widest or numerics.is_twin or comparison.dump.graph or len(computing(widest.span)) <= _LONG_SPAN:
+        return ()
+    dump = dump_these(comparison, widest.span, None, settings.command)
+    text = "No kernel that we know rounds just so. An accelerator may, but a small fault would look the same."
+    return (replace(dump, text=f"{text} {dump.text}"),) if dump and not found.probe else ()
 
 
 def _advise(text: str) -> Hint:
@@ -238,9 +269,9 @@ def _warnings(found: Examination) -> Iterator[str]:
             "experimental_preserve_all_tensors), or they are paired wrongly."
         )
         left = f"{plural(len(names), 'tensor')} left unchecked: {some(names, 3)}."
-        yield f"{left} They differ, yet what follows matches. {cause}"
+        yield f"{left} The reference's later tensors contradict them. {cause}"
     for name, pair in comparison.pairs.items():
         if pair.arrangement and pair.arrangement.block and name in comparison.graph.outputs:
             yield f"The reference stores {name!r} with {pair.arrangement.label}. Code that reads it must unpack it."
-    if comparison.detection_order is not None:
+    if comparison.detection_order is not None and not found.explanation.culprits:
         yield "The reference lists the detected boxes in another order, so they are compared as a set."

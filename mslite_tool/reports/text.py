@@ -12,10 +12,10 @@ from rich.text import Text
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, Hint, HintKind, Metrics, TensorCheck, Verdict
 from mslite_tool.diagnosis.explain.hints import INPUT_KINDS, QUANTISATION_KINDS
-from mslite_tool.diagnosis.numerics import Evidence
+from mslite_tool.diagnosis.numerics import OWN, Evidence
 from mslite_tool.reports.depth import text_plot
 from mslite_tool.reports.table import Table
-from mslite_tool.text import format_shape, printable, some
+from mslite_tool.text import format_shape, plural, printable, some
 
 _INDENT = 10
 _MOST_HINTS = 3
@@ -86,13 +86,21 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
     general = [hint for hint in diagnosis.hints if hint.tensor not in explained]
     yield from map(_hint, general if show_all else general[:_MOST_HINTS])
     yield from (Line("warning", text, "yellow") for text in diagnosis.warnings)
-    if (least := diagnosis.could_miss) is not None:
-        what = (
-            f"moves each compared tensor by under {least:.2g} (relative L2)"
-            if least
-            else "changes none of these values"
+    if diagnosis.could_miss is not None:
+        yield Line("unseen", _unseen(diagnosis), "dim")
+
+
+def _unseen(diagnosis: Diagnosis) -> str:
+    if not diagnosis.could_miss:
+        return "A fault could be missed if it changes none of these values."
+    text = f"A fault could be missed if it moves a compared tensor by under {diagnosis.could_miss:.2g} (relative L2)."
+    if looser := diagnosis.looser:
+        check = looser[0]
+        peak = f", whose values reach {check.accumulated.reference_peak:.2g}" if check.accumulated else ""
+        text += (
+            f" In {plural(len(looser), 'tensor')} it could be more: up to {check.allowed:.2g} in {check.name!r}{peak}."
         )
-        yield Line("unseen", f"A fault could be missed if it {what}.", "dim")
+    return text
 
 
 def _short_name(culprit: Culprit) -> str:
@@ -133,7 +141,8 @@ def _output(diagnosis: Diagnosis, shown: Sequence[Culprit]) -> Iterator[Line]:
     worst = max(outputs, key=lambda name: outputs[name].relative_l2, default=None)
     if worst is not None and not any(each.check.name == worst for each in shown):
         which = f", in {worst!r}, the worst of {len(outputs):,}" if len(outputs) > 1 else ""
-        yield Line("output", _figures(outputs[worst]) + which)
+        own = "" if diagnosis.numerics.arithmetic is OWN or not outputs[worst].max_abs else f", from {OWN.name}"
+        yield Line("output", _figures(outputs[worst]) + which + own)
 
 
 def _hint(hint: Hint) -> Line:
@@ -160,7 +169,7 @@ def _evidence(culprit: Culprit, is_outside: bool) -> Iterator[Line]:
 
 
 def _figures(metrics: Metrics, remark: str = "") -> str:
-    steps = "" if metrics.steps is None else f" ({metrics.steps:.3g} steps)"
+    steps = "" if metrics.steps is None else f" ({metrics.steps:.3g} step{'s' * (metrics.steps != 1)})"
     text = (
         f"relative L2 {metrics.relative_l2:.2g}{remark}, max {metrics.max_abs:.3g}{steps}, cosine {metrics.cosine:.6f}"
     )

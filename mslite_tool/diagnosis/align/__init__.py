@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
 from mslite_tool.backends import Dump
+from mslite_tool.diagnosis.align.copies import copies_in, with_copies
 from mslite_tool.diagnosis.align.healing import healed
 from mslite_tool.diagnosis.align.layouts import arrangements, channel_axis
 from mslite_tool.diagnosis.align.modules import by_modules
@@ -28,7 +30,8 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
     if dump.outputs:
         found, sketches = by_modules(sketches, {name: each for name, each in found.items() if each[1] is Match.MAP})
     if not dump.has_our_names:
-        found = healed(sketches, _past_quantisers(sketches, found), work)
+        sketches.copies = copies_in(sketches, found)
+        found = with_copies(sketches, healed(sketches, _past_quantisers(sketches, found), work))
     found = {name: found[name] for name in ours if name in found and found[name][0]}
     if all(name in graph.inputs for name in found):
         listed = (f"{name} {format_shape(dump.values.shape(name))}" for name in dump.values)
@@ -37,8 +40,7 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
             f"the reference matches no tensor of the model by name, shape or values. It has {some(listed)}, "
             f"and the model's outputs are {some(outputs)}. Pair them with --map OURS=THEIRS"
         )
-    may_transpose = _may_transpose(sketches, found)
-    return {name: sketches.pair(name, *partner, may_transpose) for name, partner in found.items()}
+    return _laid_out(sketches, found)
 
 
 def namesakes(graph: Graph, ours: Tensors, dump: Dump, names: Iterable[str]) -> Alignment:
@@ -68,11 +70,26 @@ def _settled(graph: Graph, present: Tensors, name: str) -> str:
     return form if form in present else name
 
 
+def _laid_out(sketches: Sketches, found: Partners) -> Alignment:
+    """Where a fault has left values that tell no layout from another, a tensor has that of the other images."""
+    may_transpose = _may_transpose(sketches, found)
+    options = {name: sketches.layouts(name, theirs, may_transpose) for name, (theirs, _) in found.items()}
+    votes = Counter(each[0].label for name, each in options.items() if len(each) == 1 and _is_image(sketches, name))
+    return {
+        name: sketches.pair(name, *partner, sorted(options[name], key=lambda each: -votes[each.label]))
+        for name, partner in found.items()
+    }
+
+
+def _is_image(sketches: Sketches, name: str) -> bool:
+    return sum(extent > 1 for extent in sketches.ours.shape(name)) > 2
+
+
 def _may_transpose(sketches: Sketches, found: Partners) -> bool:
     """No, if all the images whose shapes tell their layout have ours: a transposed one is then a fault."""
     if sketches.dump.calls and sketches.graph.format is Format.ONNX:  # its exporters keep PyTorch's layout
         return False
     inner = ((name, theirs) for name, (theirs, _) in found.items() if name not in sketches.graph.outputs)
-    options = [sketches.arrangements(*pair) for pair in inner if sum(n > 1 for n in sketches.ours.shape(pair[0])) > 2]
+    options = [sketches.arrangements(*pair) for pair in inner if _is_image(sketches, pair[0])]
     certain = [each[0] for each in options if len(each) == 1]
     return not certain or not all(each.is_plain for each in certain)

@@ -21,7 +21,7 @@ _Proposals = Iterator[tuple[str, str, Match]]  # our name, theirs, and how
 
 def by_names(sketches: Sketches, overrides: Sequence[str]) -> Partners:
     found, taken = Partners(), set[str]()
-    for proposals in (_mapped(sketches, overrides), _by_names(sketches), _by_place(sketches)):
+    for proposals in (_mapped(sketches, overrides), _by_signature(sketches), _by_names(sketches), _by_place(sketches)):
         for name, theirs, match in proposals:
             may_share = match is Match.MAP or (match is Match.POSITION and sketches.dump.graph)
             if name not in found and (theirs not in taken or may_share):
@@ -43,6 +43,17 @@ def _mapped(sketches: Sketches, overrides: Sequence[str]) -> _Proposals:
         if theirs and theirs not in sketches.dump.values:
             raise InputError(f"--map: the reference has no tensor {theirs!r}; it has {some(sketches.dump.values)}")
         yield name, theirs, Match.MAP
+
+
+def _by_signature(sketches: Sketches) -> _Proposals:
+    """Two files may both have a `StatefulPartitionedCall:0`, and mean different outputs by it."""
+    graph, dump = sketches.graph, sketches.dump
+    ours = {name: name for name in graph.outputs} | dict(graph.signature.outputs if graph.signature else {})
+    aliases = dump.graph.signature.outputs if dump.graph and dump.graph.signature else {}
+    for alias, name in ours.items() if not dump.has_our_names else ():
+        theirs = aliases.get(alias, alias)
+        if (alias != name or alias in aliases) and name in sketches.ours and theirs in dump.values:
+            yield name, theirs, Match.NAME
 
 
 def _by_names(sketches: Sketches) -> _Proposals:

@@ -20,6 +20,7 @@ from mslite_tool.runtime.trace import Tensors
 RELATED = 0.6
 CLOSE = 0.25  # above the noise of any quantisation that still works, and far below what chance gives
 SAME = 0.01  # above float16's noise, and below the least change that a layer makes
+_BY_CHANCE = 1.25  # times: the distances of unrelated sketches vary by about 5%
 _MOSTLY = 0.7  # this share of equal values shows one tensor, however wrong the rest: a few channels may be dead
 
 
@@ -41,13 +42,14 @@ class Sketches:
 
     def __init__(self, graph: Graph, ours: Tensors, dump: Dump) -> None:
         self.graph, self.ours, self.dump = graph, ours, dump
+        self.copies: dict[str, str] = {}  # the original of each of their tensors that only repeats another
         self._ours: dict[str, tuple[Array, np.dtype[np.generic]]] = {}
         self._theirs: dict[object, tuple[Array, np.dtype[np.generic]]] = {}
 
     def beside(self, ours: Tensors) -> Sketches:
         """With another run of our model."""
         other = Sketches(self.graph, ours, self.dump)
-        other._theirs = self._theirs
+        other._theirs, other.copies = self._theirs, self.copies
         return other
 
     def arrangements(self, name: str, theirs: str) -> tuple[Arrangement, ...]:
@@ -76,19 +78,23 @@ class Sketches:
     def distance(self, name: str, theirs: str) -> float:
         return self.distances([name], [theirs]).item() if self.arrangements(name, theirs) else math.inf
 
-    def pair(self, name: str, theirs: str, match: Match, may_transpose: bool = True) -> Pair:
-        """Unless `may_transpose`, a shape that fits as it is is taken as it is."""
+    def pair(self, name: str, theirs: str, match: Match, layouts: Sequence[Arrangement] | None = None) -> Pair:
+        """In the first of `layouts`, which are those that the values allow unless they are given."""
+        chosen = next(iter(self.layouts(name, theirs) if layouts is None else layouts), None)
+        if chosen is None or self.dump.has_our_names:
+            return Pair(theirs, match, chosen)
+        return Pair(theirs, match, chosen, *self._decoding(name, theirs, chosen))
+
+    def layouts(self, name: str, theirs: str, may_transpose: bool = True) -> list[Arrangement]:
+        """Those that no other clearly beats. Unless `may_transpose`, a shape that fits as it is is taken as it is."""
         options = self.arrangements(name, theirs)
         if self.dump.has_our_names:
-            return Pair(theirs, match, options[0] if options else None)
-        stack = self._our_sketch(name)[0][None]
+            return list(options[:1])
         candidates = [*(options if may_transpose else options[:1]), *self.paddings(name, theirs)]
-        if not candidates:
-            return Pair(theirs, match, None)
-        chosen = candidates[0]
-        if len(candidates) > 1:
-            chosen = min(candidates, key=lambda each: self._distances([name], stack, theirs, each)[0])
-        return Pair(theirs, match, chosen, *self._decoding(name, theirs, chosen))
+        if len(candidates) < 2:
+            return candidates
+        gaps = [self._distances([name], self._our_sketch(name)[0][None], theirs, each)[0] for each in candidates]
+        return [each for each, gap in zip(candidates, gaps, strict=True) if gap <= _BY_CHANCE * min(gaps)]
 
     def paddings(self, name: str, theirs: str) -> list[Arrangement]:
         """The padded layouts that the values bear out. With our own shape, a buffer has been misread instead."""

@@ -27,7 +27,7 @@ def our_candidates(sketches: Sketches) -> list[str]:
 
 def their_candidates(sketches: Sketches) -> list[str]:
     other, values = sketches.dump.graph, sketches.dump.values
-    names = [name for name in values if math.prod(values.shape(name))]
+    names = [name for name in values if math.prod(values.shape(name)) and name not in sketches.copies]
     return [name for name in names if _is_lasting(other, name) and sketches.is_their_real(name)] if other else names
 
 

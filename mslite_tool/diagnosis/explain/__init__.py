@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from dataclasses import replace
 
+from mslite_tool.diagnosis.explain.boxes import box_format
 from mslite_tool.diagnosis.explain.contest import Contest
 from mslite_tool.diagnosis.explain.explanation import Explanation
 from mslite_tool.diagnosis.explain.hints import INPUT_KINDS, OUTPUT_KINDS, Edit, Finding, Hint, HintKind
@@ -17,35 +18,57 @@ from mslite_tool.diagnosis.explain.outputs import in_outputs, misplaced, remarks
 from mslite_tool.diagnosis.explain.patterns import error_pattern, zeros
 from mslite_tool.diagnosis.explain.ranges import half_overflow, non_finite
 from mslite_tool.diagnosis.explain.replay import SECOND, Budget
-from mslite_tool.diagnosis.explain.state import stale_state
+from mslite_tool.diagnosis.explain.state import reset_advice, stale_state
+from mslite_tool.diagnosis.explain.wiring import rewirings
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks
 from mslite_tool.diagnosis.numerics import Numerics, Ruling, Standing
 from mslite_tool.errors import ModelError
 
-__all__ = ["INPUT_KINDS", "OUTPUT_KINDS", "Edit", "Explanation", "Hint", "HintKind", "dump_these", "explain"]
+__all__ = [
+    "INPUT_KINDS",
+    "OUTPUT_KINDS",
+    "Edit",
+    "Explanation",
+    "Hint",
+    "HintKind",
+    "dump_these",
+    "explain",
+    "reset_advice",
+]
 
-_EXPLAINED = 32  # faults that get experiments
+_UNEXPLAINED = 32  # faults without a cause, after which the rest get no experiments
 _SUSPECTS = 8  # tensors that pass, and are searched for a fault that hides in the noise
+_ROUNDINGS = (
+    3  # of an input, a weight and the result. Where one product dominates, they are a gain and look like a fault
+)
 # The families of cause, in the order that they are tried. Each has its own seconds of work, for all faults together.
-_FAMILIES = ((in_outputs, 0.2), (reorderings, 0.3), (stale_state, 0.5), (in_inputs, 3.0), (in_layers, 5.0))
+_FAMILIES = (
+    (in_outputs, 0.2),
+    (reorderings, 0.3),
+    (stale_state, 0.5),
+    (rewirings, 0.3),
+    (in_inputs, 3.0),
+    (in_layers, 5.0),
+)
 
 
 def explain(layers: LayerChecks, numerics: Numerics, looks_inside: bool = True) -> Explanation:
     """Unless it `looks_inside`, only the code around the model is suspected."""
     if order := misplaced(layers):
         return Explanation(layers.culprits, (order, *remarks(layers, {})))
+    if layers.culprits and (boxes := box_format(layers)):
+        return Explanation((_placed(layers.culprits[0], Finding((boxes,))),), (boxes,))
     search = _Search(layers, numerics, looks_inside)
-    found = [(each, search.explain(each) if n < _EXPLAINED else Finding()) for n, each in enumerate(layers.culprits)]
-    found = found or list(search.hidden_faults())
+    found = list(search.explain_all()) or list(search.hidden_faults())
     culprits: dict[str, Culprit] = {}
     hints: list[Hint] = []
     for (culprit, finding), *same in _by_mistake(found):
+        tensor = _placed(culprit, finding).tensor
+        if tensor not in culprits:  # or another reader of that tensor has shown the same fault
+            own = _for_all([finding, *(each for _, each in same)]) if same else finding.hints
+            hints += (replace(hint, tensor=tensor) for hint in own)
         for each in (_placed(*pair) for pair in [(culprit, finding), *same] if pair[0].check.stands(Standing.WRONG)):
             culprits.setdefault(each.tensor, each)
-        tensor = _placed(culprit, finding).tensor
-        hints += (
-            replace(hint, tensor=tensor) for hint in (_for_all(finding, len(same) + 1) if same else finding.hints)
-        )
     moved = {each.check.name: each.tensor for each in culprits.values()}
     births = {finding.tensor: None for _, finding in found if finding.tensor}
     hints += (replace(each, tensor=moved.get(each.tensor or "", each.tensor)) for each in remarks(layers, births))
@@ -58,7 +81,14 @@ class _Search:
         self._layers, self._numerics = layers, numerics
         self._budgets = {family: Budget(seconds * SECOND) for family, seconds in _FAMILIES}
         if not looks_inside:
-            self._budgets[in_layers] = Budget(0)
+            self._budgets |= {in_layers: Budget(0), rewirings: Budget(0)}
+
+    def explain_all(self) -> Iterator[tuple[Culprit, Finding]]:
+        unexplained = 0
+        for culprit in self._layers.culprits:
+            finding = self.explain(culprit) if unexplained < _UNEXPLAINED else Finding()
+            unexplained += not finding.cause
+            yield culprit, finding
 
     def explain(self, culprit: Culprit) -> Finding:
         check = culprit.check
@@ -89,9 +119,9 @@ class _Search:
 
     def hidden_faults(self) -> Iterator[tuple[Culprit, Finding]]:
         """A cause that fits far better than rounding wins, even where rounding could explain the error."""
-        suspects = [
-            each for each in self._layers.checks if each.stands(Standing.LOOSE, Standing.DOUBTFUL) and each.span
-        ]
+        least = _ROUNDINGS * self._numerics.precision.unit
+        loose = (each for each in self._layers.checks if each.stands(Standing.LOOSE, Standing.DOUBTFUL) and each.span)
+        suspects = [each for each in loose if each.local and each.local.relative_l2 > least]
         for check in sorted(suspects, key=lambda each: -each.excess)[:_SUSPECTS]:
             culprit = Culprit.within(check.span, check, self._numerics.is_twin)
             finding = self.explain(culprit)
@@ -111,7 +141,10 @@ def _placed(culprit: Culprit, finding: Finding) -> Culprit:
         span = tuple(layer for layer in culprit.span if layer in finding.layers)
         return replace(culprit, layer=span[-1], span=span, is_located=False)
     if finding.layers:
-        return replace(culprit, layer=finding.layers[0], tensor=finding.tensor or culprit.tensor, is_located=True)
+        span = culprit.span if finding.layers[0] in culprit.span else (finding.layers[0], *culprit.span)
+        return replace(
+            culprit, span=span, layer=finding.layers[0], tensor=finding.tensor or culprit.tensor, is_located=True
+        )
     return culprit
 
 
@@ -125,8 +158,9 @@ def _by_mistake(found: list[tuple[Culprit, Finding]]) -> list[list[tuple[Culprit
     return list(groups.values())
 
 
-def _for_all(finding: Finding, count: int) -> tuple[Hint, ...]:
-    assert finding.cause
-    layer = finding.cause.layers[0]
-    text = f"The reference matches {count:,} {layer.type} layers, from {layer.name!r} on, with {finding.cause.change}."
-    return (replace(finding.hints[0], text=text),)
+def _for_all(findings: list[Finding]) -> tuple[Hint, ...]:
+    first, *_ = causes = [each.cause for each in findings if each.cause]
+    rules = {node: each.edit.rule for each in causes for node in each.edit.nodes if each.edit.rule}
+    layer, edit = first.layers[0], Edit(frozenset(rules), lambda node, draft: rules[node](node, draft))
+    text = f"The reference matches {len(causes):,} {layer.type} layers, from {layer.name!r} on, with {first.change}."
+    return (replace(findings[0].hints[0], text=text, edit=edit),)

@@ -111,12 +111,12 @@ class Contest:
             more = f", and {len(others) - 2:,} more" if len(others) > 2 else ""
             texts[-1] += f" It matches as well {'; or '.join(map(_whole, others[:2]))}{more}."
         residual = lab.residual(equals[0].prediction)
-        hints = (
-            Hint(kind, text, None, first.edit, residual) for (kind, _), text in zip(first.claims, texts, strict=True)
-        )
+        edit = first.edit if set(first.edit.inputs) <= set(lab.comparison.graph.inputs) else None  # or it is no what-if
+        hints = (Hint(kind, text, None, edit, residual) for (kind, _), text in zip(first.claims, texts, strict=True))
         places = [each.layers[:1] for each in (first, *others)]
         layers = tuple(dict.fromkeys(layer for (layer,) in places)) if all(places) else ()
-        return Finding(tuple(hints), layers, cause=None if others else first, is_proof=True)
+        cause = None if others else first
+        return Finding(tuple(hints), layers, None if others else first.tensor, cause, is_proof=True)
 
     def _leads(self, exact: list[_Entry]) -> Hint:
         listed = "; or ".join(_whole(each.hypothesis) for each in exact)

@@ -18,7 +18,7 @@ from mslite_tool.diagnosis.explain.changes import (
     with_input,
     with_operand,
 )
-from mslite_tool.diagnosis.explain.hints import HintKind
+from mslite_tool.diagnosis.explain.hints import Edit, HintKind
 from mslite_tool.diagnosis.explain.lab import Lab
 from mslite_tool.graph import Array, Node, is_float
 from mslite_tool.graph.rewrite import Draft
@@ -78,12 +78,12 @@ def dials(node: Node, operands: Operands) -> Iterator[Dial]:
         yield Dial(DialKind.WEIGHTS, 1.0, scale_to)
 
 
-def solve(lab: Lab, start: float, predict: Callable[[float], Array | None]) -> float | None:
+def solve(lab: Lab, start: float, edit: Callable[[float], Edit]) -> float | None:
     """The shortest decimal that fits as well as any value, by the secant method on the whole error."""
     old, old_result, expected = start, lab.seen(lab.result), lab.seen(lab.expected)
     new, best, least = old + max(abs(old) / 10, 1e-3), old, lab.error
     for step in range(_SOLVER_STEPS):
-        if lab.budget.is_spent or (predicted := predict(new)) is None:
+        if lab.budget.is_spent or (predicted := lab.predict(edit(new))) is None:
             break
         result, error = lab.seen(predicted), lab.error_of(predicted)
         if not np.isfinite(error):  # such as a negative epsilon
@@ -99,10 +99,19 @@ def solve(lab: Lab, start: float, predict: Callable[[float], Array | None]) -> f
         old, old_result, new = new, result, float(new + pull / weight)
     if not least < lab.error / 2:
         return None
-    for value in dict.fromkeys(float(f"{best:.{digits}g}") for digits in range(1, 7)):
-        if (predicted := predict(value)) is not None and lab.error_of(predicted) <= max(_AS_GOOD * least, lab.floor):
+    for digits in range(6):
+        unit = 10.0 ** (math.floor(math.log10(abs(best) or 1)) - digits)
+        values = (float(f"{unit * each(best / unit):.7g}") for each in (math.floor, math.ceil))
+        error, value = min((_least_error(lab, edit(value)), value) for value in values)
+        if error <= max(_AS_GOOD * least, lab.floor):
             return value
     return best
+
+
+def _least_error(lab: Lab, edit: Edit) -> float:
+    """Under the reference's own arithmetic, the right number is exact."""
+    predictions = (lab.predict(edit, arithmetic) for arithmetic in range(lab.arithmetics))
+    return min((lab.error_of(each) for each in predictions if each is not None), default=math.inf)
 
 
 def _difference(a: Array, b: Array) -> Array:

@@ -29,6 +29,7 @@ class HintKind(StrEnum):
     # In the model or its runtime:
     ATTRIBUTE = "attribute"
     WEIGHTS = "weights"
+    WIRING = "wiring"
     FP16_OVERFLOW = "fp16-overflow"
     FUSION = "fusion"
     # In its quantisation:
@@ -92,6 +93,7 @@ class Hypothesis:
     edit: Edit
     layers: tuple[Layer, ...] = ()  # that it changes
     change: str = ""  # what it does to each of them
+    tensor: str | None = None  # where the fault is born, if before the span
     fitted: int = 0  # numbers in it that were solved for
     is_usual: bool = False  # one of the handful of mistakes that people make most
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import computing
-from mslite_tool.diagnosis.explain.activations import added_activations
+from mslite_tool.diagnosis.explain.activations import added_activations, lost_activations
 from mslite_tool.diagnosis.explain.changes import Change, Operands, with_attrs, with_input
 from mslite_tool.diagnosis.explain.dials import Dial, DialKind, dials, scalars, solve
 from mslite_tool.diagnosis.explain.hints import Edit, HintKind, Hypothesis
@@ -42,7 +42,10 @@ def in_layers(lab: Lab) -> Iterator[Hypothesis]:
         others = {repr(other.attrs): other for other in theirs if other.op == node.op}
         yield from (hypothesis(group, change) for other in others.values() for change in _borrowed(node, other))
     rounds = _rounds([*together, *singly], operands)
-    yield from itertools.chain(*rounds[:_LIKELY])
+    yield from itertools.chain(*rounds[:1])
+    lost = lost_activations(lab.comparison.graph, lab.culprit.span[:-1])
+    yield from (hypothesis([(layer, layer.nodes[-1])], change) for layer, change in lost)
+    yield from itertools.chain(*rounds[1:_LIKELY])
     last = [(layer, layer.nodes[-1]) for layer in computing(lab.culprit.span)[-1:] if layer.nodes]
     yield from (hypothesis([site], change) for site in last for change in added_activations())
     turnable = [(group, dial) for group in (*together, *singly) for dial in dials(group[0][1], operands)]
@@ -69,9 +72,8 @@ def hypothesis(group: _Group, change: Change, fitted: int = 0) -> Hypothesis:
     layer = group[0][0]
     where = layer.label if len(group) == 1 else f"all {len(group)} {layer.type} layers like {layer.name!r}"
     edit = Edit(frozenset(node for _, node in group), change.rule)
-    return Hypothesis(
-        ((change.kind, f"{where} with {change.text}"),), edit, tuple(x for x, _ in group), change.text, fitted
-    )
+    claims = ((change.kind, f"{where} with {change.text}"),)
+    return Hypothesis(claims, edit, tuple(x for x, _ in group), change.text, fitted=fitted)
 
 
 def _sites(lab: Lab) -> list[_Site]:
@@ -95,7 +97,7 @@ def _rounds(groups: list[list[_Site]], operands: Operands) -> list[list[Hypothes
 
 
 def _solved(lab: Lab, group: _Group, dial: Dial) -> Hypothesis | None:
-    value = solve(lab, dial.value, lambda value: lab.predict(hypothesis(group, dial.set_to(value)).edit))
+    value = solve(lab, dial.value, lambda value: hypothesis(group, dial.set_to(value)).edit)
     return None if value in (None, dial.value) else hypothesis(group, dial.set_to(value or 0.0), fitted=1)
 
 

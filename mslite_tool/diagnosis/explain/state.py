@@ -1,54 +1,60 @@
-"""Did the reference start from the state that an earlier run had left?"""
+"""Did the reference start from the state that earlier runs had left?"""
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
 
 import numpy as np
 
-from mslite_tool.diagnosis.explain.changes import with_input
-from mslite_tool.diagnosis.explain.hints import Edit, HintKind, Hypothesis
+from mslite_tool.diagnosis.explain.hints import Edit, Hint, HintKind, Hypothesis
 from mslite_tool.diagnosis.explain.lab import Lab
-from mslite_tool.graph import Format, Node
+from mslite_tool.errors import Error
+from mslite_tool.graph import Array, Graph, Layer, Node
 from mslite_tool.graph.rewrite import Draft, renamed
-from mslite_tool.ops import Trait, has, make_node
-from mslite_tool.runtime.trace import arrays, run_unfused
+from mslite_tool.runtime.state import explicit_state
+from mslite_tool.runtime.trace import run_unfused
 
-_CLAIM = "a second run on the same input, which starts from the state that the first left in {}: it was not reset"
+_MOST_RUNS = 12  # before the one that was dumped, as in a benchmark's warm-up
 
 
 def stale_state(lab: Lab) -> Iterator[Hypothesis]:
-    comparison, operands = lab.comparison, lab.survey.operands
-    state, keeps_state = comparison.graph.state, comparison.graph.format is not Format.ONNX
-
-    def rule(node: Node, draft: Draft) -> list[Node]:
-        if not has(node, Trait.STATEFUL):
-            left = {
-                name: draft.constant(last[state[name]], draft.tensors[name].quant)
-                for name in node.inputs
-                if name in state
-            }
-            return renamed([node], left)
-        (x, y), steps = (node.inputs[0], node.outputs[0]), operands[node.inputs[0]].shape[0]
-        twice, both = draft.like(x, shape=None), draft.like(y, shape=None)
-        start = 0 if node.attrs.get("backward") else steps
-        bounds = [draft.constant(np.array([each])) for each in (start, start + steps)]
-        longer = replace(with_input(node, 0, twice), outputs=(both, *node.outputs[1:]))
-        return [make_node("concat", [x, x], twice, axis=0), longer, make_node("slice", [both, *bounds], y)]
-
-    sites = [
-        (layer, node)
-        for layer in lab.culprit.span
-        for node in layer.nodes
-        if (keeps_state and has(node, Trait.STATEFUL) and node.inputs[0] in operands)
-        or not state.keys().isdisjoint(node.inputs)
-    ]
-    if sites:
-        last = (
-            arrays(run_unfused(comparison.graph, comparison.sample.values, state.values(), comparison.work))
-            if state
-            else {}
+    comparison = lab.comparison
+    if not (keepers := _keepers(comparison.graph, lab.culprit.span)):
+        return
+    try:
+        stream = explicit_state(comparison.graph)
+    except Error:
+        return
+    firsts, state = [*comparison.graph.state, *comparison.graph.recurrent_state], dict(stream.first)
+    nodes = frozenset(node for layer in keepers for node in layer.nodes)
+    for runs in range(1, _MOST_RUNS + 1):
+        state = stream.after(
+            run_unfused(stream.graph, {**comparison.sample.values, **state}, stream.carried, comparison.work)
         )
-        layer, edit = sites[0][0], Edit(frozenset(node for _, node in sites), rule)
-        yield Hypothesis(((HintKind.STATE, _CLAIM.format(layer.label)),), edit, (layer,))
+        left = dict(zip(firsts, map(np.array, state.values()), strict=True))
+        claim = (
+            f"run {runs + 1} on the same input, which starts from the state that the run before left in "
+            f"{keepers[0].label}: it was not reset"
+        )
+        yield Hypothesis(((HintKind.STATE, claim),), Edit(nodes, partial(_starting_from, left)), (keepers[0],))
+
+
+def reset_advice(graph: Graph, span: Sequence[Layer], tensor: str) -> Hint | None:
+    """What other inputs have left in the state cannot be known."""
+    if not (keepers := _keepers(graph, span)):
+        return None
+    text = (
+        f"State that an earlier input left in {keepers[0].label} would look like this. If the reference had run "
+        "before, reset it (reset_all_variables in LiteRT) and compare again."
+    )
+    return Hint(HintKind.NEXT_STEP, text, tensor)
+
+
+def _keepers(graph: Graph, span: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in span if any(x in graph.state or x in graph.recurrent_state for x in layer.reads)]
+
+
+def _starting_from(state: Mapping[str, Array], node: Node, draft: Draft) -> list[Node]:
+    held = (name for name in node.inputs if name in state)
+    return renamed([node], {name: draft.constant(state[name], draft.tensors[name].quant) for name in held})

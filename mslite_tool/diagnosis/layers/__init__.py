@@ -9,6 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.layers.boxes import rule_on_boxes
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict, check_tensor
 from mslite_tool.diagnosis.layers.collapse import collapsed_range
 from mslite_tool.diagnosis.layers.contradictions import without_contradicted
@@ -51,6 +52,9 @@ def check_layers(
     contradicted, collapsed = list[str](), dict[str, str]()
     if not thresholds:
         comparison, checks, contradicted = without_contradicted(comparison, checks, check)
+        if lists := [name for name in comparison.detections if name in checks and not comparison.is_paired(name)]:
+            ruling = rule_on_boxes(comparison, numerics)
+            checks |= {name: replace(checks[name], ruling=ruling) for name in lists}
         for name in (name for name in comparison.graph.outputs if name in checks and comparison.is_paired(name)):
             if text := collapsed_range(comparison, numerics, name):
                 lost = Ruling(Standing.WRONG, "channels have lost all variation", checks[name].allowed, 2.0)

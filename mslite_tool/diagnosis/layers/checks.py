@@ -15,7 +15,7 @@ from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_eleme
 from mslite_tool.diagnosis.numerics import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Layer, Shape
-from mslite_tool.ops import Trait
+from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.quantisation.floating import all_ranges
 from mslite_tool.text import format_shape
 
@@ -71,7 +71,7 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
     check = TensorCheck(name, graph.producers.get(name), shape, pair, comparison.span(name))
     if not comparison.is_paired(name):
         reason = f"its shape is {format_shape(shape)}, not {format_shape(comparison.dump.values.shape(pair.theirs))}"
-        is_a_set = name in comparison.detections and not thresholds  # the results tell how many boxes match
+        is_a_set = comparison.detections and not thresholds and name in downstream_of(graph, Trait.SELECTS)
         return replace(check, excuse=reason) if is_a_set else replace(check, ruling=Ruling(Standing.WRONG, reason))
 
     expected, plain, levels = comparison.target(name), comparison.plain(name), numerics.storage[name].levels
@@ -88,10 +88,11 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
         reason = thresholds.breach(plain, expected, accumulated)
         is_own = reason and (result is plain or thresholds.breach(result, expected, local))
         ruling = Ruling(Standing.WRONG if reason else Standing.ROUNDING, reason, None, math.inf if is_own else 0.0)
+    elif trial.has(Trait.RANDOM) and not local.relative_l2 <= numerics.precision.unit:
+        # Each simulation would draw anew, and so allow anything.
+        return replace(check, excuse="it depends on random numbers that are not the reference's")
     else:
         ruling = _rule(comparison, numerics, comparison.trial(name) if name in graph.inputs else trial, result, local)
-        if not ruling.passes and trial.has(Trait.RANDOM):
-            return replace(check, excuse="it depends on random numbers that are not the reference's")
         if name in graph.outputs:
             if ruling.passes and _only_one_side_is_finite(accumulated) and not local.non_finite_mismatches:
                 ruling = Ruling(Standing.WRONG, NOT_FINITE, ruling.allowed, excess=0.0)

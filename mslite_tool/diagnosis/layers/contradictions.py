@@ -9,8 +9,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
+from mslite_tool.diagnosis.align.sketches import SAME
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
+from mslite_tool.diagnosis.layers.overlaps import overwritten
 
 _FAR_BETTER = 4  # times less error; a longer span is allowed more, so passing alone proves little
 _MOST_BRIDGES = 16  # each reruns a long span
@@ -23,10 +25,15 @@ def without_contradicted(
     comparison: Comparison, checks: Checks, recheck: Recheck
 ) -> tuple[Comparison, Checks, list[str]]:
     """The comparison and the checks without such tensors, and their names."""
-    graph, checks, doubted = comparison.graph, dict(checks), list[str]()
+    graph, checks = comparison.graph, dict(checks)
+    if doubted := _overwritten(comparison, checks):
+        comparison = comparison.without(doubted)
+        readers = (name for name, each in checks.items() if set(_sources(each, checks)).intersection(doubted))
+        checks |= {name: recheck(comparison, name) for name in readers if name not in doubted}
+        checks |= {name: replace(checks[name], ruling=None) for name in doubted}
     failing = {name for name, each in checks.items() if _fails(each) and each.layer and name not in graph.outputs}
     bridges = 0
-    for name, check in list(checks.items()):
+    for name, check in [each for each in checks.items() if each[0] not in doubted]:
         sources = [checks[each] for each in _sources(check, checks) if each in failing]
         if not sources or not _may_contradict(comparison, check, sources) or (bridges := bridges + 1) > _MOST_BRIDGES:
             continue
@@ -39,6 +46,16 @@ def without_contradicted(
     excuse = "the reference's own later tensors contradict it"
     checks |= {name: replace(checks[name], ruling=None, excuse=excuse) for name in doubted}
     return comparison.without(doubted), checks, list(dict.fromkeys(doubted))
+
+
+def _overwritten(comparison: Comparison, checks: Checks) -> list[str]:
+    """Working in place spoils one tensor. An arena's scratch buffers may spoil any, so only those that match count."""
+    graph, failing = comparison.graph, [name for name, each in checks.items() if _fails(each) and each.layer]
+    found = overwritten(comparison, failing)
+    if all(is_in_place for is_in_place in found.values()):
+        return list(found)
+    inner = ((name, each.accumulated) for name, each in checks.items() if each.layer and name not in graph.outputs)
+    return [name for name, error in inner if error and (name in found or not error.relative_l2 < SAME)]
 
 
 def _may_contradict(comparison: Comparison, check: TensorCheck, sources: list[TensorCheck]) -> bool:

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import PureWindowsPath
 
+from mslite_tool.diagnosis.align import Match
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
 from mslite_tool.graph import Layer, Origin
@@ -33,7 +34,9 @@ class Culprit:
     @property
     def origin(self) -> Origin:
         """Its place in the user's code. For a span, the innermost module that holds all its layers that have one."""
-        origins = [layer.origin for layer in self.span if layer.origin.module or self.is_located]
+        origins = [layer.origin for layer in self.span if layer.origin.module]
+        if self.is_located and self.layer:
+            origins = [self.layer.origin]
         shared = [names[0] for names in zip(*(each.holders for each in origins), strict=False) if len(set(names)) == 1]
         sources = {each.source for each in origins}
         module = "".join(shared[-1:]) if self.module is None else self.module
@@ -61,6 +64,8 @@ def culprits(checks: Sequence[TensorCheck], is_twin: bool) -> list[Culprit]:
     """The likeliest first. A fault in a layer that the reference skips shows in every tensor that it reaches first."""
     failed = [each for each in checks if each.verdict is Verdict.FAIL]
     cleared = {layer for each in checks if each.verdict is Verdict.PASS for layer in each.span}
+    # A gross fault leaves later pairs to their shapes alone. Those that then fail may well be paired wrongly.
+    blind = {each.name for each in failed if each.pair.match is Match.ORDER_AND_SHAPE}
     faults: list[_Fault] = []
     for check in [each for each in failed if each.excess > 1] or failed[:1]:
         span = computing(check.span) if is_twin else check.span
@@ -68,7 +73,7 @@ def culprits(checks: Sequence[TensorCheck], is_twin: bool) -> list[Culprit]:
         if same := next((fault for fault in faults if fault.suspects & suspects), None):
             same.span &= set(span)
             same.suspects &= suspects
-        else:
+        elif not faults or blind.isdisjoint((check.name, *(name for layer in check.span for name in layer.reads))):
             faults.append(_Fault(check, set(span), suspects))
     faults.sort(key=lambda fault: fault.first.excess < _CLEAR)
     return [Culprit.within(tuple(x for x in each.first.span if x in each.span), each.first, is_twin) for each in faults]

@@ -30,7 +30,7 @@ def ranking(checks: Iterable[TensorCheck]) -> tuple[LayerNoise, ...]:
     noisy = [
         (check, check.local)
         for check in checks
-        if check.local and math.isfinite(check.local.relative_l2)
+        if check.local and 0 < check.local.relative_l2 < math.inf
         if any(not OPS[node.op].raw for layer in check.span for node in layer.nodes)
     ]
     whole = sum(local.relative_l2**2 for _, local in noisy)

@@ -8,11 +8,13 @@ from mslite_tool.diagnosis.numerics.arithmetic import OWN, Arithmetic, has_int8_
 from mslite_tool.diagnosis.numerics.declared import declared_precision
 from mslite_tool.diagnosis.numerics.description import Numerics, hidden_bounds, in_float
 from mslite_tool.diagnosis.numerics.judge import NOT_FINITE, Judge, Ruling, Standing
+from mslite_tool.diagnosis.numerics.noise import noisy
 from mslite_tool.diagnosis.numerics.precision import FP16, FP32, PRECISIONS, Evidence, Precision
 from mslite_tool.diagnosis.numerics.storage import storage_of
 from mslite_tool.quantisation.floating import quantised_activations
 
 __all__ = [
+    "FP16",
     "FP32",
     "NOT_FINITE",
     "OWN",
@@ -27,6 +29,7 @@ __all__ = [
     "describe",
     "hidden_bounds",
     "in_float",
+    "noisy",
     "requantisations",
 ]
 

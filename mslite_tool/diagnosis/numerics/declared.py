@@ -37,13 +37,15 @@ def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -
         return replace(found, name=f"int{max(widths[0], 8)}", integer_bits=None), Evidence.TYPES
     if same or not widths:
         return found, evidence
+    if dump.has_our_names:
+        return replace(found, name="int8", integer_bits=8, same_weights=True), Evidence.TYPES
     is_described = (
         len(widths) == 1 and _integer_bits(graph) and not common.integer_bits and not _scales_at_run_time(graph)
     )
-    name, bits = f"int{min(widths)}", min(widths)
-    if is_described and min(widths) > 8:  # 16-bit activations come with 8-bit weights
-        bits = 8
-    return replace(found, name=name, integer_bits=bits, unknown_grids=not is_described), Evidence.TYPES
+    found = replace(found, weight_bits=min((bits for each in graphs for bits in _widths(each)), default=8))
+    return replace(
+        found, name=f"int{min(widths)}", integer_bits=min(widths), unknown_grids=not is_described
+    ), Evidence.TYPES
 
 
 def _float_type(graphs: list[Graph], weights: bool) -> Precision:
@@ -63,13 +65,17 @@ def _scales_at_run_time(graph: Graph) -> bool:
 
 def _integer_bits(graph: Graph) -> int | None:
     """What the model is called by: 16 for such activations, else the width of its narrowest weights."""
-    quantised = [each for each in graph.tensors.values() if each.quant and each.dtype is not None]
-    if not quantised:
+    if not (widths := _widths(graph)):
         return 8 if _scales_at_run_time(graph) else None
     if (activations := quantised_activations(graph)) and all(graph.tensors[n].dtype == np.int16 for n in activations):
         return 16
-    widths = [each.quant.bits or 8 * each.dtype.itemsize for each in quantised if each.quant and each.dtype is not None]
     return min(*widths, 16)
+
+
+def _widths(graph: Graph) -> list[int]:
+    """The bits of each quantised tensor."""
+    tensors = graph.tensors.values()
+    return [each.quant.bits or 8 * each.dtype.itemsize for each in tensors if each.quant and each.dtype is not None]
 
 
 def _table_bits(graphs: list[Graph]) -> list[int]:

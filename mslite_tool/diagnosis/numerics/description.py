@@ -33,6 +33,9 @@ class Numerics:
         """Whether one side is quantised and the other not, or each in its own way."""
         return bool(self.precision.integer_bits)
 
+    def has_same_steps(self, name: str) -> bool:
+        return name in self.storage and self.storage[name].same_steps
+
     def computed(self, trial: Trial) -> Trial:
         """The trial in the reference's arithmetic."""
         return replace(trial, graph=self.arithmetic.apply(trial.graph))

@@ -25,6 +25,7 @@ from mslite_tool.quantisation.probabilities import log_odds, probability_source
 NOT_FINITE = "NaN or infinity on one side only"
 
 _SIMULATIONS = 12  # a result with few independent values may get a quiet simulation by chance
+_STEADY, _MANY = 3, 64  # with fewer values than that, a loud one is as likely, and the median of three counts
 _INTEGER_SIMULATIONS = 24  # these have no guard, so a healthy device is beyond them all one time in 25
 _DOUBT = 1.75  # times the farthest of them; see "Integer noise" in docs/verdict.md
 _USUAL = 0.75  # of a simulation with a guard, which puts real rounding at half of it or less
@@ -144,22 +145,27 @@ class Judge:
         seen = np.array([norm(beyond), beyond.max(initial=0), self._odds_apart(result, self.expected, step)])
         noise = np.array([unit * signal, 2 * unit * size.max(initial=0), 0])
         most = 0 if not self._trial.graph.layers else _INTEGER_SIMULATIONS if self.is_chaotic else _SIMULATIONS
+        fewest = min(_STEADY, most) if seen.any() and size.size < _MANY and not self.is_chaotic else 0
+        simulated_norms = []
         for attempt in range(most + 1):
             ratios = [
                 error / allowance if allowance else math.inf if error else 0.0
                 for error, allowance in zip(seen, noise, strict=True)
             ]
             excess = float(max(ratios))
-            if excess <= 1 or attempt == most or (attempt >= 2 and not self.is_chaotic and excess > _HOPELESS):
+            is_hopeless = attempt >= 2 and not self.is_chaotic and excess > _HOPELESS
+            if (excess <= 1 and (attempt >= fewest or not attempt)) or attempt == most or is_hopeless:
                 break
             simulated = self._simulation(attempt)
             moved = np.nan_to_num(absolute_error(simulated, self._baseline)[counted], posinf=0)
             apart = self._odds_apart(simulated, self._baseline, 0)
             noise = np.maximum(noise, [norm(moved), 2 * moved.max(initial=0), apart])
-        allowed = (noise[0] + norm(error[counted] - beyond)) / signal if signal else None
+            simulated_norms.append(norm(moved))
+        allowed = float(noise[0] + norm(error[counted] - beyond)) / signal if signal else None
         if excess <= 1:
+            is_usual = excess <= _USUAL and (not simulated_norms or seen[0] <= _USUAL * np.median(simulated_norms))
             return Ruling(
-                Standing.LOOSE if self.is_chaotic or excess > _USUAL else Standing.ROUNDING, "", allowed, excess
+                Standing.ROUNDING if is_usual and not self.is_chaotic else Standing.LOOSE, "", allowed, excess
             )
         where = " in a few elements" if ratios[1] == excess and ratios[0] <= 1 else ""
         standing = Standing.DOUBTFUL if self.is_chaotic and excess <= _DOUBT else Standing.WRONG

@@ -24,7 +24,7 @@ from mslite_tool.planner.infer import infer_graph
 GUARD_BITS = 2  # floats are rounded this much more coarsely, so that real rounding stays under the simulation
 _INTEGER_GUARD = 2  # the same for a twin's integer grids, as a factor: their noise is too large for two bits more
 _TWIN_SHARE = _INTEGER_GUARD**2 / 12  # moved by a step, this share of the values has that much of rounding's variance
-_ESTIMATED_BITS = 11  # what x86's rsqrt instruction gives
+_ESTIMATED_BITS = 11  # what x86's rsqrt instruction gives, and the interpolated tables of 16-bit integer kernels
 _JITTER = 2.0**-10  # of an integer layer's multiplier: an accelerator may keep no more than ten bits of it
 _TIES = 1 / 32  # of an integer op's results: double and single rounding part in up to 3%, in MobileNetV2
 _TABLE_SHARE = 1 / 4  # of those of an approximated function, whose tables and series differ
@@ -100,7 +100,7 @@ class _Noise:
 
     def _rounds(self, node: Node) -> bool:
         """Moving values is exact. But integers that get their scale only here may be a twin's rounded weights."""
-        if node.op == "identity" and self._precision.integer_bits:
+        if node.op == "identity" and self._precision.integer_bits and not self._precision.same_weights:
             source, result = (self._graph.tensors[names[0]] for names in (node.inputs, node.outputs))
             return bool(result.quant and not source.quant)
         return not OPS[node.op].raw or bool(node.bodies) or node.op in ("cast", "round_to_half")
@@ -112,14 +112,16 @@ class _Noise:
         if data is None and name not in self._graph.inputs:
             return name
         if tensor.quant:
-            if not (integer_bits or step) or (tensor.dtype is not None and tensor.dtype.itemsize > 2):
+            is_same = data is not None and self._precision.same_weights
+            if is_same or not (integer_bits or step) or (tensor.dtype is not None and tensor.dtype.itemsize > 2):
                 return name
             self._dither(name, copy := self._draft.like(name), _TWIN_SHARE, spare_zero=data is None)
         elif data is None:
             self._coarsen(name, copy := self._draft.like(name), _INTEGER_GUARD * step, range_share=self._unknown(name))
         elif is_float(data.dtype) and (self._unknown_bits or self._precision.bits < FP32.bits):
             is_matrix = sum(extent > 1 for extent in data.shape) > 1
-            self._coarsen(name, copy := self._draft.like(name), range_share=_share(self._unknown_bits) * is_matrix)
+            share = _share(min(self._unknown_bits or 0, self._precision.weight_bits))
+            self._coarsen(name, copy := self._draft.like(name), range_share=share * is_matrix)
         else:
             return name  # rounding the inputs disturbs each term of a sum as much, at less cost
         return copy
@@ -128,7 +130,8 @@ class _Noise:
         """The tensor that the node is to write, from which `name` is then made."""
         if self._graph.tensors[name].quant:
             return self._integer_result(node, name)
-        bits = min(self._precision.bits, _ESTIMATED_BITS) if has(node, Trait.ESTIMATED) else self._precision.bits
+        is_table = (self._unknown_bits or 0) > 8 and (has(node, Trait.APPROXIMATED) or node.op.endswith("softmax"))
+        bits = min(self._precision.bits, _ESTIMATED_BITS if is_table or has(node, Trait.ESTIMATED) else FP32.bits)
         unit = 2.0 ** (GUARD_BITS - bits)
         self._coarsen(
             source := self._draft.like(name),

@@ -23,6 +23,8 @@ class Precision:
     bits: int  # the significant bits that a float keeps
     underflow: float = 0.0  # magnitudes below this are lost
     integer_bits: int | None = None  # set if only one side is quantised, or each in its own way
+    weight_bits: int = 8  # at most, beside wider integers: 16-bit activations usually come with 8-bit weights
+    same_weights: bool = False  # only the activations are quantised differently
     unknown_grids: bool = True  # some of that quantisation is not described by the scales in our model
     narrow_sums: bool = False  # sums are rounded after each term, and not just at the end
 

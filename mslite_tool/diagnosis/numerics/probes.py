@@ -64,9 +64,14 @@ class _Probe:
         return unexplained ** (free / 2) < _CHANCE
 
     def is_scaled(self) -> bool:
-        """Whether a gain explains most of the error, which rounding's never does."""
+        """Whether a gain explains most of the error, beyond chance: where few values count, rounding looks so."""
         ours, error = np.nan_to_num(self.result.astype(np.float64)), np.nan_to_num(self.expected - self.result)
-        return bool(np.vdot(ours, error) ** 2 > np.vdot(ours, ours) * np.vdot(error, error) / 2)
+        if not (ours.any() and error.any()):
+            return False
+        energy = np.vdot(ours, ours)
+        unexplained = max(1 - np.vdot(ours, error) ** 2 / (energy * np.vdot(error, error)), 0)
+        counting = energy**2 / np.sum(ours**4)
+        return bool(unexplained < 1 / 2 and unexplained ** ((counting - 1) / 2) < _CHANCE)
 
 
 def _probes(comparison: Comparison, names: list[str]) -> Iterator[_Probe]:
@@ -109,12 +114,16 @@ def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numeric
         for each in _probes(comparison, list(numerics.storage))
         if each.result.any() and _has_integer_weights(each.trial)
     ]
-    exact = min(
-        4 * precision.unit, 2.0 ** -((precision.integer_bits or 8) + 5)
-    )  # a tenth of quantisation's least noise
-    if sum(each.error < exact for each in probes) <= len(probes) / 2:
-        return numerics
-    return replace(numerics, precision=replace(precision, integer_bits=None), hidden=None)
+    bits = min(precision.integer_bits or 8, precision.weight_bits)
+    exact = min(4 * precision.unit, 2.0 ** -(bits + 5))  # a tenth of quantisation's least noise
+    if sum(each.error < exact for each in probes) > len(probes) / 2:
+        return replace(numerics, precision=replace(precision, integer_bits=None), hidden=None)
+    # A hybrid layer rounds its input to eight bits as it runs, which is far less noise than narrower weights make.
+    hybrid = replace(precision, name="int8", integer_bits=8, same_weights=True)
+    is_hybrid = bits < 8 and any(each.trial.has(Trait.RUN_TIME_SCALES) for each in probes)
+    if is_hybrid and sum(each.passes(numerics, hybrid) for each in probes) > len(probes) / 2:
+        return replace(numerics, precision=hybrid, evidence=Evidence.RERUNS)
+    return numerics
 
 
 def _has_integer_weights(trial: Trial) -> bool:

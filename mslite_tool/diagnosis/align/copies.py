@@ -1,0 +1,39 @@
+"""A dump may hold a tensor twice, as one layer's output and the next one's input.
+
+Copies are paired last: after a fault, values no longer tell them apart, and they would push the rest out of place.
+"""
+
+from __future__ import annotations
+
+from mslite_tool.diagnosis.align.pairs import Match, Partners
+from mslite_tool.diagnosis.align.sketches import SAME, Sketches
+from mslite_tool.diagnosis.align.values import our_candidates
+from mslite_tool.diagnosis.metrics import sketch
+
+
+def copies_in(sketches: Sketches, named: Partners) -> dict[str, str]:
+    """The original of each tensor that only repeats another, and that no name has paired."""
+    values, taken = sketches.dump.values, dict.fromkeys(theirs for theirs, _ in named.values())
+    if sketches.dump.graph or sketches.dump.calls or len(taken) == len(values):
+        return {}
+    originals: dict[object, str] = {}
+    found = {}
+    for name in {**taken, **dict.fromkeys(values)}:
+        sample = sketch(values[name])
+        if sample.size > 1 and sample.min() < sample.max():  # a fault may leave many tensors constant
+            found[name] = originals.setdefault((values.shape(name), sample.tobytes()), name)
+    return {name: original for name, original in found.items() if name != original and name not in taken}
+
+
+def with_copies(sketches: Sketches, found: Partners) -> Partners:
+    """A copy may yet be the result of a layer that changes nothing, or that the reference has skipped."""
+    graph, found = sketches.graph, dict(found)
+    owners = {theirs: name for name, (theirs, _) in found.items()}
+    for copy, original in sketches.copies.items():
+        free = [name for name in our_candidates(sketches) if name not in found and sketches.arrangements(name, copy)]
+        readers = graph.consumers.get(owners.get(original, ""), ())
+        equal = ((name, Match.VALUES) for name in free if sketches.distance(name, copy) < SAME)
+        skipped = ((name, Match.ORDER_AND_SHAPE) for name in free if graph.producers.get(name) in readers)
+        if pair := next(equal, None) or next(skipped, None):
+            found[pair[0]], owners[original] = (copy, pair[1]), pair[0]
+    return found

@@ -1,0 +1,79 @@
+"""Find tensors that were dumped after their memory had been used again: they share bytes with a later one."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.metrics import sketch
+from mslite_tool.graph import Array, is_float
+
+_ALIGNMENT = 16  # bytes; TFLite Micro's arena has the finest
+_LEAST_BYTES, _LEAST_VALUES = 64, 16  # in common, and different among them: flat stretches agree anyway
+_ANCHORS = 64  # places at a tensor's start, of which the first with varied bytes is looked for in the others
+_MOST_PLACES = 8  # where it is found and then tried; more come only from data that repeats
+
+
+def overwritten(comparison: Comparison, failing: Sequence[str]) -> dict[str, bool]:
+    """Those of `failing` whose partner overlaps a later tensor's; and for each, whether it is just the same."""
+    graph = comparison.graph
+    suspects = [name for name in failing if name not in graph.outputs]
+    if not suspects or not comparison.dump.entries:
+        return {}
+    names = [name for name in comparison.present if name not in graph.inputs]
+    if len(failing) == 1:  # its readers pass, so only one that works in place can have done it
+        readers = graph.consumers.get(suspects[0], ())
+        names = [name for name in names if name in suspects or graph.producers.get(name) in readers]
+    found: dict[str, bool] = {}
+    for a, b, is_same in _overlapping(comparison, names):
+        if (earlier := min(a, b, key=names.index)) in suspects and not _only_moves(comparison, a, b):
+            found[earlier] = found.get(earlier, False) or is_same
+    return {name: found[name] for name in suspects if name in found}
+
+
+def _overlapping(comparison: Comparison, names: Sequence[str]) -> Iterator[tuple[str, str, bool]]:
+    """Of two buffers that overlap, one holds the start of the other. So each is searched once, for all the starts."""
+
+    def stored(name: str) -> Array:
+        return _bytes(comparison.dump.values[comparison.pairs[name].theirs])
+
+    anchors = {name: anchor for name in names if (anchor := _anchor(stored(name)))}
+    for name in names:
+        words = _words(data := stored(name))
+        places = np.flatnonzero(np.isin(words, np.array([word for _, word in anchors.values()], np.uint64)))
+        for other, (start, word) in anchors.items():
+            for shift in (places[words[places] == word][:_MOST_PLACES] - start) * _ALIGNMENT if other != name else ():
+                if _overlap(data, theirs := stored(other), shift):
+                    yield name, other, not shift and data.size == theirs.size
+
+
+def _only_moves(comparison: Comparison, *names: str) -> bool:
+    """Whether one of our two tensors holds the other's values, as after a Reshape or a Concat."""
+    part, whole = sorted((comparison.ours[name] for name in names), key=np.size)
+    if is_float(part.dtype):  # the reference may have another layout
+        return bool(np.isin(sketch(part), whole).all())
+    return part.tobytes() in whole.tobytes()
+
+
+def _bytes(values: Array) -> Array:
+    return np.ascontiguousarray(values).reshape(-1).view(np.uint8)
+
+
+def _words(data: Array) -> Array:
+    """The first eight bytes at each aligned place."""
+    return data[: data.size // _ALIGNMENT * _ALIGNMENT].view(np.uint64)[:: _ALIGNMENT // 8]
+
+
+def _anchor(data: Array) -> tuple[int, np.uint64] | None:
+    words = _words(data)[:_ANCHORS]
+    return next(((place, word) for place, word in enumerate(words) if len(set(word.tobytes())) > 4), None)
+
+
+def _overlap(a: Array, b: Array, shift: int) -> bool:
+    """Whether they agree wherever both lie, if `b` starts `shift` bytes after `a`."""
+    a, b = a[max(shift, 0) :], b[max(-shift, 0) :]
+    size = min(a.size, b.size)
+    is_equal = size >= _LEAST_BYTES and np.array_equal(a[:size], b[:size])
+    return is_equal and int(np.count_nonzero(np.bincount(a[:size]))) >= _LEAST_VALUES
