@@ -8,6 +8,7 @@ import onnxruntime
 from onnx import helper, numpy_helper
 
 from mslite_tool.diagnosis import Settings
+from mslite_tool.importers import read_model
 from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec
 
@@ -15,8 +16,9 @@ RANDOM = np.random.default_rng(7)
 PICTURE = RANDOM.random((1, 3, 12, 10), np.float32)
 
 
-def normal(*shape, scale=0.3):
-    return (RANDOM.normal(size=shape) * scale).astype(np.float32)
+def normal(*shape, scale=0.3, seed=None):
+    """Outside a test, give a `seed`: the draws would depend on which modules were imported before."""
+    return ((RANDOM if seed is None else np.random.default_rng(seed)).normal(size=shape) * scale).astype(np.float32)
 
 
 def narrowed(value):
@@ -62,7 +64,7 @@ class Net:
         names = names.split() if names else list(self.layers)
         options = onnxruntime.SessionOptions()
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-        options.intra_op_num_threads = 1
+        options.intra_op_num_threads, options.log_severity_level = 1, 3
         session = onnxruntime.InferenceSession(self.proto(names, half).SerializeToString(), options)
         return dict(zip(names, session.run(names, {"x": self.x}), strict=True))
 
@@ -75,8 +77,10 @@ class Net:
 
 
 def diagnose(model, reference, inputs=None, **settings):
-    """`inputs` is a sample, a list of them or a path; by default, inputs.npz beside the model."""
+    """`inputs` is an array, a sample, a list of them or a path; by default, inputs.npz beside the model."""
     inputs = model.with_name("inputs.npz") if inputs is None else inputs
+    if isinstance(inputs, np.ndarray):
+        inputs = {(read_model(model) if isinstance(model, Path) else model).inputs[0]: inputs}
     arrays = tuple(inputs) if isinstance(inputs, list) else (inputs,)
     spec = FeedSpec((str(inputs),)) if isinstance(inputs, Path) else FeedSpec(arrays=arrays)
     return Session(Request(model, spec, reference, Settings(**settings), threads=1)).diagnose()
@@ -102,6 +106,34 @@ CNN = Net(
         **{name: 0.5 + normal(8) ** 2 for name in ("scale", "variance")},
     },
 )
+
+
+def attention(blocks=3):
+    """A masked transformer with its GELU spelled out, long enough to be replayed in several stages."""
+    layers, last = {"peak": ("ReduceMax", "x"), "ones": ("Sign", "peak"), "mask": ("Mul", "ones hidden")}, "x"
+    weights = {"root": 2.0, "sqrt2": 2**0.5, "one": 1.0, "hidden": np.float32([0, 0, 0, 0, -3e38, -3e38])}
+    for i in range(blocks):
+        weights[f"w{i}"] = np.random.default_rng(i).normal(size=(8, 8)) / 3
+        layers |= {
+            f"q{i}": ("MatMul", f"{last} w{i}"),
+            f"k{i}": ("Transpose", last, {"perm": [0, 2, 1]}),
+            f"scores{i}": ("MatMul", f"q{i} k{i}"),
+            f"scaled{i}": ("Div", f"scores{i} root"),
+            f"masked{i}": ("Add", f"scaled{i} mask"),
+            f"p{i}": ("Softmax", f"masked{i}"),
+            f"v{i}": ("MatMul", f"p{i} q{i}"),
+            f"u{i}": ("Div", f"v{i} sqrt2"),
+            f"erf{i}": ("Erf", f"u{i}"),
+            f"gate{i}": ("Add", f"erf{i} one"),
+            f"gelu{i}": ("Mul", f"gate{i} v{i}"),
+            f"out{i}": ("Add", f"gelu{i} {last}"),
+        }
+        last = f"out{i}"
+    return Net(layers, weights, np.random.default_rng(9).normal(size=(2, 6, 8)).astype(np.float32))
+
+
+def numbered(tensors):
+    return {f"n{i}": value for i, value in enumerate(tensors.values())}
 
 
 def blamed(diagnosis):

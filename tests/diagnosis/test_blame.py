@@ -5,7 +5,7 @@ import pytest
 
 from mslite_tool.diagnosis import PRECISIONS, Thresholds, Verdict
 from mslite_tool.errors import InputError
-from tests.diagnosis.devices import CNN, Net, blamed, kinds, normal
+from tests.diagnosis.devices import CNN, Net, blamed, kinds, normal, numbered
 
 FAULTY = CNN.but(w2=CNN.weights["w2"] * 1.03)
 
@@ -25,10 +25,6 @@ def int8(value):
 
 def each(convert):
     return lambda net: {name: convert(value) for name, value in net.dump().items()}
-
-
-def numbered(tensors):
-    return {f"t{i}": value for i, value in enumerate(tensors.values())}
 
 
 VIEWS = {

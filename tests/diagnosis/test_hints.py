@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, blamed, kinds, normal, told
+from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, attention, blamed, kinds, normal, told
 
 W = CNN.weights
 MEAN, STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -140,30 +140,6 @@ def test_channels_lost_to_a_shared_scale(scale, expected, tmp_path):
     step = np.float32(scale / 255)
     diagnosis = net.against({"y": np.rint(net.dump()["y"] / step) * step}, tmp_path)
     assert (diagnosis.passed, kinds(diagnosis)) == (not expected, expected)
-
-
-def attention(blocks=3):
-    """A masked transformer with its GELU spelled out, long enough to be replayed in several stages."""
-    layers, last = {"peak": ("ReduceMax", "x"), "ones": ("Sign", "peak"), "mask": ("Mul", "ones hidden")}, "x"
-    weights = {"root": 2.0, "sqrt2": 2**0.5, "one": 1.0, "hidden": np.float32([0, 0, 0, 0, -3e38, -3e38])}
-    for i in range(blocks):
-        weights[f"w{i}"] = np.random.default_rng(i).normal(size=(8, 8)) / 3
-        layers |= {
-            f"q{i}": ("MatMul", f"{last} w{i}"),
-            f"k{i}": ("Transpose", last, {"perm": [0, 2, 1]}),
-            f"scores{i}": ("MatMul", f"q{i} k{i}"),
-            f"scaled{i}": ("Div", f"scores{i} root"),
-            f"masked{i}": ("Add", f"scaled{i} mask"),
-            f"p{i}": ("Softmax", f"masked{i}"),
-            f"v{i}": ("MatMul", f"p{i} q{i}"),
-            f"u{i}": ("Div", f"v{i} sqrt2"),
-            f"erf{i}": ("Erf", f"u{i}"),
-            f"gate{i}": ("Add", f"erf{i} one"),
-            f"gelu{i}": ("Mul", f"gate{i} v{i}"),
-            f"out{i}": ("Add", f"gelu{i} {last}"),
-        }
-        last = f"out{i}"
-    return Net(layers, weights, np.random.default_rng(9).normal(size=(2, 6, 8)).astype(np.float32))
 
 
 @pytest.mark.parametrize("half", [False, True])

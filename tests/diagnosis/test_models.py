@@ -12,7 +12,8 @@ from mslite_tool.importers import read_model
 from mslite_tool.tensorio.dumps import write_dump
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.samples import first_sample
-from tests.diagnosis.devices import CNN, Net, blamed, diagnose, normal
+from tests.diagnosis.devices import CNN, Net, blamed, diagnose, kinds, normal
+from tests.importers.tflite import files
 
 
 def on_litert():
@@ -154,3 +155,18 @@ def test_a_bit_exact_device_is_owed_little_inside_a_span(gain, tmp_path):
     sparse[last] = np.rint((sparse[last].astype(float) - zero) / gain + zero).astype(np.int8)
     np.savez(tmp_path / "dump.npz", **sparse)
     assert blamed(diagnose(graph, tmp_path / "dump.npz", feeds)) == [last] * (gain != 1)
+
+
+def test_outputs_are_paired_by_the_names_in_their_signatures(tmp_path):
+    def save(name, aliases, types):
+        x = files.fed(np.float32([1, 2, 3]))
+        ops = [files.Op(kind, [x], [files.Tensor(np.float32, (3,))]) for kind in types]
+        made = files.model(files.Net(ops, outputs=[op.outputs[0] for op in ops]))
+        files.signed(made, "serve", 0, ["x"], aliases)
+        (tmp_path / name).write_bytes(files.packed(made))
+        return tmp_path / name
+
+    ours, x = save("a.tflite", ["sin", "cos"], ["SIN", "COS"]), np.float32([1, 2, 3])
+    assert diagnose(ours, save("b.tflite", ["cos", "sin"], ["COS", "SIN"]), x).passed
+    assert diagnose(ours, {"cos": np.cos(x), "sin": np.sin(x)}, x).passed
+    assert kinds(diagnose(ours, {"sin": np.cos(x), "cos": np.sin(x)}, x)) == ["output-order"]
