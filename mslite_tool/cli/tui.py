@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option
 
-from mslite_tool.cli.comparison_options import ComparisonOptions
+from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions
 from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.errors import InputError
 
@@ -30,6 +30,9 @@ def tui(
     reference: Annotated[
         str | None, Argument(metavar="[REFERENCE]", help="What to compare with, as for calibration-diff.")
     ] = None,
+    labels: Annotated[
+        Path | None, Option(metavar="FILE", help="The samples' classes, as for calibration-diff.")
+    ] = None,
     profile: Annotated[
         Path | None,
         Option(metavar="FILE", help="Show a device's times: a MindSpore Lite, ONNX Runtime or TFLite profile."),
@@ -40,8 +43,9 @@ def tui(
 
     if profile and not options.model:
         raise InputError("--profile needs the MODEL that it was taken from")
+    opener = partial(open_workspace, options, comparing, labels=labels)
     with err.status("Opening the model"):
-        workspace = open_workspace(options, comparing, options.model, reference) if options.model else None
+        workspace = opener(options.model, reference) if options.model else None
         if workspace and profile:
             workspace.read_profile(profile)
     if not has_terminal():
@@ -49,14 +53,14 @@ def tui(
 
     from mslite_tool.tui.app import DebuggerApp
 
-    app = DebuggerApp(partial(open_workspace, options, comparing), workspace)
+    app = DebuggerApp(opener, workspace)
     app.run()
     if app.return_code:
-        raise Exit(2)
+        raise Exit(app.return_code if app.return_code > 128 else 2)  # by a signal, or by a crash
 
 
 def open_workspace(
-    options: ModelOptions, comparing: ComparisonOptions, model: Path, reference: str | None
+    options: ModelOptions, comparing: ComparisonOptions, model: Path, reference: str | None, labels: Path | None = None
 ) -> "Workspace":
     """The inputs, shapes and names of the command line are for its own MODEL, not for one that is picked later."""
     from mslite_tool.cli.opening import comparison_request
@@ -65,10 +69,10 @@ def open_workspace(
 
     if options.model and model.resolve() != options.model.resolve():
         options = ModelOptions(model, seed=options.seed, threads=options.threads, plugins=options.plugins)
-        comparing = replace(comparing, pairs=None, layers=None)
+        comparing, labels = replace(comparing, pairs=None, layers=None), None
     comparing = replace(comparing, default_kernels=comparing.default_kernels and reference == "litert")
     plain = replace(options, model=model, precision=FloatType.FP32)
-    workspace = Workspace(Session(comparison_request(plain, reference, comparing)))
+    workspace = Workspace(Session(comparison_request(plain, reference, comparing, DataSetOptions(labels))))
     if options.precision is FloatType.FP16:
         workspace.debugger.set_half_precision(True)
     return workspace

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from rich.text import Text
 
 from mslite_tool.diagnosis import Diagnosis, Metrics, TensorCheck, Verdict
+from mslite_tool.diagnosis.numerics import Precision
 
 _FLOOR, _CEILING = -8, 1  # powers of ten: below float32's rounding, above a wholly wrong tensor
 _ROWS = range(3, 8)
@@ -23,9 +24,17 @@ def error_of(metrics: Metrics | None) -> float:
     return metrics.relative_l2
 
 
-def _power(metrics: Metrics | None) -> float | None:
-    error = error_of(metrics) if metrics else 0
-    return min(max(math.log10(error), _FLOOR), _CEILING) if error else None
+def output_error(diagnosis: Diagnosis) -> float | None:
+    """Of the worst output: over many samples relative to its spread, and else the relative L2 error."""
+    if len(diagnosis.sample_names) > 1:
+        return diagnosis.results.error if diagnosis.results.output else None
+    checks = (diagnosis.checks.get(name) for name in diagnosis.comparison.graph.outputs)
+    return max((error_of(each.accumulated) for each in checks if each and each.ruling), default=None)
+
+
+def plotted_checks(diagnosis: Diagnosis) -> list[TensorCheck]:
+    graph = diagnosis.comparison.graph
+    return [check for check in diagnosis.tensors if check.layer and not graph.is_constant(check.name)]
 
 
 @dataclass(frozen=True)
@@ -36,24 +45,29 @@ class ErrorAxis:
     high: int
 
     @classmethod
-    def covering(cls, checks: Sequence[TensorCheck]) -> ErrorAxis:
-        powers = [
-            p for each in checks for metrics in (each.accumulated, each.local) if (p := _power(metrics)) is not None
-        ]
-        low = math.floor(min(powers, default=_FLOOR))
+    def covering(cls, checks: Sequence[TensorCheck], precision: Precision) -> ErrorAxis:
+        """It ends a little under one step of a quantised model, whatever a few nearly exact tensors do."""
+        floor = math.floor(-precision.integer_bits * math.log10(2)) - 1 if precision.integer_bits else _FLOOR
+        whole = cls(floor, _CEILING)
+        powers = [p for x in checks for each in (x.accumulated, x.local) if (p := whole._power(each)) is not None]
+        low = min(math.floor(min(powers, default=floor)), _CEILING - 1)
         return cls(low, max(math.ceil(max(powers, default=0)), low + 1))
 
     def height(self, metrics: Metrics | None) -> float | None:
         """From 0 to 1; None without an error."""
-        power = _power(metrics)
+        power = self._power(metrics)
         return None if power is None else (power - self.low) / (self.high - self.low)
+
+    def _power(self, metrics: Metrics | None) -> float | None:
+        error = error_of(metrics) if metrics else 0
+        return min(max(math.log10(error), self.low), self.high) if error else None
 
 
 def text_plot(diagnosis: Diagnosis, width: int, room: int | None) -> Iterator[Text]:
     """Nothing, if there is too little to plot or fewer than a few lines of `room`."""
-    graph = diagnosis.comparison.graph
-    checks = [check for check in diagnosis.tensors if check.layer and not graph.is_constant(check.name)]
-    axis, rows = ErrorAxis.covering(checks), _ROWS[-1] if room is None else min(room - _FRAME, _ROWS[-1])
+    graph, checks = diagnosis.comparison.graph, plotted_checks(diagnosis)
+    axis = ErrorAxis.covering(checks, diagnosis.numerics.precision)
+    rows = _ROWS[-1] if room is None else min(room - _FRAME, _ROWS[-1])
     points = [
         (index, height, mark)
         for mark, failed in ((("·", "cyan"), None), (("•", "green"), False), (("x", "bold red"), True))

@@ -1,4 +1,4 @@
-"""The lines round the panes: title, tabs, status and footer."""
+"""The lines round the panes: title, verdict, tabs, status and footer."""
 
 from __future__ import annotations
 
@@ -10,10 +10,11 @@ from rich.style import Style
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Verdict
+from mslite_tool.reports.depth import output_error
 from mslite_tool.runtime.breakpoints import Breakpoints
 from mslite_tool.text import plural
 from mslite_tool.tui.drawing import charts
-from mslite_tool.tui.drawing.lines import PLAIN, Part, line, link, spread, wrapped
+from mslite_tool.tui.drawing.lines import PLAIN, Part, line, link, number, shortened, spread, wrapped
 from mslite_tool.tui.drawing.palette import BOLD, Palette
 from mslite_tool.tui.jobs import Job
 from mslite_tool.tui.panes import PANES, Pane
@@ -50,14 +51,43 @@ def title(state: State, flags: Sequence[str], palette: Palette, width: int) -> S
         names = [("mslite-tool  ", palette.heading), *names, (f"  {graph.format.value}", palette.muted)]
     flags = [
         *flags,
+        "random input" * bool(state.sample.random),
         "fp16" * what_if.half_precision,
         f"{len(what_if.replacements)} replaced" * bool(what_if.replacements),
+        plural(len(state.edits), "edit") * bool(state.edits),
     ]
+    sample = f"{shortened(state.sample.name, width // 4)}  " if len(state.samples) > 1 else ""
     progress = f"{state.position:,}/{len(graph.layers):,} run"
     if state.entered:
         progress += f", pass {'.'.join(map(str, state.entered.values()))}"
-    right = line(*((f"{flag}  ", palette.notable) for flag in flags if flag), (progress, palette.muted))
+    right = line(*((f"{flag}  ", palette.notable) for flag in flags if flag), sample, (progress, palette.muted))
     return spread(line(*names), right, width)
+
+
+def verdict(state: State, palette: Palette, width: int) -> Strip:
+    """With the outputs' error, and what it is taken over."""
+    if not (diagnosis := state.headline):
+        return line((" NOT COMPARED ", palette.badge(palette.muted)))
+    glyph, style = Tone.of(diagnosis.verdict).value, palette.of_verdict(diagnosis.verdict)
+    left = line(
+        link(f" {glyph}{diagnosis.verdict.upper()} ", palette.badge(style), command="show_depth"),
+        " ",
+        (diagnosis.summary, style + Style(bold=False)),
+    )
+    if (error := output_error(diagnosis)) is None:
+        return left
+    count, is_wide = len(diagnosis.sample_names), width >= 120
+    scope = f" over {count:,} samples" * is_wide if count > 1 else " on this sample" * (len(state.samples) > 1)
+    right: list[Part] = [
+        (" output error " if is_wide else " error ", palette.muted),
+        (number(error, 2), BOLD),
+        (scope, palette.muted),
+    ]
+    if remedy := state.remedy:
+        moved = f"{number(remedy.before, 2)} → {number(remedy.after, 2)}"
+        right = [*right, "   ", ("simulated ", palette.notable)] if is_wide else right[:1]
+        right.append((moved, palette.notable + BOLD))
+    return spread(left, line(*right), width)
 
 
 def break_flags(breakpoints: Breakpoints, on_divergence: bool) -> list[str]:
@@ -67,17 +97,21 @@ def break_flags(breakpoints: Breakpoints, on_divergence: bool) -> list[str]:
     return [f"break on {', '.join(conditions)}"] if conditions else []
 
 
-def tabs(active: Pane, focused: bool, palette: Palette) -> Strip:
-    parts: list[Part] = []
-    for key, pane in enumerate(PANES, 1):
-        chosen = (palette.cursor if focused else palette.idle_cursor) + Style(underline=True)
-        style = chosen if pane is active else PLAIN
-        command = f"show_{pane.title.lower()}"
-        parts += [
-            link(f" {key} ", style + palette.accent, command=command),
-            link(f"{pane.title} ", style, command=command),
-        ]
-    return line(*parts)
+def tabs(active: Pane, focused: bool, palette: Palette, width: int) -> Strip:
+    """In the roomiest of three forms that fits. The last names only the active pane."""
+    chosen = (palette.cursor if focused else palette.idle_cursor) + Style(underline=True)
+    for key, title, others in ((" {} ", "{} ", "{} "), ("{}", "{}", "{}"), ("{}", "{}", "")):
+        parts: list[Part] = []
+        for pane in PANES:
+            style, command = chosen if pane is active else PLAIN, f"show_{pane.title.lower()}"
+            parts += [
+                " " * (key == "{}"),
+                link(key.format(pane.key), style + palette.accent, command=command),
+                link((title if pane is active else others).format(pane.title), style, command=command),
+            ]
+        if (strip := line(*parts)).cell_length <= width:
+            break
+    return strip
 
 
 def status(notice: Notice, job: Job | None, palette: Palette, width: int) -> list[Strip]:

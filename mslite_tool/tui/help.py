@@ -11,6 +11,7 @@ from textual.containers import VerticalScroll
 from textual.screen import ModalScreen
 from textual.strip import Strip
 
+from mslite_tool.reports.marks import Mark
 from mslite_tool.tui.commands import GROUPS
 from mslite_tool.tui.drawing.lines import BLANK, beside, line, table
 from mslite_tool.tui.drawing.palette import BOLD, Palette
@@ -20,12 +21,11 @@ from mslite_tool.tui.widgets.layer_list import LayerList
 
 _COLUMN = 56  # cells across
 _MARKS = {
-    "✓": "Rounding explains the layer's own error",
-    "✗": "It does not",
-    "·": "Unchecked: the reference lacks it",
-    "!": "The layer cannot run",
-    "●": "Breakpoint",
-    "▶": "The last layer that ran",
+    **{mark.glyph: mark.meaning for mark in reversed(Mark)},
+    "!": "It cannot run",
+    "◆ ▶": "A breakpoint; the last layer that ran",
+    "▲ ▼": "It feeds the selected layer; it reads it",
+    "▸ ▾": "A group, quantisers or a body: closed, open",
 }
 
 

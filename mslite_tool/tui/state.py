@@ -2,17 +2,41 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
-from mslite_tool.diagnosis import Diagnosis, Verdict
+from mslite_tool.diagnosis import Diagnosis, Hint
 from mslite_tool.graph import Dim, Graph, Layer, Tensor, Value
 from mslite_tool.profiling.report import Kind, Row, Timing
 from mslite_tool.reports.depth import error_of
+from mslite_tool.reports.marks import Mark
+from mslite_tool.reports.samples import SampleRow
+from mslite_tool.runtime.liveness import Liveness
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.runtime.what_if import WhatIf
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.samples import Samples
+from mslite_tool.tui.remedies import Remedy
+
+
+@dataclass(frozen=True)
+class Sizes:
+    """For the shapes of the loaded sample."""
+
+    survey: Survey
+    macs: Mapping[str, int]
+    memory: Liveness
+
+
+@dataclass(frozen=True)
+class Judgement:
+    """What is known of the model as it is now. Nothing, until it has been compared."""
+
+    headline: Diagnosis | None = None  # whose verdict is shown: of all the samples, where that holds
+    diagnosis: Diagnosis | None = None  # of the loaded sample
+    marks: Mapping[str, Mark] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,21 +45,39 @@ class State:
 
     graph: Graph
     layers: Mapping[str, Layer]  # bodies included, in running order
-    value: Callable[[str], Value]  # raises KeyError for what has not been computed
+    op_types: Collection[str]
+    samples: Samples
+    sample: Sample
+    sample_rows: Sequence[SampleRow]  # those that can be loaded, worst first
+    stepped: Callable[[str], Value]  # raises KeyError for what the debugger has not computed
     position: int
     last_run: str | None
     entered: Mapping[str, int]  # the loops and branches that the run stands in, and the pass of each
-    seconds: Mapping[str, float]  # of the layers that have run
+    ran: Collection[str]
     what_if: WhatIf
-    survey: Survey | None
+    edits: Sequence[Hint]  # those whose edit is in force
+    edited: Graph
+    remedy: Remedy | None
+    sizes: Sizes | None
     reference: str | None
-    diagnosis: Diagnosis | None
-    verdicts: Mapping[str, Verdict]
+    judgement: Judgement
     timing: Timing | None
 
     @property
+    def headline(self) -> Diagnosis | None:
+        return self.judgement.headline
+
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        return self.judgement.diagnosis
+
+    @property
+    def marks(self) -> Mapping[str, Mark]:
+        return self.judgement.marks
+
+    @property
     def why_no_diagnosis(self) -> str:
-        return "Not compared yet. d compares." if self.reference else "There is no reference. R opens one."
+        return "Not compared yet. C compares." if self.reference else "There is no reference. R opens one."
 
     @property
     def why_absent(self) -> str:
@@ -43,15 +85,23 @@ class State:
             return "No value: it is in a body that did not run."
         return "Not run yet. n steps, h runs to here, c continues."
 
+    def value(self, name: str) -> Value:
+        """As stepped, or else from the comparison's own run, which has only the last pass of a loop."""
+        with suppress(KeyError):
+            return self.stepped(name)
+        if self.diagnosis and not self.entered:
+            return self.diagnosis.comparison.ours[name]
+        raise KeyError(name)
+
     def tensor(self, name: str) -> Tensor:
         return self.graph.tensors[name] if name else Tensor("")
 
     def type_of(self, tensor: str) -> tuple[str, tuple[Dim, ...] | None]:
         """The dtype's name and the shape: as settled for these inputs, or else as the file declares them."""
-        with suppress(KeyError):
-            if isinstance(value := self.value(tensor), list):
-                return "list", (len(value),)
-        known = (self.survey.operands.get(tensor) if self.survey else None) or self.tensor(tensor)
+        survey = self.sizes.survey if self.sizes else Survey(self.graph, {})
+        if tensor in survey.list_lengths:
+            return "list", (survey.list_lengths[tensor],)
+        known = survey.operands.get(tensor) or self.tensor(tensor)
         return "?" if known.dtype is None else known.dtype.name, known.shape
 
     @cached_property
@@ -59,15 +109,15 @@ class State:
         return {row.name: row for row in self.timing.rows if row.kind is Kind.LAYER} if self.timing else {}
 
     @cached_property
-    def ms(self) -> Mapping[str, float]:
-        """Each layer's time: from a benchmark or a profile, or else from stepping."""
+    def costs(self) -> Mapping[str, float]:
+        """Each layer's milliseconds, from a benchmark or a profile; until then its MACs. A cold step would mislead."""
         if self.timing:
             return {name: row.ms for name, row in self.rows.items()}
-        return {name: 1000 * seconds for name, seconds in self.seconds.items()}
+        return self.sizes.macs if self.sizes else {}
 
     @cached_property
-    def slowest_ms(self) -> float:
-        return max(self.ms.values(), default=0)
+    def greatest_cost(self) -> float:
+        return max(self.costs.values(), default=0)
 
     @cached_property
     def errors(self) -> Mapping[str, float]:
@@ -78,6 +128,14 @@ class State:
                 error = error_of(check.local or check.accumulated)
                 found[check.layer.name] = max(error, found.get(check.layer.name, 0))
         return found
+
+    @cached_property
+    def changes(self) -> Mapping[str, str]:
+        """In a word, what has been done to each layer that is not as in the file."""
+        pairs = zip(self.graph.layers, self.edited.layers, strict=True) if self.edits else ()
+        edited = {old.name: "edited" for old, new in pairs if old is not new}
+        given = {self.graph.producers[name].name: "given" for name in self.what_if.replacements}
+        return edited | given | dict(self.remedy.by_layer if self.remedy else {})
 
 
 def tensors_of(layer: Layer) -> list[str]:

@@ -13,10 +13,11 @@ from mslite_tool.diagnosis import channel_axis, error_by_channel, worst_elements
 from mslite_tool.diagnosis.metrics import Element
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Layer, Shape, Value
+from mslite_tool.reports.viewing.numbers import Numbers
+from mslite_tool.reports.viewing.plane import Plane
+from mslite_tool.reports.viewing.statistics import Statistics, describe
+from mslite_tool.tui.listing.tree import Entry
 from mslite_tool.tui.state import State
-from mslite_tool.tui.viewing.numbers import Numbers
-from mslite_tool.tui.viewing.plane import Plane
-from mslite_tool.tui.viewing.statistics import Statistics, describe
 
 T = TypeVar("T")
 
@@ -39,6 +40,12 @@ class Selection:
     real: bool = True
     local: bool = False  # compare the layer rerun on the reference's inputs, not the plain run
     side_by_side: bool = True
+    group: Entry | None = None  # if that is what is selected; `layer` is then its last
+    sample: int | None = None  # under the cursor of the Samples pane, if not the loaded one
+
+    def sample_rank(self, state: State) -> int:
+        index = state.sample.index if self.sample is None else self.sample
+        return next((rank for rank, row in enumerate(state.sample_rows) if row.index == index), 0)
 
 
 class Subject:
@@ -77,7 +84,16 @@ class Subject:
         shape = self.array.shape
         if view.plane and view.plane.shape == shape:
             return view.plane
-        return Plane.first(shape, channels_last=self.channel_axis == len(shape) - 1)
+        first = Plane.first(shape, channels_last=self.channel_axis == len(shape) - 1)
+        return self.once(("plane", view.local), lambda: self._through_worst(first, view.local))
+
+    def _through_worst(self, plane: Plane, local: bool) -> Plane:
+        """The parallel plane in the worst channel."""
+        try:
+            worst = self.worst(local) if plane.pages > 1 else ()
+        except Absent:
+            return plane
+        return plane.in_worst_channel(worst[0].index, self.channel_axis, self.channel_errors(local)) if worst else plane
 
     def cell(self, view: Selection) -> tuple[int, int]:
         """The cursor's row and column."""
@@ -89,7 +105,7 @@ class Subject:
 
     def statistics(self, real: bool, bins: int, cancel: threading.Event) -> Statistics:
         array, quant = self.array, self.tensor.quant
-        return self._once((real, bins), lambda: describe(array, quant, real=real, bins=bins, cancel=cancel))
+        return self.once((real, bins), lambda: describe(array, quant, real=real, bins=bins, cancel=cancel))
 
     def pair(self, local: bool, real: bool = True) -> tuple[Numbers, Numbers]:
         """Our values and the reference's."""
@@ -100,7 +116,7 @@ class Subject:
         comparison, ours = self.state.diagnosis.comparison, self.numbers(real or local)
         fetch = comparison.stored if self.tensor.quant and not ours.quant else comparison.target
         theirs = (
-            self._once(fetch.__name__, lambda: fetch(self.name))
+            self.once(fetch.__name__, lambda: fetch(self.name))
             if self.check and comparison.is_paired(self.name)
             else None
         )
@@ -109,23 +125,23 @@ class Subject:
         if theirs.shape != ours.shape:
             raise Absent(f"The reference has shape {list(theirs.shape)}.")
         if local:
-            rerun = self._once("local", lambda: comparison.local(self.name))
+            rerun = self.once("local", lambda: comparison.local(self.name))
             if rerun is None:
                 raise Absent("This layer cannot be rerun on the reference's inputs. l shows the plain run.")
             ours = Numbers(rerun)
         return ours, Numbers(theirs)
 
     def worst(self, local: bool) -> tuple[Element, ...]:
-        return self._once(("worst", local), lambda: worst_elements(*self._whole(local), WORST_COUNT))
+        return self.once(("worst", local), lambda: worst_elements(*self._whole(local), WORST_COUNT))
 
     def channel_errors(self, local: bool) -> Array:
-        return self._once(("channels", local), lambda: error_by_channel(*self._whole(local), self.channel_axis))
+        return self.once(("channels", local), lambda: error_by_channel(*self._whole(local), self.channel_axis))
 
     def _whole(self, local: bool) -> tuple[Array, Array]:
         ours, theirs = self.pair(local)
         return ours[()] if ours.quant else ours.stored, theirs.stored
 
-    def _once(self, key: Hashable, compute: Callable[[], T]) -> T:
+    def once(self, key: Hashable, compute: Callable[[], T]) -> T:
         with self._locks.setdefault(key, threading.Lock()):
             if key not in self._results:
                 self._results[key] = compute()

@@ -26,7 +26,7 @@ from mslite_tool.tui import frame
 from mslite_tool.tui.drawing.palette import Palette
 from mslite_tool.tui.frame import Notice, Tone
 from mslite_tool.tui.jobs import Job, JobEnded, Jobs, explain
-from mslite_tool.tui.panes import GRID, TENSOR, Pane
+from mslite_tool.tui.panes import ANSWER, DEPTH, GRID, SAMPLES, TENSOR, Pane
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.state import tensors_of
 from mslite_tool.tui.subject import Absent, Selection, Subject
@@ -39,6 +39,7 @@ from mslite_tool.tui.workspace import Workspace
 T = TypeVar("T")
 
 _PROGRESS_INTERVAL = 0.1  # seconds
+_FRAME, _LEAST_ANSWER = 7, 10  # lines: the bars, the list's header and a gap; and what is worth showing under the list
 
 
 class Workbench(Screen[None]):
@@ -53,8 +54,13 @@ class Workbench(Screen[None]):
         super().__init__()
         self.workspace = workspace
         self.state = workspace.state()
-        self.layer_list, self.details, self.prompt = LayerList(self.state), Details(), Prompt()
-        self.view = Selection(self.layer_list.selected, tensors_of(self.layer_list.selected)[0])
+        self.layer_list, self.prompt = LayerList(self.state), Prompt()
+        first = self.layer_list.selected
+        self.view = Selection(first.layer, tensors_of(first.layer)[0], group=first if first.group else None)
+        self.details = Details(DEPTH if workspace.reference else TENSOR, "details")
+        self._answer = Details(ANSWER, "answer")
+        self._answer.can_focus = False
+        self._answered: object = None  # what that was last drawn for
         self.subject = Subject(self.state, self.view.tensor)
         self.breakpoints = Breakpoints()
         self.break_on_divergence = False
@@ -69,19 +75,30 @@ class Workbench(Screen[None]):
     def palette(self) -> Palette:
         return Palette.of(self.app.current_theme)
 
+    @property
+    def is_drawing(self) -> bool:
+        return self.details.is_drawing or self._answer.is_drawing
+
     def compose(self) -> ComposeResult:
         yield Bar(self._title_line, "title")
+        if self.workspace.reference:
+            yield Bar(lambda width: [frame.verdict(self.state, self.palette, width)], "verdict")
         with Container(id="body"):
-            yield self.layer_list
+            with Vertical(id="layers"):
+                yield self.layer_list
+                yield self._answer
             with Vertical(id="panes"):
-                yield Bar(lambda _: [frame.tabs(self.details.pane, self.focused is self.details, self.palette)], "tabs")
+                yield Bar(self._tabs_line, "tabs")
                 yield self.details
         yield self._status
         yield self.prompt
 
     def _title_line(self, width: int) -> list[Strip]:
-        flags = frame.break_flags(self.breakpoints, self.break_on_divergence) + self.workspace.flags
+        flags = frame.break_flags(self.breakpoints, self.break_on_divergence)
         return [frame.title(self.state, flags, self.palette, width)]
+
+    def _tabs_line(self, width: int) -> list[Strip]:
+        return [frame.tabs(self.details.pane, self.focused is self.details, self.palette, width)]
 
     def on_mount(self) -> None:
         self.set_interval(_PROGRESS_INTERVAL, self._show_progress)
@@ -89,7 +106,7 @@ class Workbench(Screen[None]):
         # The model's objects last as long as the screen. Unfrozen, each full collection would stall a key on them.
         self.submit("Settling shapes", self.workspace.settle_shapes, lambda _: gc.freeze())
         if self.workspace.reference:
-            self.submit("Comparing", self.workspace.diagnose, self.announce_verdict)
+            self.compare_all()
 
     def on_unmount(self) -> None:
         self.jobs.interrupt()
@@ -102,10 +119,24 @@ class Workbench(Screen[None]):
         self.view = view = replace(self.view, **changes)
         if (self.subject.state, self.subject.name, self.subject.item) != (self.state, view.tensor, view.item):
             self.subject = Subject(self.state, view.tensor, view.item)
-        width, height = self.details.scrollable_content_region.size
-        if width and height:
-            self.details.draw(Scene(self.state, self.subject, view, self.palette, width, height, threading.Event()))
+        self._make_room()
+        self._draw(self.details)
+        if self._answered != (answered := (self.state, self.palette, self._answer.size)):
+            self._answered = answered
+            self._draw(self._answer)
         self.redraw_frame()
+
+    def _make_room(self) -> None:
+        """For the answer, under a short list."""
+        if self.layer_list.outline.is_tree:
+            room = self.size.height - _FRAME - len(self.layer_list.entries)
+            self._answer.set_class(room >= _LEAST_ANSWER, "-has-room")
+            self._answer.styles.height = max(room, _LEAST_ANSWER)
+
+    def _draw(self, part: Details) -> None:
+        width, height = part.scrollable_content_region.size
+        if width and height:
+            part.draw(Scene(self.state, self.subject, self.view, self.palette, width, height, threading.Event()))
 
     def redraw_frame(self) -> None:
         for bar in self.query(Bar):
@@ -114,13 +145,15 @@ class Workbench(Screen[None]):
     def select(self, layer: Layer, tensor: str | None = None) -> None:
         layer = self.state.layers[layer.name]
         self.layer_list.select(layer)
-        self.look(layer=layer, tensor=tensor if tensor in tensors_of(layer) else tensors_of(layer)[0], item=0)
+        self.look(
+            layer=layer, tensor=tensor if tensor in tensors_of(layer) else tensors_of(layer)[0], item=0, group=None
+        )
 
     def show(self, pane: Pane) -> None:
-        """The grid takes the arrow keys. With the other panes they go on selecting layers."""
+        """A pane with a cursor takes the arrow keys. With the other panes they go on selecting layers."""
         self.details.pane = pane
         self.remove_class("-list-only")
-        self.set_focus(self.details if pane is GRID or self.has_class("-panes-only") else self.layer_list)
+        self.set_focus(self.details if pane.has_cursor or self.has_class("-panes-only") else self.layer_list)
         self.look()
 
     def show_element(self, element: Shape) -> None:
@@ -131,10 +164,28 @@ class Workbench(Screen[None]):
         self.notice = Notice(text, tone)
         self._status.redraw()
 
-    def announce_verdict(self, diagnosis: Diagnosis) -> None:
-        advice = " d goes to the likeliest culprit." if diagnosis.culprits else ""
-        text = " ".join((f"{diagnosis.summary}.{advice}", *self.workspace.notes))
-        self.say(text, Tone.of(diagnosis.verdict))
+    def compare_all(self) -> None:
+        def compared(diagnosis: Diagnosis) -> None:
+            self.view = replace(self.view, sample=None)
+            advice = ["d goes to the likeliest culprit."] if diagnosis.culprits else []
+            advice += ["The worst sample is loaded; 8 lists them."] * (len(diagnosis.sample_names) > 1)
+            self.say(" ".join((*advice, *self.workspace.notes)) or "? lists the keys.")
+
+        self.submit("Comparing", self.workspace.compare_all, compared)
+
+    def load_sample(self, index: int) -> None:
+        workspace = self.workspace
+
+        def work(job: Job) -> None:
+            if index == self.view.sample:  # else the user has gone on to another meanwhile
+                position = workspace.debugger.position
+                workspace.load_sample(job, index)
+                workspace.run(job, position)
+                if workspace.reference:
+                    workspace.diagnose(job)
+
+        self.look(sample=index)
+        self.submit("Loading", work, lambda _: self.say(f"Every pane now shows {self.state.sample.name}."))
 
     def ask(self, question: Question) -> None:
         self._asked_from = self.focused
@@ -161,12 +212,20 @@ class Workbench(Screen[None]):
         self.jobs.retire()  # last, so that a job which was typed ahead finds the view that this one left
 
     def on_layer_list_moved(self) -> None:
-        self.select(self.layer_list.selected)
+        entry = self.layer_list.selected
+        self.look(layer=entry.layer, tensor=tensors_of(entry.layer)[0], item=0, group=entry if entry.group else None)
+
+    def on_resize(self) -> None:
+        self._make_room()
 
     def on_details_resized(self) -> None:
         self.look()
 
     def on_details_cursor_moved(self, moved: Details.CursorMoved) -> None:
+        if self.details.pane is SAMPLES:
+            if rows := self.state.sample_rows:
+                self.look(sample=rows[min(max(self.view.sample_rank(self.state) + moved.rows, 0), len(rows) - 1)].index)
+            return
         with self._reporting():
             plane, (row, column) = self.subject.plane(self.view), self.subject.cell(self.view)
             row = min(max(row + moved.rows, 0), plane.size[0] - 1)
@@ -185,6 +244,8 @@ class Workbench(Screen[None]):
                 case {"tensor": name}:
                     self.select(self.view.layer, name)
                     self.show(TENSOR)
+                case {"sample": index}:
+                    self.load_sample(index)
                 case {"page": page}:
                     plane = self.subject.plane(self.view)
                     self.look(plane=plane.turned(page - plane.page), cursor=None)

@@ -2,71 +2,101 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable
 from dataclasses import replace
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from mslite_tool import diagnosis
-from mslite_tool.diagnosis import Diagnosis, Verdict
+from mslite_tool.diagnosis import Diagnosis, Hint, Verdict, measure
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Array
+from mslite_tool.graph import Graph
 from mslite_tool.profiling import benchmark
 from mslite_tool.profiling.device import read_profile
-from mslite_tool.profiling.report import Timing
+from mslite_tool.profiling.report import Timing, shapes_of
 from mslite_tool.reports.depth import error_of
+from mslite_tool.reports.marks import Mark, layer_marks
+from mslite_tool.reports.samples import SampleRow, sample_rows
+from mslite_tool.reports.viewing.numbers import is_numeric
 from mslite_tool.runtime.breakpoints import Breakpoints, Stop
 from mslite_tool.runtime.debugger import Debugger
 from mslite_tool.runtime.executor import Executor, Options
-from mslite_tool.runtime.survey import Survey, survey
+from mslite_tool.runtime.liveness import liveness
+from mslite_tool.runtime.survey import survey
 from mslite_tool.runtime.what_if import WhatIf
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
+from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.fitting import fit
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.text import some
+from mslite_tool.tui.edits import Edits
 from mslite_tool.tui.jobs import Job
-from mslite_tool.tui.state import State
-from mslite_tool.tui.viewing.numbers import is_numeric
+from mslite_tool.tui.remedies import Remedies, Remedy
+from mslite_tool.tui.state import Judgement, Sizes, State
 
 
 class Workspace:
     """Only jobs change it, one at a time. Between them, the screen takes its `state`."""
 
     def __init__(self, session: Session) -> None:
-        self.session, self.graph, self.feeds = session, (graph := session.graph), session.sample.values
+        self.session, self.graph = session, (graph := session.graph)
         if not graph.layers:
             raise InputError("the model has no layers to debug")
         self.reference, self.threads, self.sources = session.reference, session.threads, session.sources
-        self.notes = session.notes(first_only=True)
-        self.flags = ["random input"] if session.sample.random else []  # for the title line
-        self.debugger = Debugger(graph, self.feeds, Options(self.threads))
+        self.edits = Edits(graph, session.sample)
+        self.debugger = Debugger(graph, self.sample.values, Options(self.threads))
         self.timings: list[Timing] = []  # the first is shown
+        self.remedy: Remedy | None = None
+        self._remedies = Remedies(session)
         self._layers = {layer.name: layer for layer in graph.walk()}
-        self._survey: Survey | None = None
-        self._diagnosed: WhatIf | None = None
-        self._diagnosis: Diagnosis | None = None
+        self._op_types = {layer.type for layer in self._layers.values()}
+        self._sizes: Sizes | None = None
+        self._listed = [] if self.reference else [SampleRow(*each) for each in enumerate(session.samples.names)]
+        # Of all the samples, by the edited model and whether it is in fp16: the first that was made, and the latest.
+        self._overall: dict[tuple[Graph, bool], tuple[Diagnosis, list[SampleRow]]] = {}
+        self._judged: WhatIf | None = None
+        self._judgement = Judgement()
         self._visited: int | None = None
-        self._verdicts: Mapping[str, Verdict] = {}
+
+    @property
+    def sample(self) -> Sample:
+        return self.edits.sample
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """With the inputs' files by their names alone, as the status line is short."""
+        notes = self.sample.notes
+        for file in self.sample.files:
+            notes = tuple(each.replace(str(file), file.name) for each in notes)
+        return (*notes, *(self.reference.notes if self.reference else ()))
+
+    @property
+    def is_about_one_sample(self) -> bool:
+        """Whether a change is in force that the other samples cannot share."""
+        return bool(self.debugger.what_if.replacements or self.edits.changes_inputs)
 
     def state(self) -> State:
-        debugger = self.debugger
-        current = self._diagnosed is debugger.what_if
+        debugger, overall = self.debugger, self._overall.get(self._variant)
         return State(
             self.graph,
             self._layers,
+            self._op_types,
+            self.session.samples,
+            self.sample,
+            overall[1] if overall else self._listed,
             debugger.value,
             debugger.position,
             debugger.last,
             debugger.entered,
-            dict(debugger.seconds),
+            frozenset(debugger.seconds),
             debugger.what_if,
-            self._survey,
+            self.edits.hints,
+            self.edits.graph,
+            self.remedy,
+            self._sizes,
             self._reference_name(),
-            self._diagnosis if current else None,
-            self._verdicts if current else {},
+            self._judgement if self._judged is debugger.what_if else Judgement(),
             self.timings[0] if self.timings else None,
         )
 
@@ -77,8 +107,27 @@ class Workspace:
         path = Path(self.reference.title)
         return str(Path(*path.parts[-2:])) if self.graph.path and path.name == self.graph.path.name else path.name
 
+    # Running.
+
     def settle_shapes(self, job: Job) -> None:
-        self._survey = survey(self.graph, self.feeds)
+        found = survey(self.graph, self.sample.values)
+        self._sizes = Sizes(
+            found, {name: found.cost(each).macs for name, each in self._layers.items()}, liveness(found)
+        )
+
+    def load_sample(self, job: Job, index: int) -> None:
+        """What was replaced in the last one is dropped."""
+        shapes = shapes_of(self.sample.values)
+        self.edits.load(self.session.samples[index])
+        self._restart()
+        if shapes != shapes_of(self.sample.values):
+            self.settle_shapes(job)
+
+    def _restart(self) -> None:
+        half = self.debugger.what_if.half_precision
+        self.debugger = Debugger(self.edits.graph, self.sample.values, Options(self.threads))
+        if half:
+            self.debugger.set_half_precision(True)
 
     def run(self, job: Job, until: int | None = None, breakpoints: Breakpoints | None = None) -> Stop:
         job.begin("Running")
@@ -87,45 +136,104 @@ class Workspace:
     def run_through(self, job: Job, layer: str) -> Stop:
         return self.run(job, self.debugger.position_after(layer))
 
+    # Comparing.
+
+    @property
+    def _variant(self) -> tuple[Graph, bool]:
+        return self.edits.graph, self.debugger.what_if.half_precision
+
+    def _work(self, job: Job) -> Work:
+        def report(task: str, done: int, total: int) -> None:
+            job.begin(task.capitalize())
+            job.advance(done, total)
+
+        return Work(self.threads, job.cancel, report)
+
+    def compare_all(self, job: Job) -> Diagnosis:
+        """Over all the samples. The one whose layers that examines is loaded."""
+        if self.is_about_one_sample:
+            raise InputError("a change to this sample alone is in force; u undoes it")
+        if (index := self._diagnose_all(job).comparison.sample.index) != self.sample.index:
+            self.load_sample(job, index)
+        return self.diagnose(job)
+
+    def _diagnose_all(self, job: Job) -> Diagnosis:
+        self._require_reference()
+        if (variant := self._variant) not in self._overall:
+            found = self.session.diagnose(self._work(job), self.debugger.graph)
+            self._overall = dict([*self._overall.items()][:1]) | {variant: (found, sample_rows(found))}
+            self._judged = None
+        return self._overall[variant][0]
+
     def diagnose(self, job: Job) -> Diagnosis:
-        """Of the model under the current what-if. It is done once."""
+        """The headline for the model as it is now. It takes in all the samples if they have been compared before."""
+        self._require_reference()
+        if self._judged is not self.debugger.what_if or not self._judgement.headline:
+            job.begin("Comparing")
+            overall = self._diagnose_all(job) if self._overall and not self.is_about_one_sample else None
+            own = overall
+            if not own or own.comparison.sample.index != self.sample.index:
+                own = self.session.diagnose_sample(self.sample, self.debugger.graph, self._work(job))
+            marks = layer_marks(own)
+            if overall and overall is not own:
+                marks = {name: max(mark, marks[name]) for name, mark in layer_marks(overall).items()}
+            headline = overall if overall and (overall.verdict is Verdict.FAIL or not own.culprits) else own
+            self._judgement, self._judged, self._visited = Judgement(headline, own, marks), self.debugger.what_if, None
+        assert self._judgement.headline
+        return self._judgement.headline
+
+    def _require_reference(self) -> None:
         if not self.reference:
             raise InputError("there is no reference to compare with; R opens one")
-        graph, what_if = self.debugger.graph, self.debugger.what_if
-        if self._diagnosis is None or self._diagnosed is not what_if:
-            job.begin("Comparing")
-            work = Work(self.threads, job.cancel, lambda _, done, total: job.advance(done, total) if total else None)
-            found = self.session.diagnose_first(graph, work)
-            self._verdicts = {layer.name: found.verdict_on(layer) for layer in graph.walk()}
-            self._diagnosis, self._diagnosed, self._visited = found, what_if, None
-        return self._diagnosis
+
+    def _own_diagnosis(self, job: Job) -> Diagnosis:
+        self.diagnose(job)
+        assert self._judgement.diagnosis
+        return self._judgement.diagnosis
 
     def next_culprit(self, stride: int) -> int:
         """The rank of the one to visit. Each diagnosis starts with its likeliest."""
-        count = len(self._diagnosis.culprits) if self._diagnosis else 0
+        count = len(self._judgement.headline.culprits) if self._judgement.headline else 0
         self._visited = 0 if self._visited is None or not count else (self._visited + stride) % count
         return self._visited
 
     def failing_layers(self, job: Job) -> frozenset[str]:
         self.diagnose(job)
-        return frozenset(name for name, verdict in self._verdicts.items() if verdict is Verdict.FAIL)
+        return frozenset(name for name, mark in self._judgement.marks.items() if mark is Mark.FAIL)
+
+    def output_errors(self, job: Job) -> dict[str, float]:
+        """Each output's relative L2 error on the loaded sample: against the reference, or else the unchanged model."""
+        if self.reference:
+            checks = self._own_diagnosis(job).checks
+            return {name: error_of(checks[name].accumulated) for name in self.graph.outputs if name in checks}
+        self.run(job)
+        errors: dict[str, float] = {}
+        for name, plain in Executor(self.graph, options=self.debugger.options).run(self.sample.values).items():
+            ours, real = self.debugger.value(name), self.graph.tensors[name].real
+            if isinstance(ours, np.ndarray) and isinstance(plain, np.ndarray) and is_numeric(plain):
+                errors |= {name: error_of(measure(real(ours), real(plain)))} if ours.shape == plain.shape else {}
+        return errors
+
+    # Timing.
 
     def benchmark(self, job: Job) -> Timing:
         settings = benchmark.Regimen(threads=(self.threads,))
         report = benchmark.benchmark(
-            self.graph, [self.feeds], settings, lambda done, *_: job.advance(done, 1), job.cancel
+            self.graph, [self.sample.values], settings, lambda done, *_: job.advance(done, 1), job.cancel
         )
         return self._show(report.timings[0])
 
     def read_profile(self, path: Path) -> Timing:
-        return self._show(read_profile(path, self.graph, self.feeds))
+        return self._show(read_profile(path, self.graph, self.sample.values))
 
     def _show(self, timing: Timing) -> Timing:
         self.timings = [timing, *(other for other in self.timings if other.runtime != timing.runtime)]
         return timing
 
+    # What if.
+
     def replace_from_reference(self, job: Job, names: Iterable[str]) -> None:
-        comparison, values = self.diagnose(job).comparison, {}
+        comparison, values = self._own_diagnosis(job).comparison, {}
         for name in names:
             if not comparison.is_paired(name):
                 raise InputError(f"the reference has no partner for {name!r}")
@@ -145,20 +253,34 @@ class Workspace:
             value, _ = fit(given, replace(self.graph.tensors[name], dtype=current.dtype, shape=current.shape))
         self.debugger.replace_outputs({name: value.copy()})  # the file may be mapped, and may change
 
-    def output_errors(self, job: Job) -> dict[str, float]:
-        """Each output's relative L2 error: against the reference, or else against the unchanged model."""
-        if self.reference:
-            checks = self.diagnose(job).checks
-            return {name: error_of(checks[name].accumulated) for name in self.graph.outputs if name in checks}
-        self.run(job)
-        errors = {}
-        for name, plain in self._plain_outputs.items():
-            ours, real = self.debugger.value(name), self.graph.tensors[name].real
-            if isinstance(ours, np.ndarray) and ours.shape == plain.shape:
-                errors[name] = error_of(diagnosis.measure(real(ours), real(plain)))
-        return errors
+    def apply_hint(self, job: Job, tensors: Collection[str]) -> Hint:
+        """The hint about one of the tensors if it has an edit, else the first that has."""
+        headline, own = self.diagnose(job), self._own_diagnosis(job)
+        hints = [each for each in own.hints if each.edit]
+        hints += (each for each in headline.hints if each.edit and not each.edit.inputs)  # those suit one sample
+        if not hints:
+            raise InputError("no hint has an edit to apply" + "; X tries a repair" * bool(headline.quantisation))
+        if self.debugger.what_if.half_precision or self.debugger.what_if.replacements:
+            raise InputError("an edit needs the model without replaced outputs or fp16; u undoes those")
+        hint = next((each for each in hints if each.tensor in tensors), hints[0])
+        assert self.reference
+        self.edits.apply(hint, can_change_inputs=not self.reference.computes)
+        self._restart()
+        return hint
 
-    @cached_property
-    def _plain_outputs(self) -> dict[str, Array]:
-        values = Executor(self.graph, options=self.debugger.options).run(self.feeds)
-        return {name: value for name, value in values.items() if isinstance(value, np.ndarray) and is_numeric(value)}
+    def undo(self) -> None:
+        if self.debugger.what_if.half_precision or self.debugger.what_if.replacements or not self.edits.hints:
+            self.debugger.undo()
+        else:
+            self.edits.undo()
+            self._restart()
+
+    def toggle_float(self, job: Job, names: Collection[str]) -> Remedy | None:
+        kept = self.remedy.kept if self.remedy else frozenset()
+        kept = kept.difference(names) if kept.issuperset(names) else kept.union(names)
+        self.remedy = self._remedies.in_float(kept, self._work(job)) if kept else None
+        return self.remedy
+
+    def repair(self, job: Job) -> Remedy:
+        self.remedy = self._remedies.repaired(self._work(job))
+        return self.remedy

@@ -5,6 +5,7 @@ import pytest
 from onnx import helper, numpy_helper
 
 from tests.tui.driver import of_files
+from tests.tui.models import model_of, write_stripes
 
 
 @pytest.fixture
@@ -68,3 +69,24 @@ def alone(case):
 @pytest.fixture
 def compared(case):
     return of_files(case / "net.onnx", case / "good.npz", [case / "x.npy"])
+
+
+@pytest.fixture(scope="session")
+def stripes(tmp_path_factory):
+    return write_stripes(tmp_path_factory.mktemp("stripes"))
+
+
+@pytest.fixture
+def ruined(stripes):
+    return of_files(stripes / "int8.onnx", stripes / "float.onnx", [stripes / "pictures"])
+
+
+@pytest.fixture
+def converted(tmp_path):
+    """Two models, whose `gate` differs in an attribute and whose `fc` in its weights."""
+    for name, alpha, gain in (("ours", 0.125, 2), ("source", 0.25, 1)):
+        weights = np.arange(64, dtype=np.float32).reshape(8, 8) % 5 * np.float32([gain, *[1] * 7]) / 4
+        layers = [("gate", "HardSigmoid", ["x"], {"alpha": alpha}), ("fc", "MatMul", ["gate.out", "w"], {})]
+        onnx.save(model_of(layers, [32, 8], {"w": weights}), tmp_path / f"{name}.onnx")
+    np.save(tmp_path / "x.npy", np.arange(256, dtype=np.float32).reshape(32, 8) * 37 % 101 / 32 - 1.5)
+    return of_files(tmp_path / "ours.onnx", tmp_path / "source.onnx", [tmp_path / "x.npy"])

@@ -52,7 +52,7 @@ class Driver:
 
     @property
     def listed(self):
-        return [entry.layer.name for entry in self.bench.layer_list.entries]
+        return [entry.group or entry.layer.name for entry in self.bench.layer_list.entries]
 
     def row(self, text):
         return next(line for line in self.lines if text in line)

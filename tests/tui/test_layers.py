@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from mslite_tool.tui.widgets.layer_list import LayerList
+from mslite_tool.tui.listing.rows import Rows
 from tests.runtime.graphs import branching, chain
 from tests.tui.driver import driving, of_graph
 
@@ -12,7 +12,7 @@ X = np.float32([0, 1, 2, 3])
 
 async def test_search_filter_and_sort(compared):
     async with driving(compared) as ui:
-        assert ui.row(" gain ").split()[:6] == ["✗", "3", "gain", "Mul", "1×4×8×8", "f32"]
+        assert ui.row(" gain ").split()[:6] == ["✗", "2", "├─●", "gain", "Mul", "1×4×8×8"]
         await ui.answer("slash", "CONV")
         assert ui.selected == "stem"
         await ui.press("full_stop")
@@ -26,9 +26,8 @@ async def test_search_filter_and_sort(compared):
         assert (ui.listed, ui.selected) == (["gain", "fc"], "gain")
         await ui.answer("f", "absent")
         assert "No layer matches" in ui.text
-        await ui.press("escape", "c", "s")
-        times = [ui.bench.state.ms[name] for name in ui.listed]
-        assert (len(times), times) == (8, sorted(times, reverse=True))
+        await ui.press("escape", "s")
+        assert (len(ui.listed), ui.listed[:3]) == (8, ["stem", "mix", "fc"])  # 2304, 1024 and 12 MACs
         await ui.press("s")
         assert set(ui.listed[:2]) == {"gain", "fc"}
         await ui.press("s")
@@ -69,12 +68,10 @@ async def test_bodies_open_and_show_their_tensors():
 
 
 async def test_only_the_visible_rows_of_a_long_model_are_drawn(monkeypatch):
-    drawn, draw = set(), LayerList._row
-    monkeypatch.setattr(
-        LayerList, "_row", lambda self, entry, *rest: drawn.add(entry.number) or draw(self, entry, *rest)
-    )
+    drawn, draw = set(), Rows.row
+    monkeypatch.setattr(Rows, "row", lambda self, entry, *rest: drawn.add(entry.number) or draw(self, entry, *rest))
     async with driving(of_graph(chain(*((f"n{i}", "add", 1) for i in range(2000))), x=X)) as ui:
         await ui.press("end", "pageup")
-        assert ui.selected in ui.row(f" {int(ui.selected[1:]) + 1} ")
+        assert ui.selected in ui.row(f" {ui.selected[1:]} ")
         assert 1999 in drawn
         assert len(drawn) < 30

@@ -1,3 +1,11 @@
+import os
+import pty
+import select
+import subprocess
+import sys
+import termios
+import threading
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +19,10 @@ from mslite_tool.cli.tui import open_workspace
 from mslite_tool.graph import Layer
 from mslite_tool.runtime.debugger import Debugger
 from mslite_tool.tui.commands import COMMANDS
+from mslite_tool.tui.drawing.palette import DARK
+from mslite_tool.tui.panes import PANES
+from mslite_tool.tui.panes.scene import Scene
+from mslite_tool.tui.subject import Absent
 from tests.runtime.graphs import chain
 from tests.tui.driver import LARGE, driving, of_graph
 
@@ -41,16 +53,16 @@ async def test_palette_mouse_theme_and_quit(alone):
         await ui.until(lambda: ui.bench.state.position == 1)
         await ui.click("n Step")
         assert ui.bench.state.position == 2
-        await ui.click("3 gain")
+        await ui.click("gain ")
         assert ui.selected == "gain"
-        await ui.click("4 mix", dx=-4)
+        await ui.click("3 │", dx=-4)
         assert ui.bench.breakpoints.layers == {"mix"}
-        await ui.click("1 Layer")
+        await ui.click("1Layer")
         assert "mix.w" in ui.text
         await ui.press("L")
         assert next(iter(ui.strips[4])).style.bgcolor.name == "#ffffff"
         await ui.press("Z")
-        assert ("8 fc" in ui.text, "1 Layer" in ui.text) == (True, False)
+        assert (" fc " in ui.text, "1Layer" in ui.text) == (True, False)
         await ui.pilot.press("q")
     assert ui.app.return_code == 0
 
@@ -84,10 +96,10 @@ async def test_keys_that_arrive_in_one_packet_keep_their_meaning(compared):
 async def test_names_stay_text():
     graph = chain(("[red]x[/]", "add", 1), ("\x1b[2J\n[/", "add", 1))
     async with driving(of_graph(graph, x=X)) as ui:
-        for key in "n12n345b":
+        for key in "n12n345890mb":
             await ui.press(key)
-            assert "[red]x[/]" in ui.row(" 1 ")
-            assert "\\x1b[2J\\n[/" in ui.row(" 2 ")
+            assert "[red]x[/]" in ui.lines[2]
+            assert "\\x1b[2J\\n[/" in ui.lines[3]
             assert "\x1b" not in ui.text
 
 
@@ -107,8 +119,45 @@ async def test_layers_that_cannot_run_are_marked_and_those_before_them_run():
     async with driving(of_graph(replace(graph, layers=(*graph.layers, stuck)), x=X)) as ui:
         await ui.press("c", "down")
         assert (ui.bench.state.position, "no such op" in ui.status) == (1, True)
-        for text in ("! 2 odd", "This layer has no tensors.", "It cannot run: no such op"):
+        for text in ("! 1 ○ odd", "This layer has no tensors.", "It cannot run: no such op"):
             assert text in ui.words
+
+
+@pytest.mark.parametrize("size", [(1, 1), (12, 9), (150, 5)], ids=str)
+async def test_every_pane_survives_a_tiny_terminal(ruined, size):
+    async with driving(ruined, size) as ui:
+        await ui.press("d", "F", "z")
+        for pane in PANES:
+            await ui.press(pane.key, "j")
+            scene = Scene(ui.bench.state, ui.bench.subject, ui.bench.view, DARK, *size, threading.Event())
+            with suppress(Absent):
+                assert list(pane.draw(scene))
+        await ui.press("z", "question_mark", "escape", "slash", "escape")
+        await ui.pilot.resize_terminal(*LARGE)
+        await ui.settle()
+        assert ("Peak" in ui.text, "Error" in ui.status) == (True, False)
+
+
+def test_sigterm_gives_the_terminal_back(case):
+    ours, theirs = pty.openpty()
+    usual, shown = termios.tcgetattr(theirs), b""
+    command = [sys.executable, "-m", "mslite_tool", "tui", case / "net.onnx"]
+    with subprocess.Popen(
+        command, stdin=theirs, stdout=theirs, stderr=theirs, env=os.environ | {"TERM": "xterm"}
+    ) as app:
+        try:
+            for awaited in (b"Quit", b"\x1b[?1049l"):  # the footer; and leaving the alternate screen
+                while awaited not in shown:
+                    assert select.select([ours], [], [], 120)[0]
+                    shown += os.read(ours, 1 << 16)
+                if awaited == b"Quit":
+                    assert termios.tcgetattr(theirs) != usual
+                    app.terminate()
+            assert (app.wait(120), termios.tcgetattr(theirs)) == (143, usual)
+        finally:
+            app.kill()
+            os.close(ours)
+            os.close(theirs)
 
 
 def test_the_command_refuses_what_it_cannot_use(cli, case):

@@ -18,7 +18,7 @@ async def test_step_break_continue_run_to_here_and_restart(alone):
         await ui.press("n", "n")
         assert (ui.selected, "2/8 run" in ui.lines[0], "▶" in ui.row(" relu ")) == ("relu", True, True)
         await ui.press("down", "down", "b", "home", "c")
-        assert (ui.status, "●▶" in ui.row(" mix ")) == ("Breakpoint: stopped after mix (Conv).", True)
+        assert (ui.status, "◆▶" in ui.row(" mix ")) == ("Breakpoint: stopped after mix (Conv).", True)
         await ui.press("b", "down", "down", "h")
         assert (ui.selected, ui.bench.state.position) == ("pool", 6)
         await ui.press("home", "h")

@@ -12,6 +12,7 @@ from mslite_tool.tui.workspace import Workspace
 from tests.tui.driver import LARGE, SMALL, driving
 
 pytestmark = pytest.mark.anyio
+each_size = pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x50"])
 
 ROWS = (
     Row("stem", "LayoutCopy", 0.05, "kernel", Kind.LAYOUT, 0.05),
@@ -33,6 +34,7 @@ SCREENS = {
     "diff": "d",
     "grid": "w",
     "depth": "6",
+    "memory": "m",
     "timing": "t",
     "help": "question_mark",
     "break on": "escape B",
@@ -42,30 +44,44 @@ SCREENS = {
 @pytest.fixture(autouse=True)
 def steady(monkeypatch):
     """No clock reaches the screen, nor the wording of the diagnosis, which has its own tests."""
-    state, diagnose = Workspace.state, session.diagnose
+    diagnose = session.diagnose
 
     def reworded(*arguments):
         found = diagnose(*arguments)
         checks = tuple(
-            replace(check, ruling=replace(check.ruling, reason=check.reason and "The reason."))
+            replace(check, ruling=check.ruling and replace(check.ruling, reason=check.reason and "The reason."))
             for check in found.tensors
         )
         return replace(found, summary="The summary", hints=(Hint("kind", "A hint.", "gain.out"),), tensors=checks)
 
     monkeypatch.setattr(session, "diagnose", reworded)
     monkeypatch.setattr(Workspace, "benchmark", lambda self, job: self._show(TIMING))
-    monkeypatch.setattr(
-        Workspace, "state", lambda self: replace(state(self), seconds={n: len(n) / 1e5 for n in self.debugger.seconds})
-    )
 
 
-@pytest.mark.parametrize("size", [SMALL, LARGE], ids=["80x24", "200x50"])
-async def test_main_screens(compared, size, snapshot):
-    async with driving(compared, size) as ui:
+async def screens_of(workspace, size, keys_by_name):
+    async with driving(workspace, size) as ui:
         screens = {}
-        for name, keys in SCREENS.items():
+        for name, keys in keys_by_name.items():
             await ui.press(*keys.split())
             await ui.pilot.pause()
+            await ui.settle()
             screens[name] = ui.text
-    for name, text in screens.items():
+    return screens.items()
+
+
+@each_size
+async def test_main_screens(compared, size, snapshot):
+    for name, text in await screens_of(compared, size, SCREENS):
+        assert text == snapshot(name=name)
+
+
+@each_size
+async def test_screens_of_a_quantised_model(ruined, size, snapshot):
+    for name, text in await screens_of(ruined, size, {"samples": "8", "quantisation": "escape 9", "float": "down F"}):
+        assert text == snapshot(name=name)
+
+
+@each_size
+async def test_screens_of_both_sides(converted, size, snapshot):
+    for name, text in await screens_of(converted, size, {"attributes": "0", "weights": "down"}):
         assert text == snapshot(name=name)

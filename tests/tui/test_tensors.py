@@ -4,7 +4,7 @@ import pytest
 from mslite_tool import samples
 from mslite_tool.graph import Format
 from mslite_tool.importers.builder import GraphBuilder
-from mslite_tool.tui.drawing.palette import VALUE_RAMP
+from mslite_tool.reports.viewing.ramps import VALUE_RAMP
 from tests.runtime.graphs import chain
 from tests.tui.driver import driving, of_files, of_graph
 

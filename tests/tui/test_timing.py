@@ -24,7 +24,7 @@ async def test_a_benchmark_and_a_device_profile_each_say_whose_time_it_is(alone,
             assert text in ui.words
         await ui.answer("P", str(tmp_path / "device.json"))
         assert "from device.json" in ui.text
-        assert ui.bench.state.ms["stem"] == 3
+        assert ui.bench.state.costs["stem"] == 3
         assert "3.00 ms 75.0%" in ui.words
         await ui.press("T")
         assert "from device.json" not in ui.text

@@ -5,11 +5,11 @@ import pytest
 
 from mslite_tool.errors import Cancelled, InputError
 from mslite_tool.graph import Quant, Rounding
-from mslite_tool.tui.viewing import numbers
-from mslite_tool.tui.viewing.heat import heat_map
-from mslite_tool.tui.viewing.numbers import Difference, Numbers
-from mslite_tool.tui.viewing.plane import Plane, parse_element
-from mslite_tool.tui.viewing.statistics import describe
+from mslite_tool.reports.viewing import numbers
+from mslite_tool.reports.viewing.heat import heat_map
+from mslite_tool.reports.viewing.numbers import Difference, Numbers
+from mslite_tool.reports.viewing.plane import Plane, parse_element
+from mslite_tool.reports.viewing.statistics import describe
 
 CUBE = np.arange(2 * 3 * 4 * 5).reshape(2, 3, 4, 5)
 ALL = slice(None)

@@ -2,16 +2,21 @@
 
 from __future__ import annotations
 
-from mslite_tool.diagnosis import Culprit, Diagnosis
+from dataclasses import replace
+
+from mslite_tool.diagnosis import Culprit, Diagnosis, HintKind
+from mslite_tool.diagnosis.explain.hints import QUANTISATION_KINDS
 from mslite_tool.diagnosis.metrics import Element
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
-from mslite_tool.tui.panes import DEPTH, DIFF, GRID
+from mslite_tool.tui.panes import DEPTH, DIFF, GRID, QUANTISATION
 from mslite_tool.tui.widgets.prompt import Question, as_path
 from mslite_tool.tui.workbench import Workbench
 
 group = Group("Diff")
+
+_OF_QUANTISERS = QUANTISATION_KINDS | {HintKind.COLLAPSED_RANGE}
 
 
 @group.command("d", "Culprit", "Go to the likeliest culprit, then the next")
@@ -83,7 +88,7 @@ def _go_to_culprit(bench: Workbench, stride: int) -> None:
             _show_culprit(bench, diagnosis.culprits[rank], f"Culprit {rank + 1} of {len(diagnosis.culprits)}")
         else:
             bench.show(DEPTH)
-            bench.announce_verdict(diagnosis)
+            bench.say("No layer is a culprit.")
 
     bench.submit("Comparing", work, arrived)
 
@@ -91,18 +96,18 @@ def _go_to_culprit(bench: Workbench, stride: int) -> None:
 def _show_culprit(bench: Workbench, culprit: Culprit, title: str) -> None:
     graph = bench.state.graph
     bench.select(culprit.layer or graph.consumers.get(culprit.tensor, graph.layers)[0], culprit.tensor)
-    bench.show(DIFF)
+    hints = bench.state.headline.hints_for(culprit) if bench.state.headline else []
+    is_quantisation = any(each.kind in _OF_QUANTISERS for each in hints)
+    bench.view = replace(bench.view, plane=None, cursor=None)
+    bench.show(QUANTISATION if is_quantisation else DIFF)
+    advice = "F keeps it in float, and X repairs." if is_quantisation else "e tries the reference's output."
+    advice = "a applies the hint." if any(each.edit and each.edit.rule for each in hints) else advice
     if culprit.layer:
         among = (
             f", or another of the {len(culprit.span)} layers from {culprit.span[0].name}"
             if not culprit.is_located
             else ""
         )
-        bench.say(
-            f"{title}: {culprit.layer.name} ({culprit.layer.type}){among}. e tries the reference's output.", Tone.BAD
-        )
+        bench.say(f"{title}: {culprit.layer.name} ({culprit.layer.type}){among}. {advice}", Tone.BAD)
     else:
-        bench.say(f"{title}: the input {culprit.tensor}.", Tone.BAD)
-    if culprit.check.worst and culprit.check.name == bench.view.tensor:
-        element = culprit.check.worst[0].index
-        bench.look(plane=bench.subject.plane(bench.view).through(element), cursor=element)
+        bench.say(f"{title}: the input {culprit.tensor}." + " X repairs." * is_quantisation, Tone.BAD)

@@ -8,12 +8,12 @@ from mslite_tool.tui.panes import PANES, Pane
 from mslite_tool.tui.workbench import Workbench
 
 
-def _tab(key: int, pane: Pane) -> Command:
+def _tab(pane: Pane) -> Command:
     name = f"show_{pane.title.lower()}"
-    return Command(name, str(key), pane.title, f"Show the {pane.title} pane", lambda bench: bench.show(pane))
+    return Command(name, pane.key, pane.title, f"Show the {pane.title} pane", lambda bench: bench.show(pane))
 
 
-group = Group("Screen", [_tab(key, pane) for key, pane in enumerate(PANES, 1)])
+group = Group("Screen", [_tab(pane) for pane in PANES])
 
 
 @group.command("tab", "Focus", "Move between the list and the pane")
@@ -49,7 +49,7 @@ def interrupt(bench: Workbench) -> None:
     elif bench.layer_list.outline.filter:
         bench.layer_list.outline.filter = ""
         bench.layer_list.rearrange()
-        bench.select(bench.layer_list.selected)
+        bench.select(bench.view.layer)
     else:
         bench.say("Nothing is running. q quits.")
 

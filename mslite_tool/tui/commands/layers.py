@@ -7,13 +7,14 @@ from collections.abc import Sequence
 from mslite_tool.graph import Layer
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.dialogs import Menu
-from mslite_tool.tui.outline import Order
+from mslite_tool.tui.listing.outline import Order
+from mslite_tool.tui.panes import SAMPLES
 from mslite_tool.tui.widgets.prompt import Question
 from mslite_tool.tui.workbench import Workbench
 
 group = Group("Layers")
 
-_EXAMPLE = "words of a name or an op, or is:fail, is:pass, is:unchecked"
+_EXAMPLE = "words of a name, op or module, or is:fail, is:suspect, is:pass, is:unchecked"
 
 
 @group.command("j", "Down", "Select the next layer, from any pane")
@@ -28,7 +29,7 @@ def previous_layer(bench: Workbench) -> None:
 
 @group.command("slash", "Search", "Search the layers")
 def search(bench: Workbench) -> None:
-    start = bench.view.layer
+    start = bench.view.group.members[0] if bench.view.group else bench.view.layer
 
     def find(text: str) -> None:
         if text.strip():
@@ -60,17 +61,18 @@ def filter_layers(bench: Workbench) -> None:
     bench.ask(Question("Filter", apply, listing.outline.filter, _EXAMPLE, apply))
 
 
-@group.command("s", "Sort", "Sort by time, error or running order")
+@group.command("s", "Sort", "Sort by cost, error or running order")
 def sort(bench: Workbench) -> None:
     listing = bench.layer_list
     orders = [order for order in Order if order is not Order.ERROR or bench.state.reference]
     listing.outline.order = order = orders[(orders.index(listing.outline.order) + 1) % len(orders)]
     listing.rearrange()
     if order is Order.RUNNING:
-        bench.select(listing.selected)
+        bench.select(bench.view.layer)
     else:
         listing.action_end(last=False)
-    bench.say(f"Sorted by {order}.")
+    cost = "time" if bench.state.timing else "MACs; t measures the times"
+    bench.say(f"Sorted by {cost if order is Order.COST else order}.")
 
 
 @group.command("less_than_sign", "Producer", "Go to the producer of an input")
@@ -87,16 +89,25 @@ def consumer(bench: Workbench) -> None:
     _go_to_one(bench, "Consumers", [(layer, None) for name in names for layer in consumers.get(name, ())])
 
 
-@group.command("enter", "Open", "Open or close a loop or branch")
-def toggle_body(bench: Workbench) -> None:
+@group.command("enter", "Open", "Open or close; in Samples, load one")
+def toggle_fold(bench: Workbench) -> None:
+    listing, rows = bench.layer_list, bench.state.sample_rows
+    if bench.details.pane is SAMPLES and bench.focused is bench.details and rows:
+        bench.load_sample(rows[bench.view.sample_rank(bench.state)].index)
+    else:
+        listing.action_fold(bool(listing.selected.children) and listing.selected not in listing.outline.opened)
+
+
+@group.command("plus", "Open all", "Open one more level of groups")
+def open_level(bench: Workbench) -> None:
     listing = bench.layer_list
-    layer, outline = listing.selected, listing.outline
-    if not layer.bodies and outline.entries[layer].parents:
-        layer = outline.entries[layer].parents[-1]
-    if layer.bodies:
-        outline.opened ^= {layer}
-        listing.rearrange()
-        bench.select(layer)
+    closed = [each for each in listing.entries if each.children and each not in listing.outline.opened]
+    listing.fold([each for each in closed if each.group] or closed, True)
+
+
+@group.command("minus", "Close all", "Close all groups")
+def close_all(bench: Workbench) -> None:
+    bench.layer_list.fold(bench.layer_list.outline.opened, False)
 
 
 def _find(bench: Workbench, start: Layer, skip: int) -> None:
@@ -104,8 +115,8 @@ def _find(bench: Workbench, start: Layer, skip: int) -> None:
     if not (found := outline.matching(f"{outline.filter} {bench.last_search}", bench.state)):
         bench.say(f"No layer matches {bench.last_search!r}.")
         return
-    first = outline.entries[start].number + skip
-    rank = next((rank for rank, entry in enumerate(found) if entry.number >= first), 0)
+    first = outline.places[start] + skip
+    rank = next((rank for rank, entry in enumerate(found) if outline.places[entry.layer] >= first), 0)
     bench.select(found[rank].layer)
     bench.say(f"Match {rank + 1:,} of {len(found):,}. The key . goes to the next.")
 

@@ -56,10 +56,10 @@ def restart(bench: Workbench) -> None:
 
 @group.command("b", "Breakpoint", "Toggle a breakpoint on this layer")
 def toggle_breakpoint(bench: Workbench) -> None:
-    layer = bench.layer_list.selected
+    layer = bench.layer_list.selected.layer
     layers = bench.breakpoints.layers ^ {layer.name}
-    bench.breakpoints, bench.layer_list.breakpoints = replace(bench.breakpoints, layers=layers), layers
-    bench.layer_list.refresh()
+    bench.breakpoints = replace(bench.breakpoints, layers=layers)
+    bench.layer_list.set_breakpoints(layers)
     bench.say(f"Breakpoint {'set on' if layer.name in layers else 'removed from'} {layer.name}.")
 
 
@@ -74,7 +74,7 @@ def break_on(bench: Workbench) -> None:
             bench.redraw_frame()
 
     current = Conditions(bench.breakpoints.non_finite, bench.break_on_divergence, bench.breakpoints.op_types)
-    op_types = sorted({layer.type for layer in bench.state.layers.values()})
+    op_types = sorted(bench.state.op_types)
     bench.app.push_screen(BreakDialog(current, op_types, bench.state.reference is not None), chosen)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from mslite_tool.errors import InputError
+from mslite_tool.reports.viewing.plane import Plane, parse_element
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.writing import safe_file_names
 from mslite_tool.tui.commands.group import Group
@@ -10,7 +11,6 @@ from mslite_tool.tui.dialogs import Menu
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.panes import DIFF, GRID, MAP
 from mslite_tool.tui.state import tensors_of
-from mslite_tool.tui.viewing.plane import Plane, parse_element
 from mslite_tool.tui.widgets.prompt import Question, as_path
 from mslite_tool.tui.workbench import Workbench
 

@@ -3,23 +3,41 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mslite_tool.diagnosis import Verdict
+from mslite_tool.diagnosis import Diagnosis, Verdict
 from mslite_tool.errors import InputError
+from mslite_tool.quantisation.error import RUINED
 from mslite_tool.text import plural
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.drawing.lines import number
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
+from mslite_tool.tui.panes import QUANTISATION
+from mslite_tool.tui.remedies import Remedy
 from mslite_tool.tui.widgets.prompt import Question, as_path
 from mslite_tool.tui.workbench import Workbench
 
 group = Group("What if")
 
 _MOST_OUTPUTS = 3
-_Outcome = tuple[str, dict[str, float], dict[str, float]]  # a title; the errors of the outputs before and after
+
+
+@dataclass(frozen=True)
+class _Standing:
+    errors: dict[str, float]  # of each output, on the loaded sample
+    headline: Diagnosis | None
+
+
+@group.command("a", "Apply hint", "Apply a hint's edit, and compare again")
+def apply_hint(bench: Workbench) -> None:
+    def change(job: Job, name: str) -> str:
+        bench.workspace.apply_hint(job, [name, *bench.view.layer.outputs])
+        return "With the hint's edit"
+
+    _try(bench, change)
 
 
 @group.command("e", "Use reference", "Replace this output with the reference's")
@@ -54,22 +72,49 @@ def use_file(bench: Workbench) -> None:
 
 @group.command("p", "fp16", "Switch to fp16, or back")
 def toggle_half_precision(bench: Workbench) -> None:
-    debugger = bench.workspace.debugger
-
     def change(*_: object) -> str:
+        debugger = bench.workspace.debugger
         debugger.set_half_precision(half := not debugger.what_if.half_precision)
         return "In fp16" if half else "In fp32"
 
     _try(bench, change)
 
 
+@group.command("F", "Keep in float", "Keep this layer in float, or quantise it again")
+def keep_in_float(bench: Workbench) -> None:
+    entry = bench.layer_list.selected
+    entries = (entry.parent if entry.attends and entry.parent else entry).walk()
+    names = [each.layer.name for each in entries if not each.attends]
+    bench.submit("Simulating", lambda job: bench.workspace.toggle_float(job, names), partial(_show_remedy, bench))
+
+
+@group.command("X", "Repair", "Search for a repair, and mark its choices")
+def repair(bench: Workbench) -> None:
+    bench.submit("Repairing", bench.workspace.repair, partial(_show_remedy, bench))
+
+
 @group.command("u", "Undo", "Undo the last change")
 def undo(bench: Workbench) -> None:
     def change(*_: object) -> str:
-        bench.workspace.debugger.undo()
+        bench.workspace.undo()
         return "Undone"
 
-    _try(bench, change)
+    if bench.state.remedy:
+        bench.submit("Undoing", lambda _: setattr(bench.workspace, "remedy", None), partial(_show_remedy, bench))
+    else:
+        _try(bench, change)
+
+
+def _show_remedy(bench: Workbench, remedy: Remedy | None) -> None:
+    if not remedy:
+        bench.say("Every quantiser is as in the file again.")
+        return
+    bench.show(QUANTISATION)
+    moved = f"{remedy.title}, the output error goes from {number(remedy.before, 2)} to {number(remedy.after, 2)}."
+    if remedy.after > RUINED:
+        bench.say(f"{moved} That is not enough: F adds more layers, and X searches.", Tone.BAD)
+    else:
+        bench.say(moved + " mslite-tool repair writes it to a file." * (not remedy.kept), Tone.GOOD)
 
 
 def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
@@ -79,24 +124,36 @@ def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
     """
     workspace = bench.workspace
 
-    def work(job: Job) -> _Outcome:
-        tensor, before = bench.view.tensor, workspace.output_errors(job)
+    def standing(job: Job) -> _Standing:
+        return _Standing(workspace.output_errors(job), workspace.diagnose(job) if workspace.reference else None)
+
+    def work(job: Job) -> tuple[str, _Standing, _Standing]:
+        tensor, before = bench.view.tensor, standing(job)
         title = change(job, tensor)
         workspace.run(job)
-        return title, before, workspace.output_errors(job)
+        return title, before, standing(job)
 
-    def report(outcome: _Outcome) -> None:
-        (title, before, after), diagnosis = outcome, bench.state.diagnosis
-        names = sorted(before.keys() & after.keys(), key=lambda name: (-after[name], name))[:_MOST_OUTPUTS]
-        moves = ", ".join(f"{name} {number(before[name], 2)} → {number(after[name], 2)}" for name in names)
-        if not diagnosis:
-            bench.say(f"{title}. Relative error against the unchanged model: {moves or 'no output compares'}.")
-            return
-        if diagnosis.verdict is Verdict.PASS:
-            verdict = "the model matches the reference"
-        else:
-            verdict = f"{plural(len(diagnosis.culprits), 'culprit')} now" if diagnosis.culprits else "it still differs"
-        outputs = f" Output error: {moves}." if moves else ""
-        bench.say(f"{title}: {verdict}.{outputs}", Tone.of(diagnosis.verdict))
+    bench.submit("Running", work, lambda outcome: bench.say(*_told(*outcome)))
 
-    bench.submit("Running", work, report)
+
+def _told(title: str, before: _Standing, after: _Standing) -> tuple[str, Tone]:
+    names = sorted(before.errors.keys() & after.errors.keys(), key=lambda name: (-after.errors[name], name))
+    moves = {
+        f"{name} " * (len(after.errors) > 1): (before.errors[name], after.errors[name])
+        for name in names[:_MOST_OUTPUTS]
+    }
+    old, new, scope = before.headline, after.headline, ""
+    if old and new and len(old.sample_names) == len(new.sample_names) > 1:
+        moves, scope = {"": (old.results.error, new.results.error)}, f" over {len(new.sample_names):,} samples"
+    moved = ", ".join(f"{name}{number(a, 2)} → {number(b, 2)}" for name, (a, b) in moves.items())
+    if not (old and new):
+        return f"{title}. Relative error against the unchanged model: {moved or 'no output compares'}.", Tone.PLAIN
+    left = len(new.culprits)
+    if new.verdict is Verdict.PASS:
+        verdict = "the model matches the reference"
+    else:
+        verdict = f"{plural(left, 'culprit')} {'remains' if left == 1 else 'remain'}" if left else "it still differs"
+    text = f"{title}: {verdict}." + f" Output error{scope}: {moved}." * bool(moved)
+    if 0 < left < len(old.culprits) and any(b > a for a, b in moves.values()):
+        text += " Faults can partly cancel, so it may rise until the last is gone; A replaces them all."
+    return text, Tone.of(new.verdict)

@@ -27,6 +27,25 @@ def spans(count: int, width: int) -> list[range]:
     return [range(item, item + 1) for item in range(count) for _ in range(width // count)]
 
 
+def gaps(spans: Sequence[range]) -> list[bool]:
+    """Which columns to leave empty, so that widened bars stay apart."""
+    is_widened = len(spans) > 1 and spans[0] == spans[1]
+    return [is_widened and span != after for span, after in zip(spans, [*spans[1:], None], strict=True)]
+
+
+def trace(rows: Sequence[int | None], height: int) -> list[list[str]]:
+    """A line through the given row of each column, where 0 is the top. None leaves a gap."""
+    cells = [[" "] * len(rows) for _ in range(height)]
+    for x, (before, row) in enumerate(zip([None, *rows], rows, strict=False)):
+        if row is not None and before in (None, row):
+            cells[row][x] = "─"
+        elif row is not None and before is not None:
+            for y in range(min(before, row), max(before, row)):
+                cells[y][x] = "│"
+            cells[before][x], cells[row][x] = ("╯", "╭") if row < before else ("╮", "╰")
+    return cells
+
+
 def _cells(share: float, length: int, glyphs: str) -> list[str]:
     """Anything above zero shows, and NaN fills the bar."""
     full = len(glyphs) - 1

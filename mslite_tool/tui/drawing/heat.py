@@ -1,4 +1,4 @@
-"""Heat maps in colour, two pixels to a cell."""
+"""Heat maps and pictures in colour, two pixels to a cell."""
 
 from __future__ import annotations
 
@@ -14,11 +14,12 @@ from textual.color import Color, Gradient
 from textual.strip import Strip
 
 from mslite_tool.graph import Array
+from mslite_tool.reports.viewing.ramps import NOT_FINITE
 from mslite_tool.tui.drawing.lines import line, number
 
 _LEVELS = 33  # odd, so that zero has its own; few, so that neighbours share an escape code
 _NO_PIXEL, _NON_FINITE = -1, -2
-_ALARM = Style(color="#000000", bgcolor="#ff5ce1", bold=True)
+_ALARM = Style(color="#000000", bgcolor=NOT_FINITE, bold=True)
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,15 @@ class Scale:
     def _row(self, upper: list[int], lower: list[int]) -> Strip:
         runs = ((_cell(self.ramp, *pair), len(list(run))) for pair, run in groupby(zip(upper, lower, strict=True)))
         return Strip([Segment(glyph * length, style) for (glyph, style), length in runs], len(upper))
+
+
+def photo(pixels: Array) -> list[Strip]:
+    """From RGB bytes. Of an odd number of rows, the last is doubled."""
+    rows = [[RichColor.from_rgb(*pixel) for pixel in row] for row in pixels.tolist()]
+    return [
+        Strip([Segment("▄", Style.from_color(b, a)) for a, b in zip(upper, lower, strict=True)], len(upper))
+        for upper, lower in zip(rows[::2], [*rows[1::2], rows[-1]], strict=False)
+    ]
 
 
 @cache

@@ -7,6 +7,10 @@ from dataclasses import dataclass
 from rich.style import Style
 from textual.theme import Theme
 
+from mslite_tool.diagnosis import Verdict
+from mslite_tool.reports.marks import Mark
+from mslite_tool.reports.viewing.ramps import SIGNED_ON_DARK, SIGNED_ON_LIGHT
+
 BOLD = Style(bold=True)
 
 
@@ -21,19 +25,26 @@ class Palette:
     notable: Style
     cursor: Style
     idle_cursor: Style  # in the part that does not have the focus
-    area: Style  # bars that marks are drawn over
+    lane: Style  # the graph's lines
+    upstream: Style  # what feeds the selected layer
+    downstream: Style  # what reads it
+    ink: Style  # text on a badge of one of the colours above
     signed_ramp: tuple[str, ...]  # negative, through zero, to positive
 
-    @property
-    def behind(self) -> Style:
-        return Style(bgcolor=self.area.color)
+    def of_mark(self, mark: Mark) -> Style:
+        colours = {Mark.PASS: self.good, Mark.FAIL: self.bad, Mark.SUSPECT: self.notable, Mark.HARMFUL: self.notable}
+        return colours.get(mark, self.muted)
+
+    def of_verdict(self, verdict: Verdict) -> Style:
+        return {Verdict.PASS: self.good, Verdict.FAIL: self.bad}.get(verdict, self.notable)
+
+    def badge(self, style: Style) -> Style:
+        return self.ink + Style(bgcolor=style.color)
 
     @classmethod
     def of(cls, theme: Theme) -> Palette:
         return DARK if theme.dark else LIGHT
 
-
-VALUE_RAMP = ("#1c1347", "#2f4b8f", "#1f8a96", "#52c072", "#f5e642")  # lighter is larger, also in grey
 
 DARK = Palette(
     muted=Style(color="#939db0"),
@@ -45,8 +56,11 @@ DARK = Palette(
     notable=Style(color="#f0bd5e"),
     cursor=Style(bgcolor="#234a7d", bold=True),
     idle_cursor=Style(bgcolor="#2a3140", bold=True),
-    area=Style(color="#2c4468"),
-    signed_ramp=("#9fdcff", "#2f7bd9", "#1f2430", "#d9542f", "#ffd48a"),
+    lane=Style(color="#66728a"),
+    upstream=Style(color="#c9a2ff"),
+    downstream=Style(color="#5fd7e0"),
+    ink=Style(color="#12151c", bold=True),
+    signed_ramp=SIGNED_ON_DARK,
 )
 LIGHT = Palette(
     muted=Style(color="#5a6373"),
@@ -58,8 +72,11 @@ LIGHT = Palette(
     notable=Style(color="#945f00"),
     cursor=Style(bgcolor="#c2dcff", bold=True),
     idle_cursor=Style(bgcolor="#e0e4eb", bold=True),
-    area=Style(color="#c3d7f2"),
-    signed_ramp=("#0a3577", "#4f97e8", "#eceef2", "#ee7d4f", "#8a1408"),
+    lane=Style(color="#8d97a8"),
+    upstream=Style(color="#7a35cc"),
+    downstream=Style(color="#00727d"),
+    ink=Style(color="#ffffff", bold=True),
+    signed_ramp=SIGNED_ON_LIGHT,
 )
 
 DARK_THEME = Theme(

@@ -3,109 +3,108 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 
 from textual.strip import Strip
 
-from mslite_tool.diagnosis import Culprit, Diagnosis, Hint, TensorCheck, Verdict
+from mslite_tool.diagnosis import Culprit, Diagnosis, TensorCheck
 from mslite_tool.diagnosis.metrics import Metrics
-from mslite_tool.reports.depth import ErrorAxis, error_of
+from mslite_tool.reports.depth import ErrorAxis, error_of, plotted_checks
+from mslite_tool.reports.marks import Mark
 from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
-from mslite_tool.tui.drawing.lines import Part, line, link, number, spread, table, wrapped
+from mslite_tool.tui.drawing.lines import Part, line, link, number, shortened, spread, wrapped
 from mslite_tool.tui.drawing.palette import BOLD
-from mslite_tool.tui.panes.scene import Scene, mark
+from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.subject import Absent
 
 _AXIS = 6  # cells across
-_MOST_RANKED = 10
+_BESIDE_SUMMARY = 24  # cells of the verdict's line; a summary that they leave no room for is repeated here
 
 
 def draw(scene: Scene) -> Iterator[Strip]:
-    diagnosis, palette = scene.state.diagnosis, scene.palette
-    if not diagnosis:
+    headline, own, palette = scene.state.headline, scene.state.diagnosis, scene.palette
+    if not (headline and own):
         raise Absent(scene.state.why_no_diagnosis)
-    glyph, style = mark(diagnosis.verdict, palette)
-    summary = wrapped(diagnosis.summary, scene.width, BOLD, (f"{glyph} ", style))
-    yield from summary
-    yield from scene.heading("Relative error by depth", "bars: accumulated   • local   ✗ local, fails")
-    yield from _plot(
-        scene, diagnosis.tensors, 18 if scene.height >= 36 else max(3, min(9, scene.height - len(summary) - 2))
-    )
-    if diagnosis.culprits:
+    is_cut = len(headline.summary) > scene.width - _BESIDE_SUMMARY
+    head = [*wrapped(headline.summary * is_cut, scene.width, BOLD), *_task(scene, headline)]
+    head += scene.hints([each.tensor for each in headline.culprits[:1]])
+    yield from head
+    if len(checks := plotted_checks(own)) > 1:
+        yield from scene.heading("Relative error by depth", "─ accumulated   • each layer's own")
+        height = 19 if scene.height >= 36 else max(5, min(9, scene.height - len(head) - 2))
+        yield from _plot(scene, checks, ErrorAxis.covering(checks, own.numerics.precision), height)
+    if headline.culprits:
         yield from scene.heading("Culprits", "likeliest first; d goes to each")
-        for rank, culprit in enumerate(diagnosis.culprits, 1):
+        for rank, culprit in enumerate(headline.culprits, 1):
             yield _culprit(scene, rank, culprit)
-            yield from _hints(scene, diagnosis.hints_for(culprit), "    → ")
-    explained = {culprit.tensor for culprit in diagnosis.culprits}
-    if hints := [hint for hint in diagnosis.hints if hint.tensor not in explained]:
-        yield from scene.heading("Hints")
-        yield from _hints(scene, hints, "→ ")
-    if diagnosis.warnings:
-        yield from scene.heading("Warnings")
-        yield from (row for text in diagnosis.warnings for row in wrapped(text, scene.width, palette.notable))
-    if diagnosis.quantisation:
-        yield from scene.heading("Quantisation noise", "noisiest first")
-        yield from _noise(scene, diagnosis)
-    for title, names in (("Unchecked", diagnosis.unchecked), ("Only in the reference", diagnosis.unmatched)):
+            for hint in headline.hints_for(culprit) if rank > 1 else ():
+                yield from wrapped(hint.text, scene.width, palette.notable, ("    → ", palette.notable))
+    explained = {culprit.tensor for culprit in headline.culprits}
+    for title, texts in (
+        ("Hints", [hint.text for hint in headline.hints if hint.tensor not in explained]),
+        ("Warnings", headline.warnings),
+    ):
+        if texts:
+            yield from scene.heading(title)
+            yield from (row for text in texts for row in wrapped(text, scene.width, palette.notable))
+    for title, names in (("Unchecked", own.unchecked), ("Only in the reference", own.unmatched)):
         if names:
             yield from scene.heading(title, f"{len(names):,}")
             yield from wrapped(some(names), scene.width, palette.muted)
 
 
-def _plot(scene: Scene, checks: tuple[TensorCheck, ...], height: int) -> Iterator[Strip]:
-    def height_of(metrics: Metrics | None) -> float:
-        """The least error still shows, half a row high."""
-        share = axis.height(metrics)
-        return 0 if share is None else (0.5 + share * (height - 0.5)) / height
+def _task(scene: Scene, diagnosis: Diagnosis) -> list[Strip]:
+    task, figures = diagnosis.results.task, []
+    if task.agreement is not None and task.answers > 1:
+        figures.append(f"{task.agreement:.1%} of {task.answers:,} answers agree")
+    if task.accuracy is not None and task.answers > 1:
+        figures.append(f"accuracy {task.accuracy:.1%}, the reference's {task.reference_accuracy:.1%}")
+    if task.matched_boxes is not None:
+        figures.append(f"{task.matched_boxes:.1%} of the confident boxes match")
+    return wrapped(" · ".join(figures), scene.width, scene.palette.muted)
 
-    palette, axis = scene.palette, ErrorAxis.covering(checks)
-    groups = [checks[span.start : span.stop] for span in charts.spans(len(checks), max(1, scene.width - _AXIS))]
-    bars = charts.columns([max(height_of(check.accumulated) for check in group) for group in groups], height)
-    rows: list[list[Part]] = [[] for _ in bars]
-    pointer = ""
+
+def _plot(scene: Scene, checks: list[TensorCheck], axis: ErrorAxis, height: int) -> Iterator[Strip]:
+    """A column that stands for several tensors shows the worst."""
+    decades = axis.high - axis.low
+    height -= (height - 1) % decades if height > decades else 0  # so that the labels are evenly spaced
+
+    def row_of(metrics: Metrics | None) -> int:
+        return round((1 - (axis.height(metrics) or 0)) * (height - 1))
+
+    def mark_of(check: TensorCheck) -> Mark:
+        return max(scene.state.marks[layer.name] for layer in (*check.span, check.layer) if layer)
+
+    palette, spans = scene.palette, charts.spans(len(checks), max(1, scene.width - _AXIS))
+    groups = [checks[span.start : span.stop] for span in spans]
+    traced = charts.trace([min(row_of(check.accumulated) for check in group) for group in groups], height)
+    rows: list[list[Part]] = [[] for _ in traced]
+    pointer, repeats = None, max(1, len(spans) // len(checks))
     for x, group in enumerate(groups):
-        worst = max(group, key=lambda check: (check.verdict is Verdict.FAIL, height_of(check.local)))
-        target = {"layer": worst.layer.name} if worst.layer else {}
-        repeated = x and group[0] is groups[x - 1][0]
-        level = height - max(1, math.ceil(height_of(worst.local or worst.accumulated) * height))
-        failed = worst.verdict is Verdict.FAIL
+        worst = max(group, key=lambda check: (mark_of(check), -row_of(check.local)))
+        mark, target = mark_of(worst), {"layer": worst.layer.name} if worst.layer else {}
+        is_marked = x % repeats == repeats // 2 and (worst.local or mark >= Mark.SUSPECT)
         for y, row in enumerate(rows):
-            if y == level and not repeated and (worst.local or failed):
-                style = (palette.bad if failed else palette.good) + (palette.behind if bars[y][x] == "█" else None)
-                row.append(link("✗" if failed else "•", style, **target))
+            if is_marked and y == row_of(worst.local or worst.accumulated):
+                row.append(link(mark.glyph if mark >= Mark.SUSPECT else "•", palette.of_mark(mark), **target))
             else:
-                row.append(link(bars[y][x], palette.area, **target))
-        here = not repeated and any(check.name in scene.view.layer.outputs for check in group)
-        pointer += "▲" if here else "─"
-    labelled = None
+                row.append(link(traced[y][x], palette.accent, **target))
+        if x % repeats == repeats // 2 and any(scene.view.layer.name == y.name for each in group for y in each.span):
+            pointer = x if pointer is None else pointer
+    stride = math.ceil(decades / (height - 1))
+    labels = {round(n / decades * (height - 1)): axis.high - n for n in range(0, decades + 1, stride)}
     for y, row in enumerate(rows):
-        power = round(axis.high - (axis.high - axis.low) * y / max(height - 1, 1))
-        label = "" if power == labelled else f"1e{power}" if power else "1"
-        labelled = power
-        yield line((label.rjust(_AXIS - 2), palette.muted), (" │", palette.faint), *row)
-    yield line(
-        ("└".rjust(_AXIS), palette.faint), *((c, palette.accent if c == "▲" else palette.faint) for c in pointer)
-    )
+        label = "" if y not in labels else f"1e{labels[y]}" if labels[y] else "1"
+        yield line((label.rjust(_AXIS - 2), palette.muted), (" ┤" if label else " │", palette.faint), *row)
+    yield scene.axis(_AXIS, len(spans), pointer)
 
 
 def _culprit(scene: Scene, rank: int, culprit: Culprit) -> Strip:
     muted, layer = scene.palette.muted, culprit.layer
-    name = line(scene.layer_link(layer), (f"  {layer.type}", muted)) if layer else f"input {culprit.tensor}"
+    name = (
+        line(scene.layer_link(layer), (f"  {layer.type}", muted)) if layer else f"input {shortened(culprit.tensor, 40)}"
+    )
     span = f"  or another of {len(culprit.span)} layers, from {culprit.span[0].name}" if len(culprit.span) > 1 else ""
     error = line((f"error {number(error_of(culprit.check.local or culprit.check.accumulated), 2)}", muted))
     return spread(line((f"{rank:>2}  ", scene.palette.bad), name, (span, muted)), error, scene.width)
-
-
-def _hints(scene: Scene, hints: Iterable[Hint], lead: str) -> Iterator[Strip]:
-    for hint in hints:
-        yield from wrapped(hint.text, scene.width, scene.palette.notable, (lead, scene.palette.notable))
-
-
-def _noise(scene: Scene, diagnosis: Diagnosis) -> list[Strip]:
-    rows: list[list[Part]] = [[(title, scene.palette.muted) for title in ("layer", "SQNR dB", "share", "clipped", "")]]
-    for each in diagnosis.quantisation[:_MOST_RANKED]:
-        advice = ("keep in float" if each.keep_float else "", scene.palette.notable)
-        name = scene.layer_link(each.layer, scene.width // 3)
-        rows.append([name, f"{each.sqnr_db:.1f}", f"{each.share:.0%}", f"{each.clipped:.1%}", advice])
-    return table(rows, "<>>><")

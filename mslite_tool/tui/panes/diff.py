@@ -8,13 +8,12 @@ import numpy as np
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Diagnosis, TensorCheck, Verdict
+from mslite_tool.reports.marks import Mark, check_mark
+from mslite_tool.reports.viewing.plane import worst_channel
 from mslite_tool.tui.drawing import charts
-from mslite_tool.tui.drawing.heat import Scale
 from mslite_tool.tui.drawing.lines import PLAIN, Part, beside, line, link, number, table, wrapped
-from mslite_tool.tui.drawing.palette import VALUE_RAMP
-from mslite_tool.tui.panes.scene import Drawn, Hotspot, Scene, mark
-from mslite_tool.tui.viewing.heat import heat_map
-from mslite_tool.tui.viewing.numbers import Difference
+from mslite_tool.tui.panes import heat
+from mslite_tool.tui.panes.scene import Drawn, Scene
 
 _METRICS = {
     "rel. L2": "relative_l2",
@@ -49,41 +48,23 @@ def draw(scene: Scene) -> Iterator[Drawn]:
 
 
 def _verdict(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:
-    check, palette = scene.subject.check, scene.palette
-    if check:
-        glyph, style = mark(check.verdict, palette)
+    if check := scene.subject.check:
+        mark, palette = check_mark(check, scene.state.marks), scene.palette
         fine = f"rounding at {diagnosis.numerics.precision.name} explains its own error"
-        text = fine if check.verdict is Verdict.PASS else check.reason
-        yield from wrapped(text, scene.width, lead=(f"{glyph} {check.verdict.upper()}  ", style))
-    for hint in diagnosis.hints:
-        if hint.tensor == scene.subject.name:
-            yield from wrapped(hint.text, scene.width, palette.notable, ("→ ", palette.notable))
+        text = check.reason if check.verdict is not Verdict.PASS else fine if mark is Mark.PASS else mark.meaning
+        yield from wrapped(text, scene.width, lead=(f"{mark.glyph} {mark.name}  ", palette.of_mark(mark)))
+    yield from scene.hints([scene.subject.name])
 
 
 def _maps(scene: Scene, height: int) -> Iterator[Drawn]:
-    palette, plane = scene.palette, scene.subject.plane(scene.view)
     ours, theirs = scene.subject.pair(scene.view.local)
-    width = max(4, (scene.width - 4) // 3)
-    maps = [heat_map(each, plane, 2 * height, width, scene.cancel) for each in (ours, theirs, Difference(ours, theirs))]
-    shared = Scale(VALUE_RAMP, min(maps[0].low, maps[1].low), max(maps[0].high, maps[1].high))
-    peak = max(-maps[2].low, maps[2].high)
-    scales = shared, shared, Scale(palette.signed_ramp, -peak, peak)
     titles = [
-        line(
-            ("Rerun" if scene.view.local else "Ours", palette.heading),
-            (f"  {scene.plane_title(paged=width > 30)}", palette.muted),
-        ),
-        line(("Reference", palette.heading)),
-        line(("Error", palette.heading), ("  local" if scene.view.local else "  accumulated", palette.muted)),
+        ("Rerun" if scene.view.local else "Ours", scene.plane_title(paged=scene.width > 96)),
+        ("Reference", ""),
+        ("Error", "local" if scene.view.local else "accumulated"),
     ]
     yield from scene.gap
-    yield from beside(*(([title], width) for title in titles))
-    yield from (Hotspot(index * (width + 2), each) for index, each in enumerate(maps))
-    pictures = (
-        [*scale.paint(each.pixels), scale.legend(max(each.pixels.shape[1], min(width, 24)), palette.muted)]
-        for scale, each in zip(scales, maps, strict=True)
-    )
-    yield from beside(*((picture, width) for picture in pictures))
+    yield from heat.three_maps(scene, ours, theirs, scene.subject.plane(scene.view), titles, height)
 
 
 def _metrics(scene: Scene, check: TensorCheck) -> list[Strip]:
@@ -103,12 +84,10 @@ def _channels(scene: Scene, width: int) -> list[Strip]:
     if subject.array.ndim < 2:
         return []
     errors = np.nan_to_num(subject.channel_errors(scene.view.local), nan=np.inf, posinf=np.inf)
-    worst, shown = int(errors.argmax()), subject.plane(scene.view).axes[subject.channel_axis]
+    worst, shown = worst_channel(errors), subject.plane(scene.view).axes[subject.channel_axis]
     top = float(errors.max(initial=0, where=np.isfinite(errors))) or 1
-    spans = charts.spans(len(errors), min(width, 4 * len(errors)))
-    pitch = len(spans) // len(errors)
-    gaps = range(pitch - 1, len(spans), pitch) if pitch > 1 else ()
-    shares = [0 if x in gaps else float(errors[span].max()) / top for x, span in enumerate(spans)]
+    spans = charts.spans(len(errors), max(1, min(width, 4 * len(errors))))
+    shares = [0 if gap else float(errors[x].max()) / top for x, gap in zip(spans, charts.gaps(spans), strict=True)]
     styles = [palette.notable if shown in span else palette.accent for span in spans]
     pointer = next((x for x, span in enumerate(spans) if shown in span), None)
     label = (

@@ -11,11 +11,11 @@ from rich.style import Style
 from textual.strip import Strip
 
 from mslite_tool.graph import Array, Shape
+from mslite_tool.reports.viewing.numbers import Difference, Source, is_numeric
 from mslite_tool.tensorio.tensor_string import format_value
 from mslite_tool.tui.drawing.lines import PLAIN, Part, cell, line, link, number, shortened
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.subject import Absent
-from mslite_tool.tui.viewing.numbers import Difference, Source, is_numeric
 
 HEADER_LINES = 4  # at most
 _RULE = " │"

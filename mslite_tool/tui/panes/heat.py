@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from textual.strip import Strip
 
+from mslite_tool.reports.viewing.heat import HeatMap, heat_map
+from mslite_tool.reports.viewing.numbers import BLOCK, Difference, Numbers, is_numeric
+from mslite_tool.reports.viewing.plane import Plane
+from mslite_tool.reports.viewing.ramps import VALUE_RAMP
 from mslite_tool.tui.drawing.heat import Scale
 from mslite_tool.tui.drawing.lines import beside, line, link, spread
-from mslite_tool.tui.drawing.palette import VALUE_RAMP
 from mslite_tool.tui.panes.scene import Drawn, Hotspot, Scene
 from mslite_tool.tui.subject import Absent
-from mslite_tool.tui.viewing.heat import HeatMap, heat_map
-from mslite_tool.tui.viewing.numbers import BLOCK, is_numeric
 
 _THUMBNAIL = 16  # pixels each way
 
@@ -37,6 +38,26 @@ def picture(scene: Scene, height: int) -> Iterator[Drawn]:
     yield Hotspot(0, found)
     yield from beside((painted, taken), (_contact_sheet(scene, room, height - 1), room), gap=3) if room > 0 else painted
     yield spread(scale.legend(scene.width // 2, muted), line((_caption(found), muted)), scene.width)
+
+
+def three_maps(
+    scene: Scene, ours: Numbers, theirs: Numbers, plane: Plane, titles: Sequence[tuple[str, str]], height: int
+) -> Iterator[Drawn]:
+    """Both sides on one scale, and their difference. Each has a title and a note."""
+    palette, width = scene.palette, max(4, (scene.width - 4) // 3)
+    maps = [heat_map(each, plane, 2 * height, width, scene.cancel) for each in (ours, theirs, Difference(ours, theirs))]
+    shared = Scale(VALUE_RAMP, min(maps[0].low, maps[1].low), max(maps[0].high, maps[1].high))
+    peak = max(-maps[2].low, maps[2].high)
+    scales = shared, shared, Scale(palette.signed_ramp, -peak, peak)
+    yield from beside(
+        *(([line((title, palette.heading), (f"  {note}", palette.muted))], width) for title, note in titles)
+    )
+    yield from (Hotspot(index * (width + 2), each) for index, each in enumerate(maps))
+    pictures = (
+        [*scale.paint(each.pixels), scale.legend(max(each.pixels.shape[1], min(width, 24)), palette.muted)]
+        for scale, each in zip(scales, maps, strict=True)
+    )
+    yield from beside(*((picture, width) for picture in pictures))
 
 
 def _contact_sheet(scene: Scene, width: int, height: int) -> list[Strip]:

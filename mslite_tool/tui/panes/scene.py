@@ -3,21 +3,19 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from rich.style import Style
 from textual.strip import Strip
 
-from mslite_tool.diagnosis import Verdict
 from mslite_tool.graph import Layer
+from mslite_tool.reports.viewing.heat import HeatMap
 from mslite_tool.text import format_shape
-from mslite_tool.tui.drawing.lines import BLANK, Part, line, link, shortened, spread
+from mslite_tool.tui.drawing.lines import BLANK, Part, line, link, shortened, spread, wrapped
 from mslite_tool.tui.drawing.palette import BOLD, Palette
 from mslite_tool.tui.state import State, tensors_of
 from mslite_tool.tui.subject import Selection, Subject
-from mslite_tool.tui.viewing.heat import HeatMap
 
 _ROOMY = 24  # lines
 
@@ -55,11 +53,37 @@ class Scene:
 
     def heading(self, title: str, note: str = "", width: int | None = None) -> Iterator[Strip]:
         yield from self.gap
+        yield self.rule(title, note, width)
+
+    def rule(self, title: str, note: str = "", width: int | None = None) -> Strip:
         words = line((title, self.palette.heading), (f"  {note} " if note else " ", self.palette.muted))
-        yield line(words, ("─" * ((width or self.width) - words.cell_length), self.palette.faint))
+        return line(words, ("─" * ((width or self.width) - words.cell_length), self.palette.faint))
 
     def layer_link(self, layer: Layer, width: int = 40) -> Part:
         return link(shortened(layer.name, width), self.palette.accent, layer=layer.name)
+
+    def axis(self, margin: int, length: int, pointer: int | None) -> Strip:
+        """Under a plot by layers, with an arrow at the selected one."""
+        faint = self.palette.faint
+        if pointer is None:
+            return line(("└".rjust(margin) + "─" * length, faint))
+        return line(("└".rjust(margin) + "─" * pointer, faint), ("▲", BOLD), ("─" * (length - pointer - 1), faint))
+
+    def hints(self, tensors: Collection[str]) -> Iterator[Strip]:
+        """Those about the tensors. One whose edit changes many layers is shown with each."""
+        if not (headline := self.state.headline):
+            return
+        makers, style = headline.comparison.graph.producers, self.palette.notable
+        nodes = {node for name in tensors if name in makers for node in makers[name].nodes}
+        for hint in headline.hints:
+            if hint.tensor in tensors or (hint.edit and nodes & hint.edit.nodes):
+                yield from wrapped(hint.text, self.width, style, ("→ ", style))
+
+    def layer_title(self) -> Strip:
+        layer, mark = self.view.layer, self.state.marks.get(self.view.layer.name)
+        judged = "" if mark is None else (f"{mark.glyph} {mark.meaning}", self.palette.of_mark(mark))
+        name = shortened(layer.name, max(12, self.width // 2))
+        return line((name, BOLD), (f"  {layer.type}  ", self.palette.muted), judged)
 
     def tensor_title(self) -> Strip:
         subject, layer = self.subject, self.view.layer
@@ -82,13 +106,3 @@ class Scene:
         return f"{item}[{plane}]" + (
             f"  plane {plane.page} of 0–{plane.pages - 1}" if paged and plane.pages > 1 else ""
         )
-
-
-def mark(verdict: Verdict, palette: Palette) -> tuple[str, Style]:
-    """Each verdict has its own glyph, so none rests on colour."""
-    marks = {
-        Verdict.PASS: ("✓", palette.good),
-        Verdict.FAIL: ("✗", palette.bad),
-        Verdict.INCONCLUSIVE: ("?", palette.notable),
-    }
-    return marks.get(verdict, ("·", palette.muted))

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 
 from textual.strip import Strip
 
+from mslite_tool.reports.viewing.numbers import is_numeric
+from mslite_tool.reports.viewing.statistics import Statistics
 from mslite_tool.tensorio.tensor_string import tensor_to_string
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import BLANK, PLAIN, Part, beside, line, number, spread, table, wrapped
 from mslite_tool.tui.panes import heat, layer
 from mslite_tool.tui.panes.scene import Drawn, Scene
 from mslite_tool.tui.subject import Absent
-from mslite_tool.tui.viewing.numbers import is_numeric
-from mslite_tool.tui.viewing.statistics import Statistics
 
 _FIGURES = 25  # cells across
 _FIGURE_COUNT = 8

@@ -26,10 +26,7 @@ _WIDE = 100  # cells; from here on there is room to say what ran a layer
 def draw(scene: Scene) -> Iterator[Drawn]:
     timing, palette = scene.state.timing, scene.palette
     if not timing:
-        raise Absent(
-            "t benchmarks the model, and P opens a device's profile. "
-            "Until then, the list shows the time of one cold, unfused step."
-        )
+        raise Absent("t benchmarks the model, and P opens a device's profile. The list then shows times, not MACs.")
     count = f"  {plural(timing.latency.runs, 'run')}" if timing.latency.runs else ""
     yield line((timing.title, BOLD), (count, palette.muted))
     yield from wrapped(" · ".join(_latency(timing.latency)), scene.width)

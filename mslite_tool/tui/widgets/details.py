@@ -1,4 +1,4 @@
-"""The right or lower part of the screen, where the chosen pane is drawn."""
+"""A part of the screen where a pane is drawn."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from mslite_tool.errors import Cancelled
 from mslite_tool.graph import Shape
 from mslite_tool.tui.drawing.lines import BLANK, line, wrapped
 from mslite_tool.tui.jobs import explain
-from mslite_tool.tui.panes import GRID, TENSOR
+from mslite_tool.tui.panes import Pane
 from mslite_tool.tui.panes.grid import HEADER_LINES
 from mslite_tool.tui.panes.scene import Drawn, Hotspot, Scene
 from mslite_tool.tui.subject import Absent
@@ -55,10 +55,10 @@ class Details(LineView):
     """Panes are drawn on a thread, so no tensor is too large for a key to be answered."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("up", "move(-1, 0)", "Scroll, or move in the grid"),
-        Binding("down", "move(1, 0)", "Scroll, or move in the grid"),
-        Binding("left", "move(0, -1)", "Scroll, or move in the grid"),
-        Binding("right", "move(0, 1)", "Scroll, or move in the grid"),
+        Binding("up", "move(-1, 0)", "Scroll, or move the cursor"),
+        Binding("down", "move(1, 0)", "Scroll, or move the cursor"),
+        Binding("left", "move(0, -1)", "Scroll, or move the cursor"),
+        Binding("right", "move(0, 1)", "Scroll, or move the cursor"),
         Binding("pageup", "page(-1)", "By a page"),
         Binding("pagedown", "page(1)", "By a page"),
         Binding("home", f"move(-{_FAR}, -{_FAR})", "To either end"),
@@ -77,16 +77,16 @@ class Details(LineView):
     class Resized(Message):
         pass
 
-    def __init__(self) -> None:
-        super().__init__()
-        self.pane = TENSOR
+    def __init__(self, pane: Pane, id: str) -> None:
+        super().__init__(id=id)
+        self.pane = pane
         self._scene: Scene | None = None
         self._page: Page | None = None
         self._showing = self.pane
 
     @property
     def is_drawing(self) -> bool:
-        return self._scene is not None or self._page is None
+        return self._scene is not None
 
     def draw(self, scene: Scene) -> None:
         self.abandon()
@@ -100,7 +100,7 @@ class Details(LineView):
 
     def _admit_delay(self, scene: Scene) -> None:
         if scene is self._scene:
-            self._present(Page(scene, [scene.tensor_title(), BLANK, line(("Working…", scene.palette.muted))], []))
+            self._present(Page(scene, [BLANK, line(("Working…", scene.palette.muted))], []))
 
     def on_page(self, page: Page) -> None:
         page.stop()
@@ -122,7 +122,7 @@ class Details(LineView):
         return self.finished(found() if callable(found) else found)
 
     def action_move(self, rows: int, columns: int) -> None:
-        if self.pane is GRID:
+        if self.pane.has_cursor:
             self.post_message(self.CursorMoved(rows, columns))
         else:
             self.scroll_to(y=self.scroll_y + rows, animate=False, immediate=True)
@@ -137,7 +137,7 @@ class Details(LineView):
         self._wheel(event, -3)
 
     def _wheel(self, event: events.MouseEvent, steps: int) -> None:
-        if self.pane is GRID:
+        if self.pane.has_cursor:
             self.action_move(*((0, steps) if event.shift or event.ctrl else (steps, 0)))
 
     def on_click(self, event: events.Click) -> None:

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from mslite_tool.graph import Array, Shape
-from mslite_tool.tui.viewing.numbers import Source, blocks
-from mslite_tool.tui.viewing.plane import Plane
+from mslite_tool.reports.viewing.numbers import Source, blocks
+from mslite_tool.reports.viewing.plane import Plane
 
 _THINNEST = 4  # pixels, so that a long thin plane stays visible
 

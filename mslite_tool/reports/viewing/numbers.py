@@ -6,6 +6,7 @@ import math
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -37,8 +38,13 @@ class Numbers:
         part = np.asarray(self.stored[key])
         if self.quant is None:
             return part.astype(np.float64) if is_float(part.dtype) else part
-        scale, zero = (np.broadcast_to(each, self.shape)[key] for each in self.quant.along(self.stored.ndim))
+        scale, zero = (each[key] for each in self._parameters)
         return np.asarray((part.astype(np.float64) - zero) * scale)
+
+    @cached_property
+    def _parameters(self) -> list[Array]:
+        assert self.quant
+        return [np.broadcast_to(each, self.shape) for each in self.quant.spread(self.shape)]
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,7 +9,7 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape
-from mslite_tool.tui.viewing.numbers import Source
+from mslite_tool.reports.viewing.numbers import Source
 
 
 @dataclass(frozen=True)
@@ -88,6 +88,10 @@ class Plane:
         )
         return replace(self, axes=tuple(axes))
 
+    def in_worst_channel(self, element: Shape, axis: int, errors: Array) -> Plane:
+        """`errors` is of each channel. The worst `element` settles the other axes."""
+        return self.through((*element[:axis], worst_channel(errors), *element[axis + 1 :]))
+
     @property
     def pages(self) -> int:
         """How many parallel planes there are."""
@@ -110,6 +114,10 @@ class Plane:
     @property
     def _pinned(self) -> dict[int, int]:
         return {axis: each for axis, each in enumerate(self.axes) if isinstance(each, int)}
+
+
+def worst_channel(errors: Array) -> int:
+    return int(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).argmax())
 
 
 def parse_element(text: str, shape: Shape) -> Shape:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mslite_tool.graph import Array, Quant
-from mslite_tool.tui.viewing.numbers import Numbers, blocks
+from mslite_tool.reports.viewing.numbers import Numbers, blocks
 
 
 @dataclass(frozen=True)

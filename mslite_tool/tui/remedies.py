@@ -1,0 +1,95 @@
+"""Changes to a model's quantisers, tried in a simulation: layers that are kept in float, or the choices of a repair."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+
+from mslite_tool.backends.other_model import OtherModel
+from mslite_tool.errors import InputError
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.simulation import Choices, Form
+from mslite_tool.quantisation.study import Study
+from mslite_tool.repair.costs import Costs, Price
+from mslite_tool.repair.job import Outcome
+from mslite_tool.repairing import Wanted, repair_session, study_of
+from mslite_tool.reports.repair import described, summary
+from mslite_tool.runtime.work import Work
+from mslite_tool.session import Session
+from mslite_tool.text import plural, some
+
+_MAX_FLOAT = 0.25  # as the command has it
+
+
+@dataclass(frozen=True)
+class Remedy:
+    title: str
+    steps: tuple[tuple[str, str], ...]  # what is changed, and how
+    by_layer: Mapping[str, str]  # that in a word
+    before: float  # the outputs' error, relative to their spread
+    after: float
+    evidence: str  # the samples that those are of
+    price: Price
+    kept: frozenset[str] = frozenset()  # the layers that the user has put in float
+
+
+class Remedies:
+    """They are of the model as it is in its file."""
+
+    def __init__(self, session: Session) -> None:
+        self._session = session
+        self._study: Study | None = None
+
+    def in_float(self, names: Collection[str], work: Work) -> Remedy:
+        """Without the quantisers of the layers' weights and results, and of the inputs that they alone read."""
+        self._require_float_model()
+        if not self._study:
+            self._study = study_of(self._session, work)
+            work.finish()
+        simulation, costs = self._study.simulation, Costs(self._study)
+        layers = [each for each in simulation.graph.layers if each.name in names]
+        undone = {*costs.undone_with(frozenset(layers)), *(x for x in simulation.quantisers if x.layer in layers)}
+        if not undone:
+            raise InputError(f"there is no quantiser to undo in {some(sorted(names), 3)}")
+        before, after = Study(simulation, self._study.cases, work).errors(
+            [simulation.as_is, simulation.as_is | dict.fromkeys(undone, Form.FLOAT)]
+        )
+        return Remedy(
+            f"With {layers[0].name if len(layers) == 1 else plural(len(layers), 'layer')} in float",
+            tuple((each.name, "float") for each in layers),
+            dict.fromkeys(names, "float"),
+            before,
+            after,
+            plural(len(self._study.cases), "sample"),
+            costs.price(undone),
+            frozenset(names),
+        )
+
+    def repaired(self, work: Work) -> Remedy:
+        self._require_float_model()
+        if self._session.sample.random:
+            raise InputError("repair needs real samples: give a folder of them with --input")
+        found, _ = repair_session(self._session, Wanted(_MAX_FLOAT), work)
+        if found.outcome in (Outcome.GOOD, Outcome.UNHELPED):
+            raise InputError(summary(found)[1])
+        changed = {key: value for step in found.steps for key, value in step.choices.items()}
+        words = self._words(changed) | {layer.name: "float" for step in found.steps for layer in step.layers}
+        evidence = (
+            plural(len(found.held_out), "held-out sample") if found.held_out else plural(found.searched, "sample")
+        )
+        steps = tuple(map(described, found.steps))
+        return Remedy("With the repair", steps, words, *found.errors, evidence, found.steps[-1].price)
+
+    def _require_float_model(self) -> None:
+        if not isinstance(self._session.reference, OtherModel):
+            raise InputError("this needs the float model as the reference; R opens it")
+
+    def _words(self, choices: Choices) -> dict[str, str]:
+        """The quantiser of an input counts for its first reader."""
+        graph, words = self._session.graph, {}
+        for each, setting in choices.items():
+            layer = each.layer or graph.consumers[each.tensors[0]][0]  # type: ignore[union-attr]
+            words[layer.name] = (
+                "range" if isinstance(setting, Levels) else "float" if setting is Form.FLOAT else "scales"
+            )
+        return words
