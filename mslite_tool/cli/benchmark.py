@@ -7,6 +7,7 @@ from typing import Annotated
 
 from typer import Exit, Option
 
+from mslite_tool.cli.html_option import HtmlOption, check_html
 from mslite_tool.cli.options import MOST_THREADS, FloatType, JsonOption, ModelOptions, number
 from mslite_tool.errors import InputError
 
@@ -67,6 +68,7 @@ def benchmark(
     json: JsonOption = None,
     csv: Annotated[Path | None, Option(metavar="FILE|-", help="Write the rows as CSV.")] = None,
     trace: Annotated[Path | None, Option(metavar="FILE|-", help="Write one run as a trace for Perfetto.")] = None,
+    html: HtmlOption = None,
     baseline: Annotated[Path | None, Option(metavar="FILE", help="Compare with an earlier --json report.")] = None,
     max_regression: Annotated[
         str | None, Option(metavar="PERCENT", help="Exit 1 if slower than the baseline by more. Default: 5%.")
@@ -94,13 +96,14 @@ def benchmark(
     outputs = [path for path in (json, csv, trace) if path]
     if len({path.resolve() for path in outputs}) < len(outputs):
         raise InputError("--json, --csv and --trace need different destinations")
+    check_html(html, *outputs)
     old = documents.read_report(baseline) if baseline else None
 
     first, *further = options.points()
     session = open_model(first, quiet=True)
     inputs = [first_sample(session.graph, feed_spec(point)) for point in (first, *further)]
     sources = (*session.sources, *filter(None, (profile, baseline)))
-    for path in outputs:
+    for path in filter(None, (*outputs, html)):
         check_writable(path, sources)
     given = [read_profile(profile, session.graph, session.sample.values)] if profile else []
     settings = Regimen(threads or (session.threads,), names or (() if given else (OURS,)), loops, warmup, max_time)
@@ -120,6 +123,10 @@ def benchmark(
         write_report(csv, documents.report_csv(report), sources)
     if trace:
         write_report(trace, documents.report_trace(report), sources)
+    if html:
+        from mslite_tool.reports.html.benchmark import benchmark_page
+
+        write_report(html, benchmark_page(report, comparisons, allowance), sources)
     if not any(map(is_stdout, outputs)):
         view.show_report(report, all_layers)
     view.show_verdicts(report, comparisons, allowance, to_stderr=any(map(is_stdout, outputs)))

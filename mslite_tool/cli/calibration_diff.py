@@ -9,6 +9,7 @@ from typing import Annotated
 from typer import Argument, Exit, Option
 
 from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions
+from mslite_tool.cli.html_option import HtmlOption, check_html
 from mslite_tool.cli.options import FloatType, JsonOption, ModelOptions, number
 from mslite_tool.errors import InputError
 
@@ -37,6 +38,7 @@ def calibration_diff(
     show_all: Annotated[bool, Option("--all", "--all-layers", help="List every tensor, matched or not.")] = False,
     json: JsonOption = None,
     csv: Annotated[Path | None, Option(metavar="FILE|-", help="Write the tensors' metrics as CSV.")] = None,
+    html: HtmlOption = None,
     repro: Annotated[Path | None, Option(metavar="DIR", help="Write what shows the first fault on its own.")] = None,
 ) -> None:
     """Compare a model with a reference, and name the layer that is wrong and why."""
@@ -53,6 +55,7 @@ def calibration_diff(
 
     if json and json == csv:
         raise InputError(f"--json and --csv cannot both be written to {json}")
+    check_html(html, json, csv)
     if (reference is None) == (runner is None):
         raise InputError("give a REFERENCE or --runner" + ", not both" * bool(reference))
     if runner is not None and options.precision is not FloatType.FP32:
@@ -61,7 +64,7 @@ def calibration_diff(
     with borrowing_files():
         session = Session(comparison_request(options, device or reference, comparing, data))
         sources = session.sources
-        for path in filter(None, (json, csv)):
+        for path in filter(None, (json, csv, html)):
             if not is_stdout(path):
                 check_writable(path, sources)
         for text in session.notes():
@@ -77,6 +80,10 @@ def calibration_diff(
         write_json(json, as_json(diagnosis, options.model, session.reference.title), sources)
     if csv:
         write_report(csv, as_csv(diagnosis), sources)
+    if html:
+        from mslite_tool.reports.html.diagnosis import diagnosis_page
+
+        write_report(html, diagnosis_page(diagnosis, session.samples, options.model, session.reference.title), sources)
     if repro and not diagnosis.culprits:
         note(f"there is no fault to write to {repro}")
     elif repro:

@@ -6,6 +6,7 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from mslite_tool.cli.html_option import HtmlOption, check_html
 from mslite_tool.cli.options import JsonOption, ModelOptions, share
 from mslite_tool.errors import InputError
 from mslite_tool.repair.tools import Tool
@@ -37,12 +38,13 @@ def repair(
         Tool | None, Option(metavar="NAME", help=f"Whom the recipe is for: {', '.join(Tool)}. Default: by the format.")
     ] = None,
     json: JsonOption = None,
+    html: HtmlOption = None,
 ) -> None:
     """Find the cheapest changes that bring a quantised model's outputs back."""
-    from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json
+    from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
     from mslite_tool.cli.opening import model_request
     from mslite_tool.repairing import Wanted, repair_session
-    from mslite_tool.reports.repair import repair_json, show_repair, summary
+    from mslite_tool.reports.repair import repair_json, show_repair
     from mslite_tool.runtime.work import Work
     from mslite_tool.session import Session
     from mslite_tool.tensorio.writing import check_writable
@@ -54,8 +56,9 @@ def repair(
     paths = [path for path in (output, recipe, json) if path and not is_stdout(path)]
     if len({path.resolve() for path in paths}) < len(paths) or is_stdout(output) or is_stdout(recipe):
         raise InputError("--output, --recipe and --json each need a file of their own")
+    check_html(html, *paths)
     session = Session(replace(model_request(options), reference=source))
-    for path in paths:
+    for path in filter(None, (*paths, html)):
         check_writable(path, session.sources)
     for text in session.notes():
         note(text)
@@ -65,8 +68,12 @@ def repair(
     if not is_stdout(json):
         show_repair(out, found, warnings)
     for path in filter(None, (output, recipe)):
-        note(f"wrote {path}" if found.steps else f"there is no change to write to {path}")
+        note(f"wrote {path}" if found.is_written else f"there is no change to write to {path}")
     if json:
         write_json(json, repair_json(found, options.model, source, warnings), session.sources)
-    if summary(found)[0] == "unhelped":
+    if html:
+        from mslite_tool.reports.html.repair import repair_page
+
+        write_report(html, repair_page(found, options.model, source, warnings), session.sources)
+    if not found.succeeded:
         raise Exit(1)

@@ -1,0 +1,184 @@
+"""A diagnosis as a page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from mslite_tool.diagnosis import Diagnosis, HintKind, Metrics, TensorCheck, Verdict
+from mslite_tool.reports.depth import ErrorAxis, error_of, output_error, plotted_checks
+from mslite_tool.reports.html.culprits import culprit_section
+from mslite_tool.reports.html.page import Block, Cell, Figure, Note, Page, Rows, Section, Table, Tone
+from mslite_tool.reports.html.pictures import Gallery, Picture, photograph
+from mslite_tool.reports.html.plots import Plot, Point, Tick
+from mslite_tool.reports.marks import Mark, check_mark, layer_marks
+from mslite_tool.reports.samples import SampleRow, sample_rows, thumbnail
+from mslite_tool.tensorio.samples import Samples
+from mslite_tool.text import format_shape, plural, some
+
+_SHOWN_CULPRITS = 3
+_MOST_PICTURES, _THUMBNAIL = 24, 112  # and its pixels each way
+_MOST_SAMPLES = 1000
+_VERDICTS = {Verdict.PASS: ("✓", Tone.GOOD), Verdict.FAIL: ("✗", Tone.BAD), Verdict.INCONCLUSIVE: ("?", Tone.UNSURE)}
+_TONES = {Mark.PASS: Tone.GOOD, Mark.FAIL: Tone.BAD, Mark.SUSPECT: Tone.UNSURE, Mark.HARMFUL: Tone.UNSURE}
+
+
+def diagnosis_page(diagnosis: Diagnosis, samples: Samples, model: Path, reference: str) -> str:
+    (glyph, tone), marks = _VERDICTS[diagnosis.verdict], layer_marks(diagnosis)
+    sections = [
+        *_depth(diagnosis, marks),
+        *(culprit_section(diagnosis, each) for each in diagnosis.culprits[:_SHOWN_CULPRITS]),
+        *_culprit_list(diagnosis),
+        *_samples(diagnosis, samples),
+        *_quantisation(diagnosis),
+        _tensors(diagnosis, marks),
+    ]
+    numerics, examined = diagnosis.numerics, diagnosis.comparison.sample.name
+    footnote = f"Precision: {numerics.precision.name}, from {numerics.evidence}."
+    footnote += f" Layers were examined on {examined!r}." * (len(diagnosis.sample_names) > 1)
+    subject, badge = f"{model.name} against {Path(reference).name}", f"{glyph} {diagnosis.verdict.upper()}"
+    figures, notes = list(_figures(diagnosis)), list(_notes(diagnosis))
+    return Page(subject, badge, tone, diagnosis.summary, figures, notes, sections, footnote).html()
+
+
+def _figures(diagnosis: Diagnosis) -> Iterator[Figure]:
+    task, count = diagnosis.results.task, len(diagnosis.sample_names)
+    if (error := output_error(diagnosis)) is not None:
+        note = f"of the spread, over {count:,} samples" if count > 1 else "relative L2, on one sample"
+        yield Figure("Output error", f"{error:.2g}", note)
+    if task.agreement is not None and task.answers > 1:
+        yield Figure("Top-1 agreement", f"{task.agreement:.1%}", f"of {task.answers:,} answers")
+    if task.accuracy is not None:
+        yield Figure("Accuracy", f"{task.accuracy:.1%}", f"the reference's is {task.reference_accuracy:.1%}")
+    if task.matched_boxes is not None:
+        yield Figure("Boxes that match", f"{task.matched_boxes:.1%}", "of the confident ones")
+    judged = sum(each.verdict is not Verdict.UNCHECKED for each in diagnosis.tensors)
+    yield Figure("Tensors checked", f"{judged:,}", f"{len(diagnosis.unchecked):,} unchecked")
+    if diagnosis.culprits:
+        yield Figure("Culprits", f"{len(diagnosis.culprits):,}")
+
+
+def _notes(diagnosis: Diagnosis) -> Iterator[Note]:
+    for hint in diagnosis.hints:
+        yield Note("Next" if hint.kind is HintKind.NEXT_STEP else "Hint", hint.text)
+    yield from (Note("Warning", text, Tone.UNSURE) for text in diagnosis.warnings)
+    if diagnosis.comparison.sample.random:
+        yield Note("Warning", "The input was random.", Tone.UNSURE)
+    if least := diagnosis.could_miss:
+        yield Note("Unseen", f"A fault could be missed if it moves each compared tensor by under {least:.2g}.")
+
+
+def _depth(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> Iterator[Section]:
+    if len(checks := plotted_checks(diagnosis)) < 2:
+        return
+    axis, last = ErrorAxis.covering(checks, diagnosis.numerics.precision), len(checks) - 1
+    marked = sorted(((check_mark(each, marks), n, each) for n, each in enumerate(checks)), key=lambda each: each[:2])
+    points = [
+        Point(
+            n / last,
+            axis.height(check.local or check.accumulated) or 0,
+            _TONES.get(mark, Tone.PLAIN),
+            f"{check.layer.name if check.layer else check.name}: {error_of(check.local or check.accumulated):.2g}",
+        )
+        for mark, n, check in marked
+        if check.local or mark >= Mark.SUSPECT
+    ]
+    present = sorted({mark for mark, _, _ in marked} - {Mark.UNCHECKED})
+    plot = Plot(
+        "Relative error by depth",
+        [Tick(0, "first layer"), Tick(1, "last layer")],
+        [Tick((p - axis.low) / (axis.high - axis.low), f"1e{p}" if p else "1") for p in range(axis.low, axis.high + 1)],
+        [(n / last, axis.height(check.accumulated) or 0) for n, check in enumerate(checks)],
+        points,
+        legend=[("line", "Accumulated"), *((_TONES.get(mark, Tone.PLAIN), mark.meaning) for mark in present)],
+    )
+    caption = "Relative L2 error. A dot is a layer's own error, when it is given the reference's inputs."
+    yield Section("Error by depth", [plot], caption)
+
+
+def _culprit_list(diagnosis: Diagnosis) -> Iterator[Section]:
+    if len(diagnosis.culprits) > _SHOWN_CULPRITS:
+        rows: Rows = [
+            [Cell(str(rank), rank), each.label, each.check.reason, _error(each.check.local or each.check.accumulated)]
+            for rank, each in enumerate(diagnosis.culprits, 1)
+        ]
+        yield Section("All culprits", [Table((">#", "Where", "What is seen", ">Own error"), rows)], "Likeliest first.")
+
+
+def _samples(diagnosis: Diagnosis, samples: Samples) -> Iterator[Section]:
+    if len(rows := sample_rows(diagnosis)) < 2:
+        return
+    flipped = [each for each in rows if each.is_flipped]
+    pictures = []
+    for row in (flipped or rows)[:_MOST_PICTURES]:
+        if (pixels := thumbnail(diagnosis.comparison.graph, samples[row.index], _THUMBNAIL, enlarges=False)) is None:
+            break
+        pictures.append(Picture(photograph(pixels), row.name, _answers(row)))
+    cells: Rows = [
+        [
+            row.name,
+            Cell(row.ours, tone=Tone.BAD if row.is_flipped else Tone.PLAIN),
+            row.reference,
+            row.label,
+            "flipped" * row.is_flipped,
+            Cell(f"{row.error:.2g}", row.error),
+        ]
+        for row in rows[:_MOST_SAMPLES]
+    ]
+    blocks: list[Block] = [Gallery("samples", pictures)] if pictures else []
+    blocks.append(Table(("Sample", "Ours", "Reference", "Label", "Answer", ">Error"), cells))
+    caption = f"{len(flipped):,} of {len(rows):,} have another answer than the reference's. " * bool(flipped)
+    caption += "Worst first." + f" The table ends after {_MOST_SAMPLES:,}." * (len(rows) > _MOST_SAMPLES)
+    yield Section("Flipped samples" if flipped else "Samples", blocks, caption)
+
+
+def _answers(row: SampleRow) -> str:
+    return f"{row.ours}, not {row.reference}" if row.is_flipped and row.reference else f"error {row.error:.2g}"
+
+
+def _quantisation(diagnosis: Diagnosis) -> Iterator[Section]:
+    def share(value: float | None) -> Cell:
+        return Cell("") if value is None else Cell(f"{value:.1%}", value, bar=value)
+
+    rows: Rows = [
+        [
+            each.layer.name,
+            each.layer.type,
+            share(each.effect),
+            share(each.share),
+            Cell(f"{each.sqnr_db:.1f}", each.sqnr_db),
+            share(each.clipped),
+        ]
+        for each in sorted(diagnosis.quantisation, key=lambda each: -(each.effect or 0))
+    ]
+    if rows:
+        headers = "Layer", "Op", ">Of the outputs' error", ">Of the local noise", ">SQNR dB", ">Clipped"
+        yield Section("What quantising each layer costs", [Table(headers, rows)])
+
+
+def _tensors(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> Section:
+    def row(number: int, check: TensorCheck) -> list[Cell | str]:
+        mark, layer, whole = check_mark(check, marks), check.layer, check.accumulated
+        return [
+            Cell(str(number), number),
+            Cell(f"{mark.glyph} {mark.word}", -mark, _TONES.get(mark, Tone.PLAIN)),
+            layer.name if layer else check.name,
+            layer.origin.module if layer else "",
+            layer.type if layer else "input",
+            format_shape(check.shape),
+            _error(check.local),
+            Cell("" if check.allowed is None else f"{check.allowed:.1e}", check.allowed),
+            _error(whole),
+            Cell(f"{whole.cosine:.6f}", whole.cosine) if whole else "",
+            check.pair.theirs,
+        ]
+
+    headers = ">#", "Verdict", "Layer", "Module", "Op", "Shape", ">Own error", ">Allowed", ">Accumulated", ">Cosine"
+    blocks: list[Block] = [Table((*headers, "Reference's tensor"), [row(*x) for x in enumerate(diagnosis.tensors, 1)])]
+    for label, names in (("Unchecked", diagnosis.unchecked), ("Unmatched", diagnosis.unmatched)):
+        blocks += [Note(label, some(names, 12))] if names else []
+    return Section("Tensors", blocks, f"{plural(len(diagnosis.tensors), 'pair')}, in running order.")
+
+
+def _error(metrics: Metrics | None) -> Cell:
+    return Cell(f"{error_of(metrics):.1e}", error_of(metrics)) if metrics else Cell("")

@@ -1,0 +1,69 @@
+"""A repair as a page."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from mslite_tool.repair.job import Outcome, Repair
+from mslite_tool.reports.html.page import Cell, Figure, Note, Page, Rows, Section, Table, Tone
+from mslite_tool.reports.html.plots import Plot, Point, Tick
+from mslite_tool.reports.repair import described, summary
+from mslite_tool.text import plural
+
+_FAILURES = {Outcome.IMPROVED: ("~", Tone.UNSURE), Outcome.UNHELPED: ("✗", Tone.BAD)}
+_LARGEST = 1e6  # an infinite error is drawn as this
+
+
+def repair_page(repair: Repair, model: Path, source: Path, warnings: Sequence[str]) -> str:
+    word, text = summary(repair)
+    glyph, tone = _FAILURES.get(word, ("✓", Tone.GOOD))
+    notes = [Note("Warning", each, Tone.UNSURE) for each in warnings]
+    sections = [_curve(repair), _changes(repair)] if repair.steps else []
+    subject, footnote = f"{model.name} against {source.name}", "Errors are relative to the spread of the outputs."
+    figures = list(_figures(repair))
+    return Page(subject, f"{glyph} {word.upper()}", tone, text, figures, notes, sections, footnote).html()
+
+
+def _figures(repair: Repair) -> Iterator[Figure]:
+    if repair.held_before is not None and repair.held_after is not None:
+        how = "written model" if repair.is_proved_on_file else "simulated"
+        note = f"{plural(len(repair.held_out), 'sample')}; {how}"
+        yield Figure("Error, held out", f"{repair.held_before:.2g} → {repair.held_after:.2g}", note)
+    moved = f"{repair.before:.2g}" + f" → {repair.after:.2g}" * bool(repair.steps)
+    yield Figure("Error in the search", moved, plural(repair.searched, "sample"))
+    if repair.steps:
+        price = repair.steps[-1].price
+        yield Figure("MACs in float", f"{price.macs:.0%}")
+        yield Figure("Quantisers gone", f"{price.quantisers:.0%}")
+
+
+def _curve(repair: Repair) -> Section:
+    errors = {0: repair.before} | {n: x.error for n, x in enumerate(repair.steps, 1) if x.error is not None}
+    count, top = len(repair.steps), min(max(errors.values()), _LARGEST) or 1
+    points = [
+        Point(n / count, min(error / top, 1), "data", f"{plural(n, 'change')}: {error:.3g}")
+        for n, error in errors.items()
+    ]
+    plot = Plot(
+        "Error against the number of changes",
+        [Tick(0, "as it is"), Tick(1, plural(count, "change"))],
+        [Tick(share, f"{share * top:.2g}") for share in (0, 0.5, 1)],
+        [(each.x, each.y) for each in points],
+        points,
+    )
+    return Section("Error against changes", [plot], f"On the {plural(repair.searched, 'sample')} of the search.")
+
+
+def _changes(repair: Repair) -> Section:
+    rows: Rows = [
+        [
+            Cell(str(number), number),
+            *described(step),
+            *(Cell(f"{share:.1%}", share, bar=share) for share in (step.price.macs, step.price.quantisers)),
+            Cell("" if step.error is None else f"{step.error:.3g}", step.error),
+        ]
+        for number, step in enumerate(repair.steps, 1)
+    ]
+    table = Table((">#", "What", "Change", ">MACs in float", ">Quantisers gone", ">Error"), rows)
+    return Section("Changes", [table], "The figures of each take in all before it.")
