@@ -10,8 +10,6 @@ from mslite_tool.graph import Graph, Layer, Tensor
 from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products
 from mslite_tool.quantisation.floating import floated
-from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.masks import MASKED
 from mslite_tool.quantisation.quantisers import Constant, Range, overflowed, ranges_of, weights_of
 from mslite_tool.text import plural, some
 
@@ -20,48 +18,62 @@ _MILDEST_MASK = -90.0  # Swin's is -100
 _LOPSIDED = 8  # times further below zero than above: real scores lie on both sides
 
 
-def may_hold_mask(levels: Levels) -> bool:
-    """Samples without padding would not show what such a range is for, so it is never fitted to them."""
-    return levels.low < MASKED and levels.high < -levels.low / 100
+def mask_holders(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
+    """Those that seem stretched to hold a mask's fill, on its way to a softmax or an output.
 
+    Samples without padding would not show what such a range is for, so it is never fitted to them.
+    """
 
-def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
-    """Those that were stretched to hold an attention mask beside the scores, between their product and softmax."""
-    lopsided = [
-        each
-        for each in ranges
-        if (levels := each.levels) and levels.low <= _MILDEST_MASK and levels.high < -levels.low / _LOPSIDED
-    ]
-
-    def after(layer: Layer) -> list[Layer]:
-        return [reader for name in layer.outputs for reader in graph.consumers.get(name, ())]
-
-    def before(layer: Layer) -> list[Layer]:
-        return [graph.producers[name] for name in layer.reads if name in graph.producers]
-
-    def is_attention(layer: Layer) -> bool:
-        return any(node.op == "softmax" for node in layer.nodes) and _reaches(layer, after, _multiplies)
+    def is_end(layer: Layer) -> bool:
+        return _is_softmax(layer) or not set(graph.outputs).isdisjoint(layer.outputs)
 
     return [
         each
-        for each in lopsided
-        if (layer := graph.producers.get(each.tensors[0]))
-        and _reaches(layer, after, is_attention)
-        and _reaches(layer, before, _multiplies)
+        for each in ranges
+        if (levels := each.levels) and levels.low <= _MILDEST_MASK and levels.high < -levels.low / _LOPSIDED
+        if (layer := graph.producers.get(each.tensors[0])) and _reaches(graph, layer, _after, is_end)
     ]
+
+
+def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
+    """Those that hold an attention mask beside the scores, between their product and their softmax."""
+
+    def is_attention(layer: Layer) -> bool:
+        return _is_softmax(layer) and _reaches(graph, layer, _after, _multiplies)
+
+    holders = ((each, graph.producers[each.tensors[0]]) for each in mask_holders(graph, ranges))
+    return [
+        each
+        for each, layer in holders
+        if _reaches(graph, layer, _after, is_attention) and _reaches(graph, layer, _before, _multiplies)
+    ]
+
+
+def _after(graph: Graph, layer: Layer) -> list[Layer]:
+    return [reader for name in layer.outputs for reader in graph.consumers.get(name, ())]
+
+
+def _before(graph: Graph, layer: Layer) -> list[Layer]:
+    return [graph.producers[name] for name in layer.reads if name in graph.producers]
+
+
+def _is_softmax(layer: Layer) -> bool:
+    return any(node.op == "softmax" for node in layer.nodes)
 
 
 def _multiplies(layer: Layer) -> bool:
     return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
 
 
-def _reaches(start: Layer, neighbours: Callable[[Layer], list[Layer]], is_goal: Callable[[Layer], bool]) -> bool:
+def _reaches(
+    graph: Graph, start: Layer, neighbours: Callable[[Graph, Layer], list[Layer]], is_goal: Callable[[Layer], bool]
+) -> bool:
     """Without passing a product."""
-    found = neighbours(start)
+    found = neighbours(graph, start)
     for layer in found:  # grows while it is read
         if is_goal(layer):
             return True
-        found += [] if _multiplies(layer) else [each for each in neighbours(layer) if each not in found]
+        found += [] if _multiplies(layer) else [each for each in neighbours(graph, layer) if each not in found]
     return False
 
 

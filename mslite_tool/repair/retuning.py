@@ -6,7 +6,7 @@ import math
 
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
-from mslite_tool.quantisation.signs import may_hold_mask
+from mslite_tool.quantisation.signs import mask_holders
 from mslite_tool.quantisation.simulation import Choices, Form, Setting
 from mslite_tool.quantisation.study import Study, fitted
 from mslite_tool.repair.means import Means
@@ -26,13 +26,9 @@ class Retuning:
     def __init__(self, study: Study, means: Means) -> None:
         self._study, self._means = study, means
         quantisers = study.simulation.quantisers
-        self._ranges = {
-            each: levels
-            for each, spread in study.spreads.items()
-            if each.levels
-            and not may_hold_mask(each.levels)
-            and means.allow(each, levels := fitted(each.levels, spread))
-        }
+        masks = mask_holders(study.simulation.graph, study.spreads)
+        fits = {each: fitted(each.levels, spread) for each, spread in study.spreads.items() if each.levels}
+        self._ranges = {each: fit for each, fit in fits.items() if each not in masks and means.allow(each, fit)}
         splits: dict[Quantiser, Setting] = {
             each: Form.PER_CHANNEL
             for each in quantisers

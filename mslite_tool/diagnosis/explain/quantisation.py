@@ -17,7 +17,7 @@ from mslite_tool.diagnosis.numerics import Ruling, Standing, hidden_bounds
 from mslite_tool.diagnosis.results import Results, measured_tensors
 from mslite_tool.errors import ModelError
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
-from mslite_tool.quantisation.signs import masked_scores, may_hold_mask, misfit, starved_share
+from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, starved_share
 from mslite_tool.quantisation.simulation import Choices, Form, Simulation
 from mslite_tool.quantisation.study import Case, Study, fitted, of_usual_shapes, unbatched
 from mslite_tool.text import plural, some
@@ -185,7 +185,8 @@ def _suspected(study: Study, effects: Mapping[Quantiser, float]) -> Iterator[_Ca
             _in_float(len(masks)),
             dict.fromkeys(masks, Form.FLOAT),
         )
-    others = [x for x in ranges if x not in masks and x not in misfits and x.levels and not may_hold_mask(x.levels)]
+    spoken_for = {*mask_holders(graph, ranges), *misfits}
+    others = [each for each in ranges if each not in spoken_for]
     yield from _calibration(study, others, effects, least)
     yield from _outliers(study, [each for each in others if effects[each] > least], effects)
     shared = [each for each in weights if effects[each] > least / 10 and each.can_split]
