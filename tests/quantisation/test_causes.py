@@ -1,11 +1,13 @@
 """Each cause is planted through ONNX Runtime's quantiser, and must be the only one that is named."""
 
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 
+from sample_models.scripts.ms_writer import MsWriter, quant_params
 from tests.importers.tflite import files as tfl
 from tests.quantisation.models import channels_last, classifier, encoder
 
@@ -41,6 +43,13 @@ def test_outliers_in_the_data(here, diff):
     assert cause_of(diff())[1].startswith("Outliers in your data stretch the output of layer 'up'")
 
 
+def test_one_sample_that_is_somewhat_off_does_not_show_a_ruin(here, diff):
+    subject = encoder(outlier=200.0).save(here)
+    subject.quantise_dynamically(here / "int8.onnx", op_types_to_quantize=["MatMul"])
+    assert 0.35 < replace(subject, samples=subject.samples[:1]).error("int8.onnx") < 0.6
+    assert [diff(samples=each).report["verdict"] for each in ("samples/00.npz", "samples")] == ["inconclusive", "fail"]
+
+
 def test_one_weight_scale_and_the_advice_to_keep_it_in_float(here, diff, cli):
     subject = classifier(flaw="dead channel").save(here)
     subject.quantise(here / "int8.onnx", per_channel=False)
@@ -71,7 +80,28 @@ def test_a_bias_that_overflows(here, diff, cli):
     assert words in cli("inspect", "int8.onnx").out
 
 
-def test_a_zero_point_outside_its_type(here, diff):
+def test_a_zero_point_outside_its_type(here, diff, cli):
+    weights = np.int8([[1, 2, 3, 4], [-4, 1, 0, 2]]) * 20
+    writer = MsWriter()
+    writer.node("FullConnection", writer.input("x", [1, 4]), np.float32(weights / 100), name="y")
+    writer.save(here / "float.ms")
+    writer = MsWriter()
+    raw, sums = (
+        writer.tensor(np.int8, name=name, quantParams=quant_params(*parameters))
+        for name, parameters in {"raw": (1 / 255, 128), "sums": (1 / 50, 0)}.items()  # as if it were uint8
+    )
+    writer.node("QuantDTypeCast", writer.input("x", [1, 4]), outputs=[raw])
+    stored = writer.constant(weights, quantParams=quant_params(0.01))
+    writer.node("FullConnection", raw, stored, outputs=[sums], quant_type="QUANT_ALL")
+    writer.node("QuantDTypeCast", sums, name="y")
+    writer.save(here / "int8.ms")
+    np.save("x.npy", np.random.default_rng(0).uniform(size=(12, 1, 4)).astype("f"))
+    words = "Tensor 'raw' cannot work: its zero point, 128, lies outside int8."
+    assert cause_of(diff(model="int8.ms", reference="float.ms", samples="x.npy"))[1].startswith(words)
+    assert words in cli("inspect", "int8.ms").out
+
+
+def test_tflite_refuses_such_a_zero_point(here, diff):
     model = tfl.schema.ModelT.InitFromPackedBuf((FILES / "mended.tflite").read_bytes())
     (tensor,) = (each for each in model.subgraphs[0].tensors if each.name == b"net/skip")
     tensor.quantization.zeroPoint = [128]

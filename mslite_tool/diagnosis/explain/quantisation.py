@@ -40,6 +40,7 @@ class _Cause:
     text: str
     remedy: str  # begins the sentence "..., the error falls"
     choices: Choices  # that undo it; the first is the one that `text` is about
+    is_blunder: bool = True  # else it is what 8 bits cost, and a fault only where they ruin the results
 
 
 def simulation_of(comparison: Comparison, measured: Mapping[str, str]) -> Simulation:
@@ -59,7 +60,7 @@ def case_of(comparison: Comparison, measured: Mapping[str, str]) -> Case | None:
 def explain_ruin(
     layers: LayerChecks, found: Explanation, results: Results, samples: Iterator[Comparison], is_certain: bool
 ) -> Explanation:
-    """Unless the ruin `is_certain`, only a cause that has a name makes a culprit.
+    """Unless the ruin `is_certain`, only a blunder makes a culprit.
 
     `samples` need their inner tensors only if an output is a class or a list of boxes.
     """
@@ -84,21 +85,23 @@ def explain_ruin(
         causes = _confirmed(study, before, list(_suspected(study, effects))) or in_float * is_certain
     except ModelError:  # such as a layer that has no float form
         return found
-    if found.culprits and (not causes or layers.collapsed):
+    is_blamed = any(is_certain or cause.is_blunder for cause, _ in causes)
+    if found.culprits and (not is_blamed or layers.collapsed):
         return found
-    culprits = [_culprit(layers, next(iter(cause.choices))) for cause, _ in causes]
+    culprits = (_culprit(layers, next(iter(causes[0][0].choices))),) if is_blamed else ()
+    tensor = culprits[0].tensor if culprits else None
     hints = [
         Hint(
             cause.kind,
             f"{cause.text} {cause.remedy}, the error falls from {before:.2g} to {after:.2g}.",
-            culprits[0].tensor,
+            tensor,
             residual=after,
         )
         for cause, after in causes
     ]
-    if causes and comparison.dump.graph and not comparison.dump.has_our_names:
+    if is_blamed and comparison.dump.graph and not comparison.dump.has_our_names:
         advice = "mslite-tool repair, with the same models and --input, finds the cheapest changes that mend it."
-        hints.append(Hint(HintKind.NEXT_STEP, advice, culprits[0].tensor))
+        hints.append(Hint(HintKind.NEXT_STEP, advice, tensor))
     by_layer: dict[str, Effect] = {}
     for each, effect in effects.items():
         old = by_layer.get(name := heaviest(_first_check(layers, each).span).name, Effect(0.0, False))
@@ -106,11 +109,11 @@ def explain_ruin(
             old.share + effect / (sum(effects.values()) or 1), old.keep_float or (each in heavy and bool(in_float))
         )
     return Explanation(
-        tuple(culprits[:1]),
+        culprits,
         (*hints, *(each for each in found.hints if not each.tensor)),
         0,
         by_layer,
-        blames_quantisation=bool(causes),
+        blames_quantisation=is_blamed,
     )
 
 
@@ -196,7 +199,9 @@ def _suspected(study: Study, effects: Mapping[Quantiser, float]) -> Iterator[_Ca
         starved = f", which leaves {share:.0%} of them under 4 bits" if share else ""
         text = f"The weights of {shared[0].layer.label} have one scale for all their channels{starved}."
         text += f" So it is with {plural(len(shared) - 1, 'more layer')}." * (len(shared) > 1)
-        yield _Cause(HintKind.WEIGHT_SCALE, text, "Quantised per channel", dict.fromkeys(shared, Form.PER_CHANNEL))
+        yield _Cause(
+            HintKind.WEIGHT_SCALE, text, "Quantised per channel", dict.fromkeys(shared, Form.PER_CHANNEL), False
+        )
 
 
 def _calibration(
@@ -248,7 +253,7 @@ def _outliers(study: Study, ranges: list[Range], effects: Mapping[Quantiser, flo
             f"{_BULK:.0%} of its values use {starved[first]:,} of its {first.levels.count:,} levels."
         )
         remedy = _in_float(len(starved))
-        yield _Cause(HintKind.QUANTISER, text, remedy, dict.fromkeys((first, *starved), Form.FLOAT))
+        yield _Cause(HintKind.QUANTISER, text, remedy, dict.fromkeys((first, *starved), Form.FLOAT), False)
 
 
 def _in_float(count: int) -> str:

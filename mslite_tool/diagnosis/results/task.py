@@ -64,7 +64,7 @@ class TaskTally:
     """It goes by the first output that is a row of scores for each sample or token, and the first of embeddings."""
 
     def __init__(self, first: Comparison, outputs: list[str], labels: Labels | None) -> None:
-        self._labels, self._is_asked = labels, bool(labels and not labels.are_folders)
+        self._labels, self._is_asked = labels, bool(labels and not labels.found_in)
         endings = {name: ending_of(first.graph, name) for name in outputs if name not in first.detections}
         rowed = [name for name, ending in endings.items() if is_rowed(first, name, ending, self._is_asked)]
         widths = {name: rows_of(first, name)[0].shape[1] for name in rowed}
@@ -136,7 +136,7 @@ class TaskTally:
         if problem := self._misfit(labels):
             if self._is_asked:
                 raise InputError(f"--labels: {problem}")
-            return replace(task, note=f"The folders are not taken for classes: {problem}.")
+            return replace(task, note=f"No labels are taken from {labels.found_in}: {problem}.")
         top = tuple(each._replace(label=label) for each, label in zip(task.top, labels.classes, strict=True))
         ours, theirs = np.mean([(each.ours == each.label, each.reference == each.label) for each in top], 0).tolist()
         chance = min(_CHANCE / (self._classes or max(labels.classes) + 1), _BINARY_CHANCE)
