@@ -25,7 +25,7 @@ class Archive:
     """The files alone. They are opened before the model, since they may hold its inputs, and are read meanwhile."""
 
     def __init__(self, title: str, tensors: TensorSet, folder: Path | None = None) -> None:
-        self.title, self.tensors = title, tensors
+        self.title, self.tensors, self._folder = title, tensors, folder
         paths = listing(folder) if folder else []
         files = set(tensor_files(paths))
         self._parts = [each for each in paths if each.is_dir() or each in files]
@@ -50,8 +50,11 @@ class Archive:
         named = {name: each for name, each in self.tensors.entries.items() if each.named or each.index is None}
         return (self.tensors.inputs or replace(self.tensors, entries=named),)
 
-    def parts_for(self, samples: Sequence[str]) -> list[Path]:
+    def parts_for(self, graph: Graph, samples: Sequence[str]) -> list[Path]:
         """A file or folder for each sample, by its name or else in order; none if the files are not of that kind."""
+        own = (name for name, each in self.tensors.entries.items() if each.file.parent == self._folder)
+        if len(samples) < 2 or (self.tensors.kind == "folder" and any(name in graph.tensors for name in own)):
+            return []
         stems = {part.stem if part.is_file() else part.name: part for part in self._parts}
         if all(PurePosixPath(name).stem in stems for name in samples):
             return [stems[PurePosixPath(name).stem] for name in samples]
@@ -76,8 +79,7 @@ class Stored(Backend):
     def __init__(self, graph: Graph, options: RunOptions, archive: Archive, samples: Sequence[str]) -> None:
         super().__init__(graph, options)
         self._archive, self._count = archive, len(samples)
-        are_tensors = any(name in graph.tensors for name in archive.tensors.entries if archive.tensors.kind == "folder")
-        self._parts = archive.parts_for(samples) if len(samples) > 1 and not are_tensors else []
+        self._parts = archive.parts_for(graph, samples)
         self.title, self.files = archive.title, (*archive.tensors.files, *self._parts)
         self.notes = () if self._parts else archive.tensors.notes
 

@@ -1,18 +1,27 @@
-"""Say which frame of a stream, or which signature of a file, a diagnosis is about."""
+"""Which frame of a stream, or which signature of a file, a diagnosis is about."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from mslite_tool.diagnosis.explain import Hint, HintKind
 from mslite_tool.diagnosis.explain.hidden_state import reads_state
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.layers import Verdict
+from mslite_tool.diagnosis.results import Results
 from mslite_tool.text import some
 
 _JUMP = 4  # times the error of the frames before; rounding that adds up in the state never grows so fast
 _GRAVITY = Verdict.FAIL, Verdict.INCONCLUSIVE, Verdict.PASS
+
+
+def frames_to_examine(results: Results, worst: Sequence[int]) -> list[int]:
+    """In order: the first two, the worst, and those around each jump of the error, which state may delay by one."""
+    highest = list(itertools.accumulate(results.errors, max))
+    jumps = [index for index in range(1, len(highest)) if highest[index] > 2 * highest[index - 1]]
+    return sorted({*range(min(len(highest), 2)), *worst, *jumps, *(index - 1 for index in jumps)})
 
 
 def of_stream(found: Diagnosis, hidden: Mapping[str, str], is_ruined: bool) -> Diagnosis:
