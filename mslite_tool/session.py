@@ -91,10 +91,6 @@ class Session:
         """Of one sample alone, on the model or a changed copy of it."""
         return self._diagnose(graph, self.samples.only(sample), work, None)
 
-    def diagnose_first(self, graph: Graph, work: Work) -> Diagnosis:
-        """Of the first sample alone, on the model or a what-if of it."""
-        return self._diagnose(graph, self.samples.head(), work, None)
-
     def _diagnose(self, graph: Graph, samples: Samples, work: Work | None, labels: Labels | None) -> Diagnosis:
         assert self.reference
         return diagnose(graph, samples, self.reference, self.request.settings, work or Work(self.threads), labels)
@@ -106,8 +102,7 @@ class Session:
     def _labels(self) -> Labels | None:
         if isinstance(given := self.request.labels, Path):
             return read_labels(given, self.samples.names)
-        folders = [each for each in self.samples.folders if each]
-        return given or (Labels.of_words(folders, are_folders=True) if folders else None)
+        return given or self.samples.labels
 
     def _shared_signatures(self) -> list[str]:
         """Beside our own. Tensors and layers that the user has named belong to that one."""

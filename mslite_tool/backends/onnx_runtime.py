@@ -13,6 +13,7 @@ import numpy as np
 
 from mslite_tool.backends.base import Backend, RunOptions, import_extra
 from mslite_tool.errors import InputError
+from mslite_tool.files import read_text
 from mslite_tool.graph import Graph, Value
 from mslite_tool.importers.external import ExternalFiles
 from mslite_tool.runtime.trace import arrays
@@ -89,7 +90,12 @@ class OnnxRuntime(Backend):
             session = self._open(str(self.path), profile_prefix=Path(folder, "profile"))
             for _ in range(runs):
                 session.run(None, inputs)
-            return Path(session.end_profiling()).read_text("utf-8", errors="replace")
+            text = read_text(Path(session.end_profiling()))
+        if not text.rstrip().endswith("]"):  # it does not notice that it was cut short
+            raise InputError(
+                f"ONNX Runtime could not write its profile: {tempfile.gettempdir()} may be full; set TMPDIR"
+            )
+        return text
 
     def _open(self, model: str | bytes, profile_prefix: Path | None = None) -> Any:
         settings = self._library.SessionOptions()

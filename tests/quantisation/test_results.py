@@ -91,7 +91,7 @@ def test_labels_that_the_reference_fails_too_cannot_pass_a_budget(clipped, diff)
     assert diff("--labels", "labels.npy", "--max-drop", "1%").code == 2
 
 
-@pytest.mark.parametrize("form", ["stack", "rows", "files"])
+@pytest.mark.parametrize("form", ["stack", "rows", "files", "folders"])
 def test_a_stored_reference_may_hold_many_samples(clipped, diff, here, form):
     subject, ours = clipped
     right, reference = subject.outputs(), "right.npy" if form in ("stack", "rows") else "right"

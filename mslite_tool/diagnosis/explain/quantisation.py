@@ -14,7 +14,7 @@ from mslite_tool.diagnosis.explain.replay import SECOND
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.ranking import heaviest
 from mslite_tool.diagnosis.numerics import Ruling, Standing, hidden_bounds
-from mslite_tool.diagnosis.results import Results, measured_tensors
+from mslite_tool.diagnosis.results import measured_tensors
 from mslite_tool.errors import ModelError
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
 from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, starved_share
@@ -58,7 +58,7 @@ def case_of(comparison: Comparison, measured: Mapping[str, str]) -> Case | None:
 
 
 def explain_ruin(
-    layers: LayerChecks, found: Explanation, results: Results, samples: Iterator[Comparison], is_certain: bool
+    layers: LayerChecks, found: Explanation, samples: Iterator[Comparison], is_certain: bool
 ) -> Explanation:
     """Unless the ruin `is_certain`, only a blunder makes a culprit.
 

@@ -17,7 +17,7 @@ from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.pipeline.comparisons import Comparisons
 from mslite_tool.diagnosis.pipeline.examining import examine, examine_crash
 from mslite_tool.diagnosis.pipeline.parts import frames_to_examine, of_stream
-from mslite_tool.diagnosis.results import measure_results
+from mslite_tool.diagnosis.results import Results, measure_results, measured_tensors
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.verdict import Examination, conclude
 from mslite_tool.errors import InputError
@@ -56,20 +56,9 @@ def diagnose(
             if found.explanation.culprits or (ruin and found.numerics.is_twin):
                 break
         assert kept
-        if (
-            ruin
-            and not any(hint.edit for hint in kept.explanation.hints)
-            and kept.numerics.is_twin
-            and not samples.first.random
-        ):
-            stride = max(comparisons.count // _STUDIED, 1)
-            worst = map(comparisons.outputs, results.worst_first[: stride * _STUDIED : stride])
-            kept = replace(
-                kept,
-                explanation=explain_ruin(
-                    kept.layers, kept.explanation, results, worst, results.is_telling or bool(settings.limits)
-                ),
-            )
+        is_explained = any(hint.edit for hint in kept.explanation.hints)
+        if ruin and kept.numerics.is_twin and not is_explained and not samples.first.random:
+            kept = _with_cause_of_ruin(kept, comparisons, results, results.is_telling or bool(settings.limits))
         hidden = samples.stream.carried if isinstance(samples, Frames) and _hides_state(reference, kept) else {}
         if hidden:
             kept = replace(kept, explanation=with_state_makers(kept.explanation, graph, hidden))
@@ -79,6 +68,18 @@ def diagnose(
     work.finish()
     warnings = (*reference.warnings, *_limits_of(graph, comparisons.count, len(samples)), *diagnosis.warnings)
     return replace(diagnosis, warnings=warnings)
+
+
+def _with_cause_of_ruin(
+    found: Examination, comparisons: Comparisons, results: Results, is_certain: bool
+) -> Examination:
+    """A class or a box is measured on the scores behind it, which are no outputs."""
+    is_inner = not set(found.comparison.graph.outputs).issuperset(measured_tensors(found.comparison))
+    stride = max(comparisons.count // _STUDIED, 1)
+    worst = map(
+        comparisons.whole if is_inner else comparisons.outputs, results.worst_first[: stride * _STUDIED : stride]
+    )
+    return replace(found, explanation=explain_ruin(found.layers, found.explanation, worst, is_certain))
 
 
 def _limits_of(graph: Graph, compared: int, samples: int) -> Iterator[str]:
