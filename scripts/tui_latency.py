@@ -15,8 +15,10 @@ from typing import Any, ClassVar
 import numpy as np
 from textual import events
 
-from mslite_tool.graph import Format
+from mslite_tool.graph import Format, Graph
 from mslite_tool.importers.builder import GraphBuilder
+from mslite_tool.runtime.trace import run_unfused
+from mslite_tool.runtime.work import Work
 from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tui.app import DebuggerApp
@@ -36,7 +38,9 @@ LAYER_KEYS = (
     "b b",
     "r n n",
     "z z",
+    "m 6 8 escape 9 0 2",
 )
+FOLD_KEYS = ("up down", "enter enter", "plus plus minus", "1 m 6", "slash 9 escape", "s s s", "d 0 9")
 TENSOR_KEYS = ("1 2", "3 down right pagedown end home", "1 4", "j k", "2 o o")
 
 
@@ -64,15 +68,37 @@ def chain(layers: int, shape: tuple[int, ...]) -> Workspace:
     return Workspace(Session(Request(builder.finish("chain", ["x"], [last]), FeedSpec(arrays=({"x": x},)), threads=1)))
 
 
+def blocks(layers: int) -> Workspace:
+    """Residual blocks of 100 layers, in modules, against a twin whose last layer differs."""
+
+    def model(last_term: float) -> Graph:
+        builder = GraphBuilder(Format.ONNX)
+        last = skip = builder.tensor("x", np.float32, (1, 8))
+        for index in range(layers):
+            output, ends_block = builder.tensor(f"out{index}"), index % 10 == 9
+            with builder.layer(f"block{index // 100}/part{index // 10}/{index}", "Add", [last], [output]):
+                term = np.float32([last_term if index == layers - 1 else 0.5])
+                total = builder.emit("add", last, term)
+                builder.bind([output], [builder.emit("sub", total, skip) if ends_block else total])
+            last, skip = output, output if ends_block else skip
+        return builder.finish("blocks", ["x"], [last])
+
+    feeds = {"x": np.linspace(0, 1, 8, dtype=np.float32)[None]}
+    right = model(0.5)
+    reference = run_unfused(right, feeds, right.layer_outputs, Work())
+    return Workspace(Session(Request(model(1), FeedSpec(arrays=(feeds,)), reference, threads=1)))
+
+
 async def press(app: TimedApp, key: str, wait: bool = True) -> tuple[float, float, float]:
     app.frames.clear()
     start, cpu_start = time.perf_counter(), time.thread_time()
     app.post_message(events.Key(key, key if len(key) == 1 else None))
     await asyncio.sleep(0.2)
-    while not app.frames or (wait and not app.is_idle):
+    while not app.is_idle and (wait or not app.frames):
         await asyncio.sleep(0.005)
     await asyncio.sleep(0.1)
-    (answer, cpu), (done, _) = app.frames[0], app.frames[-1]
+    frames = app.frames or [(start, cpu_start)]  # a key that changes nothing draws nothing
+    (answer, cpu), (done, _) = frames[0], frames[-1]
     return 1000 * (answer - start), 1000 * (cpu - cpu_start), 1000 * (done - start)
 
 
@@ -104,6 +130,7 @@ async def measure(title: str, workspace: Workspace, cycles: Sequence[str]) -> li
 
 async def main() -> int:
     rows = await measure("10,000 layers", chain(10_000, (1, 8, 32, 32)), LAYER_KEYS)
+    rows += await measure("10,000 folded and compared", blocks(10_000), FOLD_KEYS)
     rows += await measure("10,000 x 10,000 elements", chain(2, (10_000, 10_000)), TENSOR_KEYS)
     slowest = max(row["--cpu" in sys.argv] for row in rows)
     print(f"slowest answer: {slowest:.0f} ms")

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from rich.text import Text
 
 from mslite_tool.diagnosis import Diagnosis, Metrics, TensorCheck, Verdict
 from mslite_tool.diagnosis.numerics import Precision
+from mslite_tool.reports.marks import Mark, check_mark
 
 _FLOOR, _CEILING = -8, 1  # powers of ten: below float32's rounding, above a wholly wrong tensor
 _ROWS = range(3, 8)
@@ -32,7 +34,7 @@ def output_error(diagnosis: Diagnosis) -> float | None:
     return max((error_of(each.accumulated) for each in checks if each and each.ruling), default=None)
 
 
-def plotted_checks(diagnosis: Diagnosis) -> list[TensorCheck]:
+def _plotted(diagnosis: Diagnosis) -> list[TensorCheck]:
     graph = diagnosis.comparison.graph
     return [check for check in diagnosis.tensors if check.layer and not graph.is_constant(check.name)]
 
@@ -63,9 +65,30 @@ class ErrorAxis:
         return min(max(math.log10(error), self.low), self.high) if error else None
 
 
+class DepthPoint(NamedTuple):
+    """The heights are on an `ErrorAxis`."""
+
+    mark: Mark
+    own: float | None  # None if there is nothing to mark
+    accumulated: float
+    check: TensorCheck
+
+
+def depth_points(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> tuple[ErrorAxis, list[DepthPoint]]:
+    checks = _plotted(diagnosis)
+    axis = ErrorAxis.covering(checks, diagnosis.numerics.precision)
+
+    def point(check: TensorCheck) -> DepthPoint:
+        mark = check_mark(check, marks)
+        own = (axis.height(check.local or check.accumulated) or 0) if check.local or mark >= Mark.SUSPECT else None
+        return DepthPoint(mark, own, axis.height(check.accumulated) or 0, check)
+
+    return axis, list(map(point, checks))
+
+
 def text_plot(diagnosis: Diagnosis, width: int, room: int | None) -> Iterator[Text]:
     """Nothing, if there is too little to plot or fewer than a few lines of `room`."""
-    graph, checks = diagnosis.comparison.graph, plotted_checks(diagnosis)
+    graph, checks = diagnosis.comparison.graph, _plotted(diagnosis)
     axis = ErrorAxis.covering(checks, diagnosis.numerics.precision)
     rows = _ROWS[-1] if room is None else min(room - _FRAME, _ROWS[-1])
     points = [

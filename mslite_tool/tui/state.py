@@ -7,11 +7,11 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 
-from mslite_tool.diagnosis import Diagnosis, Hint
+from mslite_tool.diagnosis import Diagnosis, Hint, Verdict
 from mslite_tool.graph import Dim, Graph, Layer, Tensor, Value
 from mslite_tool.profiling.report import Kind, Row, Timing
-from mslite_tool.reports.depth import error_of
-from mslite_tool.reports.marks import Mark
+from mslite_tool.reports.depth import DepthPoint, ErrorAxis, depth_points, error_of
+from mslite_tool.reports.marks import Mark, layer_marks
 from mslite_tool.reports.samples import SampleRow
 from mslite_tool.runtime.liveness import Liveness
 from mslite_tool.runtime.survey import Survey
@@ -37,6 +37,23 @@ class Judgement:
     headline: Diagnosis | None = None  # whose verdict is shown: of all the samples, where that holds
     diagnosis: Diagnosis | None = None  # of the loaded sample
     marks: Mapping[str, Mark] = field(default_factory=dict)
+    errors: Mapping[str, float] = field(
+        default_factory=dict
+    )  # of each layer's worst output; local, where that is known
+    depth: tuple[ErrorAxis, list[DepthPoint]] | None = None
+
+    @classmethod
+    def of(cls, own: Diagnosis, overall: Diagnosis | None) -> Judgement:
+        """A layer that harms the other samples keeps its mark, and a fault in this one is not hidden by their pass."""
+        marks, errors = layer_marks(own), dict[str, float]()
+        if overall and overall is not own:
+            marks = {name: max(mark, marks[name]) for name, mark in layer_marks(overall).items()}
+        for check in own.tensors:
+            if check.layer:
+                error = error_of(check.local or check.accumulated)
+                errors[check.layer.name] = max(error, errors.get(check.layer.name, 0))
+        headline = overall if overall and (overall.verdict is Verdict.FAIL or not own.culprits) else own
+        return cls(headline, own, marks, errors, depth_points(own, marks))
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,6 +91,10 @@ class State:
     @property
     def marks(self) -> Mapping[str, Mark]:
         return self.judgement.marks
+
+    @property
+    def errors(self) -> Mapping[str, float]:
+        return self.judgement.errors
 
     @property
     def why_no_diagnosis(self) -> str:
@@ -118,16 +139,6 @@ class State:
     @cached_property
     def greatest_cost(self) -> float:
         return max(self.costs.values(), default=0)
-
-    @cached_property
-    def errors(self) -> Mapping[str, float]:
-        """The relative L2 error of each compared layer's worst output: the local one, where it is known."""
-        found: dict[str, float] = {}
-        for check in self.diagnosis.tensors if self.diagnosis else ():
-            if check.layer:
-                error = error_of(check.local or check.accumulated)
-                found[check.layer.name] = max(error, found.get(check.layer.name, 0))
-        return found
 
     @cached_property
     def changes(self) -> Mapping[str, str]:

@@ -8,14 +8,14 @@ from pathlib import Path
 
 import numpy as np
 
-from mslite_tool.diagnosis import Diagnosis, Hint, Verdict, measure
+from mslite_tool.diagnosis import Diagnosis, Hint, measure
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
 from mslite_tool.profiling import benchmark
 from mslite_tool.profiling.device import read_profile
 from mslite_tool.profiling.report import Timing, shapes_of
 from mslite_tool.reports.depth import error_of
-from mslite_tool.reports.marks import Mark, layer_marks
+from mslite_tool.reports.marks import Mark
 from mslite_tool.reports.samples import SampleRow, sample_rows
 from mslite_tool.reports.viewing.numbers import is_numeric
 from mslite_tool.runtime.breakpoints import Breakpoints, Stop
@@ -174,11 +174,7 @@ class Workspace:
             own = overall
             if not own or own.comparison.sample.index != self.sample.index:
                 own = self.session.diagnose_sample(self.sample, self.debugger.graph, self._work(job))
-            marks = layer_marks(own)
-            if overall and overall is not own:
-                marks = {name: max(mark, marks[name]) for name, mark in layer_marks(overall).items()}
-            headline = overall if overall and (overall.verdict is Verdict.FAIL or not own.culprits) else own
-            self._judgement, self._judged, self._visited = Judgement(headline, own, marks), self.debugger.what_if, None
+            self._judgement, self._judged, self._visited = Judgement.of(own, overall), self.debugger.what_if, None
         assert self._judgement.headline
         return self._judgement.headline
 

@@ -119,6 +119,8 @@ async def test_the_converter_bug_is_two_keys_away(shared_cases):
         assert "hard_sigmoid alpha 0.1666667" in ui.words
         await ui.press("e")
         assert ("8 culprits remain" in ui.status, "Faults can partly cancel" in ui.status) == (True, True)
+        await ui.press("u", "a")
+        assert "✓ PASS" in ui.lines[1]
 
 
 def test_a_reference_with_the_models_name_is_shown_with_its_folder(case):

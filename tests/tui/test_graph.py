@@ -19,7 +19,7 @@ X = np.float32([0, 1, 2, 3])
 
 
 def drawn(count, edges, selected=-1):
-    branches = Branches(count, range(count), edges)
+    branches = Branches(count, range(count), np.array([*edges]))
     return ["".join(glyph for glyph, _ in branches.cells(row, selected, 2)).rstrip() for row in range(count)]
 
 
@@ -46,7 +46,7 @@ def test_following_the_lines_gives_the_edges_back(seed):
 
 
 def test_a_wide_graph_keeps_to_its_lanes():
-    branches = Branches(101, range(101), [(row, 100) for row in range(100)])
+    branches = Branches(101, range(101), np.array([(row, 100) for row in range(100)]))
     assert {len(branches.cells(row, 100, 1)) for row in range(101)} == {MOST_LANES}
     assert branches.cells(50, 100, 1)[-1] == ("▲", Relation.FEEDS)
 

@@ -102,8 +102,9 @@ def _of_timing(timing: Timing, suffix: str) -> Iterator[Section]:
     modules: Rows = [[each.module, *_costs(each)] for each in timing.modules]
     if modules:
         yield Section(f"Modules{suffix}", [Table(("Module", *costs), modules)], "Each with all that it holds.")
+    longest = max(row.ms for row in timing.rows)
     rows: Rows = [
-        [Cell(str(number), number), row.name, row.op, *_costs(row), *_speed(row), _ran_on(row)]
+        [Cell(str(number), number), row.name, row.op, *_costs(row, longest), *_speed(row), _ran_on(row)]
         for number, row in sorted(enumerate(timing.rows, 1), key=lambda each: -each[1].ms)
     ]
     table = Table((">#", "Layer", "Op", *costs, ">GFLOP/s", ">Roofline", "Ran on"), rows)
@@ -112,10 +113,10 @@ def _of_timing(timing: Timing, suffix: str) -> Iterator[Section]:
     )
 
 
-def _costs(item: Row | OpTotal | ModuleTotal) -> list[Cell]:
+def _costs(item: Row | OpTotal | ModuleTotal, longest: float = 0) -> list[Cell]:
     return [
         Cell(format_ms(item.ms) if item.ms else "", item.ms),
-        Cell(f"{item.share:.1%}" if item.ms else "", item.share, bar=item.share),
+        Cell(f"{item.share:.1%}" if item.ms else "", item.share, bar=item.ms / longest if longest else item.share),
         Cell(format_count(item.macs) if item.macs else "", item.macs),
     ]
 
@@ -126,4 +127,8 @@ def _speed(item: Row | OpTotal) -> list[Cell]:
 
 
 def _ran_on(row: Row) -> str:
-    return f"fused into {row.fused_into}" if row.fused_into else f"{row.ran_on} {row.kernel}".strip()
+    return (
+        f"fused into {row.fused_into}"
+        if row.fused_into
+        else f"{row.ran_on} {row.kernel}".removeprefix("kernel ").strip()
+    )

@@ -32,8 +32,9 @@ def culprit_section(diagnosis: Diagnosis, culprit: Culprit) -> Section:
         span = f"{len(culprit.span):,} layers could hold the fault, from {culprit.span[0].name!r} on."
         blocks.append(Note("Span", span, Tone.UNSURE))
     blocks += (*_range(diagnosis, culprit), *_maps(comparison, check), *_differences(comparison, culprit))
-    caption = f"Tensor {check.name!r} {format_shape(check.shape)}: {check.reason}."
-    caption += f" Its own error is {error_of(check.local):.2g}." if check.local else ""
+    where = f"the output of {check.layer.name!r}" if check.layer else repr(check.name)
+    caption = f"It shows in {where}, {format_shape(check.shape)}: {check.reason}."
+    caption += f" Given the reference's inputs, its error is {error_of(check.local):.2g}." if check.local else ""
     return Section(f"Culprit: {culprit.label}", blocks, caption)
 
 

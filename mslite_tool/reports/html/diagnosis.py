@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from mslite_tool.diagnosis import Diagnosis, HintKind, Metrics, TensorCheck, Verdict
-from mslite_tool.reports.depth import ErrorAxis, error_of, output_error, plotted_checks
+from mslite_tool.diagnosis import Culprit, Diagnosis, HintKind, Metrics, TensorCheck, Verdict
+from mslite_tool.reports.depth import depth_points, error_of, output_error
 from mslite_tool.reports.html.culprits import culprit_section
 from mslite_tool.reports.html.page import Block, Cell, Figure, Note, Page, Rows, Section, Table, Tone
 from mslite_tool.reports.html.pictures import Gallery, Picture, photograph
@@ -27,8 +27,7 @@ def diagnosis_page(diagnosis: Diagnosis, samples: Samples, model: Path, referenc
     (glyph, tone), marks = _VERDICTS[diagnosis.verdict], layer_marks(diagnosis)
     sections = [
         *_depth(diagnosis, marks),
-        *(culprit_section(diagnosis, each) for each in diagnosis.culprits[:_SHOWN_CULPRITS]),
-        *_culprit_list(diagnosis),
+        *_culprits(diagnosis),
         *_samples(diagnosis, samples),
         *_quantisation(diagnosis),
         _tensors(diagnosis, marks),
@@ -69,26 +68,20 @@ def _notes(diagnosis: Diagnosis) -> Iterator[Note]:
 
 
 def _depth(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> Iterator[Section]:
-    if len(checks := plotted_checks(diagnosis)) < 2:
+    axis, found = depth_points(diagnosis, marks)
+    if (last := len(found) - 1) < 1:
         return
-    axis, last = ErrorAxis.covering(checks, diagnosis.numerics.precision), len(checks) - 1
-    marked = sorted(((check_mark(each, marks), n, each) for n, each in enumerate(checks)), key=lambda each: each[:2])
     points = [
-        Point(
-            n / last,
-            axis.height(check.local or check.accumulated) or 0,
-            _TONES.get(mark, Tone.PLAIN),
-            f"{check.layer.name if check.layer else check.name}: {error_of(check.local or check.accumulated):.2g}",
-        )
-        for mark, n, check in marked
-        if check.local or mark >= Mark.SUSPECT
+        Point(n / last, own, _TONES.get(mark, Tone.PLAIN), _point_title(check))
+        for n, (mark, own, _, check) in sorted(enumerate(found), key=lambda each: each[1].mark)
+        if own is not None
     ]
-    present = sorted({mark for mark, _, _ in marked} - {Mark.UNCHECKED})
+    present = sorted({each.mark for each in found if each.own is not None})
     plot = Plot(
         "Relative error by depth",
         [Tick(0, "first layer"), Tick(1, "last layer")],
         [Tick((p - axis.low) / (axis.high - axis.low), f"1e{p}" if p else "1") for p in range(axis.low, axis.high + 1)],
-        [(n / last, axis.height(check.accumulated) or 0) for n, check in enumerate(checks)],
+        [(n / last, each.accumulated) for n, each in enumerate(found)],
         points,
         legend=[("line", "Accumulated"), *((_TONES.get(mark, Tone.PLAIN), mark.meaning) for mark in present)],
     )
@@ -96,8 +89,19 @@ def _depth(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> Iterator[Section]
     yield Section("Error by depth", [plot], caption)
 
 
-def _culprit_list(diagnosis: Diagnosis) -> Iterator[Section]:
-    if len(diagnosis.culprits) > _SHOWN_CULPRITS:
+def _point_title(check: TensorCheck) -> str:
+    return f"{check.layer.name if check.layer else check.name}: {error_of(check.local or check.accumulated):.2g}"
+
+
+def _culprits(diagnosis: Diagnosis) -> Iterator[Section]:
+    """One without a hint of its own, in an op that has been shown, most likely repeats that fault."""
+    kinds: dict[object, Culprit] = {}
+    for each in diagnosis.culprits:
+        op = each.layer and each.layer.type
+        kinds.setdefault(each.tensor if op in kinds and diagnosis.hints_for(each) else op, each)
+    shown = list(kinds.values())[:_SHOWN_CULPRITS]
+    yield from (culprit_section(diagnosis, each) for each in shown)
+    if len(diagnosis.culprits) > len(shown):
         rows: Rows = [
             [Cell(str(rank), rank), each.label, each.check.reason, _error(each.check.local or each.check.accumulated)]
             for rank, each in enumerate(diagnosis.culprits, 1)

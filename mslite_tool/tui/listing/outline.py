@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator
 from enum import StrEnum
 
+import numpy as np
+
 from mslite_tool.graph import Graph, Layer
 from mslite_tool.reports.marks import Mark
 from mslite_tool.tui.listing.branches import Branches
@@ -40,12 +42,16 @@ class Outline:
         self._words = [
             " ".join((layer.name, layer.type, layer.origin.module, *layer.outputs)).casefold() for layer in self.entries
         ]
-        self._edges = [
-            (graph.producers[name], layer)
+        # In the order of the tree, all that folds into an entry follows it. Attendants count as their layer.
+        self._ranks = {entry: rank for rank, entry in enumerate(self.all)}
+        ranks = {layer: self._ranks[x.parent if x.attends and x.parent else x] for layer, x in self.entries.items()}
+        edges = [
+            (ranks[graph.producers[name]], ranks[layer])
             for layer in self.entries
             for name in layer.reads
             if name in graph.producers and not graph.is_constant(name)
         ]
+        self._edges = np.array(edges, int).reshape(-1, 2)
         self.folds = any(each.children for each in self.roots)
         count = len(self.entries)
         self.opened = {
@@ -104,13 +110,7 @@ class Outline:
                 yield from self._visible(entry.children)
 
     def _branches(self, entries: list[Entry]) -> Branches:
-        """The rows are the nodes, but for open groups and for attendants, which count as their layer."""
-        rows, opened = dict[Layer, int](), self.opened
-        for row, entry in enumerate(entries):
-            if not entry.children:
-                rows.setdefault(entry.layer, row)
-            elif entry not in opened:
-                rows |= dict.fromkeys(entry.members, row)
-            elif not entry.group:
-                rows |= dict.fromkeys((entry.layer, *(each.layer for each in entry.children if each.attends)), row)
-        return Branches(len(entries), set(rows.values()), ((rows[a], rows[b]) for a, b in self._edges))
+        """The rows are the nodes, but for attendants and open groups."""
+        nodes = [row for row, x in enumerate(entries) if not (x.attends or (x.group and x in self.opened))]
+        rows = np.searchsorted([self._ranks[each] for each in entries], self._edges, "right") - 1
+        return Branches(len(entries), nodes, rows)

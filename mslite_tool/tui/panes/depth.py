@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 
+from rich.style import Style
 from textual.strip import Strip
 
-from mslite_tool.diagnosis import Culprit, Diagnosis, TensorCheck
-from mslite_tool.diagnosis.metrics import Metrics
-from mslite_tool.reports.depth import ErrorAxis, error_of, plotted_checks
+from mslite_tool.diagnosis import Culprit, Diagnosis
+from mslite_tool.reports.depth import DepthPoint, ErrorAxis, error_of
 from mslite_tool.reports.marks import Mark
 from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
@@ -30,10 +30,10 @@ def draw(scene: Scene) -> Iterator[Strip]:
     head = [*wrapped(headline.summary * is_cut, scene.width, BOLD), *_task(scene, headline)]
     head += scene.hints([each.tensor for each in headline.culprits[:1]])
     yield from head
-    if len(checks := plotted_checks(own)) > 1:
+    if (depth := scene.state.judgement.depth) and len(depth[1]) > 1:
         yield from scene.heading("Relative error by depth", "─ accumulated   • each layer's own")
         height = 19 if scene.height >= 36 else max(5, min(9, scene.height - len(head) - 2))
-        yield from _plot(scene, checks, ErrorAxis.covering(checks, own.numerics.precision), height)
+        yield from _plot(scene, *depth, height)
     if headline.culprits:
         yield from scene.heading("Culprits", "likeliest first; d goes to each")
         for rank, culprit in enumerate(headline.culprits, 1):
@@ -65,33 +65,31 @@ def _task(scene: Scene, diagnosis: Diagnosis) -> list[Strip]:
     return wrapped(" · ".join(figures), scene.width, scene.palette.muted)
 
 
-def _plot(scene: Scene, checks: list[TensorCheck], axis: ErrorAxis, height: int) -> Iterator[Strip]:
+def _plot(scene: Scene, axis: ErrorAxis, points: list[DepthPoint], height: int) -> Iterator[Strip]:
     """A column that stands for several tensors shows the worst."""
     decades = axis.high - axis.low
     height -= (height - 1) % decades if height > decades else 0  # so that the labels are evenly spaced
 
-    def row_of(metrics: Metrics | None) -> int:
-        return round((1 - (axis.height(metrics) or 0)) * (height - 1))
+    def row_of(share: float) -> int:
+        return round((1 - share) * (height - 1))
 
-    def mark_of(check: TensorCheck) -> Mark:
-        return max(scene.state.marks[layer.name] for layer in (*check.span, check.layer) if layer)
-
-    palette, spans = scene.palette, charts.spans(len(checks), max(1, scene.width - _AXIS))
-    groups = [checks[span.start : span.stop] for span in spans]
-    traced = charts.trace([min(row_of(check.accumulated) for check in group) for group in groups], height)
+    palette, spans = scene.palette, charts.spans(len(points), max(1, scene.width - _AXIS))
+    groups = [points[span.start : span.stop] for span in spans]
+    traced = charts.trace([row_of(max(each.accumulated for each in group)) for group in groups], height)
     rows: list[list[Part]] = [[] for _ in traced]
-    pointer, repeats = None, max(1, len(spans) // len(checks))
+    repeats = max(1, len(spans) // len(points))
     for x, group in enumerate(groups):
-        worst = max(group, key=lambda check: (mark_of(check), -row_of(check.local)))
-        mark, target = mark_of(worst), {"layer": worst.layer.name} if worst.layer else {}
-        is_marked = x % repeats == repeats // 2 and (worst.local or mark >= Mark.SUSPECT)
-        for y, row in enumerate(rows):
-            if is_marked and y == row_of(worst.local or worst.accumulated):
-                row.append(link(mark.glyph if mark >= Mark.SUSPECT else "•", palette.of_mark(mark), **target))
-            else:
-                row.append(link(traced[y][x], palette.accent, **target))
-        if x % repeats == repeats // 2 and any(scene.view.layer.name == y.name for each in group for y in each.span):
-            pointer = x if pointer is None else pointer
+        mark, own, _, check = max(group, key=lambda each: (each.mark, each.own or 0))
+        target = {"layer": check.layer.name} if check.layer else {}
+        line_style, marked = palette.accent + Style.from_meta(target), None
+        if own is not None and x % repeats == repeats // 2:
+            marked = row_of(own)
+            rows[marked].append(link(mark.glyph if mark >= Mark.SUSPECT else "•", palette.of_mark(mark), **target))
+        for y in (y for y in range(height) if y != marked):
+            rows[y].append((traced[y][x], line_style))
+    name = scene.view.layer.name
+    place = next((n for n, each in enumerate(points) for layer in each.check.span if layer.name == name), -1)
+    pointer = next((x + repeats // 2 for x, span in enumerate(spans) if place in span), None)
     stride = math.ceil(decades / (height - 1))
     labels = {round(n / decades * (height - 1)): axis.high - n for n in range(0, decades + 1, stride)}
     for y, row in enumerate(rows):
