@@ -85,7 +85,10 @@ class Measurement:
 
     def _with_steps(self, overall: Timing, first: Profile) -> Timing:
         kernels = isinstance(self._backend, Ours) and self._backend.uses_kernels
-        charges = [*self._log.charges(), self._overhead("kernel" if kernels else "numpy")]
+        charges = [
+            *self._log.charges(),
+            self._overhead("numpy" if isinstance(self._backend, Ours) and not kernels else "kernel"),
+        ]
         rows, roofline = tabulate(self._survey, charges, self._log.idle(), self.threads)
         is_fused = kernels and self._backend.options.fuse
         unfused = self._backend.show(self.feeds, self.graph.outputs, self._work) if is_fused else None

@@ -8,6 +8,7 @@ import pytest
 from numpy import float16, float32, int8, int32, uint8
 
 import mslite_tool
+from mslite_tool.importers import read_model
 from tests.importers.onnx.models import (
     assert_matches_onnxruntime,
     assert_same,
@@ -263,3 +264,15 @@ def test_a_model_that_we_cannot_run_is_told_to_use_its_own_runtime(tmp_path, cli
     advice = [line.split()[1:] for line in cli("run", model).err.splitlines() if line.startswith("  mslite-tool")]
     assert [cli(*(names.get(word, word) for word in line)).code for line in advice] == [0, 0]
     assert_same(np.load(tmp_path / "dump.npz")["y"], np.maximum([x, x], 0))
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
+@pytest.mark.parametrize(("scales", "block"), [((), 0), ((6,), 0), ((2, 6), 16)])
+def test_weights_of_4_bits_in_qdq_form_are_labelled(tmp_path, dtype, scales, block):
+    q, zero = ((noise(*shape, dtype=int8) >> 4).astype(dtype) for shape in ((20, 6), scales))
+    nodes = f"w = DequantizeLinear <axis = {int(not block)}, block_size = {block}> (q, s, z) y = MatMul(x, w)"
+    weights = {"q": q, "s": np.asarray(np.abs(noise(*scales))), "z": np.asarray(zero)}
+    model = parse(f"g (float[3, 20] x) => (y) {{ {nodes} }}", 21, **weights)
+    assert_matches_onnxruntime(tmp_path, model, {"x": noise(3, 20)})
+    quants = [each.quant for each in read_model(saved(model, tmp_path)).tensors.values() if each.quant]
+    assert [(quant.bits, quant.block) for quant in quants] == [(4, block)]

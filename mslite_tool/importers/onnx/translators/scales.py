@@ -7,12 +7,12 @@ other scale takes the ops that read it at run time, with real values in between.
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from mslite_tool.graph import Quant, Rounding, Tensor
+from mslite_tool.graph import Array, Quant, Rounding, Shape, Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
 from mslite_tool.importers.onnx.values import dtype_of
@@ -55,11 +55,32 @@ class Scaling:
         """The real values that the integers `x` stand for: `x` with a label, or else floats."""
         site, data = self.site, self.site.value(x)
         dtype = site.dtype(x) or (site.dtype(self.zero) if self.zero else None)
+        if data is not None and (widened := self._widened(x, data)):
+            return widened
         if quant := self.constant(dtype, None if data is None else data.shape):
             return site.labelled(x, quant)
         return site.emit(
             "dequantize", site.raw(x), self.scale, self.zero, axis=self.axis, block=self.block, like=_FLOATS
         )
+
+    def _widened(self, x: str, data: Array) -> str | None:
+        """Weights of under a byte, or in blocks, as bytes with a label. None for others, and if it cannot be."""
+        site, name = self.site, data.dtype.name
+        if "int" not in name or (bits := int(name.partition("int")[2])) > 8 or (bits == 8 and not self.block):
+            return None
+        dtype = np.dtype(np.uint8 if name.startswith("u") else np.int8)
+        quant = self._blocks(data.shape, bits) if self.block else self.constant(dtype, data.shape)
+        if quant is None:
+            return None
+        return site.emit("cast", site.raw(x), to=dtype, like=Tensor("", dtype, quant=replace(quant, bits=bits)))
+
+    def _blocks(self, shape: Shape, bits: int) -> Quant | None:
+        scale, zero = self.site.value(self.scale), self.site.value(self.zero) if self.zero else integers(0)
+        axis = axis_of(self.axis, len(shape))
+        blocks = (*shape[:axis], -(-shape[axis] // self.block), *shape[axis + 1 :])
+        if scale is None or zero is None or self.block < 0 or scale.shape != blocks or zero.shape not in ((), blocks):
+            return None
+        return Quant.of_blocks(scale, zero, Rounding.ONNX, axis, self.block, bits)
 
     def store(self, compute: Callable[..., str], dtype: np.dtype[Any] | None = None) -> str:
         """The result of `compute(like=...)`, quantised. Its type is the zero point's, or else `dtype`."""
