@@ -50,6 +50,7 @@ modules = {
   'runner': ['pool.c'],
   'scalar': [],
   'step': dispatch,
+  'view': [],
   'windows': [],
   'winograd': [],
 }

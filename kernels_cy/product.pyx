@@ -6,7 +6,7 @@ from libc.string cimport memcpy, memset
 
 from kernels_cy cimport micro as simd
 from kernels_cy.step cimport (
-    MAX_OPERANDS, Array, Grid, Step, ceil_div, current_micro, grid_of, locate, require, round_up,
+    MAX_OPERANDS, Array, Grid, Step, ceil_div, current_micro, grid_of, has_contiguous_rows, locate, require, round_up,
 )
 
 import numpy as np
@@ -21,7 +21,8 @@ cdef enum:
 
 def packed_columns(Py_ssize_t columns):
     """`columns`, rounded up to whole vectors."""
-    isa()
+    if current_micro() == NULL:
+        isa()
     return round_up(columns, current_micro().lanes)
 
 
@@ -133,10 +134,13 @@ cdef class Product(Step):
         self.batch_bias = grid_of(arrays, 2, 0, batch_axes)
 
         self.columns, self.product.depth = c.shape[row_end], a.shape[a.ndim - 1]
-        self.locate_taps(a, row_end)
+        self.locate_taps(row_end)
         self.column_bytes = self.product.taps * self.product.depth * a.itemsize
-        for each in (a, packed, c, bias, addend):
-            require(each is None or has_contiguous_rows(each), "an array's last axis is not contiguous")
+        require(
+            has_contiguous_rows(&self.a) and has_contiguous_rows(&self.packed) and has_contiguous_rows(&self.c)
+            and has_contiguous_rows(&self.bias) and has_contiguous_rows(&self.addend),
+            "an array's last axis is not contiguous",
+        )
         for each in (bias, addend):
             require(each is None or each.shape[each.ndim - 1] == self.columns, "the arrays differ in columns")
         require(packed.shape[batch_axes] * 4 == packed_columns(self.columns) * self.column_bytes, "wrongly packed")
@@ -148,12 +152,19 @@ cdef class Product(Step):
         self.product.activation = &self.activation
         self.cut(max(threads, 1))
 
-    cdef int locate_taps(self, a, int first_axis) except -1:
-        offsets = [0]
-        for axis in range(first_axis, a.ndim - 1):
-            offsets = [offset + i * self.a.strides[axis] for offset in offsets for i in range(a.shape[axis])]
-        self.product.taps = len(offsets)
-        self.product.tap_offsets = <ptrdiff_t *>self.strided(np.array(offsets, np.intp), None).data
+    cdef int locate_taps(self, int first_axis) except -1:
+        cdef Py_ssize_t count = 1, extent, i, j
+        cdef int axis
+        for axis in range(first_axis, self.a.ndim - 1):
+            count *= self.a.shape[axis]
+        cdef ptrdiff_t *offsets = <ptrdiff_t *>self.strided(np.zeros(count, np.intp), None).data
+        self.product.taps, self.product.tap_offsets, count = count, offsets, min(count, 1)
+        for axis in range(self.a.ndim - 2, first_axis - 1, -1):
+            extent = self.a.shape[axis]
+            for i in range(1, extent):
+                for j in range(count):
+                    offsets[i * count + j] = offsets[j] + i * self.a.strides[axis]
+            count *= extent
         return 0
 
     cdef void cut(self, Py_ssize_t threads) noexcept:
@@ -230,8 +241,3 @@ cdef class Product(Step):
 cdef inline void spread(char **pointers, char *first, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
     for i in range(count):
         pointers[i] = first + i * step
-
-
-cdef bint has_contiguous_rows(array) except -1:
-    last = array.ndim - 1
-    return array.size == 0 or array.shape[last] == 1 or array.strides[last] == array.itemsize

@@ -67,6 +67,10 @@ cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
     return ceil_div(a, b) * b
 
 
+cdef inline bint has_contiguous_rows(const Array *x) noexcept:
+    return x.size == 0 or x.shape[x.ndim - 1] == 1 or x.strides[x.ndim - 1] == x.itemsize
+
+
 cdef inline Py_ssize_t locate(const Grid *grid, Py_ssize_t index, Py_ssize_t *offsets) noexcept nogil:
     """Set each array's byte offset for a flat index, and return the index along the last axis."""
     cdef Py_ssize_t position, last = index % grid.shape[grid.ndim - 1]

@@ -2,13 +2,15 @@
 
 import os
 
-from cpython.buffer cimport PyBUF_STRIDES, PyBuffer_Release, PyObject_GetBuffer
+cimport numpy as cnp
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from kernels_cy.micro cimport REQUANT_NONE, RequantKind, micro_available
 
 from kernels_cy.parameters import ACTIVATIONS, REQUANTS
+
+cnp.import_array()
 
 # A task is long enough to hide the cost of handing it out, and short enough to share work evenly.
 cdef double TASK_CYCLES = 16000
@@ -49,6 +51,16 @@ cdef int require(bint condition, str problem) except -1:
     return 0
 
 
+cdef bint is_among(cnp.dtype dtype, str codes) except -1:
+    cdef Py_ssize_t i
+    if codes is None:
+        return not dtype.hasobject
+    for i in range(0, len(codes), 3):
+        if codes[i] == <Py_UCS4>dtype.kind and ord(codes[i + 1]) - ord("0") == dtype.itemsize:
+            return cnp.PyArray_ISNBO(dtype.byteorder)
+    return False
+
+
 cdef Grid grid_of(const Array *arrays, int count, int first_axis, int end_axis) except *:
     """The axes of the first array. The grid always has at least two."""
     cdef Grid grid
@@ -81,7 +93,8 @@ cdef class Step:
     """One prepared kernel call. A subclass checks its arrays, calls `divide`, and implements `work`."""
 
     def __cinit__(self, *_args, **_kwargs):
-        isa()
+        if _micro == NULL:
+            isa()
         self._held = []
         self.micro = _micro
 
@@ -92,19 +105,18 @@ cdef class Step:
     cdef Array strided(self, object array, str dtypes, int ndim=-1) except *:
         """Keep `array` alive and describe it. `dtypes` lists codes such as "f4"; None allows any."""
         cdef Array result
-        cdef Py_buffer view
+        cdef int axis
         memset(&result, 0, sizeof(result))
         if array is None:
             return result
-        dtype = array.dtype
-        if dtype.hasobject or dtypes is not None and not (dtype.isnative and dtype.str[1:] in dtypes.split()):
-            raise TypeError(f"{type(self).__name__} takes {dtypes}, not {dtype}")
-        require(array.ndim <= MAX_RANK and ndim in (-1, array.ndim), "an array has the wrong rank")
-        PyObject_GetBuffer(array, &view, PyBUF_STRIDES)
-        result.data, result.ndim, result.itemsize, result.size = <char *>view.buf, view.ndim, view.itemsize, array.size
-        for axis in range(view.ndim):
-            result.shape[axis], result.strides[axis] = view.shape[axis], view.strides[axis]
-        PyBuffer_Release(&view)
+        cdef cnp.ndarray x = array
+        if not is_among(x.descr, dtypes):
+            raise TypeError(f"{type(self).__name__} takes {dtypes}, not {x.dtype}")
+        require(x.ndim <= MAX_RANK and ndim in (-1, x.ndim), "an array has the wrong rank")
+        result.data, result.ndim, result.size = cnp.PyArray_BYTES(x), x.ndim, cnp.PyArray_SIZE(x)
+        result.itemsize = cnp.PyArray_ITEMSIZE(x)
+        for axis in range(x.ndim):
+            result.shape[axis], result.strides[axis] = x.shape[axis], x.strides[axis]
         self._held.append(array)
         return result
 
@@ -112,7 +124,7 @@ cdef class Step:
         """Like `strided`, for a C-contiguous array of `shape`, in which None matches any extent."""
         cdef Array result = self.strided(array, dtypes, len(shape))
         if array is not None:
-            require(array.flags.c_contiguous and array.flags.aligned, "an array is not contiguous")
+            require(cnp.PyArray_ISCARRAY_RO(array), "an array is not contiguous")
             for axis, extent in enumerate(shape):
                 if extent is not None and extent != result.shape[axis]:
                     raise ValueError(f"{type(self).__name__} needs shape {shape}, not {array.shape}")

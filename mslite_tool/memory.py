@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+import gc
 import mmap
 import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -38,7 +41,7 @@ class Slabs:
     """
 
     def __init__(self) -> None:
-        self._rest = aligned_bytes(0)
+        self._rest = np.empty(0, np.uint8)
         self._taken = 0
         self._lock = threading.Lock()
 
@@ -51,3 +54,15 @@ class Slabs:
                 self._rest = aligned_bytes(min(_SLAB_BYTES, 2 * self._taken))
             piece, self._rest = self._rest[:size], self._rest[size + -size % ALIGNMENT :]
             return piece
+
+
+@contextmanager
+def without_collections() -> Iterator[None]:
+    """For work that makes thousands of lasting objects and no cycles: looking for some would double its time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

@@ -117,7 +117,8 @@ class Quant:
 
     def decode(self, raw: NDArray[Any]) -> NDArray[np.float64]:
         scale, zero = self.spread(raw.shape)
-        return np.asarray((raw.astype(np.float64) - zero) * scale)
+        real = np.asarray(np.subtract(raw, zero, dtype=np.float64))
+        return np.multiply(real, scale, out=real)
 
     def encode(self, real: NDArray[Any], dtype: np.dtype[Any]) -> NDArray[Any]:
         """Quantise as the runtimes do, dividing in float32. NaN becomes the zero point."""

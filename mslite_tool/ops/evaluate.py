@@ -42,8 +42,9 @@ def _stored(tensor: Tensor, dtype: np.dtype[Any], shape: tuple[int, ...], raw: b
     if tensor.quant and tensor.dtype is not None and not raw:
         dtype = tensor.dtype
     stored = TensorType(dtype, shape, tensor.quant)
-    limits.TENSOR_BYTES.check(stored.nbytes, f"a result of shape {list(shape)}")
-    if any(extent < 0 for extent in shape) or math.prod(filter(None, shape)) > _MOST_PLACES:
+    if stored.nbytes > limits.TENSOR_BYTES.value:
+        raise limits.TENSOR_BYTES.exceeded(stored.nbytes, f"a result of shape {list(shape)}")
+    if min(shape, default=0) < 0 or math.prod(filter(None, shape)) > _MOST_PLACES:
         raise ValueError(f"the result would have shape {list(shape)}")
     return stored
 

@@ -52,7 +52,9 @@ class Operand(TensorType):
     @property
     def hollow(self) -> Array:
         """An array of this type that takes no memory, for asking NumPy about shapes."""
-        return np.broadcast_to(np.zeros((), self.dtype), self.shape)
+        if self.dtype.hasobject:
+            return np.broadcast_to(np.zeros((), self.dtype), self.shape)
+        return np.ndarray(self.shape, self.dtype, bytes(self.dtype.itemsize), 0, (0,) * len(self.shape))
 
 
 @dataclass(eq=False)

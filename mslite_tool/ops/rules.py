@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, get_args
 
 import numpy as np
@@ -22,7 +23,7 @@ def require_choice(value: object, choices: Any, what: str) -> None:
 
 
 def ints(values: Array) -> list[int]:
-    return [int(value) for value in np.ravel(values)]
+    return list(map(int, np.ravel(values).tolist()))
 
 
 def axis_of(axis: int, ndim: int) -> int:
@@ -34,6 +35,7 @@ def axes_of(axes: Iterable[int], ndim: int) -> tuple[int, ...]:
     return tuple(axis_of(int(axis), ndim) for axis in axes)
 
 
+@lru_cache(maxsize=256)
 def broadcast(*shapes: Shape) -> Shape:
     if len(set(shapes)) == 1:
         return shapes[0]

@@ -6,8 +6,10 @@ half        float16 results pass from layer to layer in float32
 patterns    several units that spell out one op become that op
 fusion      units absorb the scales, sums and activations that follow them
 qdq         a product between a dequantisation and a quantisation becomes an integer one
+outline     runs those passes, and says for which other shapes their result holds
+resizing    the types of a stage's tensors for those shapes
 lowering    units become kernel calls on views of buffers, which settles the layouts
-sharing     plans keep one copy of equal packed weights
+keeping     plans share what is worked out from constants, such as packed weights
 placement   buffers get their places in one arena
-plan        runs the passes, and binds the calls to an arena
+plan        lowers an outline, and places the buffers
 """

@@ -70,10 +70,10 @@ def _channels(host: Unit) -> int:
 
 
 def _per_channel(host: Unit, values: Array) -> Array | None:
-    """`values` as a vector over the host's channels, if they vary along nothing else."""
+    """`values` as a vector, if they vary along nothing but the host's channels."""
     shape, axis = host.y.shape, _channel_axis(host)
     extents = (1,) * (len(shape) - values.ndim) + values.shape
-    return np.broadcast_to(values.ravel(), shape[axis]) if shape and extents[axis] == values.size else None
+    return values.ravel() if shape and extents[axis] == values.size else None
 
 
 def _with_affine(host: Unit, guest: Unit, scale: Array, shift: Array) -> Unit | None:

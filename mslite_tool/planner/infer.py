@@ -2,13 +2,43 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import operator
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mslite_tool.errors import blaming
 from mslite_tool.graph import Graph, Node, Tensor, Value
 from mslite_tool.ops import OPS, Operand, ValueUnknown, evaluate, infer
+
+_WORTH_REMEMBERING = 256  # elements; fewer are likely to be shape arithmetic, which changes with each input
+
+
+class _Folded(NamedTuple):
+    sources: Sequence[object]  # the node's inputs, and the declarations of all its tensors
+    results: list[Value]
+
+
+_FOLDED: WeakKeyDictionary[Node, _Folded] = WeakKeyDictionary()
+
+
+def fold(node: Node, values: list[Value], tensors: Mapping[str, Tensor]) -> list[Value]:
+    """The results for constant inputs. Derived weights are remembered for all the graphs that share the node."""
+    if node.op == "shape" or not any(isinstance(x, np.ndarray) and x.size > _WORTH_REMEMBERING for x in values):
+        return evaluate(node, values, tensors)
+    sources = [*values, *(tensors[name] for name in (*node.inputs, *node.outputs) if name)]
+    if (known := _FOLDED.get(node)) is None or not all(map(operator.is_, known.sources, sources)):
+        known = _FOLDED[node] = _Folded(sources, list(map(frozen, evaluate(node, values, tensors))))
+    return known.results
+
+
+def frozen(value: Value) -> Value:
+    if isinstance(value, np.ndarray) and value.flags.writeable:
+        value = value.view()
+        value.flags.writeable = False
+    return value
 
 
 def settle(node: Node, operands: list[Operand | None], tensors: Mapping[str, Tensor]) -> list[Operand] | None:
@@ -19,7 +49,7 @@ def settle(node: Node, operands: list[Operand | None], tensors: Mapping[str, Ten
     if node.op == "shape":
         operands = [x and Operand.holding(x.hollow) for x in operands]
     if OPS[node.op].foldable and all(x is None or x.data is not None for x in operands):
-        values = evaluate(node, [x.data if x else None for x in operands], tensors)
+        values = fold(node, [x.data if x else None for x in operands], tensors)
         arrays = [value for value in values if isinstance(value, np.ndarray)]
         if len(arrays) < len(values):
             return None

@@ -6,12 +6,12 @@ import bisect
 import heapq
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from mslite_tool.memory import ALIGNMENT
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     """`size` bytes that are in use from step `first` to step `last`, both included."""
 
     size: int

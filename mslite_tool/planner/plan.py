@@ -2,27 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 import kernels_cy
+from kernels_cy.view import lifetimes
 from mslite_tool import limits
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Shape, Value
-from mslite_tool.planner.fusion import fuse
-from mslite_tool.planner.half import without_round_trips
+from mslite_tool.ops import Operand
+from mslite_tool.planner.keeping import Keeper
 from mslite_tool.planner.lowering import Call, Calls, lower
-from mslite_tool.planner.patterns import recognise
+from mslite_tool.planner.outline import Outline
 from mslite_tool.planner.placement import Block, place, place_by_size
-from mslite_tool.planner.qdq import to_integer_products
 from mslite_tool.planner.schedule import Schedule
 from mslite_tool.planner.stage import find_stage
 from mslite_tool.planner.view import Buffer, View, memory_order
 
 _CACHE_BYTES = 32 << 20  # an arena beyond this is in no core's cache, so it may as well be small
+_OUTLINES_KEPT = 4  # a model needs several only if the ranks or types of its inputs change
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,10 @@ class Plan:
     calls: tuple[Call, ...]
     outputs: Mapping[str, View]
     folded: Mapping[str, Array]  # outputs that are the same in every run
-    offsets: Mapping[Buffer, int]
+    offsets: dict[Buffer, int]
     arena_bytes: int
     runs_once: bool
+    kept: Keeper
 
     def suits(self, values: Mapping[str, Value]) -> bool:
         for name, shape, dtype in self.signature:
@@ -45,40 +47,54 @@ class Plan:
                 return False
         return not self.guards or all(np.array_equal(np.asarray(values[n]), v) for n, v in self.guards.items())
 
-    def array(self, view: View, arena: Array) -> Array:
-        return view.data if view.is_constant else view.over(arena, self.offsets[view.buffer])
 
+class StagePlanner:
+    """Plans from node `start` on, as far as the types of the values settle things.
 
-def make_plan(
-    schedule: Schedule, start: int, values: Mapping[str, Value], threads: int, fused: bool, runs_once: bool
-) -> Plan:
-    """Plan from node `start` on, as far as the types of `values` settle things."""
-    try:
-        kernels_cy.isa()
-    except ValueError as error:
-        raise InputError(str(error)) from None
-    stage = find_stage(schedule, start, values)
-    known = stage.operands
+    New shapes reuse an earlier outline where it holds, and so only settle extents and lay buffers out.
+    """
 
-    def is_wanted(name: str) -> bool:
-        return schedule.outlives(name, stage.end)
+    def __init__(self, schedule: Schedule, start: int, threads: int, fused: bool, runs_once: bool) -> None:
+        try:
+            kernels_cy.isa()
+        except ValueError as error:
+            raise InputError(str(error)) from None
+        self._schedule, self._start = schedule, start
+        self._threads, self._fused, self._runs_once = threads, fused, runs_once
+        self._outlines: tuple[Outline, ...] = ()
+        self._unsteady: frozenset[str] = frozenset()
 
-    calls = Calls(threads, may_round_differently=fused, runs_once=runs_once)
-    inputs = {name: _input_view(np.asarray(values[name])) for name in stage.inputs if name not in stage.guards}
-    calls.views.update(inputs)
-    units = recognise(without_round_trips(stage.units, is_wanted), is_wanted) if fused else stage.units
-    units = fuse(units, is_wanted, across_layers=fused)
-    for unit in to_integer_products(units, known, schedule.dequantized, is_wanted) if fused else units:
-        lower(calls, unit, known, schedule.graph.tensors)
-    wanted = list(filter(is_wanted, stage.made))
-    outputs = {name: calls.views[name] for name in wanted if known[name].data is None}
-    folded = {name: np.broadcast_to(known[name].value, known[name].shape) for name in wanted if name not in outputs}
-    moments = [list(inputs.values()), *(call.views for call in calls.recorded), list(outputs.values())]
-    offsets, size = _place(moments, threaded=fused and threads > 1)
-    limits.ARENA_BYTES.check(size, "holding the tensors")
-    signature = tuple((name, known[name].shape, known[name].dtype) for name in stage.inputs)
-    recorded = tuple(calls.recorded)
-    return Plan(stage.end, signature, stage.guards, inputs, recorded, outputs, folded, offsets, size, runs_once)
+    def plan(self, values: Mapping[str, Value]) -> Plan | None:
+        """None if the first node has to run on its reference."""
+        for outline in self._outlines:
+            if (operands := outline.resized(values)) is not None:
+                if outline.holds_for(operands):
+                    return self._lowered(outline, operands, values)
+                self._unsteady = self._unsteady.union(outline.unsteady(operands))
+        stage = find_stage(self._schedule, self._start, values)
+        if stage.end == self._start:
+            return None
+        outline = Outline(self._schedule, stage, self._fused, self._unsteady)
+        self._outlines = (outline, *self._outlines[: _OUTLINES_KEPT - 1])
+        return self._lowered(outline, stage.operands, values)
+
+    def _lowered(self, outline: Outline, known: Mapping[str, Operand], values: Mapping[str, Value]) -> Plan:
+        stage = outline.stage
+        calls = Calls(self._threads, may_round_differently=self._fused, runs_once=self._runs_once)
+        inputs = {name: _input_view(np.asarray(values[name])) for name in stage.inputs if name not in stage.guards}
+        calls.views.update(inputs)
+        for unit in outline.units:
+            lower(calls, unit, known, self._schedule.graph.tensors)
+        outputs = {name: calls.views[name] for name in outline.wanted if known[name].data is None}
+        folded = {n: np.broadcast_to(known[n].value, known[n].shape) for n in outline.wanted if n not in outputs}
+        moments = [inputs.values(), *[call.args for call in calls.recorded], outputs.values()]
+        offsets, size = _place(moments, threaded=self._fused and self._threads > 1)
+        limits.ARENA_BYTES.check(size, "holding the tensors")
+        signature = tuple((name, known[name].shape, known[name].dtype) for name in stage.inputs)
+        guards, recorded = {name: known[name].value for name in stage.guards}, tuple(calls.recorded)
+        return Plan(
+            stage.end, signature, guards, inputs, recorded, outputs, folded, offsets, size, self._runs_once, calls.kept
+        )
 
 
 def _input_view(array: Array) -> View:
@@ -86,15 +102,9 @@ def _input_view(array: Array) -> View:
     return View.empty(array.dtype, array.shape, None if array.flags.c_contiguous else memory_order(array.strides))
 
 
-def _place(moments: list[list[View]], threaded: bool) -> tuple[dict[Buffer, int], int]:
+def _place(moments: Iterable[Iterable[Any]], threaded: bool) -> tuple[dict[Buffer, int], int]:
     """A buffer lives from the first moment that mentions it to the last."""
-    first: dict[Buffer, int] = {}
-    last: dict[Buffer, int] = {}
-    for moment, views in enumerate(moments):
-        for view in views:
-            if not view.is_constant:
-                first.setdefault(view.buffer, moment)
-                last[view.buffer] = moment
+    first, last = lifetimes(moments)
     blocks = [Block(buffer.size, start, last[buffer]) for buffer, start in first.items()]
     placement = place_by_size(blocks) if threaded else None
     if placement is None or placement.size > _CACHE_BYTES:

@@ -9,7 +9,8 @@ import numpy as np
 
 from mslite_tool.errors import blaming
 from mslite_tool.graph import Graph, Layer, Node, Quant, Rounding, Value
-from mslite_tool.ops import OPS, Operand, evaluate
+from mslite_tool.ops import OPS, Operand
+from mslite_tool.planner.infer import fold, frozen
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ def schedule(graph: Graph, observed: frozenset[str], returned: frozenset[str]) -
     effects = set(graph.effects)
     needed = _needed(graph, lambda name: is_observed(name) or name in effects)
     names = {name for _, node in needed for name in node.inputs if name} | set(graph.outputs)
-    constants = {name: _frozen(data) for name in names if (data := graph.tensors[name].data) is not None}
+    constants: dict[str, Value] = {name: data for name in names if (data := graph.tensors[name].data) is not None}
     nodes = []
     from_shapes: set[str] = set()
     dequantized = {}
@@ -44,8 +45,8 @@ def schedule(graph: Graph, observed: frozenset[str], returned: frozenset[str]) -
         varying = [name for name in node.inputs if name and name not in constants]
         if OPS[node.op].foldable and not varying:
             with blaming(layer.label):
-                results = evaluate(node, [constants.get(name) for name in node.inputs], graph.tensors)
-            constants.update(zip(node.outputs, map(_frozen, results), strict=True))
+                results = fold(node, [constants.get(name) for name in node.inputs], graph.tensors)
+            constants.update(zip(node.outputs, results, strict=True))
             if weights := _integer_source(node, constants, graph):
                 dequantized[node.outputs[0]] = weights
         else:
@@ -53,7 +54,7 @@ def schedule(graph: Graph, observed: frozenset[str], returned: frozenset[str]) -
             if node.op == "shape" or (OPS[node.op].foldable and from_shapes.issuperset(varying)):
                 from_shapes.update(node.outputs)
     last_use = {name: index for index, (_, node) in enumerate(nodes) for name in node.inputs}
-    kept = {name: value for name, value in constants.items() if name in last_use or is_observed(name)}
+    kept = {name: frozen(value) for name, value in constants.items() if name in last_use or is_observed(name)}
     return Schedule(graph, is_observed, tuple(nodes), kept, last_use, frozenset(from_shapes), dequantized)
 
 
@@ -79,10 +80,3 @@ def _needed(graph: Graph, is_wanted: Callable[[str], bool]) -> list[tuple[Layer,
                 needed.append((layer, node))
                 read.update(node.inputs)
     return needed[::-1]
-
-
-def _frozen(value: Value) -> Value:
-    if isinstance(value, np.ndarray):
-        value = value.view()
-        value.flags.writeable = False
-    return value

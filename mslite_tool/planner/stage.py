@@ -8,7 +8,7 @@ from typing import Any, TypeGuard
 
 import numpy as np
 
-from mslite_tool.errors import blaming
+from mslite_tool.errors import BAD_DATA, Error, blaming
 from mslite_tool.graph import Array, Node, Value
 from mslite_tool.ops import OPS, Operand, ValueUnknown
 from mslite_tool.ops.views import VIEW_OPS
@@ -16,7 +16,7 @@ from mslite_tool.planner.infer import settle
 from mslite_tool.planner.schedule import Schedule
 from mslite_tool.planner.unit import Unit
 
-_LONGEST_SHAPE = 64  # elements of a tensor that is still taken for shape arithmetic
+LONGEST_SHAPE = 64  # elements of a tensor that is still taken for shape arithmetic
 
 
 @dataclass
@@ -28,7 +28,7 @@ class Stage:
     operands: dict[str, Operand] = field(default_factory=dict)
     inputs: list[str] = field(default_factory=list)
     guards: dict[str, Array] = field(default_factory=dict)
-    made: list[str] = field(default_factory=list)
+    nodes: list[Node] = field(default_factory=list)
 
 
 def _fits_arena(dtype: np.dtype[Any]) -> bool:
@@ -55,15 +55,18 @@ def find_stage(schedule: Schedule, start: int, values: Mapping[str, Value]) -> S
         layer, node = schedule.nodes[stage.end]
         if cannot_be_planned(node, values, schedule):
             break
-        with blaming(layer.label):
+        try:
             results = _settle(stage, node, values, schedule)
+        except (Error, *BAD_DATA):
+            with blaming(layer.label):
+                raise
         if results is None or not all(_fits_arena(result.dtype) for result in results):
             break
         if any(result.data is None for result in results):
             operands = tuple(stage.operands.get(name) for name in node.inputs)
             stage.units.append(Unit(node, (layer,), operands, tuple(results)))
         stage.operands.update(zip(node.outputs, results, strict=True))
-        stage.made += node.outputs
+        stage.nodes.append(node)
         stage.end += 1
     return stage
 
@@ -78,7 +81,7 @@ def _settle(stage: Stage, node: Node, values: Mapping[str, Value], schedule: Sch
                 continue
             known[name] = Operand(array.dtype, array.shape, tensors[name].quant)
             stage.inputs.append(name)
-            if name in schedule.from_shapes and array.dtype.kind == "i" and array.size <= _LONGEST_SHAPE:
+            if name in schedule.from_shapes and array.dtype.kind == "i" and array.size <= LONGEST_SHAPE:
                 _guard(stage, name, array)  # so that shape arithmetic goes on folding
     while True:
         try:

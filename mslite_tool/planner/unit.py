@@ -13,9 +13,9 @@ from mslite_tool.graph import Array, Layer, Node
 from mslite_tool.ops import Operand
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False, slots=True)  # never changed, but freezing it would make each new shape slower to plan
 class Unit:
-    """Computes activation(node * scale + shift + addend). `scale` and `shift` have a value per channel.
+    """Computes activation(node * scale + shift + addend). `scale` and `shift` have one value, or one per channel.
 
     A unit with such an epilogue remembers the plain `parts` that it stands for, which run if no kernel takes it whole.
     """
@@ -29,6 +29,7 @@ class Unit:
     addend: str = ""
     activation: Activation = IDENTITY
     parts: tuple[Unit, ...] = field(default=(), repr=False)
+    origin: Unit | None = field(default=None, init=False, repr=False)  # the unit that this is, with other extents
 
     @property
     def op(self) -> str:
@@ -53,6 +54,16 @@ class Unit:
     @property
     def is_float32(self) -> bool:
         return all(x is None or (x.dtype == np.float32 and not x.quant) for x in (*self.operands, self.y))
+
+    def typed(self, known: Mapping[str, Operand]) -> Unit:
+        """The same work on tensors of these types. Its parts keep theirs."""
+        node = self.node
+        operands = tuple([known[name] if name else None for name in node.inputs])
+        results = tuple([known[name] for name in node.outputs])
+        epilogue = self.scale, self.shift, self.addend, self.activation
+        unit = Unit(node, self.layers, operands, results, *epilogue, self.parts)
+        unit.origin = self
+        return unit
 
     def operand(self, index: int) -> Operand:
         """An input that the op cannot do without."""

@@ -1,4 +1,4 @@
-"""A plan bound to memory, and the spare bindings that let threads share it."""
+"""The plans of one stage, bound to memory that they share."""
 
 from __future__ import annotations
 
@@ -8,82 +8,133 @@ from collections.abc import Callable, Mapping
 import numpy as np
 
 from kernels_cy.runner import Runner
+from kernels_cy.view import placed
 from kernels_cy.winograd import NotFinite
 from mslite_tool.errors import BAD_DATA, Error, blaming
 from mslite_tool.graph import Array, Value
-from mslite_tool.memory import aligned_bytes, brief_bytes
-from mslite_tool.planner.plan import Plan
+from mslite_tool.memory import aligned_bytes, brief_bytes, without_collections
+from mslite_tool.planner.plan import Plan, StagePlanner
 
 _WORTH_LENDING = 1 << 20  # bytes of results; fewer are copied in less time than a new arena takes
+_PLANS_KEPT = 64  # enough for the lengths of a data set's sentences
+_CALLS_KEPT = 16_000  # of all those plans together, which then hold about 40 MB
+_SMALL_ARENA = 16 << 20  # a larger one is given up when the shapes have shrunk
 
 
-class _Arena:
-    def __init__(self, plan: Plan, threads: int) -> None:
-        self.memory = (brief_bytes if plan.runs_once else aligned_bytes)(plan.arena_bytes)
-        self.inputs = [(name, plan.array(view, self.memory)) for name, view in plan.inputs.items()]
-        self.outputs = [(name, plan.array(view, self.memory)) for name, view in plan.outputs.items()]
+class _Binding:
+    @without_collections()
+    def __init__(self, plan: Plan, memory: Array, threads: int) -> None:
+        self.inputs = list(zip(plan.inputs, placed(plan.inputs.values(), memory, plan.offsets), strict=True))
+        self.outputs = list(zip(plan.outputs, placed(plan.outputs.values(), memory, plan.offsets), strict=True))
         steps = []
-        for call in plan.calls:
+        try:
+            for call in plan.calls:
+                steps.append(call.kernel(*placed(call.args, memory, plan.offsets)))
+        except (Error, *BAD_DATA):
             with blaming(call.layers[0].label):
-                steps.append(call.step(lambda view: plan.array(view, self.memory)))
+                raise
         self.runner = Runner(steps, threads)
 
 
+class _Arena:
+    def __init__(self, memory: Array) -> None:
+        self.memory = memory
+        self.bindings: weakref.WeakKeyDictionary[BoundPlan, _Binding] = weakref.WeakKeyDictionary()
+
+
+class _Arenas:
+    """Each run has one to itself."""
+
+    def __init__(self) -> None:
+        self.spare: list[_Arena] = []
+        self.lent: dict[int, _Arena] = {}
+
+    def take(self, plan: Plan) -> _Arena:
+        size = plan.arena_bytes
+        try:
+            arena = self.spare.pop()
+        except IndexError:
+            pass
+        else:
+            if size <= (had := len(arena.memory)) <= max(4 * size, _SMALL_ARENA):
+                return arena
+            del arena
+            size = max(size, had + had // 4) if had < size else size  # shapes that grow once tend to grow again
+        return _Arena((brief_bytes if plan.runs_once else aligned_bytes)(size))
+
+    def lend(self, arena: _Arena) -> Array:
+        """Its memory, read-only. The arena is used again only when the last view of that is gone."""
+        loan = np.frombuffer(arena.memory.data.toreadonly(), np.uint8)
+        self.lent[id(arena)] = arena
+        weakref.finalize(loan, _take_back, weakref.ref(self), id(arena))
+        return loan
+
+
+def _take_back(owner: weakref.ref[_Arenas], key: int) -> None:
+    """The reference is weak so that results which outlive their model do not keep its packed weights."""
+    if arenas := owner():
+        arena = arenas.lent.pop(key)
+        if not arenas.spare:
+            arenas.spare.append(arena)
+
+
 class BoundPlan:
-    """Each run has an arena to itself.
+    """Results are copied out of the arena, unless it runs once or they fill most of it, as a trace's do."""
 
-    Results are copied out of it, unless it runs once or they fill most of it, as a trace's do. Then they are views,
-    and the arena is used again only when the last of them is gone.
-    """
-
-    def __init__(self, plan: Plan, threads: int) -> None:
+    def __init__(self, plan: Plan, arenas: _Arenas, threads: int) -> None:
         self.plan = plan
         self.reads = tuple(name for name, _, _ in plan.signature)
-        self._threads = threads
-        self._spare: list[_Arena] = []
-        self._lent: dict[int, _Arena] = {}
+        self._arenas, self._threads = arenas, threads
         kept = sum(buffer.size for buffer in {view.buffer for view in plan.outputs.values() if not view.is_constant})
         self._lends = plan.runs_once or kept > max(_WORTH_LENDING, 0.75 * plan.arena_bytes)
-
-    def free_arenas(self) -> None:
-        """The next run makes a new one."""
-        self._spare.clear()
 
     def run(
         self, values: Mapping[str, Value], poll: Callable[[], None] | None = None, clock: Array | None = None
     ) -> dict[str, Value]:
         """The plan's outputs. `clock` gets the time before each step, and after the last."""
-        try:
-            arena = self._spare.pop()
-        except IndexError:
-            arena = _Arena(self.plan, self._threads)
-        for name, array in arena.inputs:
+        plan, arena = self.plan, self._arenas.take(self.plan)
+        if (binding := arena.bindings.get(self)) is None:
+            binding = arena.bindings[self] = _Binding(plan, arena.memory, self._threads)
+        for name, array in binding.inputs:
             array[...] = values[name]
         try:
-            arena.runner.run(clock is not None, poll)
+            binding.runner.run(clock is not None, poll)
         except NotFinite:
-            self._spare.append(arena)
+            self._arenas.spare.append(arena)
             raise
         except (Error, *BAD_DATA):
-            with blaming(self.plan.calls[arena.runner.position].layers[0].label):
+            with blaming(plan.calls[binding.runner.position].layers[0].label):
                 raise
         if clock is not None:
-            clock[:] = arena.runner.times
+            clock[:] = binding.runner.times
         if self._lends:
-            loan = np.frombuffer(arena.memory.data.toreadonly(), np.uint8)
-            self._lent[id(arena)] = arena
-            weakref.finalize(loan, _take_back, weakref.ref(self), id(arena))
-            return {name: self.plan.array(view, loan) for name, view in self.plan.outputs.items()}
+            arrays = placed(plan.outputs.values(), self._arenas.lend(arena), plan.offsets)
+            return dict(zip(plan.outputs, arrays, strict=True))
         outputs: dict[str, Value] = {}
-        for name, array in arena.outputs:
+        for name, array in binding.outputs:
             outputs[name] = array.copy("K")
-        self._spare.append(arena)
+        self._arenas.spare.append(arena)
         return outputs
 
 
-def _take_back(owner: weakref.ref[BoundPlan], key: int) -> None:
-    """The reference is weak so that results which outlive their model do not keep its packed weights."""
-    if bound := owner():
-        arena = bound._lent.pop(key)
-        if not bound._spare:
-            bound._spare.append(arena)
+class BoundPlans:
+    """The plans that one stage has needed lately, the newest first."""
+
+    def __init__(self, planner: StagePlanner, threads: int) -> None:
+        self._planner, self._threads = planner, threads
+        self._arenas = _Arenas()
+        self._known: tuple[BoundPlan, ...] = ()
+
+    def known(self, values: Mapping[str, Value]) -> BoundPlan | None:
+        for bound in self._known:
+            if bound.plan.suits(values):
+                return bound
+        return None
+
+    @without_collections()
+    def new(self, values: Mapping[str, Value]) -> BoundPlan | None:
+        if (plan := self._planner.plan(values)) is None:
+            return None
+        older = max(min(_CALLS_KEPT // (len(plan.calls) + 1), _PLANS_KEPT - 1), 1)
+        self._known = (bound := BoundPlan(plan, self._arenas, self._threads), *self._known[:older])
+        return bound

@@ -16,15 +16,13 @@ from kernels_cy.winograd import NotFinite
 from mslite_tool.errors import Cancelled, Error, UnsupportedError, blaming
 from mslite_tool.graph import Format, Graph, Layer, Node, Value
 from mslite_tool.ops import evaluate
-from mslite_tool.planner.plan import make_plan
+from mslite_tool.planner.plan import StagePlanner
 from mslite_tool.planner.schedule import Schedule, schedule
 from mslite_tool.planner.stage import cannot_be_planned
-from mslite_tool.runtime.arena import BoundPlan
+from mslite_tool.runtime.arena import BoundPlan, BoundPlans
 from mslite_tool.runtime.profile import Profile
 from mslite_tool.runtime.timeline import Timeline
 from mslite_tool.text import printable
-
-_PLANS_KEPT = 8  # per stage
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ class _Run:
 
 
 class Executor:
-    """Plans on the first run with each set of input shapes. Safe to share between threads.
+    """Plans on the first run, and adapts the plan to each new set of input shapes. Safe to share between threads.
 
     `observe` names the tensors to return, by default the graph's outputs. One inside a body has
     its last value, and is absent if the body did not run. Fusion never swallows an observed tensor.
@@ -72,7 +70,7 @@ class Executor:
         self._observed = frozenset(self.observe)
         self._whole: BoundPlan | None = None
         self._schedules: dict[Graph, Schedule] = {}
-        self._plans: dict[tuple[Graph, int], tuple[BoundPlan, ...]] = {}
+        self._plans: dict[tuple[Graph, int], BoundPlans] = {}
 
     def run(self, feeds: Mapping[str, Value], cancel: threading.Event | None = None) -> dict[str, Value]:
         """The observed values, safe to keep. They may be read-only, and in any memory order."""
@@ -152,20 +150,16 @@ class Executor:
         return self._schedules.setdefault(graph, schedule(graph, self._observed, frozenset(returned)))
 
     def _plan(self, todo: Schedule, position: int, values: Mapping[str, Value]) -> BoundPlan | None:
-        known = self._plans.get(key := (todo.graph, position), ())
-        for bound in known:
-            if bound.plan.suits(values):
-                return bound
+        plans = self._plans.get(key := (todo.graph, position))
+        if plans and (bound := plans.known(values)):
+            return bound
         if cannot_be_planned(todo.nodes[position][1], values, todo):
             return None
-        runs_once = self.options.once and todo.graph is self.graph  # a body may run many times
-        plan = make_plan(todo, position, values, self.options.threads, self.options.fuse, runs_once)
-        if plan.end == position:
-            return None
-        for older in known:  # or inputs of ever new shapes would hold an arena for each
-            older.free_arenas()
-        self._plans[key] = (bound := BoundPlan(plan, self.options.threads), *known[: _PLANS_KEPT - 1])
-        return bound
+        if plans is None:
+            runs_once = self.options.once and todo.graph is self.graph  # a body may run many times
+            planner = StagePlanner(todo, position, self.options.threads, self.options.fuse, runs_once)
+            plans = self._plans.setdefault(key, BoundPlans(planner, self.options.threads))
+        return plans.new(values)
 
     def _run_plan(self, bound: BoundPlan, values: dict[str, Value], run: _Run) -> None:
         run.plans.add(bound)

@@ -30,6 +30,28 @@ def test_float32_as_shapes_change(tmp_path, seed):
     assert_gives(model, larger, expected)
 
 
+@pytest.mark.parametrize("seed", range(300, 320))
+def test_an_adapted_plan_gives_what_a_fresh_one_does(tmp_path, seed):
+    """Whichever extents change, to 0 and 1 too. If the shapes do not fit, both say so."""
+    graph = RandomGraph(seed, size=6)
+    ours = read_model(saved(graph.model(graph.outputs), tmp_path))
+    adapting = Executor(ours)
+    for _ in range(12):
+        shapes = [np.array(x.shape) for x in graph.feeds.values()]
+        axis, extent = -graph.rng.integers(1, len(shapes[0]) + 1), graph.rng.integers(0, 9)
+        for shape in (shape for shape in shapes if len(shape) >= -axis and graph.rng.random() < 0.8):
+            shape[axis] = extent
+        feeds = {name: graph.noise(*shape) for name, shape in zip(graph.feeds, shapes, strict=True)}
+        try:
+            expected = Executor(ours).run(feeds)
+        except mslite_tool.Error:
+            with pytest.raises(mslite_tool.Error):
+                adapting.run(feeds)
+            continue
+        for name, value in adapting.run(feeds).items():
+            assert_close(value, expected[name], 2e-5)
+
+
 @pytest.mark.parametrize("seed", range(100, 110))
 def test_float16(tmp_path, seed):
     graph = RandomGraph(seed, np.float16)

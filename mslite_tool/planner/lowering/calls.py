@@ -6,43 +6,36 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from numpy.typing import DTypeLike
 
 from kernels_cy.movement import Copy
 from kernels_cy.runner import Runner
 from kernels_cy.step import Step
 from mslite_tool import limits
-from mslite_tool.graph import Layer
+from mslite_tool.graph import Array, Layer
 from mslite_tool.memory import Slabs, aligned_bytes
-from mslite_tool.planner.sharing import shared
+from mslite_tool.planner.keeping import Keeper
 from mslite_tool.planner.view import View, inverse
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
-    """`kernel(*args, **kwargs)` makes the step, once each `View` among the arguments is an array."""
+    """`kernel(*args)` makes the step, once each `View` among the arguments is an array."""
 
     kernel: Callable[..., Step]
     args: tuple[Any, ...]
-    kwargs: dict[str, Any]
     layers: tuple[Layer, ...]
     name: str
     ran_on: str = "kernel"
     is_layout_copy: bool = False
 
-    @property
-    def views(self) -> list[View]:
-        return [arg for arg in (*self.args, *self.kwargs.values()) if isinstance(arg, View)]
-
-    def step(self, array_of: Callable[[View], Any]) -> Step:
-        def real(arg: Any) -> Any:
-            return array_of(arg) if isinstance(arg, View) else arg
-
-        return self.kernel(*map(real, self.args), **{key: real(arg) for key, arg in self.kwargs.items()})
-
 
 class Calls:
-    """The calls of one plan. `layers` and `name` label those that are recorded next."""
+    """The calls of one plan. `layers` and `name` label those that are recorded next.
+
+    A lowering runs again for each new input shape, so it leaves any work on constants to `kept` or `derived`.
+    """
 
     def __init__(self, threads: int, may_round_differently: bool, runs_once: bool) -> None:
         self.threads = threads
@@ -51,12 +44,14 @@ class Calls:
         self.views: dict[str, View] = {}
         self.layers: tuple[Layer, ...] = ()
         self.name = ""
+        self.kept = Keeper()
         self._runs_once = runs_once
         self._slabs = Slabs()
         self._copies: dict[View, View] = {}
+        self._most_bytes = limits.TENSOR_BYTES.value
 
-    def __call__(self, kernel: Callable[..., Step], /, *args: Any, **kwargs: Any) -> None:
-        self.recorded.append(Call(kernel, args, kwargs, self.layers, self.name))
+    def __call__(self, kernel: Callable[..., Step], /, *args: Any) -> None:
+        self.recorded.append(Call(kernel, args, self.layers, self.name))
 
     def forget_since(self, count: int) -> None:
         del self.recorded[count:]
@@ -64,29 +59,46 @@ class Calls:
 
     def empty(self, dtype: DTypeLike, shape: Sequence[int], order: Sequence[int] | None = None) -> View:
         view = View.empty(dtype, shape, order)
-        limits.TENSOR_BYTES.check(view.buffer.size, f"a buffer of shape {list(shape)}")
+        if view.buffer.size > self._most_bytes:
+            raise limits.TENSOR_BYTES.exceeded(view.buffer.size, f"a buffer of shape {list(shape)}")
         return view
 
-    def derive(self, kernel: Callable[..., Step], x: View, y: View, *args: Any, is_kept: bool = True) -> View:
-        """`kernel(x, y, *args)` for a new dense `y`: now if `x` is constant, else in each run.
+    def constant(self, array: Array, dtype: DTypeLike | None = None) -> View:
+        """The same view each time, for an array that outlasts the plan."""
+        return self.kept(_constant, array, dtype)
 
-        A plan that runs once gains nothing by holding `y`, and puts it in the arena. `x` may not be aligned.
+    def derived(self, lowering: Callable[..., View], x: View, *args: Any) -> View:
+        """`lowering(calls, x, *args)`, which fills a new buffer: now and for good if `x` is constant, else in each run.
+
+        A plan that runs once gains nothing by holding the result, and puts it in the arena.
         """
-        source = x.in_place if x.is_constant else x
         if self._runs_once or not x.is_constant:
-            self(kernel, source, y, *args)
-            return y
-        y = View.constant(y.over((self._slabs.take if is_kept else aligned_bytes)(y.buffer.size)))
-        Runner([kernel(source, y.data, *args)], self.threads).run()
-        return shared(y) if is_kept else y
+            return lowering(self, x, *args)
+        return self.kept.under((lowering, x, *args), self._at_once, lowering, x, *args)
+
+    def _at_once(self, lowering: Callable[..., View], *args: Any) -> View:
+        inner = Calls(self.threads, self.may_round_differently, runs_once=True)
+        y = lowering(inner, *args)
+        memory = {y.buffer: self._slabs.take(y.buffer.size)}
+
+        def real(arg: Any) -> Any:
+            if not isinstance(arg, View):
+                return arg
+            if not arg.is_constant and arg.buffer not in memory:
+                memory[arg.buffer] = aligned_bytes(arg.buffer.size)
+            return arg.data if arg.is_constant else arg.over(memory[arg.buffer])
+
+        Runner([call.kernel(*map(real, call.args)) for call in inner.recorded], self.threads).run()
+        return View.constant(y.over(memory[y.buffer]))
 
     def copy(self, x: View, y: View, is_layout_copy: bool = False) -> None:
         """`x` is broadcast to `y`."""
         if y.size:
-            args = (x.broadcast(y.shape).transposed(y.order), y.transposed(y.order))
+            order = y.order
+            args = (x.broadcast(y.shape).transposed(order), y.transposed(order))
             name = "layout copy" if is_layout_copy else self.name
             layers = self.layers[:1] if is_layout_copy else self.layers
-            self.recorded.append(Call(Copy, args, {}, layers, name, is_layout_copy=is_layout_copy))
+            self.recorded.append(Call(Copy, args, layers, name, is_layout_copy=is_layout_copy))
 
     def dense(self, x: View, order: Sequence[int] | None = None) -> View:
         """`x` without gaps, and with its axes in C order or else in `order`. Copies if it must."""
@@ -97,7 +109,7 @@ class Calls:
         if x not in self._copies:
             y = self.empty(x.dtype, x.shape)
             if x.is_constant:
-                y = View.constant(x.data.copy())
+                y = self.kept(_dense, x)
             else:
                 self.copy(x, y, is_layout_copy=True)
             self._copies[x] = y
@@ -125,3 +137,11 @@ class Calls:
                 rest = rest.part(axis, start, end)
         self.copy(x, rest)
         return y
+
+
+def _constant(array: Array, dtype: DTypeLike | None) -> View:
+    return View.constant(np.asarray(array, dtype))
+
+
+def _dense(x: View) -> View:
+    return View.constant(x.data.copy())

@@ -7,13 +7,13 @@ import math
 import numpy as np
 
 from kernels_cy.product import packed_columns
-from kernels_cy.windows import Depthwise
 from kernels_cy.winograd import Winograd, WinogradWeights
+from mslite_tool.graph import Array
 from mslite_tool.ops.window import Window, sliding
 from mslite_tool.planner.lowering.calls import Calls
 from mslite_tool.planner.lowering.folds import as_in_file, channels_last, planar, planar_window
 from mslite_tool.planner.lowering.table import Domain, lowers
-from mslite_tool.planner.lowering.weights import FloatWeights, Weights, packed, weights_of
+from mslite_tool.planner.lowering.weights import FloatWeights, Weights, packing, weights_of
 from mslite_tool.planner.unit import Unit
 from mslite_tool.planner.view import View
 
@@ -50,8 +50,8 @@ def _depthwise(calls: Calls, weights: Weights, x: View, y: View, window: Window)
     if (multiplier := y.shape[-1] // x.shape[-1]) > 1:
         x = calls.dense(x.restrided((*x.shape, multiplier), (*x.strides, 0))).reshaped(*x.shape[:-1], y.shape[-1])
     geometry = planar_window(window)
-    w, bias, keywords = weights.depthwise(calls, calls.reshaped(weights.w, y.shape[-1], *geometry.kernel).moved(0, -1))
-    calls(Depthwise, planar(calls.dense(x)), w, bias, planar(y), geometry, **keywords)
+    w = calls.reshaped(weights.w, y.shape[-1], *geometry.kernel).moved(0, -1)
+    weights.depthwise(calls, planar(calls.dense(x)), w, planar(y), geometry)
 
 
 def padded_image(calls: Calls, weights: Weights, x: View, window: Window) -> View:
@@ -109,9 +109,14 @@ def _winograd_size(calls: Calls, w: View, y: View, window: Window) -> int | None
 
 def _winograd(calls: Calls, weights: FloatWeights, x: View, y: View, window: Window, size: int) -> None:
     calls.name = "winograd conv"
-    made, taken = weights.w.shape[:2]
-    taps = packed(calls, calls.reshaped(weights.w, made, taken, 9).moved(1, -1), weights.scale, is_kept=False)
-    points = calls.derive(WinogradWeights, taps, calls.empty(np.float32, [taps.size // 9 * size**2]), size, taken, made)
+    points = calls.derived(_winograd_weights, weights.w, weights.scale, size)
     addend, pads = addend_of(calls, weights.unit), tuple(before for before, _ in window.pads)
     settings = (weights.bias, addend and calls.dense(addend), weights.unit.activation, calls.threads)
     calls(Winograd, calls.dense(x), points, y, size, pads, *settings)
+
+
+def _winograd_weights(calls: Calls, w: View, scale: Array | None, size: int) -> View:
+    made, taken = w.shape[:2]
+    taps = packing(calls, calls.reshaped(w, made, taken, 9).moved(1, -1), scale)
+    calls(WinogradWeights, taps, points := calls.empty(np.float32, [taps.size // 9 * size**2]), size, taken, made)
+    return points

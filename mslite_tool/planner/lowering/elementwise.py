@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -12,7 +14,7 @@ from kernels_cy import scalar
 from kernels_cy.elementwise import Activate, Arithmetic, ConvertHalf, ConvertQuantized, Lookup, QuantizedAdd
 from kernels_cy.parameters import ACTIVATIONS, ARITHMETIC, IDENTITY, Activation, Requant
 from kernels_cy.step import Step
-from mslite_tool.graph import Rounding, Shape, Tensor
+from mslite_tool.graph import Array, Rounding, Shape, Tensor
 from mslite_tool.ops import OPS, evaluate
 from mslite_tool.ops.quantized.activations import clip_bounds
 from mslite_tool.ops.quantized.arithmetic import is_held
@@ -27,26 +29,31 @@ from mslite_tool.planner.view import View
 
 _UNARY = tuple(name for name in ACTIVATIONS if name in OPS and name != "round_to_half")
 _BINARY = tuple(name for name in dict.fromkeys((*ARITHMETIC, *scalar.FUNCTIONS)) if name not in ("cast", "logical_not"))
+_BYTES = (np.dtype(np.int8), np.dtype(np.uint8))
 _TIES = {Rounding.TFLITE: "away", Rounding.MSLITE: "away_after_zero_point", Rounding.ONNX: "even"}
 
 
 def aligned(calls: Calls, dtype: DTypeLike, shape: Shape, *operands: View) -> tuple[View, list[View]]:
     """A new result; then it and the operands with their axes in its memory order, and contiguous or constant rows."""
-    largest = max(operands, key=lambda x: (x.size, not x.is_constant, not x.is_dense))
-    order = largest.broadcast(shape).order if largest.size == np.prod(shape) else tuple(range(len(shape)))
+    largest = operands[0]
+    for x in operands[1:]:
+        if (x.size, not x.is_constant, not x.is_dense) > (largest.size, not largest.is_constant, not largest.is_dense):
+            largest = x
+    order = largest.broadcast(shape).order if largest.size == math.prod(shape) else tuple(range(len(shape)))
     y = calls.empty(dtype, shape, order)
-    fastest = next((axis for axis in reversed(order) if shape[axis] > 1), None)
+    long_axes = [axis for axis in order if shape[axis] > 1]
     turned = [y.transposed(order)]
     for x in operands:
-        if fastest is not None and x.broadcast(shape).strides[fastest] not in (0, x.dtype.itemsize):
-            x = calls.dense(x.broadcast((1,) * (len(shape) - x.ndim) + x.shape), order)
-        turned.append(x.broadcast(shape).transposed(order))
+        spread = x.broadcast(shape)
+        if long_axes and spread.strides[long_axes[-1]] not in (0, x.dtype.itemsize):
+            spread = calls.dense(x.broadcast((1,) * (len(shape) - x.ndim) + x.shape), order).broadcast(shape)
+        turned.append(spread.transposed(order))
     return y, turned
 
 
 def mapped(calls: Calls, kernel: Callable[..., Step], x: View, dtype: DTypeLike, *args: Any) -> View:
     """`kernel(x, y, *args)` for a kernel that needs contiguous rows."""
-    if any(n > 1 and stride == 0 for n, stride in zip(x.shape, x.strides, strict=True)):
+    if 0 in x.strides and any(n > 1 and stride == 0 for n, stride in zip(x.shape, x.strides, strict=True)):
         x = calls.dense(x)
     y, (target, source) = aligned(calls, dtype, x.shape, x)
     calls(kernel, source, target, *args)
@@ -68,14 +75,15 @@ def _nothing_to_round(_calls: Calls, _unit: Unit, x: View) -> View | None:
 
 def arithmetic(calls: Calls, kind: str, *operands: View, activation: Activation = IDENTITY) -> View:
     """activation(kind(a, b) + addend) in float32, where the addend is an optional third operand."""
-    shape = broadcast(*(x.shape for x in operands))
+    shape = broadcast(*[x.shape for x in operands])
     y, (target, a, b, *addend) = aligned(calls, np.float32, shape, *operands)
-    calls(Arithmetic, kind, a, b, target, *addend, activation=activation)
+    calls(Arithmetic, kind, a, b, target, addend[0] if addend else None, activation)
     return y
 
 
-def number(value: float) -> View:
-    return View.constant(np.array(value, np.float32))
+@lru_cache(maxsize=1024)
+def number(value: float, dtype: DTypeLike = np.float32) -> View:
+    return View.constant(np.array(value, dtype))
 
 
 def whole_numbers(calls: Calls, x: View, dtype: DTypeLike, zero_point: int = 0) -> View:
@@ -91,9 +99,9 @@ def _float_arithmetic(calls: Calls, unit: Unit, a: View, b: View) -> View | None
 
 @lowers(Domain.FLOAT, "batch_norm", takes_fused=True)
 def _batch_norm(calls: Calls, unit: Unit, x: View, *_: View | None) -> View | None:
-    if (affine := as_affine(unit)) is None:
+    if (affine := calls.kept.under((as_affine, unit.node, unit.y.ndim, *unit.operands[1:]), as_affine, unit)) is None:
         return None
-    scale, shift = (View.constant(each.astype(np.float32)) for each in affine)
+    scale, shift = (calls.constant(each, np.float32) for each in affine)
     return arithmetic(calls, "mul", x, scale, shift, activation=unit.activation)
 
 
@@ -146,9 +154,9 @@ def _cast(calls: Calls, unit: Unit, x: View) -> View | None:
 
 @lowers(Domain.QUANTIZED, "convert")
 def convert(calls: Calls, unit: Unit, x: View) -> View | None:
-    narrow, wide = sorted((unit.operand(0), unit.y), key=lambda each: each.dtype.itemsize)
+    narrow, wide = (unit.operand(0), unit.y) if x.dtype.itemsize == 1 else (unit.y, unit.operand(0))
     quant = narrow.quant
-    if wide.dtype != np.float32 or narrow.dtype.str[1:] not in ("i1", "u1") or not quant or quant.axis is not None:
+    if wide.dtype != np.float32 or narrow.dtype not in _BYTES or not quant or quant.axis is not None:
         return None
     if abs(quant.zero_point) > 255:
         return None
@@ -186,15 +194,23 @@ def _tabulated(calls: Calls, unit: Unit, *operands: View) -> View | None:
     varying = [x for x in operands if not (x.is_constant and x.size == 1)]
     if any(x.dtype.kind == "b" for x in varying):
         return None
-    axes = np.ix_(*[np.arange(256, dtype=np.uint8)] * len(varying))
+    fixed = tuple(None if x in varying else x for x in operands)
     # The table must be broadcast as the operands are, if that changes the rounding.
-    grids = iter(axes if len(varying) == 2 and is_held(*(x.shape for x in varying)) else np.broadcast_arrays(*axes))
-    values = [x.data.reshape(()) if x.is_constant and x.size == 1 else next(grids).view(x.dtype) for x in operands]
+    table = calls.kept.for_unit(unit, _table, fixed, len(varying) == 2 and is_held(*(x.shape for x in varying)))
+    result, turned = aligned(calls, y.dtype, y.shape, *varying)
+    calls(Lookup, table, *turned)
+    return result
+
+
+def _table(unit: Unit, fixed: tuple[View | None, ...], is_sparse: bool) -> Array:
+    """The unit's result for each byte of the operands that are not `fixed`."""
+    types, y = [unit.operand(i) for i in range(len(fixed))], unit.y
+    axes = np.ix_(*[np.arange(256, dtype=np.uint8)] * fixed.count(None))
+    grids = iter(axes if is_sparse else np.broadcast_arrays(*axes))
+    values = [x.data.reshape(()) if x else next(grids).view(t.dtype) for x, t in zip(fixed, types, strict=True)]
     names = (*unit.node.inputs, unit.node.outputs[0])
     tensors = {name: Tensor(name, t.dtype, quant=t.quant) for name, t in zip(names, (*types, y), strict=True)}
     table = np.ascontiguousarray(evaluate(unit.node, values, tensors)[0])
     if unit.activation != IDENTITY:
         table = table.clip(*clip_bounds(y, unit.activation.a, unit.activation.b))
-    result, turned = aligned(calls, y.dtype, y.shape, *varying)
-    calls(Lookup, table, *turned)
-    return result
+    return table

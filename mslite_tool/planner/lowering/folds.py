@@ -134,7 +134,7 @@ def _layer_norm(calls: Calls, unit: Unit, x: View, scale: View | None = None, bi
     first = unit.attrs["axis"] % x.ndim
     row = x.shape[first:]
     if unit.scale is not None and unit.shift is not None:
-        scale, bias = (View.constant(each.astype(np.float32)) for each in (unit.scale, unit.shift))
+        scale, bias = (calls.constant(each, np.float32) for each in (unit.scale, unit.shift))
     if any(each and (each.dtype != x.dtype or math.prod(each.shape[: -len(row)]) > 1) for each in (scale, bias)):
         return None
 

@@ -10,6 +10,7 @@ from kernels_cy.lstm import Lstm
 from kernels_cy.product import Product
 from mslite_tool.ops import Operand
 from mslite_tool.planner.lowering.calls import Calls
+from mslite_tool.planner.lowering.elementwise import number
 from mslite_tool.planner.lowering.table import Domain, lowers
 from mslite_tool.planner.lowering.weights import FloatWeights, Weights, packed, weights_of
 from mslite_tool.planner.unit import Unit
@@ -88,6 +89,6 @@ def _lstm(calls: Calls, unit: Unit, x: View, w: View, r: View, *optional: View |
     calls(Product, calls.with_contiguous_rows(x), packed(calls, _one_tap(w)), driven, bias and calls.dense(bias))
     y, *states = (calls.empty(x.dtype, shape) for shape in (unit.y.shape, (batch, hidden), (batch, hidden)))
     for first, state in zip((h, c), states, strict=True):
-        calls.copy(first or View.constant(np.zeros((), np.float32)), state)
+        calls.copy(first or number(0), state)
     calls(Lstm, driven, packed(calls, _one_tap(r)), *states, y, unit.attrs["backward"], unit.attrs["cell_clip"])
     return [y, *states]

@@ -28,7 +28,7 @@ def _conv_transpose(
     window = scattering(x.shape[1:-1], tuple(kernel), output_size=() if size is None else tuple(size), **unit.attrs)
     if x.ndim > 5 or math.prod(window.strides) > 1024:
         return None
-    if w.is_constant and not np.isfinite(w.data).all():  # times the padding, it would spread NaN too far
+    if w.is_constant and not calls.kept(_is_finite, w):  # times the padding, it would spread NaN too far
         return None
     if (weights := weights_of(calls, unit, w, bias, made * groups, axis=1)) is None:
         return None
@@ -43,12 +43,16 @@ def _conv_transpose(
     return as_in_file(y, unit)
 
 
+def _is_finite(w: View) -> bool:
+    return bool(np.isfinite(w.data).all())
+
+
 def _by_blocks(calls: Calls, weights: FloatWeights, x: View, y: View) -> None:
     """Each pixel makes a block of its own, so a row of the block is one row of a product."""
     (batch, height, width, taken), (_, made, rows, columns) = x.shape, weights.w.shape
     w = calls.reshaped(weights.w.transposed((2, 3, 1, 0)), rows, columns * made, 1, taken)
     bias = weights.bias and calls.dense(weights.bias.broadcast((columns, made))).reshaped(columns * made)
-    scale = None if weights.scale is None else np.tile(weights.scale, columns)
+    scale = None if weights.scale is None else calls.kept(np.tile, weights.scale, columns)
     blocks = y.reshaped(batch, height, rows, width, columns * made).moved(2, 0)
     a = calls.with_contiguous_rows(x).broadcast((rows, *x.shape))
     replace(weights, bias=bias, scale=scale).multiply(calls, a, w, blocks, None)

@@ -4,31 +4,39 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from kernels_cy.parameters import Requant
+from kernels_cy.movement import Copy
+from kernels_cy.parameters import IDENTITY, Requant, Window
 from kernels_cy.product import Pack, Product, packed_columns
-from mslite_tool.graph import Array, Rounding
+from kernels_cy.runner import Runner
+from kernels_cy.windows import Depthwise
+from mslite_tool.graph import Array, Quant, Rounding, Shape
+from mslite_tool.memory import aligned_bytes
 from mslite_tool.ops.quantized.activations import clip_bounds
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
 from mslite_tool.ops.quantized.operands import quant_of
 from mslite_tool.ops.quantized.products import is_integer_product, output_multipliers, requantisation
 from mslite_tool.planner.lowering.calls import Calls
-from mslite_tool.planner.lowering.elementwise import any_arithmetic
+from mslite_tool.planner.lowering.elementwise import any_arithmetic, number
 from mslite_tool.planner.unit import Unit
 from mslite_tool.planner.view import View
 
 
-def packed(calls: Calls, w: View, scale: Array | None = None, is_kept: bool = True) -> View:
+def packed(calls: Calls, w: View, scale: Array | None = None) -> View:
     """`w` is [*batch, columns, taps, depth]."""
+    return calls.derived(packing, w, scale)
+
+
+def packing(calls: Calls, w: View, scale: Array | None = None) -> View:
     *batch, columns, taps, depth = w.shape
     panels = calls.empty(w.dtype, (*batch, packed_columns(columns) * taps * depth))
-    return calls.derive(Pack, w, panels, scale, is_kept=is_kept)
+    calls(Pack, w.in_place if w.is_constant else w, panels, scale)  # it needs no aligned copy
+    return panels
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class FloatWeights:
     """`w` has the op's own layout; callers rearrange it and hand it back. `bias` is a vector."""
 
@@ -40,7 +48,7 @@ class FloatWeights:
 
     @property
     def padding(self) -> View:
-        return View.constant(np.zeros((), np.float32))
+        return number(0)
 
     def multiply(self, calls: Calls, a: View, w: View, c: View, addend: View | None) -> None:
         """The arrays are `Product`'s, with `w` as [*batch, columns, taps, depth].
@@ -50,67 +58,79 @@ class FloatWeights:
         batch, columns = c.shape[: w.ndim - 3], c.shape[-1]
         bias, scale = self.bias, self.scale
         if scale is not None and len(scale) > columns:
-            w, scale = View.constant(w.data * scale.reshape(*batch, columns, 1, 1)), None
+            w, scale = calls.kept(_scaled, w, scale, (*batch, columns, 1, 1)), None
         if bias:
             bias = bias.reshaped(bias.size // columns, columns) if bias.size > columns else bias
             bias = bias.broadcast((*batch, columns))
         panels = packed(calls, w, scale)
-        calls(
-            Product,
-            a,
-            panels.broadcast((*batch, panels.shape[-1])),
-            c,
-            bias,
-            addend,
-            self.unit.activation,
-            threads=calls.threads,
-        )
+        panels = panels.broadcast((*batch, panels.shape[-1]))
+        calls(Product, a, panels, c, bias, addend, self.unit.activation, None, 0, calls.threads)
 
-    def depthwise(self, calls: Calls, w: View) -> tuple[View, View, dict[str, Any]]:
-        """`Depthwise`'s weights, bias and keywords, for `w` as [height, width, channels]."""
-        w = calls.dense(w if self.scale is None else View.constant(w.data * self.scale))
-        bias = self.bias or View.constant(np.zeros(w.shape[-1], np.float32))
-        return w, bias, {"activation": self.unit.activation}
+    def depthwise(self, calls: Calls, x: View, w: View, y: View, window: Window) -> None:
+        """The arrays are `Depthwise`'s, with `w` as [height, width, channels]."""
+        w = calls.dense(w if self.scale is None else calls.kept(_scaled, w, self.scale, (-1,)))
+        bias = self.bias or calls.dense(number(0).broadcast(w.shape[-1:]))
+        calls(Depthwise, x, w, bias, y, window, self.unit.activation)
 
 
-@dataclass(frozen=True)
+def _scaled(w: View, scale: Array, shape: Shape) -> View:
+    return View.constant(w.data * scale.reshape(shape))
+
+
+@dataclass(slots=True)
 class IntegerWeights:
-    """`w` is constant, less its zero point, and fits int8 once `offset` is subtracted."""
+    """`w` is constant int8: the weights less their zero point, and less `offset`."""
 
     unit: Unit
     w: View
-    bias: Array
     offset: int
+    bias: View | None
     requant: Requant
-    varying_bias: View | None  # only a matrix product has one
     depth_multiple = 4
 
     @property
     def padding(self) -> View:
         x = self.unit.operand(0)
-        return View.constant(np.array(quant_of(x).zero_point, x.dtype))
+        return number(quant_of(x).zero_point, x.dtype)
 
     def multiply(self, calls: Calls, a: View, w: View, c: View, _addend: View | None) -> None:
         """`a`'s depth may pass `w`'s by up to 3 bytes, which get weights of zero."""
-        *batch, columns, _, _ = w.shape
         taps, depth = math.prod(a.shape[c.ndim - 1 : -1]), a.shape[-1]
-        values = w.data.reshape(*batch, columns, taps, w.size // max(math.prod((*batch, columns, taps)), 1))
-        quads = np.full((*batch, columns, taps, depth), -self.offset, np.int8)
-        quads[..., : values.shape[-1]] = values - self.offset
+        panels = calls.kept(_packed_bytes, w, self.offset, taps, depth)
         unsigned_zero = quant_of(self.unit.operand(0)).zero_point + 128 * (a.dtype.kind == "i")
-        bias = View.constant(
-            (self.bias.reshape(*batch, columns) - unsigned_zero * values.sum((-2, -1))).astype(np.int32, "C")
-        )
-        if self.varying_bias:
-            bias = any_arithmetic(calls, "add", np.int32, bias, self.varying_bias.reshaped(-1))
-        panels = packed(calls, View.constant(quads.view(np.int32)))
-        calls(Product, a, panels, c, bias, requant=self.requant, row_factor=self.offset, threads=calls.threads)
+        fixed, varying = (self.bias, None) if not self.bias or self.bias.is_constant else (None, self.bias)
+        bias = calls.kept(_bias_less_zero_point, fixed, unsigned_zero, w, self.offset, (-2, -1))
+        if varying:  # only a matrix product has one
+            bias = any_arithmetic(calls, "add", np.int32, bias, varying.reshaped(-1))
+        calls(Product, a, panels, c, bias, None, IDENTITY, self.requant, self.offset, calls.threads)
 
-    def depthwise(self, _calls: Calls, w: View) -> tuple[View, View, dict[str, Any]]:
+    def depthwise(self, calls: Calls, x: View, w: View, y: View, window: Window) -> None:
         zero = quant_of(self.unit.operand(0)).zero_point
-        bias = View.constant((self.bias - zero * w.data.sum((0, 1))).astype(np.int32))
-        halves = np.ascontiguousarray(w.data.view(np.uint16), np.uint32)
-        return View.constant(halves), bias, {"requant": self.requant, "zero_point": zero}
+        bias = calls.kept(_bias_less_zero_point, self.bias, zero, w, self.offset, (0, 1))
+        calls(Depthwise, x, calls.kept(_halves, w, self.offset), bias, y, window, IDENTITY, self.requant, zero)
+
+
+def _packed_bytes(w: View, offset: int, taps: int, depth: int) -> View:
+    *batch, columns, _, _ = w.shape
+    values = w.data.reshape(*batch, columns, taps, w.size // max(math.prod((*batch, columns, taps)), 1))
+    quads = np.empty((*batch, columns, taps, depth), np.int8)
+    quads[..., values.shape[-1] :] = -offset
+    target = quads[..., : values.shape[-1]]
+    size = packed_columns(columns) * taps * depth
+    panels = aligned_bytes(math.prod(batch) * size).view(np.int32).reshape(*batch, size // 4)
+    Runner([Copy(values, target), Pack(quads.view(np.int32), panels)], 1).run()
+    return View.constant(panels)
+
+
+def _bias_less_zero_point(bias: View | None, zero: int, w: View, offset: int, axes: Shape) -> View:
+    """What to add to the sums over `axes` of raw inputs times `w`."""
+    sums = w.data.sum(axes, np.int32) + offset * math.prod(w.shape[axis] for axis in axes)
+    given = np.broadcast_to(bias.data.ravel() if bias else 0, sums.size).astype(np.int64)
+    return View.constant((given.reshape(sums.shape) - zero * sums.astype(np.int64)).astype(np.int32, "C"))
+
+
+def _halves(w: View, offset: int) -> View:
+    return View.constant(np.ascontiguousarray((w.data + np.int16(offset)).view(np.uint16), np.uint32))
 
 
 Weights = FloatWeights | IntegerWeights
@@ -121,8 +141,8 @@ def weights_of(calls: Calls, unit: Unit, w: View, bias: View | None, channels: i
     if w.size == 0:
         return None
     if unit.operand(0).quant or unit.y.quant:
-        return _integer_weights(unit, w, bias, channels, axis)
-    if any(each and each.dtype != np.float32 for each in (w, bias)):
+        return _integer_weights(calls, unit, w, bias, channels, axis)
+    if w.dtype != np.float32 or (bias and bias.dtype != np.float32):
         return None
     if bias:
         bias = calls.dense(calls.reshaped(bias, bias.size).broadcast((channels,)))
@@ -130,28 +150,42 @@ def weights_of(calls: Calls, unit: Unit, w: View, bias: View | None, channels: i
         return FloatWeights(unit, w, bias, None)
     if (bias and not bias.is_constant) or not (w.is_constant or unit.op == "matmul"):
         return None
-    shift = unit.shift + (bias.data * unit.scale if bias else 0)
-    scale = None if (unit.scale == 1).all() else unit.scale.astype(np.float32)
-    return FloatWeights(unit, w, View.constant(shift.astype(np.float32)), scale)
+    return FloatWeights(unit, w, *calls.kept(_folded, bias, unit.scale, unit.shift, channels))
 
 
-def _integer_weights(unit: Unit, w: View, bias: View | None, channels: int, axis: int) -> IntegerWeights | None:
+def _folded(bias: View | None, scale: Array, shift: Array, channels: int) -> tuple[View, Array | None]:
+    """The bias and the weights' factors, for a product that is then scaled and shifted."""
+    total = np.full(channels, shift + (bias.data * scale if bias else 0), np.float32)
+    return View.constant(total), None if (scale == 1).all() else np.full(channels, scale, np.float32)
+
+
+def _integer_weights(
+    calls: Calls, unit: Unit, w: View, bias: View | None, channels: int, axis: int
+) -> IntegerWeights | None:
     x, weights, y = unit.operand(0), unit.operand(1), unit.y
     if not is_integer_product(y, x, weights, unit.operands[2] if bias else None):
         return None
-    quant, bounds = quant_of(weights), np.iinfo(x.dtype)
+    quant, (low, high) = quant_of(weights), (-128, 127) if x.dtype.kind == "i" else (0, 255)
     by_channel = quant.axis is None or (quant.axis % w.ndim, len(quant.scales)) == (axis, channels)
-    bias, varying = (bias, None) if not bias or bias.is_constant else (None, bias)
-    is_fixed = w.is_constant and (not varying or unit.op == "matmul") and by_channel
-    zeros_fit = bounds.min <= quant_of(x).zero_point <= bounds.max and max(map(abs, quant.zero_points)) < 256
-    if not is_fixed or not zeros_fit or x.dtype.itemsize > 1 or w.dtype.str[1:] not in ("i1", "u1"):
+    is_fixed = w.is_constant and (not bias or bias.is_constant or unit.op == "matmul") and by_channel
+    if not is_fixed or x.dtype.itemsize > 1 or not low <= quant_of(x).zero_point <= high:
         return None
-    centred = w.data.astype(np.int16) - quant.along(w.ndim)[1].astype(np.int16)
+    if (centred := calls.kept(_centred, w, quant)) is None:
+        return None
+    requant = calls.kept.for_unit(unit, _requant, channels)
+    return requant and IntegerWeights(unit, *centred, bias, requant)
+
+
+def _centred(w: View, quant: Quant) -> tuple[View, int] | None:
+    """The weights less their zero point, as int8 and an offset."""
+    if w.dtype not in (np.int8, np.uint8) or max(map(abs, quant.zero_points)) > 255:
+        return None
+    if w.dtype == np.int8 and not any(quant.zero_points):
+        return w, 0
+    centred = w.data - quant.along(w.ndim)[1].astype(np.int16)
     low, high = int(centred.min(initial=0)), int(centred.max(initial=0))
-    if high - low > 255 or (requant := _requant(unit, channels)) is None:
-        return None
-    sums = np.broadcast_to(bias.data.astype(np.int64).ravel() if bias else np.int64(0), channels)
-    return IntegerWeights(unit, View.constant(centred), sums, max(high - 127, 0) + min(low + 128, 0), requant, varying)
+    offset = max(high - 127, 0) + min(low + 128, 0)
+    return (View.constant((centred - offset).astype(np.int8)), offset) if high - low <= 255 else None
 
 
 def _requant(unit: Unit, channels: int) -> Requant | None:
