@@ -37,7 +37,7 @@ test-arm:
 FUZZ_SECONDS ?= 60
 fuzz: $(VENV)/product
 	$(BIN)/pip install --quiet atheris
-	for suffix in onnx tflite ms out json npy npz pb; do \
+	for suffix in onnx tflite ms out json csv txt log h labels profile npy npz pb safetensors; do \
 		$(BIN)/python -m fuzz.guided $$suffix -max_total_time=$(FUZZ_SECONDS) || exit; \
 	done
 

@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 import onnx
+import soundfile
 from PIL import Image
+from safetensors.numpy import save_file
 
 from fuzz.targets import MODEL_SUFFIXES
+from fuzz.texts import TEXTS
 from mslite_tool import samples
 from mslite_tool.tensorio.saving import save_tensors
 
@@ -20,8 +23,9 @@ FORMATS = {
     "onnx": (".onnx",),
     "tflite": (".tflite",),
     "ms": (".ms",),
-    "text": (".out", ".json"),
-    "tensors": (".npy", ".npz", ".pb", ".png", ".jpg"),
+    "text": (".out", ".json", ".csv", ".txt", ".log", ".h", ".labels", ".profile"),
+    "tensors": (".npy", ".npz", ".pb", ".safetensors"),
+    "media": (".png", ".jpg", ".gif", ".webp", ".tiff", ".ppm", ".bmp", ".wav", ".flac"),
 }
 
 
@@ -47,8 +51,17 @@ def _write_tensor_files(folder: Path) -> list[Path]:
     onnx.save_tensor(onnx.numpy_helper.from_array(values, "x"), folder / "input.pb")
     array = {"values": {"array": base64.b64encode((folder / "one.npy").read_bytes()).decode()}}
     (folder / "polygraphy.json").write_text(json.dumps({"lst": [["runner", [{"outputs": {"x": array}}]]]}))
-    for name in ("picture.png", "picture.jpg"):
-        Image.radial_gradient("L").resize((12, 10)).convert("RGB").save(folder / name)
+    save_file({"x": values, "ids": np.arange(3)}, folder / "two.safetensors")
+    for name, text in TEXTS.items():
+        (folder / name).write_text(text, "utf-8")
+    grey = Image.radial_gradient("L").resize((12, 10))
+    for suffix in FORMATS["media"][:-2]:
+        grey.convert("RGB").save(folder / f"picture{suffix}")
+    Image.merge("LA", [grey, grey]).save(folder / "clear.png")
+    for name in ("deep.png", "deep.tiff"):
+        Image.fromarray(np.asarray(grey).astype(np.uint16) * 250).save(folder / name)
+    for name, encoding in {"short.wav": "PCM_16", "float.wav": "FLOAT", "packed.flac": "PCM_16"}.items():
+        soundfile.write(folder / name, np.sin(np.arange(64).reshape(32, 2)) / 2, 16000, encoding)
     return sorted(folder.iterdir())
 
 

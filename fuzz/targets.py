@@ -1,17 +1,20 @@
 """What is done with each file. It may succeed or raise `Error`; anything else is a finding."""
 
+from contextlib import nullcontext, suppress
 from pathlib import Path
 
 import numpy as np
 
 from mslite_tool import limits
-from mslite_tool.errors import Error, blaming
-from mslite_tool.graph import Tensor
+from mslite_tool.errors import Error, InputError, blaming
+from mslite_tool.files import read_text
+from mslite_tool.graph import Format, Graph, Tensor
 from mslite_tool.importers import read_model
+from mslite_tool.profiling.device import parse_profile
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.overview import overview
 from mslite_tool.tensorio.feeds import FeedSpec
-from mslite_tool.tensorio.images import Preprocessing, open_picture
+from mslite_tool.tensorio.labels import read_labels
 from mslite_tool.tensorio.picture_files import IMAGE_SUFFIXES
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.tensorio.reports import to_json
@@ -32,11 +35,13 @@ def exercise(path: Path) -> bool:
     try:
         if path.suffix in MODEL_SUFFIXES:
             _run_model(path)
-        elif path.suffix in IMAGE_SUFFIXES:
-            _read_picture(path)
+        elif path.suffix == ".labels":
+            read_labels(path, ["a.png", "b.png"])
+        elif path.suffix == ".profile":
+            with blaming(str(path)):
+                parse_profile(read_text(path))
         else:
-            for name, array in read_tensors(path).items():
-                tensor_to_string(name, array)
+            _read_tensors(path)
     except Error as error:
         cause: BaseException | None = error
         while cause and not isinstance(cause, MemoryError):
@@ -58,8 +63,11 @@ def _run_model(path: Path) -> None:
     to_json(vars(overview(graph, feeds, guessed=True)))
 
 
-def _read_picture(path: Path) -> None:
-    with blaming(str(path)):
-        open_picture(
-            path, Tensor("x", np.dtype(np.float32), (1, 3, 8, 8)), Preprocessing(), channels_first=True
-        ).prepared()
+def _read_tensors(path: Path) -> None:
+    """As a reference, and as an input."""
+    is_picture = path.suffix in IMAGE_SUFFIXES
+    for name, array in () if is_picture else read_tensors(path).items():
+        tensor_to_string(name, array)
+    tensor = Tensor("x", np.dtype(np.float32), (1, 3, 8, 8) if is_picture else ("n", "t"))
+    with nullcontext() if is_picture else suppress(InputError):  # it may hold several tensors, or other shapes
+        first_sample(Graph("g", Format.ONNX, ("x",), (), (), {"x": tensor}), FeedSpec((str(path),)))

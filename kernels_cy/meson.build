@@ -44,6 +44,7 @@ modules = {
   'integer_rows': [],
   'integer_windows': [],
   'lstm': [],
+  'mappings': [],
   'movement': [],
   'numbers': [],
   'product': [],

@@ -17,22 +17,47 @@ from weakref import WeakSet
 import numpy as np
 from numpy.typing import NDArray
 
+from kernels_cy import mappings
+from mslite_tool.errors import InputError
 from mslite_tool.memory import Slabs
+from mslite_tool.text import printable
 
 _TOO_LARGE_TO_COPY = 2 << 30
 _WORTH_MAPPING = 1 << 20
 _mappings: WeakSet[mmap.mmap] = WeakSet()  # each holds a file descriptor, and a process has only so many
 _borrowing = threading.Event()
+_borrowed: list[tuple[Path, os.stat_result]] = []
+_REWRITTEN = "it was rewritten while it was being read; run this again"
 
 
 @contextmanager
 def borrowing_files() -> Iterator[None]:
-    """Map the files that are opened meanwhile. For a command that has ended before anyone would rewrite them."""
+    """Map the files that are opened meanwhile. If one is rewritten all the same, no result is to be trusted."""
     _borrowing.set()
     try:
         yield
     finally:
         _borrowing.clear()
+        rewritten = [path for path, before in _borrowed if _is_rewritten(path, before)]
+        _borrowed.clear()
+        if rewritten:
+            raise InputError(f"{rewritten[0]}: {_REWRITTEN}")
+
+
+def _is_rewritten(path: Path, before: os.stat_result) -> bool:
+    """A file that was deleted, or replaced by another, lives on under its mapping."""
+    now = path.stat() if path.exists() else before
+    return os.path.samestat(now, before) and (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
+
+
+def exit_if_cut_short(status: int) -> None:
+    """From now on, a mapped file that is cut short ends the process with its name and `status`, not with a crash."""
+    mappings.exit_on_bus_error(status, _last_words("a file in use"))
+
+
+def _last_words(file: object) -> bytes:
+    show_cursor = "\x1b[?25h" * os.isatty(2)  # a progress bar hides it
+    return f"{show_cursor}error: {printable(str(file))}: {_REWRITTEN}\n".encode()
 
 
 class FileBytes:
@@ -62,7 +87,11 @@ class FileBytes:
 def _mapped(path: Path) -> NDArray[np.uint8]:
     with path.open("rb") as file:
         _mappings.add(mapping := mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ))
-    return np.frombuffer(mapping, np.uint8)
+        if _borrowing.is_set():
+            _borrowed.append((path.absolute(), os.fstat(file.fileno())))
+    content = np.frombuffer(mapping, np.uint8)
+    mappings.describe(content.ctypes.data, content.size, _last_words(path))
+    return content
 
 
 def read_bytes(path: Path) -> NDArray[np.uint8]:

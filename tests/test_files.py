@@ -70,6 +70,21 @@ def test_tensors_outlive_their_file(tmp_path, name):
     assert subprocess.check_output([sys.executable, "-c", script, tmp_path / name], text=True) == f"{values.size}\n"
 
 
+@pytest.mark.parametrize("rewrite", ["open(path, 'wb').close()", "open(path, 'r+b').write(b'?')"])
+def test_a_file_rewritten_during_a_comparison_is_named(tmp_path, rewrite):
+    """The reference rewrites it, which is as good as another program doing so just then."""
+    save_model(tmp_path / "m.onnx", 0)
+    np.save(path := tmp_path / "x.npy", np.repeat(X, 3, 0))
+    (tmp_path / "ref.py").write_text(
+        f"import numpy\ndef f(x):\n    path = {str(path)!r}\n    {rewrite}\n"
+        "    return {'y': numpy.full((3, 256, 38, 38), x.sum())}"
+    )
+    command = [sys.executable, "-m", "mslite_tool", "calibration-diff", tmp_path / "m.onnx", f"{tmp_path}/ref.py:f"]
+    done = subprocess.run([*command, "-i", path], capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (2, "")
+    assert f"error: {path}: it was rewritten" in done.stderr
+
+
 def test_more_files_than_descriptors(tmp_path):
     for index in range(40):
         with (tmp_path / f"{index}.bin").open("wb") as file:

@@ -9,9 +9,8 @@ _BY_SUFFIX = {
     ".pb": protobuf.mutate_tensor,
     ".tflite": flatbuffer.mutate,
     ".ms": flatbuffer.mutate,
-    ".out": plain.mutate_words,
-    ".json": plain.mutate_words,
-    ".npy": plain.mutate_words,
+    **dict.fromkeys((".out", ".json", ".csv", ".txt", ".log", ".h", ".labels", ".profile"), plain.mutate_words),
+    **dict.fromkeys((".npy", ".safetensors"), plain.mutate_words),
 }
 _BLIND_SHARE = 0.15
 

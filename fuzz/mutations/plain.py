@@ -7,6 +7,21 @@ from random import Random
 _EDGES = [sign * (2**power + step) for power in (7, 8, 15, 16, 31, 32, 63) for step in (-1, 0) for sign in (1, -1)]
 _FLOATS = (0.0, -0.0, -1.0, 0.5, 3.0, 1e-30, 1e-45, 1e9, -3e38, math.inf, -math.inf, math.nan)
 _WORDS = (b"", b"\n", b",", b"#", b"-", b"1e999", b"1e", b"nan", b"0,5", b"9" * 600, b"\0", b"\x1b[2J", b"[]", b"null")
+_WORDS += (
+    b"[",
+    b"]",
+    b"{",
+    b"(",
+    b":",
+    b"=",
+    b";",
+    b'"',
+    b"...",
+    b"0x",
+    b"0xfffffffffffffffff",
+    b"\xc2\xb2",
+    b"\xd9\xa3",
+)
 
 
 def several(random: Random) -> range:

@@ -17,7 +17,6 @@ from mslite_tool.cli.tui import tui
 from mslite_tool.cli.usage import PROGRAM, PlainCommand, invoke
 
 app = typer.Typer(
-    add_completion=False,
     rich_markup_mode=None,  # Rich's help would double the time that --help takes
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )

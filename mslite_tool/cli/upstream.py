@@ -22,7 +22,9 @@ def main(arguments: list[str]) -> int:
     from mslite_tool.dropin.affinity import cores_for
     from mslite_tool.dropin.dumps import dump_config
     from mslite_tool.dropin.run import run_benchmark
+    from mslite_tool.files import exit_if_cut_short
 
+    exit_if_cut_short(FAILED)
     try:
         for line in settings_lines(flags):
             print(printable(line))

@@ -1,5 +1,6 @@
 """Help pages, and the parsing of a command line, with advice where that fails."""
 
+import os
 import re
 from collections.abc import Sequence
 from typing import Any
@@ -7,13 +8,21 @@ from typing import Any
 from typer import Exit, TyperException
 from typer.core import TyperArgument, TyperCommand
 
+from mslite_tool.cli.failures import BAD_INPUT
 from mslite_tool.errors import InputError
 
 PROGRAM = "mslite-tool"
+_COMPLETING = "_MSLITE_TOOL_COMPLETE"  # set by the shell's completion script
 
 
 class PlainCommand(TyperCommand):
     """Its help has none of Typer's notation for types."""
+
+    def invoke(self, ctx: Any) -> Any:
+        from mslite_tool.files import exit_if_cut_short
+
+        exit_if_cut_short(BAD_INPUT)
+        return super().invoke(ctx)
 
     def collect_usage_pieces(self, ctx: Any) -> list[str]:
         return [*(str(each.metavar) for each in self.params if isinstance(each, TyperArgument)), "[OPTIONS]"]
@@ -47,6 +56,8 @@ def _explained(misuse: TyperException, arguments: Sequence[str]) -> str:
 
 def invoke(program: Any, arguments: list[str]) -> int:
     """Typer's own entry point would exit with 1, which means a failed check, on a closed pipe."""
+    if _COMPLETING in os.environ:
+        program.main([], PROGRAM, _COMPLETING)  # it exits
     try:
         with program.make_context(PROGRAM, list(arguments)) as context:
             program.invoke(context)

@@ -14,6 +14,7 @@ from typing import BinaryIO
 from mslite_tool.errors import InputError
 
 _LONGEST_STEM = 120
+_drafts: set[Path] = set()
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
@@ -36,8 +37,7 @@ def atomic_file(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO]:
                 yield file
             return
         target = path.resolve()
-        draft = _draft_in(target.parent)
-        try:
+        with _draft_in(target.parent) as draft:
             with draft.open("xb") as file:
                 yield file
                 file.flush()
@@ -45,8 +45,6 @@ def atomic_file(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO]:
             if target.exists():
                 shutil.copymode(target, draft)
             draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
 
 
 def write_text(path: Path, text: str, protect: Iterable[Path] = ()) -> None:
@@ -63,16 +61,13 @@ def atomic_folder(path: Path, protect: Iterable[Path] = ()) -> Iterator[Path]:
     with _writing(path):
         if path.exists() and not path.is_dir():
             raise InputError(f"cannot write the folder {path}: a file has that name")
-        draft = _draft_in(path if path.is_dir() else path.parent)
-        draft.mkdir(parents=True)
-        try:
+        with _draft_in(path if path.is_dir() else path.parent) as draft:
+            draft.mkdir(parents=True)
             yield draft
             if path.is_dir():
                 _merge(draft, path, tuple(protect))
             else:
                 draft.rename(path)
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
 
 
 def _merge(draft: Path, folder: Path, protect: tuple[Path, ...]) -> None:
@@ -84,8 +79,27 @@ def _merge(draft: Path, folder: Path, protect: tuple[Path, ...]) -> None:
         file.replace(target)
 
 
-def _draft_in(folder: Path) -> Path:
-    return folder / f".mslite-tool-{os.urandom(6).hex()}.part"
+@contextmanager
+def _draft_in(folder: Path) -> Iterator[Path]:
+    _drafts.add(draft := folder / f".mslite-tool-{os.urandom(6).hex()}.part")
+    try:
+        yield draft
+    finally:
+        _remove(draft)
+        _drafts.discard(draft)
+
+
+def remove_drafts() -> None:
+    """For a process that must end before the blocks that are writing them do."""
+    for draft in tuple(_drafts):
+        _remove(draft)
+
+
+def _remove(draft: Path) -> None:
+    if draft.is_dir():
+        shutil.rmtree(draft, ignore_errors=True)
+    else:
+        draft.unlink(missing_ok=True)
 
 
 @contextmanager

@@ -79,6 +79,37 @@ def test_ctrl_c_stops_even_a_call_that_ignores_it(tmp_path, work):
     assert process.returncode == 130
 
 
+@pytest.mark.parametrize(
+    ("number", "writer", "work"),
+    [
+        (signal.SIGTERM, "atomic_file", "time.sleep(600)"),
+        (signal.SIGHUP, "atomic_folder", "hashlib.pbkdf2_hmac('sha512', b'', b'', 2**31 - 1)"),
+    ],
+)
+def test_termination_leaves_no_draft(tmp_path, number, writer, work):
+    (out := tmp_path / "out").mkdir()
+    (plugin := tmp_path / "slow.py").write_text(
+        "import hashlib, pathlib, time\nfrom mslite_tool.tensorio import writing\n"
+        f"with writing.{writer}(pathlib.Path({str(out / 'result')!r})):\n    print(flush=True)\n    {work}"
+    )
+    with subprocess.Popen(
+        [*PROGRAM, "run", "m.onnx", "--plugin", plugin],
+        stdout=subprocess.PIPE,
+        preexec_fn=lambda: signal.signal(number, signal.SIG_DFL),
+    ) as process:
+        process.stdout.readline()
+        assert list(out.iterdir())
+        process.send_signal(number)
+    assert (process.returncode, list(out.iterdir())) == (128 + number, [])
+
+
+@pytest.mark.parametrize(("typed", "offered"), [("cal", "calibration-diff"), ("run m.onnx --all", "--all-layers")])
+def test_the_shell_is_told_how_a_word_goes_on(typed, offered):
+    asking = {"_MSLITE_TOOL_COMPLETE": "complete_bash", "COMP_WORDS": f"mslite-tool {typed}"}
+    asking["COMP_CWORD"] = str(len(typed.split()))
+    assert subprocess.check_output(PROGRAM, env=os.environ | asking, text=True) == f"{offered}\n"
+
+
 def test_a_narrow_terminal_shortens_the_middle_of_the_widest_column():
     table = Table("Layer", ">ms")
     table.add_row("encoder/block_1/attention/output/dense", "12.5")
