@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Turns off the editable install's import hook, for commands that must find the packages on sys.path.
 UNHOOKED := MESONPY_EDITABLE_SKIP='$(CURDIR)/$(BUILD)'
 
-.PHONY: demo test lint sanitize test-arm fuzz clean
+.PHONY: demo test test-lowest wheel lint sanitize test-arm fuzz clean
 
 demo: $(VENV)/product
 	$(BIN)/mslite-tool demo
@@ -19,6 +19,26 @@ test: $(VENV)/checks
 	$(BIN)/meson compile -C $(BUILD) --ninja-args=--quiet
 	$(BIN)/meson test -C $(BUILD) --print-errorlogs
 	$(BIN)/pytest -q -n auto
+
+# The commands, the readers and the guides, with the oldest libraries that we allow laid over the same kernels.
+LOWEST := build/lowest
+test-lowest: $(LOWEST)/installed
+	PYTHONPATH='$(CURDIR)/$(LOWEST)' $(BIN)/pytest -q -n auto tests/test_guides.py tests/test_files.py tests/tensorio \
+		tests/cli/test_frame.py tests/cli/test_run.py tests/tui/test_snapshots.py
+
+$(LOWEST)/installed: $(VENV)/checks
+	rm -rf $(LOWEST)
+	$(BIN)/pip install --quiet --no-warn-conflicts --target $(LOWEST) $$($(BIN)/python scripts/lowest_versions.py)
+	touch $@
+
+# A manylinux wheel in dist/, for the version of $(PYTHON). It installs without a compiler.
+WHEEL := build/wheel
+wheel:
+	rm -rf $(WHEEL)
+	$(PYTHON) -m venv $(WHEEL)/tools
+	$(WHEEL)/tools/bin/pip install --quiet auditwheel patchelf
+	$(WHEEL)/tools/bin/pip wheel --quiet --no-deps --wheel-dir $(WHEEL) .
+	PATH='$(CURDIR)/$(WHEEL)/tools/bin':"$$PATH" auditwheel repair --strip --wheel-dir dist $(WHEEL)/*.whl
 
 lint: $(VENV)/checks
 	$(BIN)/ruff check .
@@ -42,7 +62,7 @@ fuzz: $(VENV)/product
 	done
 
 clean:
-	rm -rf $(VENV) build
+	rm -rf $(VENV) build dist
 
 # An editable install rebuilds changed kernels on import, so its build tools have to stay in the environment.
 INSTALL := $(BIN)/pip install --quiet --no-build-isolation --config-settings=build-dir=$(BUILD) --editable

@@ -19,7 +19,7 @@ PIXELS = RANDOM.integers(0, 256, (12, 20, 3), np.uint8)
 DEEP = RANDOM.integers(0, 1 << 16, (12, 20, 3), np.uint16)
 
 
-@pytest.mark.parametrize("name", ["a.webp", "a.tiff", "a.ppm", "a.bmp", "a.tga", "a.jp2", "a.im"])
+@pytest.mark.parametrize("name", ["a.webp", "a.tiff", "a.ppm", "a.bmp", "a.tga", "a.jp2", "a.pcx"])
 @pytest.mark.parametrize("as_named", [True, False])
 def test_any_format_whatever_its_name(name, as_named):
     Image.fromarray(PIXELS).save(name, lossless=True)
