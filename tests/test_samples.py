@@ -42,4 +42,4 @@ def test_the_twin_differs_in_one_layer():
 
 
 def test_the_files_stay_small():
-    assert sum(path.stat().st_size for path in samples.FOLDER.iterdir()) < 2_000_000
+    assert sum(path.stat().st_size for path in samples.FOLDER.rglob("*.*")) < 2_000_000
