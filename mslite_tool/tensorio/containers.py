@@ -7,7 +7,6 @@ from pathlib import Path
 
 _SAVE = "save the tensors with numpy.savez"
 _UNPACK = "an archive; unpack it first"
-_PICTURE = "a picture; only an input can be one"
 # No mark is shorter than four bytes, so that raw values do not start with one by chance.
 _BY_MARK = {
     rb"\x89HDF|\x0e\x03\x13\x01|CDF[\1\2\5]": f"an HDF or NetCDF file; {_SAVE}",
@@ -16,7 +15,6 @@ _BY_MARK = {
     rb"\xd0\xcf\x11\xe0": "a workbook or another Office file; save the sheet as CSV",
     rb"\x1f\x8b\x08[\0-\x1f]|BZh\d1AY|\xfd7zXZ|\x28\xb5\x2f\xfd|7z\xbc\xaf|Rar!|\x04\x22\x4d\x18|.{257}ustar": _UNPACK,
     rb"....ftyp|RIFF....AVI |\x1a\x45\xdf\xa3": "a video, or HEIC or M4A; convert it to PNG or WAV",
-    rb"\x89PNG|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*": _PICTURE,
     rb".{128}DICM|.{344}n\+1\0|NRRD0|v/1\x01": f"a DICOM, NIfTI, NRRD or OpenEXR picture; {_SAVE}",
     rb"GGUF|....TFL3|....MSL[12]": "a model, not a file of tensors",
     rb"%PDF|\x7fELF|\{\\rtf": "a document or a program, not a file of tensors",

@@ -24,7 +24,12 @@ IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".jp2", ".j2k", ".qoi", ".ico", ".pcx", ".dds", ".sgi"),
 )
-_MARKS = re.compile(rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*", re.DOTALL)
+# Pillow's own tests are too weak for a file that may be raw values: some of its formats have no mark at all.
+_MARKS = re.compile(
+    rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}..\0\0[\x0c(l|]\0{3}"
+    rb"|P[56]\s(?:#[ -~]*\s)?\d+\s\d+\s(?:255|65535)\s|\0\0\0\x0cjP  |....ftypavif|qoif",
+    re.DOTALL,
+)
 _NOT_PICTURES = re.compile(r"\.(np[yz]|safetensors|pb|out|bin|raw|dat|txt|csv|tsv|json|log|h|hex|wav)")
 _NOT_DECODED = ("EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF")  # EPS would run Ghostscript; Pillow only names the rest
 _LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R 601, as Pillow and OpenCV weigh the colours
@@ -41,13 +46,12 @@ def is_image(path: Path, head: bytes) -> bool:
     suffix = path.suffix.lower()
     if _MARKS.match(head) or suffix in IMAGE_SUFFIXES:
         return True
-    if _NOT_PICTURES.fullmatch(suffix):
+    if not suffix or _NOT_PICTURES.fullmatch(suffix):
         return False
-    try:
-        _open(head if len(head) < 1024 else path.read_bytes())
-    except (InputError, OSError, ValueError):
-        return False
-    return True
+    from PIL import Image
+
+    kind = Image.registered_extensions().get(suffix)
+    return kind in Image.OPEN and kind not in _NOT_DECODED
 
 
 def decode_picture(path: Path, mode: str) -> Decoded:

@@ -80,6 +80,8 @@ def _reader(path: Path, head: bytes) -> Callable[[Path], TensorSet]:
         return read_safetensors
     if is_sound(path, head):
         return read_sound
+    if is_image(path, head):
+        raise InputError("it is a picture; only an input can be one")
     if what := foreign_container(path, head):
         raise InputError(f"it is {what}")
     if suffix in RAW_SUFFIXES:
@@ -90,8 +92,6 @@ def _reader(path: Path, head: bytes) -> Callable[[Path], TensorSet]:
         raise InputError("it is a pickle, which is never loaded; save the tensors with numpy.savez")
     if suffix in (".npy", ".npz"):
         raise InputError(f"it does not start as {suffix} files do; if it is raw bytes, name it .bin")
-    if is_image(path, head):
-        raise InputError("it is a picture; only an input can be one")
     return read_text_file if suffix in TEXT_SUFFIXES or not _BINARY.match(head) else _read_raw
 
 

@@ -19,11 +19,10 @@ PIXELS = RANDOM.integers(0, 256, (12, 20, 3), np.uint8)
 DEEP = RANDOM.integers(0, 1 << 16, (12, 20, 3), np.uint16)
 
 
-@pytest.mark.parametrize("name", ["a.webp", "a.tiff", "a.ppm", "a.bmp", "a.tga", "a.jp2", "a.pcx"])
-@pytest.mark.parametrize("as_named", [True, False])
-def test_any_format_whatever_its_name(name, as_named):
+@pytest.mark.parametrize("name", ["a.webp", "a.tiff", "a.ppm", "a.bmp", "a.jp2", "a.tga", "a.dib"])
+def test_any_format_by_its_mark_or_else_its_suffix(name):
     Image.fromarray(PIXELS).save(name, lossless=True)
-    name = name if as_named else str(Path(name).rename("frame"))
+    name = name if name in ("a.tga", "a.dib") else str(Path(name).rename("frame.bin"))
     np.testing.assert_array_equal(feed(tensor((1, 12, 20, 3), np.uint8), name)[0][0], PIXELS)
 
 

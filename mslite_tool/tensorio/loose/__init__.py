@@ -5,6 +5,7 @@
 
 from __future__ import annotations
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -44,6 +45,7 @@ def _pieces(path: Path, text: str) -> list[Piece]:
     if not text.isascii():  # as word processors and East Asian keyboards write digits, spaces and signs
         text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "_", text))
         text = re.sub("[\u2212\u2013](?=[\\d.])", "-", text)
+    text = re.sub("(?<= {8}) +", "", text)  # several patterns are slow on long gaps
     logged = log_lines(_MACRO.sub(r"\1 = ", text).replace("\\\n", "\n"))
     text = "\n".join(
         _COMMENT.sub("", line.text) if "#" in line.text or "//" in line.text else line.text for line in logged
@@ -60,7 +62,7 @@ def _read_plain(path: Path, text: str) -> TensorSet | None:
     if not data or any(mark in data for mark in (b"[", b"#", b";", b",,", b", ,", b",\n", b",\r", b"\n,", b"\t\t")):
         return None
     values, scan = numbers.scan(data, 0, len(data))
-    if scan.stop >= 0:
+    if scan.stop >= 0 or not scan.count:
         return None
     end = text.rfind("\n", 0, _SAMPLE)
     start = text[:end] if end > 0 else re.sub(r"[^\s,]*$", "", text[_SAMPLE // 2 : _SAMPLE]).partition(" ")[2] or "0"
@@ -71,6 +73,8 @@ def _read_plain(path: Path, text: str) -> TensorSet | None:
     starts = np.flatnonzero(~is_gap & np.insert(is_gap[:-1], 0, True))
     ends = np.flatnonzero(codes == ord("\n" if b"\n" in data else "\r"))
     widths = np.diff(np.searchsorted(starts, ends), prepend=0, append=len(starts))
+    if (first := int(widths[widths > 0][0])) < 8 and math.prod(values[:first].tolist()) == values.size - first:
+        return None  # its first line may be its shape
     array = numbers.typed(data, 0, values, scan)
     precision, adapt = numbers.precision_of([scan]), from_lines(widths[widths > 0])
     return TensorSet.of("text", [Entry(path.stem, path, array.view, named=False, precision=precision, adapt=adapt)])

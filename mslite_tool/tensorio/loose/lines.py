@@ -21,6 +21,7 @@ from mslite_tool.tensorio.loose.words import (
 
 _MARK = re.compile(r"(=>?|(?<!\d):|:(?=\s|$)|->|^>+|(?<=\w)> |(?<=\])\s(?!\s*[:=-][\s>])(?!\s*[:=]))")  # ends a label
 _PLAIN = re.compile(r"""[ \t,;"]*[-+]?\.?\d[-+.\deE,; \t"]*""", re.ASCII)
+_ITEM = re.compile(r"\s*(\w+)\[(\d{1,18})\] *[=:] *([^\s,;]+)[,;]?\s*")
 _RULE = re.compile(r"[\s|,;:+=_*-]*|```\w*|sep=.")
 _REMARK = re.compile(r"\s\([^()]*\)\s*$")
 _PARTS = re.compile(r"\s*(?:Columns \d+ (?:to|through) \d+|[\d.e+-]+ \*)\s*")  # as LibTorch and MATLAB print
@@ -52,6 +53,12 @@ class _Reader:
         self._tag = ""
 
     def take(self, row: Row) -> None:
+        if (
+            not self._rows and (item := _ITEM.fullmatch(row.text)) and is_number(item[3])
+        ):  # a short cut: there may be many
+            self.pieces.append(Piece(row.line, row.line, Label(item[1], (int(item[2]),)), [item[3]], None, [1]))
+            self._above, self._labelled = [], None
+            return
         if (_PLAIN.fullmatch(row.text) and not re.search(r"\d-\d", row.text)) or self._is_row(row):
             self._rows.append(row)
             return
