@@ -161,3 +161,13 @@ def test_one_mistake_in_many_layers_is_reported_once(count, tmp_path):
 def test_extreme_values_raise_no_numpy_warning(value, names, tmp_path):
     dump = {name: np.full_like(each, value) for name, each in CNN.dump(names).items()}
     assert as_text(CNN.against(dump, tmp_path)).startswith("FAIL")
+
+
+def test_the_tensors_to_dump_lie_between_residual_blocks(tmp_path):
+    layers, last = {}, "x"
+    for i in range(7):
+        layers |= {f"a{i}": ("Sin", last), f"b{i}": ("Cos", f"a{i}"), f"sum{i}": ("Add", f"b{i} {last}")}
+        last = f"sum{i}"
+    net = Net(layers)
+    asked = re.findall(r"'(\w+)'", advice(net.against(net.but(a3=("Atan", "sum2")).dump(last), tmp_path)))
+    assert [name[:3] for name in asked] == ["sum"] * 4

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mslite_tool.diagnosis.explain.boxes import box_format
-from mslite_tool.diagnosis.explain.contest import Contest
+from mslite_tool.diagnosis.explain.contest import FAR_BETTER, Contest
 from mslite_tool.diagnosis.explain.explanation import Explanation
 from mslite_tool.diagnosis.explain.hints import INPUT_KINDS, OUTPUT_KINDS, Edit, Finding, Hint, HintKind
 from mslite_tool.diagnosis.explain.in_layers import in_layers, with_their_weights
@@ -98,7 +98,8 @@ class _Search:
             lab = Lab(self._layers.comparison, self._numerics, culprit, Budget(0))
         except ModelError:
             return Finding()
-        if check.stands(Standing.WRONG) and lab.judge.accepts(lab.result):  # a threshold, or the state of an output
+        is_beyond_noise = check.allowed is not None and check.excess > FAR_BETTER  # so simulating again is a waste
+        if check.stands(Standing.WRONG) and not is_beyond_noise and lab.judge.accepts(lab.result):  # as by a threshold
             return Finding()
         if check.layer and (found := half_overflow(lab) or zeros(lab)):
             return found

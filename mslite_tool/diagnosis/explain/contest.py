@@ -21,7 +21,8 @@ LUCK = 2e-3  # the most chance that is left of a wrong cause fitting as well; se
 _NEIGHBOURS = range(3, 9)  # rivals that show the density: fewer are a matter of chance, and more are too far off
 _UNTRIED = 1000  # rivals that a search is assumed to have passed over when it stops early
 _USUAL = 10  # of the hypotheses, at most
-_LEAD, _MOST_LEADS = 0.05, 3  # exact matches with up to this chance of luck are worth a look, and so many of them
+_LEAD = 0.05  # the only exact match is worth a look with up to this chance of luck; several show that it is luck
+_FINALISTS = 3  # of the nearest, which are held against simulated rounding
 
 
 @dataclass(frozen=True)
@@ -67,17 +68,17 @@ class Contest:
                 return
 
     def outcome(self) -> Finding | None:
-        """The winner, with the rivals that fit as well; or else the leads that too few values bear out."""
+        """The winner, with the rivals that fit as well; or else a lead that too few values bear out."""
         ranked = sorted(self._entries, key=lambda each: each.error)
-        best = next(filter(self._fits, ranked[:_MOST_LEADS]), None)
+        best = next(filter(self._fits, ranked[:_FINALISTS]), None)
         if best is None:
             return None
         lab = self._lab
         equals = [each for each in self._entries if each.error <= FAR_BETTER * max(best.error, lab.floor)]
-        if (chance := self._luck(best, equals)) < LUCK and all(map(self._fits, equals[: 2 * _MOST_LEADS])):
+        if (chance := self._luck(best, equals)) < LUCK and all(map(self._fits, equals[: 2 * _FINALISTS])):
             return self._won(_distinct(equals))
         exact = _distinct([each for each in equals if each.error == 0])
-        return Finding((self._leads(exact),)) if chance < _LEAD and 0 < len(exact) <= _MOST_LEADS else None
+        return Finding((_lead(exact[0].hypothesis),)) if chance < _LEAD and len(exact) == 1 else None
 
     def _tested(self, hypothesis: Hypothesis) -> _Entry | None:
         lab, edit = self._lab, hypothesis.edit
@@ -118,10 +119,10 @@ class Contest:
         cause = None if others else first
         return Finding(tuple(hints), layers, None if others else first.tensor, cause, is_proof=True)
 
-    def _leads(self, exact: list[_Entry]) -> Hint:
-        listed = "; or ".join(_whole(each.hypothesis) for each in exact)
-        text = f"The reference matches {listed}. With so few values that may be luck: try other inputs."
-        return Hint(HintKind.NEXT_STEP, text)
+
+def _lead(hypothesis: Hypothesis) -> Hint:
+    text = f"With so few values it may be luck, but the reference matches {_whole(hypothesis)}. Try other inputs."
+    return Hint(HintKind.NEXT_STEP, text)
 
 
 def _whole(hypothesis: Hypothesis) -> str:
