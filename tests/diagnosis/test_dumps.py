@@ -68,7 +68,7 @@ def test_a_layer_that_the_model_lacks_is_one_fault_however_many_read_it(tmp_path
     diagnosis = net.against(CNN.dump(), tmp_path)
     assert (diagnosis.summary, kinds(diagnosis)) == (
         "layer 'NORM' (BatchNormalization) differs from the reference",
-        ["wiring"],
+        ["missing-step"],
     )
     assert "it lacks ReLU after layer 'NORM'" in diagnosis.hints[0].text
 

@@ -30,6 +30,7 @@ class HintKind(StrEnum):
     ATTRIBUTE = "attribute"
     WEIGHTS = "weights"
     WIRING = "wiring"
+    MISSING_STEP = "missing-step"
     FP16_OVERFLOW = "fp16-overflow"
     FUSION = "fusion"
     # In its quantisation:

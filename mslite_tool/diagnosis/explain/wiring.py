@@ -31,7 +31,7 @@ def rewirings(lab: Lab) -> Iterator[Hypothesis]:
             else:
                 step = activation_between(comparison.target(name), values) or "a step"
                 claim += f". The model has no such tensor: it lacks {step} after {maker.label}"
-                yield Hypothesis(((HintKind.WIRING, claim),), edit, (maker,), tensor=name)
+                yield Hypothesis(((HintKind.MISSING_STEP, claim),), edit, (maker,), tensor=name)
 
 
 def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
