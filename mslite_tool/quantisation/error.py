@@ -15,6 +15,7 @@ ENOUGH_SAMPLES = 8  # one sample near a decision's edge can move far in a sound 
 _LEAST_SPREAD = 2.0**-7  # of the values' size: an 8-bit grid shows no less
 _UNCERTAIN = 0.05  # a probability that moves by this much near 0 changes no decision
 _FEW_COLUMNS = 16  # each of so few may be a quantity of its own; wider rows are scores or embeddings
+_ANCHORS = 4  # a detector's table of boxes and scores has at least so many rows for each column
 _SMALLER = 16  # times: such a column keeps 4 of the 8 bits of a scale that it shares
 
 
@@ -28,11 +29,11 @@ class ErrorSum:
     energy: float = 0.0
     count: int = 0
     samples: int = 0
-    _rows: dict[int, list[Array]] = field(default_factory=dict)  # ours and the right ones, by width, if narrow
+    _columns: dict[int, _Columns] = field(default_factory=dict)  # by their number
 
     def add(self, ours: Array, right: Array) -> float:
         """Returns the sample's squared error. NaN or infinity on one side makes it infinite."""
-        a, b = np.ravel(ours), np.ravel(right)
+        a, b = np.ravel(ours), np.ravel(right).astype(np.float64)
         counted = np.isfinite(b)
         if (fill := filled(b)) is not None:
             counted &= ~(fill & (a < MASKED))
@@ -41,10 +42,12 @@ class ErrorSum:
                 self.noise = math.inf
                 return math.inf
             a, b = a[counted], b[counted]
-        elif right.ndim in (1, 2) and 1 < right.shape[-1] <= _FEW_COLUMNS and not self.is_probability:
-            self._rows.setdefault(right.shape[-1], []).append(np.stack([a, b]).reshape(2, -1, right.shape[-1]))
-        b = b.astype(np.float64)
-        noise = float(np.nan_to_num(np.square(a - b).sum(), nan=math.inf, posinf=math.inf))
+        squares = np.square(a - b)
+        if b.size == right.size and not self.is_probability and (axis := _column_axis(right.shape)) is not None:
+            width = right.shape[axis]
+            tables = (np.moveaxis(each.reshape(right.shape), axis, -1).reshape(-1, width) for each in (squares, b))
+            self._columns.setdefault(width, _Columns(width)).add(*tables)
+        noise = float(np.nan_to_num(squares.sum(), nan=math.inf, posinf=math.inf))
         self.noise += noise
         self.total, self.energy = self.total + b.sum(), self.energy + float(np.vdot(b, b))
         self.count, self.samples = self.count + b.size, self.samples + 1
@@ -54,30 +57,63 @@ class ErrorSum:
     def signal(self) -> float:
         """Undecided probabilities, a blank map and a lone number have next to no spread, so there are floors."""
         spread = self.energy - self.total**2 / max(self.count, 1)
-        if self.is_probability:
-            return max(spread, self.energy / 2, _UNCERTAIN**2 * self.count / 4 + self.samples / 16)
-        return max(spread, self.energy * (1 if self.count < 4 else _LEAST_SPREAD**2))
+        if not self.is_probability:
+            return max(spread, self.energy * (1 if self.count < 4 else _LEAST_SPREAD**2))
+        # One sample's worth of doubt only, or the few peaks of a detector's many scores would never count.
+        doubt = _UNCERTAIN**2 * self.count / max(self.samples, 1) / 4
+        return max(spread, self.energy / 2, doubt + _LEAST_SPREAD**2 * self.count + self.samples / 16)
 
     @property
     def error(self) -> float:
         return self.worst_part[1]
 
     @property
-    def worst_part(self) -> tuple[int | None, float]:
-        """A column and its error, if that is larger than the error of the whole; else None and the latter."""
+    def worst_part(self) -> tuple[tuple[int, ...], float]:
+        """Some small columns and their error, if that is larger than the whole's; else none, and the latter."""
         whole = math.sqrt(self.noise / self.signal) if self.signal else math.inf if self.noise else 0.0
-        parts: list[tuple[int | None, float]] = [(None, whole), *self._small_columns()]
-        return max(parts, key=lambda part: part[1])
+        parts = next(iter(self._columns.values())).small(self.samples) if len(self._columns) == 1 else []
+        return max([((), whole), *((names, part.error) for names, part in parts)], key=lambda part: part[1])
 
-    def _small_columns(self) -> list[tuple[int, float]]:
-        """A rate beside a price would vanish in the spread of both, so it is held to its own."""
-        if len(self._rows) != 1:
+
+def _column_axis(shape: tuple[int, ...]) -> int | None:
+    """Of a row of few quantities, or of a table with many rows on either side of its columns."""
+    if len(shape) in (1, 2):
+        return -1 if 1 < shape[-1] <= _FEW_COLUMNS else None
+    is_table = len(shape) == 3 and 1 < min(shape[1:]) <= max(shape[1:]) / _ANCHORS and shape[0] > 0
+    return 1 + int(shape[2] < shape[1]) if is_table else None
+
+
+class _Columns:
+    """A rate beside a price, or scores beside boxes, would vanish in the spread of both. They are held to their own."""
+
+    def __init__(self, width: int) -> None:
+        self._rows, self._sums = 0, np.zeros((4, width))
+        self._low, self._high = np.zeros(width), np.zeros(width)
+
+    def add(self, squares: Array, right: Array) -> None:
+        self._rows += len(right)
+        self._sums += [each.sum(0) for each in (squares, right, right**2, right != 0)]
+        self._low, self._high = (
+            np.fmin(self._low, right.min(0, initial=0)),
+            np.fmax(self._high, right.max(0, initial=0)),
+        )
+
+    def small(self, samples: int) -> list[tuple[tuple[int, ...], ErrorSum]]:
+        """Each alone if there are few rows to a sample, and else together."""
+        if self._rows < ENOUGH_SAMPLES:
             return []
-        ours, right = np.concatenate(next(iter(self._rows.values())), 1, dtype=np.float64)
-        if len(right) < ENOUGH_SAMPLES:
-            return []
-        spreads, sizes = right.std(0), np.abs(right).max(0)
-        is_alive = (right == np.median(right, 0)).mean(0) < 0.5  # not a unit that a ReLU keeps at zero
-        noises = np.sqrt(np.square(ours - right).mean(0))
+        _, total, energy, nonzero = self._sums
+        spreads = np.sqrt(np.maximum(energy / self._rows - (total / self._rows) ** 2, 0))
+        sizes = np.maximum(self._high, -self._low)
+        # Neither a unit that a ReLU keeps at zero, nor a constant.
+        is_alive = (nonzero > self._rows / 2) & (spreads > _LEAST_SPREAD * np.abs(total) / self._rows)
         small = np.flatnonzero(is_alive & (sizes < spreads.max() / _SMALLER))
-        return [(int(each), float(noises[each] / max(spreads[each], _LEAST_SPREAD * sizes[each]))) for each in small]
+        is_table = self._rows >= _ANCHORS * len(sizes) * samples
+
+        def part(chosen: Array) -> ErrorSum:
+            are_scores = is_table and self._low[chosen].min() >= 0 and self._high[chosen].max() <= 1
+            sums = self._sums[:3, chosen].sum(1).tolist()
+            return ErrorSum(bool(are_scores), sums[0], sums[1], sums[2], self._rows * len(chosen), samples)
+
+        groups = [small] * bool(small.size) if is_table else list(small[:, None])
+        return [(tuple(each.tolist()), part(each)) for each in groups]

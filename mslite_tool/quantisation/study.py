@@ -23,6 +23,7 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 
 _KEPT = 4096  # values of a tensor from each sample
+_GRAVEST = 1e6  # an effect that stands for an infinite one, and can be added up
 _SAME = 1e-3  # an error that sums in another order stay far below
 _ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
 # A run's cost in multiply-adds, from timings of the simulation.
@@ -123,8 +124,8 @@ class Study:
             for choices, own, other in zip(options, plain, steady, strict=True):
                 values = self.simulation.outputs(case.sample, choices)
                 for name, seen in self._seen(case.sample, values).items():
-                    own[name].add(*(unpadded(case.sample, np.asarray(each[name])) for each in (values, case.right)))
-                    other[name].add(seen, odds[name])
+                    _add(own[name], *(unpadded(case.sample, np.asarray(each[name])) for each in (values, case.right)))
+                    _add(other[name], seen, odds[name])
         return [
             (max(x.error for x in a.values()), max(x.error for x in b.values()))
             for a, b in zip(plain, steady, strict=True)
@@ -141,21 +142,15 @@ class Study:
         but the chance changes in every later rounding. It runs on the first `samples`.
         """
         cases = self.cases[: samples if trials else 0]
-        noise = {name: np.zeros(len(trials)) for name in self._is_probability}
-        signal = {name: ErrorSum() for name in self._is_probability}
+        sums = [{name: ErrorSum() for name in self._is_probability} for _ in trials]
         for done, case in enumerate(cases):
             runs = self.simulation.each_alone(case.sample, trials)
             base = self._seen(case.sample, next(runs))
-            for name, values in base.items():
-                signal[name].add(values, values)
             for index, run in enumerate(runs):
                 self._work.report("measuring the quantisers", done * len(trials) + index, len(cases) * len(trials))
                 for name, values in self._seen(case.sample, run).items():
-                    noise[name][index] += (
-                        ErrorSum().add(values, base[name]) if values.shape == base[name].shape else math.inf
-                    )
-        total = sum((noise[name] / (signal[name].signal or 1) for name in noise), np.zeros(len(trials)))
-        return np.minimum(total, 1e6).tolist()
+                    _add(sums[index][name], values, base[name])
+        return [min(sum(each.error**2 for each in trial.values()), _GRAVEST) for trial in sums]
 
     @cached_property
     def _run_cost(self) -> float:
@@ -190,6 +185,14 @@ class Study:
         return {
             name: log_odds(each, _ODDS_FLOOR) if self._is_probability[name] else each for name, each in found.items()
         }
+
+
+def _add(errors: ErrorSum, ours: Array, right: Array) -> None:
+    """An output's size may depend on its values."""
+    if ours.shape == right.shape:
+        errors.add(ours, right)
+    else:
+        errors.noise = math.inf
 
 
 def fitted(levels: Levels, spread: Spread, below: float = 1.0, above: float = 1.0) -> Levels:

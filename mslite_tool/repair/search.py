@@ -66,7 +66,7 @@ def _can_undo(quantiser: Quantiser) -> bool:
 
 
 def _as_far_as_needed(study: Study, before: float, retunes: list[Step], floats: list[Step]) -> list[Step]:
-    """Measure the curve, and stop at the first point that is good, or that no later one beats by both measures."""
+    """Measure the curve, and stop at the first point that is good, or that no later one beats."""
     steps, as_is = [*retunes, *floats], study.simulation.as_is
     spaced = (len(retunes) + round(n) for n in np.linspace(0, len(floats), _POINTS - 1))
     counts = sorted({min(1, len(steps)), len(retunes) // 2, *spaced} - {0})
@@ -76,9 +76,11 @@ def _as_far_as_needed(study: Study, before: float, retunes: list[Step], floats: 
     errors = dict(zip(counts, study.both_errors(options), strict=True))
 
     def is_enough(count: int) -> bool:
-        (plain, steady), later = errors[count], (errors[each] for each in counts if each > count)
-        is_beaten = any(a < _WORTH * plain and b < _WORTH * steady for a, b in later)
-        return steady <= HELPS * before and (plain <= GOOD or not is_beaten)
+        """A confident classifier's plain error rests on a sample or two, so it only settles whether to start on float."""
+        (plain, steady), later = errors[count], [errors[each] for each in counts if each > count]
+        better = [other for other, other_steady in later if other_steady < _WORTH * steady]
+        needs_no_float = count == len(retunes) and (plain <= GOOD or min(better, default=plain) >= _WORTH * plain)
+        return steady <= HELPS * before and (steady <= GOOD or not better or needs_no_float)
 
     last = next(filter(is_enough, counts), 0)
     return [replace(step, error=errors.get(count, [None])[0]) for count, step in enumerate(steps[:last], 1)]

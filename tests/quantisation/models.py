@@ -261,6 +261,16 @@ def assorted():
     return Subject(parsed(text, weights), feeds[:20], feeds[20:])
 
 
+def spots(output, layers):
+    """Pictures that are bright on 3% of their pixels. By `w` and `b` those score above 0; by `w2` and `b2`, class 1."""
+    weights = {"w": [[[[10.0]]]], "b": [-5.0], "w2": np.reshape([0, 10.0], (2, 1, 1, 1)), "b2": [0, -5.0]}
+    weights |= {"wide": np.reshape([600.0, 500, -400, 300], (4, 1, 1, 1)), "table": [1, 5, 1024]}
+    random = np.random.default_rng(5)
+    x = random.uniform(0, 0.4, (24, 1, 1, 32, 32)) + 0.6 * (random.uniform(size=(24, 1, 1, 32, 32)) < 0.03)
+    feeds = [{"x": each} for each in x.astype("f")]
+    return Subject(parsed(f"g (float[1,1,32,32] x) => ({output}) {{ {layers} }}", weights), feeds[:12], feeds[12:])
+
+
 def channels_last(feeds):
     """The classifier's samples as one stack, for its TFLite and MindSpore Lite forms."""
     return np.stack([feed["x"].transpose(0, 2, 3, 1) for feed in feeds])

@@ -10,7 +10,7 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, run
+from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, run, spots
 
 DEAD = classifier(flaw="dead channel")
 
@@ -173,6 +173,16 @@ def test_boxes_come_back(here, repair):
     assert repair("--output", "mended.onnx").code == 0
     for ours, right in zip(run("mended.onnx", subject.samples), run(subject.model, subject.samples), strict=True):
         np.testing.assert_allclose(np.sort(ours[0], 0), np.sort(right[0], 0), atol=1)  # a quarter of a box
+
+
+def test_scores_that_share_a_scale_with_boxes_come_back(here, repair):
+    layers = """[class] c = Conv(x, w, b) [score] s = Sigmoid(c) [box] corners = Conv(x, wide)
+        [join] j = Concat<axis = 1>(corners, s) [flat] y = Reshape(j, table)"""
+    subject = spots("float[1,5,1024] y", layers).save(here)
+    assert subject.error(subject.quantise(here / "int8.onnx")) < 0.02
+    assert repair("--output", "mended.onnx", "--max-float", "50%").report["outcome"] == "repaired"
+    before, after, right = (np.stack(subject.outputs(path))[:, 0, 4] for path in ("int8.onnx", "mended.onnx", None))
+    assert np.abs(before - right).max() > 0.5 > 0.05 > np.abs(after - right).max()
 
 
 def test_a_quantised_input_keeps_its_scale(here, repair):

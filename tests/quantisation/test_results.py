@@ -6,10 +6,20 @@ import numpy as np
 import onnx
 import pytest
 
-from mslite_tool.quantisation.error import ErrorSum
+from mslite_tool.quantisation.error import RUINED, ErrorSum
 from mslite_tool.quantisation.masks import unpadded
 from mslite_tool.tensorio.feeds import Sample
-from tests.quantisation.models import CLASSES, Subject, classifier, detector, encoder, parsed, relative_error, run
+from tests.quantisation.models import (
+    CLASSES,
+    Subject,
+    classifier,
+    detector,
+    encoder,
+    parsed,
+    relative_error,
+    run,
+    spots,
+)
 
 
 def classes_of(outputs):
@@ -186,6 +196,23 @@ def test_a_small_quantity_beside_a_large_one_is_held_to_its_own_spread(here, dif
     assert subject.error("int8.onnx") < 0.02
     result = diff()
     assert (result.code, "column 1 of output 'y' is off" in result.out) == (1, True)
+
+
+@pytest.mark.parametrize("factor", [1, 0.2])
+def test_a_map_of_classes_that_loses_its_small_objects_is_ruined(here, diff, factor):
+    subject = spots("int64[1,1,32,32] y", "[scores] c = Conv(x, w2, b2) [top] y = ArgMax<axis = 1>(c)").save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(factor))
+    assert np.mean(np.not_equal(subject.outputs("int8.onnx"), subject.outputs())) < 0.04
+    assert np.any(subject.outputs("int8.onnx")) == (factor == 1)
+    assert diff().report["verdict"] == ("pass" if factor == 1 else "fail")
+
+
+def test_a_few_lost_peaks_among_many_probabilities_ruin_them():
+    right, found = np.full((1, 80, 8400), 1e-4), ErrorSum(is_probability=True)
+    right[0, 0, :30] = 0.9
+    for _ in range(8):
+        found.add(np.zeros_like(right), right)
+    assert found.error > RUINED
 
 
 def test_the_rows_of_one_batch_count_as_samples(here, diff):

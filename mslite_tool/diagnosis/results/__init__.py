@@ -14,6 +14,7 @@ from mslite_tool.diagnosis.results.measured import is_index, measured_tensors
 from mslite_tool.diagnosis.results.rows import batch_size
 from mslite_tool.diagnosis.results.task import Answer, Task, TaskTally
 from mslite_tool.errors import InputError
+from mslite_tool.graph import Array
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.quantisation.error import ENOUGH_SAMPLES, RUINED, ErrorSum
 from mslite_tool.quantisation.masks import unpadded
@@ -24,6 +25,8 @@ __all__ = ["ENOUGH_SAMPLES", "Answer", "Limits", "Results", "Task", "measure_res
 
 # Beside the error, these make a model ruined. They are well beyond the point or two that quantisation usually costs.
 _LEAST_AGREEMENT, _MOST_DROP = 0.8, 0.05
+_MAP = 64  # classes for one sample: fewer are a list of the best ones, or a sentence's
+_LEAST_VARIETY = 0.05  # so that specks on a blank map do not ruin it
 _SIGMAS = 3  # by which the samples must show it
 
 
@@ -45,7 +48,7 @@ class Results:
     errors: tuple[float, ...]  # of each sample, in that unit
     task: Task
     outputs: tuple[str, ...] = ()  # those of real numbers that were measured
-    column: int | None = None  # of `output`, if `error` is that of a column much smaller than its neighbours
+    columns: tuple[int, ...] = ()  # of `output`, if `error` is that of columns much smaller than their neighbours
     rows: int = 0  # in all the samples, of which each may be a batch
 
     @property
@@ -75,8 +78,9 @@ class Results:
             return f"only {task.agreement:.0%} of the top-1 answers agree with the reference's"
         if task.matched_boxes is not None and 1 - task.matched_boxes > RUINED:
             return f"only {task.matched_boxes:.0%} of the detected boxes match"
-        part = "" if self.column is None else f"column {self.column} of "
-        return f"{part}output {self.output!r} is off by {self.error:.2g} of its spread" if self.error > RUINED else ""
+        part = "the small columns of " if self.columns[1:] else "".join(f"column {each} of " for each in self.columns)
+        verb = "are off by {:.2g} of their" if self.columns[1:] else "is off by {:.2g} of its"
+        return f"{part}output {self.output!r} {verb.format(self.error)} spread" if self.error > RUINED else ""
 
     def _beyond(self, limits: Limits, fell: str, drop: float) -> str:
         task = self.task
@@ -104,7 +108,7 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     indices = [] if reals else [name for name in outputs if name not in listed]
     sums = {name: ErrorSum(probability_source(graph, name) is not None) for name in reals}
     tally, noises, misses = TaskTally(first, outputs, labels), list[list[float]](), list[float]()
-    rows = 0
+    rows, varieties = 0, list[float]()
     for each in itertools.chain([first], comparisons):
         rows += batch_size(each)
         sides = (
@@ -112,15 +116,22 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
             for n in reals
         )
         noises.append([sums[name].add(*pair) if pair else math.inf for name, pair in zip(reals, sides, strict=True)])
-        differing = (
-            np.mean(each.plain(n) != each.target(n)) for n in indices if each.is_paired(n) and each.ours[n].size
-        )
-        misses.append(max(tally.add(each), *differing, 0.0))
+        classes = [(each.plain(n), each.target(n)) for n in indices if each.is_paired(n) and each.ours[n].size]
+        misses.append(max(tally.add(each), *(float(np.mean(a != b)) for a, b in classes), 0.0))
+        varieties += [_variety(right) for _, right in classes]
+    misses = [each / max(float(np.mean(varieties or 1)), _LEAST_VARIETY) for each in misses]
     signals = [max(sums[name].signal / len(noises), 1e-300) for name in reals]
     errors = (
         max(miss, *(math.sqrt(n / s) for n, s in zip(noise, signals, strict=True)), 0.0)
         for noise, miss in zip(noises, misses, strict=True)
     )
     worst = max(reals, key=lambda name: sums[name].error, default=next(iter(indices), None))
-    column, error = sums[worst].worst_part if worst in sums else (None, float(np.mean(misses)) if indices else 0.0)
-    return Results(worst, error, tuple(errors), tally.task(), tuple(reals), column, rows)
+    columns, error = sums[worst].worst_part if worst in sums else ((), float(np.mean(misses)) if indices else 0.0)
+    return Results(worst, error, tuple(errors), tally.task(), tuple(reals), columns, rows)
+
+
+def _variety(classes: Array) -> float:
+    """For a map of classes, what the spread is to numbers: the share that is not the commonest. Else 1."""
+    if classes.ndim < 2 or classes[0].size < _MAP:
+        return 1.0
+    return 1 - np.unique(classes, return_counts=True)[1].max() / classes.size
