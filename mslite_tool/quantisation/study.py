@@ -22,6 +22,7 @@ from mslite_tool.runtime.survey import survey
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 
+STRETCHED = 4  # times too wide is a range that was calibrated wrongly: samples often fill only half of a sound one
 _KEPT = 4096  # values of a tensor from each sample
 _GRAVEST = 1e6  # an effect that stands for an infinite one, and can be added up
 _SAME = 1e-3  # an error that sums in another order stay far below

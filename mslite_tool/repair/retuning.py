@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterable
 
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.signs import mask_holders
 from mslite_tool.quantisation.simulation import Choices, Form, Setting
-from mslite_tool.quantisation.study import Study, fitted
+from mslite_tool.quantisation.study import STRETCHED, Study, fitted
 from mslite_tool.repair.means import Means
 
 NEGLIGIBLE = 0.02  # of the squared error, shared among all the quantisers that are left alone
@@ -75,7 +76,7 @@ class Retuning:
             heavy.pop()
         tries = {each: others for each in heavy if (others := self._tries(each, is_first))}
         trials = [(each, setting) for each in tries for setting in (self._settings[each], *tries[each])]
-        found = dict(zip(trials, study.effects(trials, study.affordable(len(trials), _BUDGET)), strict=True))
+        found = dict(zip(trials, self._effects(trials, study.affordable(len(trials), _BUDGET)), strict=True))
         for each in tries:
             old, best = found[each, self._settings[each]], min(tries[each], key=lambda levels: found[each, levels])
             if found[each, best] < _GAIN * old:
@@ -99,7 +100,25 @@ class Retuning:
         return {each: Form.NEW_BIAS for each in stale if each.has_bias and self._settings[each] is Form.AS_IS}
 
     def _measured(self, settings: Choices) -> dict[Quantiser, float]:
-        return dict(zip(settings, self._study.effects(list(settings.items()), self._samples), strict=True))
+        return dict(zip(settings, self._effects(settings.items(), self._samples), strict=True))
+
+    def _effects(self, trials: Iterable[tuple[Quantiser, Setting]], samples: int) -> list[float]:
+        return self._study.effects([(each, self._stressed(each, setting)) for each, setting in trials], samples)
+
+    def _stressed(self, quantiser: Quantiser, setting: Setting) -> Setting:
+        """A new range, clipping as if the samples reached as far as those of the calibration did.
+
+        Such values do occur, so narrowing a sound range is safe only if clipping them is seen to do little harm.
+        """
+        if not (isinstance(setting, Levels) and isinstance(quantiser, Range) and (old := quantiser.levels)):
+            return setting
+        spread = self._study.spreads[quantiser]
+        if spread.is_stretched(old, STRETCHED):
+            return setting
+        below, above = (
+            min(seen / end, 1) if end else 1 for seen, end in ((spread.low, old.low), (spread.high, old.high))
+        )
+        return Levels(setting.step, setting.low * below, setting.high * above)
 
     @property
     def _least(self) -> float:

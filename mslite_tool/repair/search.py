@@ -76,7 +76,7 @@ def _as_far_as_needed(study: Study, before: float, retunes: list[Step], floats: 
     errors = dict(zip(counts, study.both_errors(options), strict=True))
 
     def is_enough(count: int) -> bool:
-        """A confident classifier's plain error rests on a sample or two, so it only settles whether to start on float."""
+        """A confident classifier's plain error rests on a sample or two, so it only settles whether to use float."""
         (plain, steady), later = errors[count], [errors[each] for each in counts if each > count]
         better = [other for other, other_steady in later if other_steady < _WORTH * steady]
         needs_no_float = count == len(retunes) and (plain <= GOOD or min(better, default=plain) >= _WORTH * plain)

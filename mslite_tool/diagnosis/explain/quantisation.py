@@ -19,7 +19,7 @@ from mslite_tool.errors import ModelError
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
 from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, starved_share
 from mslite_tool.quantisation.simulation import Choices, Form, Simulation
-from mslite_tool.quantisation.study import Case, Study, fitted, of_usual_shapes, unbatched
+from mslite_tool.quantisation.study import STRETCHED, Case, Study, fitted, of_usual_shapes, unbatched
 from mslite_tool.text import plural, some
 
 _BUDGET = 4 * SECOND
@@ -27,7 +27,6 @@ _SHAPES = 3  # among the samples: each must be planned for
 _ROWS = 16  # of batches
 _FEW_LEVELS = 16  # 4 bits
 _BULK = 0.95  # of the values that are not zero: outliers are a channel in dozens, or a token in a sentence
-_MISFIT = 4  # times too wide: a sample often fills only half of a sound range
 _CLIPPED = 1.5  # times too narrow
 _CONFIRMED = 0.7  # of the error at most is left by undoing a cause: it then made half of the squared error
 _CLEARED = 0.1  # of it: if no more is left without the quantisers, layers that seemed at fault are not
@@ -212,7 +211,7 @@ def _calibration(
     for each, spread in ((each, study.spreads[each]) for each in ranges):
         assert each.levels
         levels = each.levels
-        if spread.is_stretched(levels, _MISFIT):
+        if spread.is_stretched(levels, STRETCHED):
             used = round(spread.high / levels.step) - round(spread.low / levels.step) + 1
             use = f"it uses {used:,} of its {levels.count:,} levels"
             misfits[each] = f", so {use}. It was calibrated on another range, or an outlier stretched it"
@@ -239,7 +238,7 @@ def _outliers(study: Study, ranges: list[Range], effects: Mapping[Quantiser, flo
     starved = {}
     for each, spread in ((each, study.spreads[each]) for each in ranges):
         assert each.levels
-        if spread.is_stretched(each.levels, _MISFIT) or not (values := spread.some[spread.some != 0]).size:
+        if spread.is_stretched(each.levels, STRETCHED) or not (values := spread.some[spread.some != 0]).size:
             continue
         low, high = np.quantile(values, [(1 - _BULK) / 2, (1 + _BULK) / 2], method="nearest") / each.levels.step
         if (used := round(high) - round(low) + 1) < _FEW_LEVELS:
