@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection
 from typing import NamedTuple
 
 from mslite_tool.graph import Format, Layer
-from mslite_tool.ops import OPS, Trait, has
-from mslite_tool.quantisation.levels import only_converts, reads_values
-from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, computed_by
+from mslite_tool.ops import Trait, has
+from mslite_tool.quantisation.neighbours import layers_around, readers_of
+from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.quantisation.study import Study
 from mslite_tool.runtime.survey import survey
 
@@ -28,14 +28,14 @@ class Costs:
         self._ranges = [each for each in simulation.quantisers if isinstance(each, Range)]
         self._feeding = simulation.feeding
         weighted = {layer for each in simulation.weights for layer in each.layers}
-        self._readers = {each: tuple(dict.fromkeys(self._reading(each.tensors))) for each in self._ranges}
+        self._readers = {each: tuple(dict.fromkeys(readers_of(graph, each.tensors))) for each in self._ranges}
         cost = survey(graph, study.cases[0].sample.values).cost
         inputs = [layer for readers in self._readers.values() for layer in readers if _multiplies(layer)]
         # A product is one of integers if both its operands are quantised, or its weights alone in a model of such.
         products = [x for x in graph.layers if _multiplies(x) and inputs.count(x) + (x in weighted) > bool(inputs)]
         self._macs = {layer: cost(layer).macs for layer in products}
         self._count = sum(len(each.tensors) for each in self._ranges)
-        self._around = {each: self._layers_around(each) for each in simulation.quantisers}
+        self.around = {each: layers_around(graph, each) for each in simulation.quantisers}
 
     def price(self, undone: Collection[Quantiser]) -> Price:
         """A layer without multiply-adds that loses its quantised constants counts as one quantiser."""
@@ -58,27 +58,9 @@ class Costs:
             return [(quantiser, before), (quantiser, after)]
         return [(quantiser,)]
 
-    def layers_around(self, quantiser: Quantiser) -> frozenset[Layer]:
-        """Those that a quantising tool must leave out for the quantiser to go."""
-        return self._around[quantiser]
-
     def undone_with(self, layers: frozenset[Layer]) -> list[Quantiser]:
         """The quantisers that go if the layers are left out."""
-        return [each for each, around in self._around.items() if around and around <= layers]
-
-    def _layers_around(self, quantiser: Quantiser) -> frozenset[Layer]:
-        if isinstance(quantiser, Weights):
-            return frozenset(quantiser.layers)
-        writers = [computed_by(self._graph, name) for name in quantiser.tensors] if quantiser.levels else []
-        return frozenset(x for x in (*writers, *self._readers[quantiser]) if x and not only_converts(x))
-
-    def _reading(self, tensors: Iterable[str]) -> Iterator[Layer]:
-        readers = (x for name in tensors for x in self._graph.consumers.get(name, ()) if reads_values(x, name))
-        for layer in readers:
-            yield layer
-            stays_quantised = all(OPS[x.op].raw for x in layer.nodes) and self._graph.tensors[layer.outputs[0]].quant
-            if only_converts(layer) or stays_quantised:
-                yield from self._reading(layer.outputs)
+        return [each for each, around in self.around.items() if around and around <= layers]
 
 
 def _multiplies(layer: Layer) -> bool:

@@ -32,14 +32,14 @@ class Step:
 def find_steps(study: Study, before: float, means: Means) -> list[Step]:
     """`before` is the steady error."""
     retuning = Retuning(study, means)
-    retunes = [Step(each, (), Price(0, 0)) for each in retuning.changes]
+    retunes = [Step(each, (), Price(0.0, 0.0)) for each in retuning.changes]
     return _as_far_as_needed(study, before, retunes, list(_in_float(study, retuning.effects, means)))
 
 
 def _in_float(study: Study, effects: Mapping[Quantiser, float], means: Means) -> Iterator[Step]:
     """Greedily: always the move that removes the most error for its price, among those that the budget still allows."""
     costs, by_layers = Costs(study), means.is_recipe or bool(study.simulation.dynamic)
-    undone, layers, spent = set[Quantiser](), frozenset[Layer](), Price(0, 0)
+    undone, layers, spent = set[Quantiser](), frozenset[Layer](), Price(0.0, 0.0)
     least = NEGLIGIBLE * min(sum(effects.values()), 1) / len(effects)
     allowed = {each for each in effects if _can_undo(each) and means.allow(each, Form.FLOAT)}
     heavy = (each for each in effects if effects[each] > least)
@@ -47,7 +47,7 @@ def _in_float(study: Study, effects: Mapping[Quantiser, float], means: Means) ->
     while True:
         options = []
         for move in (each for each in moves if each[0] not in undone):
-            around = frozenset(x for each in move for x in costs.layers_around(each) if by_layers) - layers
+            around = frozenset(x for each in move for x in costs.around[each] if by_layers) - layers
             along = costs.undone_with(layers | around) if by_layers else move
             gone = [each for each in along if each in allowed and each not in undone]
             if move[0] in gone and max(price := costs.price({*undone, *gone})) <= means.max_float:

@@ -17,7 +17,7 @@ logging.getLogger().setLevel(logging.ERROR)  # the quantiser advises on every ca
 
 
 def parsed(text, weights, opset=17):
-    model = onnx.parser.parse_model(f'<ir_version: 8, opset_import: ["": {opset}]> {text}')
+    model = onnx.parser.parse_model(f'<ir_version: {8 if opset < 21 else 10}, opset_import: ["": {opset}]> {text}')
     for name, value in weights.items():
         if any(name in node.input for node in model.graph.node):
             value = np.asarray(value)

@@ -62,6 +62,14 @@ def test_one_weight_scale_and_the_advice_to_keep_it_in_float(here, diff, cli):
     assert subject.error("advised.onnx") < subject.error("int8.onnx") / 10
 
 
+def test_a_range_needs_the_layers_on_both_sides_in_float(here, diff):
+    subject = encoder().save(here)
+    subject.quantise(here / "int8.onnx")
+    kept = [each["layer"] for each in diff().report["quantisation"] if each["keep_float"]]
+    assert sorted(kept) == ["hide", "softmax"]
+    assert subject.error(subject.quantise(here / "advised.onnx", nodes_to_exclude=kept)) < 0.05
+
+
 @pytest.mark.parametrize("fill", [-5e3, -1e4, -3.4e38])
 def test_a_quantised_attention_mask(here, diff, cli, fill):
     subject = encoder(fill).save(here)

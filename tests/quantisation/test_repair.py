@@ -77,6 +77,13 @@ def test_what_a_runtime_demands_of_the_parameters_is_kept(here, proved):
     assert max(np.abs(each).max() for each in weights) == 64
 
 
+def test_4_bit_weights_stay_so(here, proved):
+    subject = classifier(flaw="dead channel", opset=21).save(here)
+    subject.quantise(here / "int8.onnx", per_channel=False, weight_type=QuantType.QInt4)
+    assert changes(proved(subject, leaves=0.5))[0] == ("depthwise", "per-channel")
+    assert {each.dtype.name for each in parameters("mended.onnx", "DequantizeLinear", 0)} == {"int4", "int32"}
+
+
 def test_float16(here, proved):
     def halved(feeds):
         return [{"x": each["x"].astype(np.float16)} for each in feeds]
@@ -132,7 +139,7 @@ def test_it_does_not_call_a_ruined_model_repaired(here, repair):
     subject.quantise(here / "int8.onnx", subject.scaled(255))
     result = repair("--max-float", "0%", "--output", "mended.onnx")
     assert subject.error("mended.onnx") > 0.4
-    assert result.report["outcome"] == "improved"
+    assert (result.code, result.report["outcome"]) == (1, "improved")
 
 
 def test_dynamic_convolutions(here, proved):

@@ -16,6 +16,7 @@ from mslite_tool.diagnosis.layers.ranking import heaviest
 from mslite_tool.diagnosis.numerics import Ruling, Standing, hidden_bounds
 from mslite_tool.diagnosis.results import measured_tensors
 from mslite_tool.errors import ModelError
+from mslite_tool.quantisation.neighbours import layers_around
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
 from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, starved_share
 from mslite_tool.quantisation.simulation import Choices, Form, Simulation
@@ -101,19 +102,23 @@ def explain_ruin(
     if is_blamed and comparison.dump.graph and not comparison.dump.has_our_names:
         advice = "mslite-tool repair, with the same models and --input, finds the cheapest changes that mend it."
         hints.append(Hint(HintKind.NEXT_STEP, advice, tensor))
-    by_layer: dict[str, Effect] = {}
-    for each, effect in effects.items():
-        old = by_layer.get(name := heaviest(_first_check(layers, each).span).name, Effect(0.0, False))
-        by_layer[name] = Effect(
-            old.share + effect / (sum(effects.values()) or 1), old.keep_float or (each in heavy and bool(in_float))
-        )
     return Explanation(
         culprits,
         (*hints, *(each for each in found.hints if not each.tensor)),
         0,
-        by_layer,
+        _by_layer(layers, effects, heavy if in_float else []),
         blames_quantisation=is_blamed,
     )
+
+
+def _by_layer(layers: LayerChecks, effects: Mapping[Quantiser, float], undone: list[Quantiser]) -> dict[str, Effect]:
+    """A range goes only if the layers on both sides of it are kept in float."""
+    kept = {layer.name for each in undone for layer in layers_around(layers.comparison.graph, each)}
+    shares = dict.fromkeys(kept, 0.0)
+    for each, effect in effects.items():
+        name = heaviest(_first_check(layers, each).span).name
+        shares[name] = shares.get(name, 0.0) + effect / (sum(effects.values()) or 1)
+    return {name: Effect(share, name in kept) for name, share in shares.items()}
 
 
 def _cases(samples: Iterable[Comparison], measured: Mapping[str, str]) -> list[Case]:
