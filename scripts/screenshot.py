@@ -13,8 +13,8 @@ from mslite_tool.cli.tui import open_workspace
 from mslite_tool.tui.app import DebuggerApp
 from mslite_tool.tui.drawing.palette import DARK_THEME
 
-SIZE = (176, 40)
-KEYS = ("t", "c", "d")  # benchmark, run, go to the culprit
+SIZE = (184, 43)
+KEYS = ("c", "d")  # run, go to the culprit
 TARGET = Path(__file__).parents[1] / "docs" / "screenshot.svg"
 
 

@@ -7,6 +7,7 @@ from enum import IntEnum
 
 from mslite_tool.diagnosis import Diagnosis, TensorCheck, Verdict
 from mslite_tool.diagnosis.numerics import Standing
+from mslite_tool.quantisation.levels import quantised_form
 
 
 class Mark(IntEnum):
@@ -42,16 +43,26 @@ _MEANINGS = {
 }
 
 
+def compared_form(diagnosis: Diagnosis, name: str) -> str:
+    """The tensor, or its quantised form if only that has been compared."""
+    if name in diagnosis.checks or not name:
+        return name
+    form = quantised_form(diagnosis.comparison.graph, name)
+    return form if form in diagnosis.checks else name
+
+
 def layer_marks(diagnosis: Diagnosis) -> dict[str, Mark]:
     """By name. A layer is not cleared by only rounding where rounding may be what spoils the results."""
+    graph = diagnosis.comparison.graph
     blames_rounding = diagnosis.verdict is not Verdict.PASS and (
         not diagnosis.culprits or any(each.effect for each in diagnosis.quantisation)
     )
     of_verdict = {Verdict.FAIL: Mark.FAIL, Verdict.PASS: Mark.SOUND if blames_rounding else Mark.PASS}
-    marks = {
-        layer.name: of_verdict.get(diagnosis.verdict_on(layer), Mark.UNCHECKED)
-        for layer in diagnosis.comparison.graph.walk()
-    }
+    marks = {layer.name: of_verdict.get(diagnosis.verdict_on(layer), Mark.UNCHECKED) for layer in graph.walk()}
+    for name, layer in graph.producers.items():  # a float result is judged by what is made of it when it is quantised
+        if marks[layer.name] is Mark.UNCHECKED and (judged := graph.producers.get(compared_form(diagnosis, name))):
+            is_cleared = marks[judged.name] is of_verdict[Verdict.PASS]  # a fault is for the culprits to place
+            marks[layer.name] = marks[judged.name] if is_cleared else Mark.UNCHECKED
     suspects = [layer for each in diagnosis.culprits if not each.is_located for layer in each.span]
     suspects += [each.layer for each in diagnosis.tensors if each.layer and each.stands(Standing.DOUBTFUL)]
     harmful = [each.layer for each in diagnosis.quantisation if each.keep_float]

@@ -98,16 +98,16 @@ def break_flags(breakpoints: Breakpoints, on_divergence: bool) -> list[str]:
 
 
 def tabs(active: Pane, focused: bool, palette: Palette, width: int) -> Strip:
-    """In the roomiest of three forms that fits. The last names only the active pane."""
+    """In the roomiest form that fits. The last names only the active pane."""
     chosen = (palette.cursor if focused else palette.idle_cursor) + Style(underline=True)
-    for key, title, others in ((" {} ", "{} ", "{} "), ("{}", "{}", "{}"), ("{}", "{}", "")):
+    for pad, gap, names_all in ((" ", " ", True), ("", " ", True), ("", "", True), ("", "", False)):
         parts: list[Part] = []
         for pane in PANES:
             style, command = chosen if pane is active else PLAIN, f"show_{pane.title.lower()}"
             parts += [
-                " " * (key == "{}"),
-                link(key.format(pane.key), style + palette.accent, command=command),
-                link((title if pane is active else others).format(pane.title), style, command=command),
+                "" if pad else " ",
+                link(f"{pad}{pane.key}{gap}", style + palette.accent, command=command),
+                link(pane.title * (names_all or pane is active) + pad, style, command=command),
             ]
         if (strip := line(*parts)).cell_length <= width:
             break

@@ -21,12 +21,13 @@ from textual.widgets import Input
 from mslite_tool.diagnosis import Diagnosis
 from mslite_tool.errors import Cancelled
 from mslite_tool.graph import Layer, Shape
+from mslite_tool.reports.marks import compared_form
 from mslite_tool.runtime.breakpoints import Breakpoints
 from mslite_tool.tui import frame
 from mslite_tool.tui.drawing.palette import Palette
 from mslite_tool.tui.frame import Notice, Tone
 from mslite_tool.tui.jobs import Job, JobEnded, Jobs, explain
-from mslite_tool.tui.panes import ANSWER, DEPTH, GRID, SAMPLES, TENSOR, Pane
+from mslite_tool.tui.panes import ANSWER, DEPTH, DIFF, GRID, SAMPLES, TENSOR, Pane
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.state import tensors_of
 from mslite_tool.tui.subject import Absent, Selection, Subject
@@ -117,8 +118,10 @@ class Workbench(Screen[None]):
     def look(self, **changes: Any) -> None:
         """Change the view, and redraw."""
         self.view = view = replace(self.view, **changes)
-        if (self.subject.state, self.subject.name, self.subject.item) != (self.state, view.tensor, view.item):
-            self.subject = Subject(self.state, view.tensor, view.item)
+        diagnosis, name = self.state.diagnosis, view.tensor
+        name = compared_form(diagnosis, name) if diagnosis and self.details.pane in (DIFF, GRID) else name
+        if (self.subject.state, self.subject.name, self.subject.item) != (self.state, name, view.item):
+            self.subject = Subject(self.state, name, view.item)
         self._make_room()
         self._draw(self.details)
         if self._answered != (answered := (self.state, self.palette, self._answer.size)):

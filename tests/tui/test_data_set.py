@@ -1,13 +1,14 @@
 """The Samples and Quant panes, on a model that quantisation has ruined."""
 
 import numpy as np
+import onnx
 import pytest
 
 from mslite_tool import session
 from mslite_tool.errors import Cancelled
 from mslite_tool.tui.drawing.palette import DARK
 from tests.tui.driver import LARGE, driving, of_files
-from tests.tui.models import CLASSES, oracle_scores, pixels_of
+from tests.tui.models import CLASSES, model_of, oracle_scores, pixels_of
 
 pytestmark = pytest.mark.anyio
 
@@ -111,3 +112,20 @@ async def test_repair_marks_its_choices(ruined, compared):
         for key in "FX":
             await ui.press(key)
             assert ui.status == "Error: this needs the float model as the reference; R opens it"
+
+
+async def test_a_layer_is_compared_by_its_quantised_result(tmp_path):
+    gain, scale = ("gain", "Mul", ["x", "k"], {}), {"s": np.float32(1 / 32), "z": np.int8(0)}
+    rounding = [
+        ("q", "QuantizeLinear", ["gain.out", "s", "z"], {}),
+        ("dq", "DequantizeLinear", ["q.out", "s", "z"], {}),
+    ]
+    ours = model_of([gain, *rounding, ("end", "Neg", ["dq.out"], {})], [8, 8], {"k": np.float32(3), **scale})
+    onnx.save(ours, tmp_path / "ours.onnx")
+    onnx.save(model_of([gain, ("end", "Neg", ["gain.out"], {})], [8, 8], {"k": np.float32(2)}), tmp_path / "float.onnx")
+    np.save(tmp_path / "x.npy", np.linspace(-1, 1, 64, dtype=np.float32).reshape(8, 8))
+    async with driving(of_files(tmp_path / "ours.onnx", tmp_path / "float.onnx", [tmp_path / "x.npy"]), LARGE) as ui:
+        await ui.press("d")
+        assert (ui.selected, ui.listed, "Worst elements" in ui.text) == ("gain", ["gain", "end"], True)
+        await ui.press("w")
+        assert "ours -3 reference -2 error -1" in ui.words

@@ -64,7 +64,7 @@ def _notes(diagnosis: Diagnosis) -> Iterator[Note]:
     if diagnosis.comparison.sample.random:
         yield Note("Warning", "The input was random.", Tone.UNSURE)
     if least := diagnosis.could_miss:
-        yield Note("Unseen", f"A fault could be missed if it moves each compared tensor by under {least:.2g}.")
+        yield Note("Unseen", f"A fault could be missed if it moves a compared tensor by under {least:.2g}.")
 
 
 def _depth(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> Iterator[Section]:

@@ -36,7 +36,7 @@ def worst_element(bench: Workbench) -> None:
 
     def found(result: tuple[str, tuple[Element, ...]]) -> None:
         name, worst = result
-        if bench.view.tensor != name:
+        if bench.subject.name != name:
             return
         if not worst:
             bench.say("No element differs.")

@@ -128,7 +128,7 @@ def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
         return _Standing(workspace.output_errors(job), workspace.diagnose(job) if workspace.reference else None)
 
     def work(job: Job) -> tuple[str, _Standing, _Standing]:
-        tensor, before = bench.view.tensor, standing(job)
+        tensor, before = bench.subject.name, standing(job)
         title = change(job, tensor)
         workspace.run(job)
         return title, before, standing(job)

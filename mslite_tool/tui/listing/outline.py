@@ -14,7 +14,7 @@ from mslite_tool.tui.listing.tree import Entry, build_tree
 from mslite_tool.tui.state import State
 
 _SHORT = 40  # layers, which about fit a screen unfolded
-_LARGE = 0.3  # of the layers: such a group, as an encoder is, opens to show its blocks
+_LARGE = 0.4  # of the layers: such a group, as an encoder is, opens to show its blocks
 _FILTERS = {
     "is:fail": (Mark.FAIL, Mark.HARMFUL),
     "is:suspect": (Mark.SUSPECT,),

@@ -132,8 +132,9 @@ class Rows:
 
     def members(self, entry: Entry) -> Sequence[Layer]:
         """Those that the row speaks for."""
-        is_alone = not self._is_tree or (entry in self._outline.opened and not entry.group)
-        return (entry.layer,) if is_alone else entry.members
+        if self._is_tree and (entry.group or entry not in self._outline.opened):
+            return entry.members
+        return [entry.layer, *(each.layer for each in entry.children if each.attends and self._is_tree)]
 
     @staticmethod
     def _aligned(margin: Part, *cells: tuple[Part, int]) -> Strip:

@@ -124,10 +124,11 @@ def _grouped(items: list[tuple[_Path, Entry]], depth: int, shown: int, total: in
 
 def _placed(entry: Entry, path: _Path, shown: int) -> Entry:
     """A name that spells out its path loses the part that stands above it."""
-    name = entry.layer.name
-    *parts, last = re.split("[/.]", name)
-    if not path or not set(path) <= set(parts):
+    parts = list(re.finditer("[^/.]+", entry.layer.name))
+    left = iter(parts[:-1])
+    found = [next((each for each in left if each[0] == part), None) for part in path]
+    if not all(found):
         entry.scope = ".".join(path[shown:])
-    elif shown and last:
-        entry.label = "/".join(filter(None, (".".join(path[shown:]), last)))
+    elif 0 < shown <= len(found) and (last := found[shown - 1]):
+        entry.label = entry.layer.name[last.end() + 1 :]
     return entry

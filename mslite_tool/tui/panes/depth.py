@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import heapq
 import math
 from collections.abc import Iterator
 
@@ -13,11 +14,12 @@ from mslite_tool.reports.depth import DepthPoint, ErrorAxis, error_of
 from mslite_tool.reports.marks import Mark
 from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
-from mslite_tool.tui.drawing.lines import Part, line, link, number, shortened, spread, wrapped
+from mslite_tool.tui.drawing.lines import Part, line, link, number, shortened, spread, table, wrapped
 from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.subject import Absent
 
+_MOST_RANKED = 8
 _AXIS = 6  # cells across
 _BESIDE_SUMMARY = 24  # cells of the verdict's line; a summary that they leave no room for is repeated here
 
@@ -48,6 +50,8 @@ def draw(scene: Scene) -> Iterator[Strip]:
         if texts:
             yield from scene.heading(title)
             yield from (row for text in texts for row in wrapped(text, scene.width, palette.notable))
+    if not headline.culprits:
+        yield from _largest(scene, headline)
     for title, names in (("Unchecked", own.unchecked), ("Only in the reference", own.unmatched)):
         if names:
             yield from scene.heading(title, f"{len(names):,}")
@@ -96,6 +100,23 @@ def _plot(scene: Scene, axis: ErrorAxis, points: list[DepthPoint], height: int) 
         label = "" if y not in labels else f"1e{labels[y]}" if labels[y] else "1"
         yield line((label.rjust(_AXIS - 2), palette.muted), (" ┤" if label else " │", palette.faint), *row)
     yield scene.axis(_AXIS, len(spans), pointer)
+
+
+def _largest(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:
+    state, muted = scene.state, scene.palette.muted
+    if names := [
+        name for name in heapq.nlargest(_MOST_RANKED, state.errors, state.errors.__getitem__) if state.errors[name]
+    ]:
+        yield from scene.heading("Largest own errors")
+        layers = [state.layers[name] for name in names]
+        yield from table(
+            [(scene.layer_link(x), (x.type, muted), number(state.errors[x.name], 2)) for x in layers], "<<>"
+        )
+    if least := diagnosis.could_miss:
+        yield from scene.gap
+        yield from wrapped(
+            f"A fault could be missed if it moves a compared tensor by under {least:.2g}.", scene.width, muted
+        )
 
 
 def _culprit(scene: Scene, rank: int, culprit: Culprit) -> Strip:

@@ -53,7 +53,7 @@ def _verdict(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:
         fine = f"rounding at {diagnosis.numerics.precision.name} explains its own error"
         text = check.reason if check.verdict is not Verdict.PASS else fine if mark is Mark.PASS else mark.meaning
         yield from wrapped(text, scene.width, lead=(f"{mark.glyph} {mark.name}  ", palette.of_mark(mark)))
-    yield from scene.hints([scene.subject.name])
+    yield from scene.hints([scene.subject.name, scene.view.tensor])
 
 
 def _maps(scene: Scene, height: int) -> Iterator[Drawn]:

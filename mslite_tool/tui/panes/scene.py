@@ -89,8 +89,11 @@ class Scene:
         subject, layer = self.subject, self.view.layer
         dtype, shape = self.state.type_of(subject.name)
         siblings = tensors_of(layer)
-        role = "output" if subject.name in layer.outputs else "input" if subject.tensor.data is None else "weight"
-        notes = [role, f"{siblings.index(subject.name) + 1}/{len(siblings)}"]
+        name = self.view.tensor
+        role = (
+            "output" if name in layer.outputs else "weight" if name and self.state.graph.is_constant(name) else "input"
+        )
+        notes = [role if name == subject.name else f"quantised {role}", f"{siblings.index(name) + 1}/{len(siblings)}"]
         if subject.tensor.quant:
             notes.insert(0, "real values ·" if self.view.real else "raw values ·")
         if subject.name in self.state.what_if.replacements:
