@@ -83,7 +83,8 @@ def calibration_diff(
     if html:
         from mslite_tool.reports.html.diagnosis import diagnosis_page
 
-        write_report(html, diagnosis_page(diagnosis, session.samples, options.model, session.reference.title), sources)
+        samples = session.samples if diagnosis.comparison.graph is session.graph else None  # or of another signature
+        write_report(html, diagnosis_page(diagnosis, samples, options.model, session.reference.title), sources)
     if repro and not diagnosis.culprits:
         note(f"there is no fault to write to {repro}")
     elif repro:

@@ -4,20 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
 
-from mslite_tool.diagnosis import Diagnosis, Hint, Verdict
+from mslite_tool.diagnosis import Diagnosis, Hint
 from mslite_tool.graph import Dim, Graph, Layer, Tensor, Value
 from mslite_tool.profiling.report import Kind, Row, Timing
-from mslite_tool.reports.depth import DepthPoint, ErrorAxis, depth_points, error_of
-from mslite_tool.reports.marks import Mark, layer_marks
+from mslite_tool.reports.marks import Mark
 from mslite_tool.reports.samples import SampleRow
 from mslite_tool.runtime.liveness import Liveness
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.runtime.what_if import WhatIf
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.samples import Samples
+from mslite_tool.tui.judging import Judgement
 from mslite_tool.tui.remedies import Remedy
 
 
@@ -28,32 +28,6 @@ class Sizes:
     survey: Survey
     macs: Mapping[str, int]
     memory: Liveness
-
-
-@dataclass(frozen=True)
-class Judgement:
-    """What is known of the model as it is now. Nothing, until it has been compared."""
-
-    headline: Diagnosis | None = None  # whose verdict is shown: of all the samples, where that holds
-    diagnosis: Diagnosis | None = None  # of the loaded sample
-    marks: Mapping[str, Mark] = field(default_factory=dict)
-    errors: Mapping[str, float] = field(
-        default_factory=dict
-    )  # of each layer's worst output; local, where that is known
-    depth: tuple[ErrorAxis, list[DepthPoint]] | None = None
-
-    @classmethod
-    def of(cls, own: Diagnosis, overall: Diagnosis | None) -> Judgement:
-        """A layer that harms the other samples keeps its mark, and a fault in this one is not hidden by their pass."""
-        marks, errors = layer_marks(own), dict[str, float]()
-        if overall and overall is not own:
-            marks = {name: max(mark, marks[name]) for name, mark in layer_marks(overall).items()}
-        for check in own.tensors:
-            if check.layer:
-                error = error_of(check.local or check.accumulated)
-                errors[check.layer.name] = max(error, errors.get(check.layer.name, 0))
-        headline = overall if overall and (overall.verdict is Verdict.FAIL or not own.culprits) else own
-        return cls(headline, own, marks, errors, depth_points(own, marks))
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,20 +10,18 @@ import numpy as np
 
 from mslite_tool.diagnosis import Diagnosis, Hint, measure
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Graph
 from mslite_tool.profiling import benchmark
 from mslite_tool.profiling.device import read_profile
 from mslite_tool.profiling.report import Timing, shapes_of
 from mslite_tool.reports.depth import error_of
 from mslite_tool.reports.marks import Mark
-from mslite_tool.reports.samples import SampleRow, sample_rows
+from mslite_tool.reports.samples import SampleRow
 from mslite_tool.reports.viewing.numbers import is_numeric
 from mslite_tool.runtime.breakpoints import Breakpoints, Stop
 from mslite_tool.runtime.debugger import Debugger
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.liveness import liveness
 from mslite_tool.runtime.survey import survey
-from mslite_tool.runtime.what_if import WhatIf
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from mslite_tool.tensorio.feeds import Sample
@@ -32,8 +30,9 @@ from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.text import some
 from mslite_tool.tui.edits import Edits
 from mslite_tool.tui.jobs import Job
+from mslite_tool.tui.judging import Judge, Judgement
 from mslite_tool.tui.remedies import Remedies, Remedy
-from mslite_tool.tui.state import Judgement, Sizes, State
+from mslite_tool.tui.state import Sizes, State
 
 
 class Workspace:
@@ -53,11 +52,7 @@ class Workspace:
         self._op_types = {layer.type for layer in self._layers.values()}
         self._sizes: Sizes | None = None
         self._listed = [] if self.reference else [SampleRow(*each) for each in enumerate(session.samples.names)]
-        # Of all the samples, by the edited model and whether it is in fp16: the first that was made, and the latest.
-        self._overall: dict[tuple[Graph, bool], tuple[Diagnosis, list[SampleRow]]] = {}
-        self._judged: WhatIf | None = None
-        self._judgement = Judgement()
-        self._visited: int | None = None
+        self.judge = Judge(session)
 
     @property
     def sample(self) -> Sample:
@@ -77,14 +72,14 @@ class Workspace:
         return bool(self.debugger.what_if.replacements or self.edits.changes_inputs)
 
     def state(self) -> State:
-        debugger, overall = self.debugger, self._overall.get(self._variant)
+        debugger = self.debugger
         return State(
             self.graph,
             self._layers,
             self._op_types,
             self.session.samples,
             self.sample,
-            overall[1] if overall else self._listed,
+            self.judge.rows(debugger) or self._listed,
             debugger.value,
             debugger.position,
             debugger.last,
@@ -96,7 +91,7 @@ class Workspace:
             self.remedy,
             self._sizes,
             self._reference_name(),
-            self._judgement if self._judged is debugger.what_if else Judgement(),
+            self.judge.known(debugger),
             self.timings[0] if self.timings else None,
         )
 
@@ -138,10 +133,6 @@ class Workspace:
 
     # Comparing.
 
-    @property
-    def _variant(self) -> tuple[Graph, bool]:
-        return self.edits.graph, self.debugger.what_if.half_precision
-
     def _work(self, job: Job) -> Work:
         def report(task: str, done: int, total: int) -> None:
             job.begin(task.capitalize())
@@ -151,51 +142,34 @@ class Workspace:
 
     def compare_all(self, job: Job) -> Diagnosis:
         """Over all the samples. The one whose layers that examines is loaded."""
+        self._require_reference()
         if self.is_about_one_sample:
             raise InputError("a change to this sample alone is in force; u undoes it")
-        if (index := self._diagnose_all(job).comparison.sample.index) != self.sample.index:
+        if (index := self.judge.of_all(self.debugger, self._work(job)).comparison.sample.index) != self.sample.index:
             self.load_sample(job, index)
         return self.diagnose(job)
 
-    def _diagnose_all(self, job: Job) -> Diagnosis:
+    def _judgement(self, job: Job) -> Judgement:
         self._require_reference()
-        if (variant := self._variant) not in self._overall:
-            found = self.session.diagnose(self._work(job), self.debugger.graph)
-            self._overall = dict([*self._overall.items()][:1]) | {variant: (found, sample_rows(found))}
-            self._judged = None
-        return self._overall[variant][0]
+        return self.judge.judge(self.debugger, self.sample, self.is_about_one_sample, lambda: self._work(job))
 
     def diagnose(self, job: Job) -> Diagnosis:
-        """The headline for the model as it is now. It takes in all the samples if they have been compared before."""
-        self._require_reference()
-        if self._judged is not self.debugger.what_if or not self._judgement.headline:
-            job.begin("Comparing")
-            overall = self._diagnose_all(job) if self._overall and not self.is_about_one_sample else None
-            own = overall
-            if not own or own.comparison.sample.index != self.sample.index:
-                own = self.session.diagnose_sample(self.sample, self.debugger.graph, self._work(job))
-            self._judgement, self._judged, self._visited = Judgement.of(own, overall), self.debugger.what_if, None
-        assert self._judgement.headline
-        return self._judgement.headline
+        """The headline for the model as it is now."""
+        headline = self._judgement(job).headline
+        assert headline
+        return headline
 
     def _require_reference(self) -> None:
         if not self.reference:
             raise InputError("there is no reference to compare with; R opens one")
 
     def _own_diagnosis(self, job: Job) -> Diagnosis:
-        self.diagnose(job)
-        assert self._judgement.diagnosis
-        return self._judgement.diagnosis
-
-    def next_culprit(self, stride: int) -> int:
-        """The rank of the one to visit. Each diagnosis starts with its likeliest."""
-        count = len(self._judgement.headline.culprits) if self._judgement.headline else 0
-        self._visited = 0 if self._visited is None or not count else (self._visited + stride) % count
-        return self._visited
+        own = self._judgement(job).diagnosis
+        assert own
+        return own
 
     def failing_layers(self, job: Job) -> frozenset[str]:
-        self.diagnose(job)
-        return frozenset(name for name, mark in self._judgement.marks.items() if mark is Mark.FAIL)
+        return frozenset(name for name, mark in self._judgement(job).marks.items() if mark is Mark.FAIL)
 
     def output_errors(self, job: Job) -> dict[str, float]:
         """Each output's relative L2 error on the loaded sample: against the reference, or else the unchanged model."""

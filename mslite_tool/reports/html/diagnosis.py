@@ -23,7 +23,8 @@ _VERDICTS = {Verdict.PASS: ("✓", Tone.GOOD), Verdict.FAIL: ("✗", Tone.BAD), 
 _TONES = {Mark.PASS: Tone.GOOD, Mark.FAIL: Tone.BAD, Mark.SUSPECT: Tone.UNSURE, Mark.HARMFUL: Tone.UNSURE}
 
 
-def diagnosis_page(diagnosis: Diagnosis, samples: Samples, model: Path, reference: str) -> str:
+def diagnosis_page(diagnosis: Diagnosis, samples: Samples | None, model: Path, reference: str) -> str:
+    """`samples` give the pictures."""
     (glyph, tone), marks = _VERDICTS[diagnosis.verdict], layer_marks(diagnosis)
     sections = [
         *_depth(diagnosis, marks),
@@ -109,13 +110,14 @@ def _culprits(diagnosis: Diagnosis) -> Iterator[Section]:
         yield Section("All culprits", [Table((">#", "Where", "What is seen", ">Own error"), rows)], "Likeliest first.")
 
 
-def _samples(diagnosis: Diagnosis, samples: Samples) -> Iterator[Section]:
+def _samples(diagnosis: Diagnosis, samples: Samples | None) -> Iterator[Section]:
     if len(rows := sample_rows(diagnosis)) < 2:
         return
     flipped = [each for each in rows if each.is_flipped]
     pictures = []
     for row in (flipped or rows)[:_MOST_PICTURES]:
-        if (pixels := thumbnail(diagnosis.comparison.graph, samples[row.index], _THUMBNAIL, enlarges=False)) is None:
+        graph = diagnosis.comparison.graph
+        if samples is None or (pixels := thumbnail(graph, samples[row.index], _THUMBNAIL, enlarges=False)) is None:
             break
         pictures.append(Picture(photograph(pixels), row.name, _answers(row)))
     cells: Rows = [

@@ -77,7 +77,7 @@ def _go_to_culprit(bench: Workbench, stride: int) -> None:
 
     def work(job: Job) -> tuple[Diagnosis, int]:
         diagnosis = workspace.diagnose(job)
-        rank = workspace.next_culprit(stride)
+        rank = workspace.judge.next_culprit(stride)
         if diagnosis.culprits and (layer := diagnosis.culprits[rank].layer):
             workspace.run_through(job, layer.name)
         return diagnosis, rank
