@@ -170,3 +170,11 @@ def test_outputs_are_paired_by_the_names_in_their_signatures(tmp_path):
     assert diagnose(ours, save("b.tflite", ["cos", "sin"], ["COS", "SIN"]), x).passed
     assert diagnose(ours, {"cos": np.cos(x), "sin": np.sin(x)}, x).passed
     assert kinds(diagnose(ours, {"sin": np.cos(x), "cos": np.sin(x)}, x)) == ["output-order"]
+
+
+@pytest.mark.parametrize("noise", [0, 0.1])
+def test_a_zero_point_that_is_found_at_run_time_hides_no_fault(noise, tmp_path):
+    net = Net({"y": ("MatMul", "x w")}, {"w": normal(32, 64)}, normal(14, 32))
+    quantization.quantize_dynamic(net.save(tmp_path / "twin.onnx"), tmp_path / "twin.onnx")
+    other = net.but(w=net.weights["w"] + noise * normal(32, 64)).save(tmp_path / "float.onnx")
+    assert diagnose(tmp_path / "twin.onnx", other, net.x).passed == (not noise)

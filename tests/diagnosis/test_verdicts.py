@@ -171,3 +171,19 @@ def test_the_tensors_to_dump_lie_between_residual_blocks(tmp_path):
     net = Net(layers)
     asked = re.findall(r"'(\w+)'", advice(net.against(net.but(a3=("Atan", "sum2")).dump(last), tmp_path)))
     assert [name[:3] for name in asked] == ["sum"] * 4
+
+
+def test_a_dropout_in_training_mode_fails_if_the_reference_drops_nothing(tmp_path):
+    layers = {"s": ("Sin", "x"), "on": ("Less", "half one"), "d": ("Dropout", "s half on"), "y": ("Cos", "d")}
+    net = Net(layers, {"half": 0.5, "one": 1.0})
+    diagnosis = net.against(net.but(d=("Identity", "s")).dump("y"), tmp_path)
+    assert (diagnosis.culprits[0].layer.name, "training mode" in diagnosis.hints[0].text) == ("D", True)
+    assert net.against(net.dump("y"), tmp_path).verdict is Verdict.INCONCLUSIVE
+
+
+def test_a_pass_tells_what_it_has_assumed(tmp_path):
+    dump = CNN.dump()
+    fitted = CNN.against({"y": np.rint(dump["y"] / np.abs(dump["y"]).max() * 127).astype(np.int8)}, tmp_path)
+    assert (fitted.verdict, "A scale was fitted" in fitted.warnings[0]) == (Verdict.PASS, True)
+    stepped = CNN.against(dump | {"y": np.rint(dump["y"] * 50) / 50}, tmp_path)
+    assert (stepped.verdict, "'y' lie on a grid" in stepped.warnings[0]) == (Verdict.PASS, True)

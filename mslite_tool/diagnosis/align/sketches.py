@@ -136,7 +136,7 @@ class Sketches:
     ) -> tuple[Array, Array] | None:
         """The scales and zero points that would make real values of a file's raw integers, for each of `names`.
 
-        They are our own. Against our floats, they are fitted.
+        They are our own. Against our floats they are fitted, but a module's integers are just what it returns.
         """
         entry, own = self.dump.entries.get(theirs), self._our_sketch(names[0])[1]
         if entry is None or not raw.size or not (entry.precision or dtype.kind in "iu"):  # text has no type
@@ -145,7 +145,7 @@ class Sketches:
             shift = 0 if entry.precision else _sign_shift(dtype, own)
             scales, zeros = np.array([(each.scales[0], each.zero_points[0]) for each in quants if each]).T
             return scales, zeros + shift
-        if not is_float(own) or dtype.itemsize > 2 or entry.precision or not raw.var():
+        if not is_float(own) or dtype.itemsize > 2 or entry.precision or self.dump.outputs or not raw.var():
             return None
         scales = np.mean((raw - raw.mean()) * real, axis=1) / raw.var()
         is_fitted = (scales > 0) & (real != np.rint(real)).any(1)

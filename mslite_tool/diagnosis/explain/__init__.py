@@ -20,9 +20,11 @@ from mslite_tool.diagnosis.explain.ranges import half_overflow, non_finite
 from mslite_tool.diagnosis.explain.replay import SECOND, Budget
 from mslite_tool.diagnosis.explain.state import reset_advice, stale_state
 from mslite_tool.diagnosis.explain.wiring import rewirings
-from mslite_tool.diagnosis.layers import Culprit, LayerChecks
+from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
+from mslite_tool.diagnosis.layers.dropouts import dropouts, drops_nothing
 from mslite_tool.diagnosis.numerics import Numerics, Ruling, Standing
 from mslite_tool.errors import ModelError
+from mslite_tool.graph import Layer
 
 __all__ = [
     "INPUT_KINDS",
@@ -94,6 +96,8 @@ class _Search:
         check = culprit.check
         if check.accumulated is None or (check.layer and check.local is None):
             return Finding()
+        if active := dropouts(check.span):  # no experiment would give the same result twice
+            return self._training_mode(check, active[0])
         try:
             lab = Lab(self._layers.comparison, self._numerics, culprit, Budget(0))
         except ModelError:
@@ -117,6 +121,13 @@ class _Search:
         if not check.stands(Standing.LOOSE):
             last_resort.enter(with_their_weights(lab))
         return any_order(lab) or last_resort.outcome() or outcome or error_pattern(lab) or Finding()
+
+    def _training_mode(self, check: TensorCheck, layer: Layer) -> Finding:
+        comparison = self._layers.comparison
+        if not drops_nothing(comparison, self._numerics, comparison.trial(check.name)):
+            return Finding()
+        text = f"The reference matches without {layer.label}, which is in training mode: export after eval()."
+        return Finding((Hint(HintKind.ATTRIBUTE, text),), (layer,), is_proof=True)
 
     def hidden_faults(self) -> Iterator[tuple[Culprit, Finding]]:
         """A cause that fits far better than rounding wins, even where rounding could explain the error."""
@@ -142,10 +153,9 @@ def _placed(culprit: Culprit, finding: Finding) -> Culprit:
         span = tuple(layer for layer in culprit.span if layer in finding.layers)
         return replace(culprit, layer=span[-1], span=span, is_located=False)
     if finding.layers:
-        span = culprit.span if finding.layers[0] in culprit.span else (finding.layers[0], *culprit.span)
-        return replace(
-            culprit, span=span, layer=finding.layers[0], tensor=finding.tensor or culprit.tensor, is_located=True
-        )
+        [layer], tensor = finding.layers, finding.tensor or culprit.tensor
+        span = culprit.span if layer in culprit.span else (layer, *culprit.span)
+        return replace(culprit, layer=layer, tensor=tensor, span=span, is_located=True)
     return culprit
 
 

@@ -34,9 +34,9 @@ def tensors_to_dump(comparison: Comparison, span: Sequence[Layer]) -> list[str]:
 
 
 def dump_these(comparison: Comparison, span: Sequence[Layer], tensor: str | None, command: str) -> Hint | None:
-    """`command` compares again, with a file `dump.npz` as the reference."""
+    """`command` compares again, with a file `dump.npz` as the reference. A module has shown all that it can."""
     graph = comparison.graph
-    if not (cuts := tensors_to_dump(comparison, span)):
+    if comparison.dump.outputs or not (cuts := tensors_to_dump(comparison, span)):
         return None
     # Outside ONNX, tensors have long names or none, and layers serve as well.
     what = (

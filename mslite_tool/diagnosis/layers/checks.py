@@ -10,6 +10,7 @@ import numpy as np
 
 from mslite_tool.diagnosis.align import Pair
 from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.layers.dropouts import drops_nothing
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
 from mslite_tool.diagnosis.numerics import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float
@@ -89,8 +90,9 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
         is_own = reason and (result is plain or thresholds.breach(result, expected, local))
         ruling = Ruling(Standing.WRONG if reason else Standing.ROUNDING, reason, None, math.inf if is_own else 0.0)
     elif trial.has(Trait.RANDOM) and not local.relative_l2 <= numerics.precision.unit:
-        # Each simulation would draw anew, and so allow anything.
-        return replace(check, excuse="it depends on random numbers that are not the reference's")
+        if not drops_nothing(comparison, numerics, trial):  # each simulation would draw anew, and so allow anything
+            return replace(check, excuse="it depends on random numbers that are not the reference's")
+        ruling = Ruling(Standing.WRONG, "we drop values at random, and the reference drops none")
     else:
         ruling = _rule(comparison, numerics, comparison.trial(name) if name in graph.inputs else trial, result, local)
         if name in graph.outputs:

@@ -7,6 +7,7 @@ ill-conditioned, and over a long span of layers, as real rounding error does.
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
@@ -84,6 +85,9 @@ class _Noise:
     ) -> None:
         self._graph, self._precision, self._exact_ops, self._steps = graph, precision, exact_ops, steps
         self._terms, self._random, self._final = terms, random, _final_values(graph, steps)
+        # A zero point is taken off a product by a second one, of ones and the same weights, and the two must cancel.
+        self._filled = {node.outputs[0] for layer in graph.layers for node in layer.nodes if node.op == "fill"}
+        self._seeds = defaultdict[str, int](lambda: int(random.integers(2**31)))
 
     def __call__(self, node: Node, draft: Draft) -> list[Node]:
         self._draft, self._nodes = draft, list[Node]()
@@ -102,7 +106,7 @@ class _Noise:
         """Moving values is exact. But integers that get their scale only here may be a twin's rounded weights."""
         if node.op == "identity" and self._precision.integer_bits and not self._precision.same_weights:
             source, result = (self._graph.tensors[names[0]] for names in (node.inputs, node.outputs))
-            return bool(result.quant and not source.quant)
+            return bool(result.quant and not source.quant) and source.name not in self._filled
         return not OPS[node.op].raw or bool(node.bodies) or node.op in ("cast", "round_to_half")
 
     def _input(self, name: str) -> str:
@@ -115,7 +119,7 @@ class _Noise:
             is_same = data is not None and self._precision.same_weights
             if is_same or not (integer_bits or step) or (tensor.dtype is not None and tensor.dtype.itemsize > 2):
                 return name
-            self._dither(name, copy := self._draft.like(name), _TWIN_SHARE, spare_zero=data is None)
+            self._dither(name, copy := self._draft.like(name), _TWIN_SHARE, name, spare_zero=data is None)
         elif data is None:
             self._coarsen(name, copy := self._draft.like(name), _INTEGER_GUARD * step, range_share=self._unknown(name))
         elif is_float(data.dtype) and (self._unknown_bits or self._precision.bits < FP32.bits):
@@ -146,7 +150,8 @@ class _Noise:
     def _integer_result(self, node: Node, name: str) -> str:
         quant, is_twin = self._graph.tensors[name].quant, self._precision.integer_bits
         keeps_scale = node.op == "clip" and self._graph.tensors[node.inputs[0]].quant == quant
-        if not quant or name in self._final or keeps_scale or node.op in self._exact_ops:
+        is_a_sum = (dtype := self._graph.tensors[name].dtype) is not None and dtype.itemsize > 2
+        if not quant or name in self._final or keeps_scale or is_a_sum or node.op in self._exact_ops:
             return name  # the verdict allows an output its one step
         if not is_twin and quant.axis is None and (has(node, Trait.MULTIPLIES) or node.op == "convert"):
             scale = quant.scale * (1 + _JITTER * self._random.uniform(-1, 1))
@@ -154,9 +159,8 @@ class _Noise:
             self._nodes.append(Node("identity", (source,), (name,)))
             return source
         is_table = has(node, Trait.APPROXIMATED | Trait.ESTIMATED) or node.op in ("hard_swish", "hard_sigmoid")
-        self._dither(
-            source := self._draft.like(name), name, _TWIN_SHARE if is_twin else _TABLE_SHARE if is_table else _TIES
-        )
+        share = _TWIN_SHARE if is_twin else _TABLE_SHARE if is_table else _TIES
+        self._dither(source := self._draft.like(name), name, share, node.inputs[0] if node.op == "identity" else name)
         return source
 
     @property
@@ -175,12 +179,11 @@ class _Noise:
         }
         self._nodes.append(make_node("coarsen", [source], result, **attrs | overrides))
 
-    def _dither(self, source: str, result: str, share: float, spare_zero: bool = True) -> None:
-        """What a ReLU has set to zero is exact on any runtime."""
+    def _dither(self, source: str, result: str, share: float, original: str, spare_zero: bool = True) -> None:
+        """Copies of one `original` move alike. What a ReLU has set to zero is exact on any runtime."""
         quant = self._draft.tensors[source].quant
         spare = quant.zero_points[0] if quant and spare_zero and not quant.block else None
-        seed = int(self._random.integers(2**31))
-        self._nodes.append(make_node("dither", [source], result, seed=seed, spare=spare, share=share))
+        self._nodes.append(make_node("dither", [source], result, seed=self._seeds[original], spare=spare, share=share))
 
 
 def _share(bits: int | None) -> float:
