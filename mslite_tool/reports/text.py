@@ -182,7 +182,7 @@ def _ranking(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Table]:
     if not ranked:
         return
     if any(each.effect for each in ranked):
-        ranked = tuple(sorted(ranked, key=lambda each: -(each.effect or 0)))
+        ranked = tuple(sorted(ranked, key=lambda each: (not each.keep_float, -(each.effect or 0))))
     elif diagnosis.culprits and not show_all:
         return
     table = Table("layer", "op", ">of the error", ">SQNR dB", ">of local noise", ">clipped", "")
