@@ -22,7 +22,7 @@ def run(
         ),
     ] = None,
     runtime: Annotated[
-        str, Option(metavar="NAME", help="What runs it: mslite-tool, onnxruntime, litert or reference.")
+        str, Option(metavar="NAME", help="What runs it: mslite-tool, or a runtime such as onnxruntime or litert.")
     ] = "mslite-tool",
 ) -> None:
     """Run a model, and print or save its outputs or its layers'."""

@@ -36,14 +36,9 @@ class Labels:
     names: tuple[str, ...] = ()  # where the classes came as words
     found_in: str = ""  # where they lay, if the user did not ask for them: they may then not suit the model
 
-    @property
-    def are_folders(self) -> bool:
-        return bool(self.found_in)
-
     @classmethod
-    def of_words(cls, words: Sequence[str], are_folders: bool = False) -> Labels:
+    def of_words(cls, words: Sequence[str], found_in: str = "") -> Labels:
         """Words are numbered in sorted order, as torchvision and Keras number class folders."""
-        found_in = "the folders" * are_folders
         if all(numbers := [_WHOLE.fullmatch(word) for word in words]):
             return cls(tuple(int(each[1]) for each in numbers if each), (), found_in)
         places = {name: place for place, name in enumerate(sorted(set(words)))}
@@ -69,7 +64,7 @@ def is_label_file(path: Path) -> bool:
 
 def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[str]) -> tuple[Labels | None, list[str]]:
     """From a file that lies among the samples, or else from their class folders; and notes for the user."""
-    by_folder = Labels.of_words(folders, are_folders=True) if folders else None
+    by_folder = Labels.of_words(folders, "the folders") if folders else None
     if file is None:
         return by_folder, []
     with blaming(str(file), InputError):

@@ -55,12 +55,6 @@ class Samples:
     def first(self) -> Sample:
         return self._read(0)
 
-    def head(self) -> Samples:
-        """The first alone."""
-        other = copy.copy(self)
-        other._origins = self._origins[:1]
-        return other
-
     def only(self, sample: Sample) -> Samples:
         """One of them alone, perhaps with other values. It keeps its index, by which stored results are found."""
         other = copy.copy(self)

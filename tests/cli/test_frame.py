@@ -103,6 +103,19 @@ def test_termination_leaves_no_draft(tmp_path, number, writer, work):
     assert (process.returncode, list(out.iterdir())) == (128 + number, [])
 
 
+def test_termination_ends_a_runner_and_removes_its_files(tmp_path):
+    (scratch := tmp_path / "scratch").mkdir()
+    os.mkfifo(pipe := tmp_path / "started")
+    runner = f"sh -c 'echo $$ > {pipe}; exec sleep 600' {{model}} {{inputs}} {{outputs}}"
+    command = [*PROGRAM, "calibration-diff", samples.ONNX.model, "--runner", runner]
+    with subprocess.Popen(command, env=os.environ | {"TMPDIR": str(scratch)}) as process:
+        child = int(pipe.read_text())
+        process.terminate()
+    assert (process.returncode, list(scratch.iterdir())) == (143, [])
+    with pytest.raises(ProcessLookupError):
+        os.kill(child, 0)
+
+
 @pytest.mark.parametrize(("typed", "offered"), [("cal", "calibration-diff"), ("run m.onnx --all", "--all-layers")])
 def test_the_shell_is_told_how_a_word_goes_on(typed, offered):
     asking = {"_MSLITE_TOOL_COMPLETE": "complete_bash", "COMP_WORDS": f"mslite-tool {typed}"}
