@@ -41,7 +41,7 @@ def main() -> int:
 def _keep(campaign: Campaign, outcome: Outcome, folder: Path) -> None:
     folder.mkdir(exist_ok=True)
     path = campaign.write(outcome.number, folder / f"{outcome.kind}-{campaign.seed}-{outcome.number}")
-    path.with_suffix(".log").write_text(outcome.detail)
+    path.with_suffix(".report").write_text(outcome.detail)
     summary = outcome.detail.splitlines()[-1 if outcome.kind == "traceback" else 0]
     print(f"{path}: {summary[:160]!a}", flush=True)
 

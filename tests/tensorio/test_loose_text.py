@@ -216,6 +216,7 @@ def test_integers_are_not_taken_for_a_heading(ids, between):
         ("0.01 *\n 1.5 2.5\n[ CPUFloatType{1,2} ]", (1, "t"), "factor"),
         ("out: 1 2 Guru Meditation Error: Core 0 panicked\n", (1, "t"), "'Guru' is not"),
         ("1 2 3 12:00:01 wifi is up\n4 5 6", (1, "t"), "line 1"),
+        ("00000000: 0000 " + "9" * 601, (1, "t"), "index|too long"),
         ("nothing to see\n", (1, "t"), "no tensors"),
     ],
 )

@@ -11,7 +11,7 @@ from mslite_tool.graph import Array
 from mslite_tool.tensorio.loose.words import error_at, is_number
 
 _PAIR = "[0-9a-fA-F]{2}"
-_XXD = re.compile(rf"([0-9a-f]{{7,8}}): ((?:(?:{_PAIR}){{1,4}} ?)+)(?:  .*)?")
+_XXD = re.compile(rf"([0-9a-f]{{7,8}}): ((?:{_PAIR}){{1,4}}(?: (?:{_PAIR}){{1,4}})*)(?:  .*| ?)")
 _HEXDUMP = re.compile(rf"(?:0x)?([0-9a-fA-F]{{4,16}}):? +({_PAIR}(?: {{1,2}}{_PAIR})*)(?: +[|>].*| *)")
 _GUTTER = re.compile(r"  +\|.*$")  # the same bytes as characters
 _TAIL = re.compile(r"((?:.*[:=\]] *)?) *([0-9a-fA-F]+(?:(?:, *| +)[0-9a-fA-F]+)*)[ ,]*")
