@@ -61,7 +61,7 @@ def compare(
     max_drop: float | None = None,
     strict: bool = False,
     signature: str | None = None,
-    stream: bool = False,
+    stream: bool | Mapping[str, str] = False,
     threads: int | None = None,
 ) -> Report:
     """Compare a model with a reference, and name the layer that is wrong and why. Raises `Error` on bad input.
@@ -93,8 +93,11 @@ def compare(
     graph = loaded._graph
     if signature and graph.signature and signature != graph.signature.name:
         raise InputError(f"the model was loaded with signature {graph.signature.name!r}, not {signature!r}")
-    request = Request(graph, _feed_spec(graph, inputs, stream), reference, settings, given, threads or loaded._threads)
-    session = Session(replace(request, signature=signature, stream=stream))
+    request = Request(
+        graph, _feed_spec(graph, inputs, bool(stream)), reference, settings, given, threads or loaded._threads
+    )
+    state = stream if isinstance(stream, Mapping) else {}
+    session = Session(replace(request, signature=signature, stream=bool(stream), state=state))
     found = session.diagnose()
     assert session.reference
     document = as_document(as_json(found, graph.path, session.reference.title))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -41,6 +41,7 @@ class Request:
     default_kernels: bool = False  # a runtime that is the reference uses its fast kernels, not its plain ones
     signature: str | None = None  # of a TFLite file; without it, a comparison covers all that it can
     stream: bool = False  # the samples are frames, and the model's state is carried across them
+    state: Mapping[str, str] = field(default_factory=dict)  # in a stream, the output that each such input takes
 
 
 class Session:
@@ -53,7 +54,7 @@ class Session:
         stored = opened.inputs if opened else ()
         self.graph, self.samples = model, Samples(model, request.inputs, stored)
         if request.stream:
-            self.samples = frames = Frames(model, request.inputs, stored, self.threads)
+            self.samples = frames = Frames(model, request.inputs, stored, self.threads, request.state)
             self.graph = replace(frames.stream.graph, outputs=model.outputs)
         options = RunOptions(self.threads, plain_kernels=not request.default_kernels)
         self.reference = opened.backend(model, self.graph, self.samples, options) if opened else None

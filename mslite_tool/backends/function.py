@@ -70,6 +70,8 @@ def as_arguments(function: Callable[..., Any], inputs: Mapping[str, Any]) -> tup
         parameters = inspect.signature(function).parameters.values()
     except ValueError:  # a built-in function may not tell
         return list(inputs.values()), {}
+    if [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY][: len(inputs)] == list(inputs):
+        return list(inputs.values()), {}  # an exported program takes them only as it first got them
     names = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
     return ([], dict(inputs)) if names.issuperset(inputs) else (list(inputs.values()), {})
 

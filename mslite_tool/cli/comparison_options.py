@@ -51,6 +51,10 @@ class ComparisonOptions:
     stream: Annotated[
         bool, Option("--stream", help="The samples are frames: carry the model's state from each to the next.")
     ] = False
+    state: Annotated[
+        list[str] | None,
+        Option(metavar="INPUT=OUTPUT", help="In a stream, feed this output back to this input. Repeatable."),
+    ] = None
     default_kernels: Annotated[
         bool, Option("--default-kernels", help="Run litert with its default kernels, not its reference ones.")
     ] = False

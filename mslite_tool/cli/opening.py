@@ -65,6 +65,7 @@ def comparison_request(
                 "dump.npz",
                 *_input_flags(options),
                 *["--stream"] * comparing.stream,
+                *(f"--state={each}" for each in comparing.state or ()),
             ]
         ),
     )
@@ -75,8 +76,16 @@ def comparison_request(
         settings=settings,
         labels=data.labels,
         default_kernels=comparing.default_kernels,
-        stream=comparing.stream,
+        stream=comparing.stream or bool(comparing.state),
+        state=dict(map(_fed_back, comparing.state or ())),
     )
+
+
+def _fed_back(text: str) -> tuple[str, str]:
+    name, _, output = text.partition("=")
+    if not output:
+        raise InputError(f"--state must look like INPUT=OUTPUT, not {text!r}")
+    return name, output
 
 
 def _input_flags(options: ModelOptions) -> list[str]:

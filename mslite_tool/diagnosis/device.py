@@ -67,7 +67,9 @@ def _proved(found: Sighting, device: Backend, settings: Settings) -> Probe | Non
                 hint = Hint(HintKind.FUSION, text, name)
             elif found.hidden:
                 hint = Hint(HintKind.FUSION, found.place, name)
-            return Probe(comparison, culprit, alone, hint, is_steady=found.is_steady)
+            is_first = any(each in comparison.graph.inputs for layer in culprit.span for each in layer.reads)
+            doubt = "It is the first layer, so check too how the script feeds the inputs and saves the outputs."
+            return Probe(comparison, culprit, alone, hint, doubt * is_first, found.is_steady)
     return None
 
 

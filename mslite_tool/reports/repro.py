@@ -42,7 +42,7 @@ def write_repro(diagnosis: Diagnosis, folder: Path, flags: Sequence[str] = (), p
             if graph.format is Format.ONNX:
                 raise
             arguments = [str(graph.path.resolve()), "reference.npz", "--input=model_inputs.npz", f"--layer={name}"]
-        (draft / "repro.sh").write_text(_script(culprit, [*arguments, *flags]), errors="backslashreplace")
+        (draft / "repro.sh").write_text(_script(culprit, [*arguments, *flags], bool(known)), errors="backslashreplace")
         (draft / "repro.sh").chmod(0o755)
 
 
@@ -53,7 +53,9 @@ def _precision_flag(precision: Precision) -> list[str]:
     return [f"--reference-precision={name}" for name in ("fp16", "bf16") if PRECISIONS[name].bits == precision.bits]
 
 
-def _script(culprit: Culprit, arguments: list[str]) -> str:
+def _script(culprit: Culprit, arguments: list[str], has_reference: bool) -> str:
     command = shlex.join(["mslite-tool", "calibration-diff", *arguments])
-    comment = f"# Shows the fault again in {culprit.check.name!a} alone."
+    comment = f"# Shows the fault again in {culprit.check.name!a} alone" + (
+        "." if has_reference else ", if you add your --runner."
+    )
     return f'#!/bin/sh\n{comment}\ncd "$(dirname "$0")" && exec {command} "$@"\n'

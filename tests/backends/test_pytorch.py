@@ -209,3 +209,63 @@ def test_paths_are_read_from_names(layer, tensor, module):
 def test_torch_is_not_imported_for_other_references():
     code = "import sys, mslite_tool; mslite_tool.compare(sys.argv[1], 'reference'); sys.exit('torch' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code, samples.ONNX.model]).returncode == 0
+
+
+class Steps(nn.Module):
+    def __init__(self, forward):
+        super().__init__()
+        torch.manual_seed(0)
+        self.a, self.norm, self.b, self.steps = nn.Linear(6, 6), nn.LayerNorm(6), nn.Linear(6, 6), forward
+        self.eval()
+
+    def forward(self, x):
+        return self.steps(self, x)
+
+
+def exported_and_compared(tmp_path, exported, module, *inputs):
+    inputs = inputs or (torch.randn(1, 4, 6, generator=torch.Generator().manual_seed(1)),)
+    torch.onnx.export(exported, inputs, tmp_path / "m.onnx", dynamo=False)
+    return mslite_tool.compare(tmp_path / "m.onnx", module, inputs).to_dict()
+
+
+@pytest.mark.parametrize(
+    ("forward", "module"),
+    [
+        (lambda m, x: m.b(m.norm(m.a(x))), "norm"),
+        (lambda m, x: m.b(m.a(x) + x), None),
+        (lambda m, x: m.b(1.3 * m.a(x)), None),
+    ],
+)
+def test_a_step_that_the_file_lacks_is_not_blamed_on_its_neighbours(tmp_path, forward, module):
+    report = exported_and_compared(tmp_path, Steps(lambda m, x: m.b(m.a(x))), Steps(forward))
+    assert [(each["module"], each["located"]) for each in report["culprits"]] == [(module, False)]
+    assert [each["kind"] for each in report["hints"]] == ["missing-step"]
+
+
+@pytest.mark.parametrize(
+    ("forward", "verdict"),
+    [
+        (lambda m, x: (m.a(x).softmax(-1), m.b(x)), "fail"),
+        (lambda m, x: m.a(x).transpose(1, 2), "fail"),
+        (lambda m, x: (m.b(x), m.a(x)), "pass"),
+    ],
+)
+def test_an_output_is_held_to_one_of_the_modules_outputs(tmp_path, forward, verdict):
+    report = exported_and_compared(tmp_path, Steps(lambda m, x: m.a(x)), Steps(forward))
+    assert report["verdict"] == verdict
+    assert verdict == "fail" or report["warnings"] == ["The module also returns 'output_0', which the file does not."]
+
+
+def test_a_transformer_with_padding_does_not_take_its_fast_path(tmp_path):
+    class Encoder(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.encoder = nn.TransformerEncoder(nn.TransformerEncoderLayer(8, 2, 16, batch_first=True), 1)
+
+        def forward(self, x, padding):
+            return self.encoder(x, src_key_padding_mask=padding)
+
+    torch.manual_seed(0)
+    module, inputs = Encoder().eval(), (torch.randn(1, 5, 8), torch.arange(5)[None] > 2)
+    assert exported_and_compared(tmp_path, module, module, *inputs)["verdict"] == "pass"
+    assert torch.backends.mha.get_fastpath_enabled()

@@ -123,6 +123,20 @@ def test_an_onnx_models_outputs_are_fed_back_by_their_names(diff, tmp_path):
     assert diff(wrong, right, "-i", "x=frames", "--stream")["summary"].startswith("in frame 2 (f1.npy), layer 'KEEP'")
 
 
+def test_names_that_say_nothing_are_not_guessed_from(diff):
+    renamed = onnx.load(fed_back("m.onnx"))
+    names = {"h_in": "in1", "peak_in": "in2", "y": "out1", "peak_out": "out2", "h_out": "out3"}
+    for each in (*renamed.graph.input, *renamed.graph.output):
+        each.name = names.get(each.name, each.name)
+    for node in renamed.graph.node:
+        node.input[:], node.output[:] = ([names.get(name, name) for name in ends] for ends in (node.input, node.output))
+    onnx.save(renamed, "m.onnx")
+    assert "say which with --state" in diff("m.onnx", "onnxruntime", "-i", "x=frames", "--stream")
+    stated = "m.onnx", "onnxruntime", "-i", "x=frames", "--state", "in1=out3", "--state"
+    assert diff(*stated, "in2=out2")["verdict"] == "pass"
+    assert "can take 'out1', 'out2', not 'out3'" in diff(*stated, "in2=out3")
+
+
 def test_a_stream_needs_frames_and_state(diff, tmp_path):
     assert "two frames or more" in diff("right.tflite", "litert", "-i", "frames/f0.npy", "--stream")
     (tmp_path / "plain.tflite").write_bytes(packed(model(Op("TANH", [fed(FRAMES[0])], [Tensor(float32)]))))

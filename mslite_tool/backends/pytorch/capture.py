@@ -47,15 +47,21 @@ def capture(module: Any, inputs: Mapping[str, Array], inside: bool, title: str) 
 
 @contextmanager
 def _as_found(module: Any) -> Iterator[None]:
-    """In evaluation mode; then its modes, its buffers and the random generator are put back."""
+    """In evaluation mode; then its modes, its buffers and the random generator are put back.
+
+    The fast path of transformers is off, as in an export: it skips submodules, and zeroes padded rows.
+    """
+    is_fast = torch.backends.mha.get_fastpath_enabled()
     modes = {each: each.training for each in module.modules()}
     buffers = [(each, name, old, old.clone()) for each in modes for name, old in each.named_buffers(recurse=False)]
     try:
+        torch.backends.mha.set_fastpath_enabled(False)
         for each in modes:
             each.training = False  # `eval` may be overridden to change weights
         with torch.random.fork_rng(devices=[]):
             yield
     finally:
+        torch.backends.mha.set_fastpath_enabled(is_fast)
         for each, mode in modes.items():
             each.training = mode
         for each, name, old, values in buffers:

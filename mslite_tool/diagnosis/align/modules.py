@@ -2,21 +2,23 @@
 
 from __future__ import annotations
 
+import itertools
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
 from mslite_tool.backends import Call, Dump
 from mslite_tool.backends.function import public_outputs
-from mslite_tool.diagnosis.align.pairs import Match, Partners
+from mslite_tool.diagnosis.align.pairs import Alignment, Match, Partners
 from mslite_tool.diagnosis.align.sketches import CLOSE, Sketches
-from mslite_tool.graph import Graph, Layer, Origin
+from mslite_tool.graph import Format, Graph, Layer, Origin
 from mslite_tool.importers.origins import SPELLINGS
 from mslite_tool.runtime.trace import Tensors
 
 _REPEAT = re.compile(r"_\d+$")  # TorchScript's mark of a module's later calls
+_FAR_NEARER, _ROUNDING = 4, 1e-5  # times, which noise does not give; and what float32 leaves of two equal tensors
 _REACH = 3  # layers that an optimiser makes of one, and leaves without a module
 
 
@@ -56,9 +58,17 @@ def by_modules(sketches: Sketches, named: Partners) -> tuple[Partners, Sketches]
             found[name] = theirs, match
             taken.add(theirs)
     dump = sketches.dump
-    spare = pairing.folded - taken
+    spare = {*pairing.folded, *dump.outputs} - taken
     kept = Tensors({name: value for name, value in dump.values.items() if name not in spare})
     return found, Sketches(sketches.graph, sketches.ours, replace(dump, values=kept))
+
+
+def with_exact_outputs(graph: Graph, dump: Dump, pairs: Alignment) -> Alignment:
+    """ONNX keeps PyTorch's layouts, so an output whose axes are in another order is wrong."""
+    if not dump.outputs or graph.format is not Format.ONNX:
+        return pairs
+    turned = (name for name in graph.outputs if name in pairs and (way := pairs[name].arrangement) and not way.is_plain)
+    return {**pairs, **{name: replace(pairs[name], arrangement=None) for name in turned}}
 
 
 class _Pairing:
@@ -84,32 +94,36 @@ class _Pairing:
             for call in reversed(lost)
             if self._is_stepwise(call) and (scopes.written or (call.has_statistics and call.inputs[0] in products))
         }
+        self._steps = {
+            x.inputs[0]: x.outputs[0] for x in reversed(self._dump.calls) if self._is_stepwise(x)
+        } | self._next
         normalised = {name for each in self._dump.calls if each.has_statistics for name in each.inputs}
         self.folded = {*self._next, *products & normalised} - set(self._dump.outputs)
 
     def outputs(self) -> Iterator[tuple[str, str, Match]]:
-        """By name, or else by place. An export may leave some out, and then the shapes must agree."""
+        """By name, or else by place. Where one side has more, each of the other's takes the nearest of those."""
         named = {key: name for key, name in public_outputs(self._graph).items() if name in self._sketches.ours}
         ours, theirs = list(named.values()), self._dump.outputs
         if set(named) <= set(theirs):
             yield from ((name, key, Match.NAME) for key, name in named.items())
-        elif len(ours) == len(theirs) == 1:
-            yield ours[0], theirs[0], Match.POSITION
+        elif len(ours) == len(theirs):
+            yield from (
+                (*pair, Match.POSITION) for pair in (*self._in_order(ours, theirs), *zip(ours, theirs, strict=True))
+            )
         else:
-            yield from ((*pair, Match.POSITION) for pair in self._in_order(ours, theirs))
-            yield from ((*pair, Match.POSITION) for pair in zip(ours, theirs, strict=False) if len(ours) == len(theirs))
+            options = sorted(itertools.product(ours, theirs), key=lambda pair: self._sketches.distance(*pair))
+            yield from ((*pair, Match.POSITION) for pair in options)
 
     def results(self) -> Iterator[tuple[str, str, Match]]:
+        """The paths decide, unless a neighbour on either side is far nearer: optimisers move and drop them."""
         for path, calls in self._scopes.calls.items():
             for name, theirs in self._unmistakable(self._leaving[path], [each.outputs for each in calls]):
-                links, later = self._chain(theirs), self._unscoped(name, forward=True)
-                if later:  # the module's last layer may be one of these
-                    options = [(each, link) for each in (name, *later) for link in reversed(links)]
-                    best = min(options, key=lambda pair: self._sketches.distance(*pair))
-                    if self._sketches.distance(*best) < CLOSE:
-                        yield *best, Match.MODULE
-                        continue
-                yield name, links[-1], Match.MODULE
+                plain = name, self._chain(theirs, self._next)[-1]
+                ours = name, *self._unscoped(name, forward=True)
+                options = itertools.product(ours, self._chain(theirs, self._steps))
+                gap, best = min(((self._sketches.distance(*each), each) for each in options), key=lambda each: each[0])
+                is_better = gap < CLOSE and _FAR_NEARER * gap + _ROUNDING < self._sketches.distance(*plain)
+                yield *(best if is_better else plain), Match.MODULE
 
     def arguments(self) -> Iterator[tuple[str, str, Match]]:
         for path, calls in self._scopes.calls.items():
@@ -151,11 +165,11 @@ class _Pairing:
         shape = self._dump.values.shape
         return not call.has_matrix and shape(call.inputs[0]) == shape(call.outputs[0])
 
-    def _chain(self, theirs: str) -> list[str]:
-        """It, and what the modules that were folded into it make of it. An output has its own layer."""
+    def _chain(self, theirs: str, steps: Mapping[str, str]) -> list[str]:
+        """It, and what the modules that follow make of it. An output has its own layer."""
         links = [theirs]
-        while self._next.get(links[-1], theirs) not in (*links, *self._dump.outputs):
-            links.append(self._next[links[-1]])
+        while steps.get(links[-1], theirs) not in (*links, *self._dump.outputs):
+            links.append(steps[links[-1]])
         return links
 
     def _readers(self, name: str) -> list[Layer]:

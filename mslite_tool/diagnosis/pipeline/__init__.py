@@ -27,6 +27,7 @@ from mslite_tool.runtime.selection import select_tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.tensorio.samples import Samples
+from mslite_tool.text import some
 
 __all__ = ["Comparisons", "diagnose"]
 
@@ -66,7 +67,11 @@ def diagnose(
         if isinstance(samples, Frames):
             diagnosis = of_stream(diagnosis, hidden, bool(ruin))
     work.finish()
-    warnings = (*reference.warnings, *_limits_of(graph, comparisons.count, len(samples)), *diagnosis.warnings)
+    warnings = (
+        *reference.warnings,
+        *_limits_of(comparisons.first, comparisons.count, len(samples)),
+        *diagnosis.warnings,
+    )
     return replace(diagnosis, warnings=warnings)
 
 
@@ -82,7 +87,10 @@ def _with_cause_of_ruin(
     return replace(found, explanation=explain_ruin(found.layers, found.explanation, worst, is_certain))
 
 
-def _limits_of(graph: Graph, compared: int, samples: int) -> Iterator[str]:
+def _limits_of(first: Comparison, compared: int, samples: int) -> Iterator[str]:
+    graph, paired = first.graph, {pair.theirs for pair in first.pairs.values()}
+    if lacking := [name for name in first.dump.outputs if name not in paired]:
+        yield f"The module also returns {some(lacking)}, which the file does not."
     if compared < samples:
         yield f"The reference has the results of one sample, so only the first of {samples:,} was compared."
     if graph.is_stateful:

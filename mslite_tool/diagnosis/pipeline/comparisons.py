@@ -8,6 +8,7 @@ from dataclasses import replace
 from mslite_tool.backends import Backend, RunOptions
 from mslite_tool.backends.ours import Ours
 from mslite_tool.diagnosis.align import align
+from mslite_tool.diagnosis.align.modules import with_exact_outputs
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.graph import Graph
@@ -26,7 +27,8 @@ class Comparisons:
         work.report("running", 0, 0)
         ours = trace(graph, samples.first.values, work)
         dump = reference.dump(samples.first, ours, work)
-        self.first = Comparison(graph, samples.first, ours, dump, align(graph, ours, dump, settings.pairs, work), work)
+        pairs = with_exact_outputs(graph, dump, align(graph, ours, dump, settings.pairs, work))
+        self.first = Comparison(graph, samples.first, ours, dump, pairs, work)
         self.count = len(samples) if reference.covers_all(ours) else 1
 
     def whole(self, index: int) -> Comparison:

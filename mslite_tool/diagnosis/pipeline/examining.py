@@ -29,7 +29,7 @@ def examine(comparison: Comparison, reference: Backend, settings: Settings, only
     is_whole = only is None
     if reference.probes and is_whole:
         return _examine_device(numerics, layers, reference, settings)
-    explanation = in_code(explain(layers, numerics), layers.comparison)
+    explanation = in_code(explain(layers, numerics), layers.comparison, numerics)
     if not explanation.culprits and reference.shipped is not reference and is_whole and not settings.thresholds:
         layers, explanation = fused_fault(layers, reference.shipped, settings) or (layers, explanation)
     return Examination(numerics, layers, explanation)
