@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from mslite_tool.graph import Origin
 
 _SCOPES, _TRACE = "pkg.torch.onnx.name_scopes", "pkg.torch.onnx.stack_trace"
+_NO_MODULE = "_empty_nn_module_stack_from_metadata_hook"  # for the nodes that its own passes add
 _QUOTED = re.compile(r"""'([^']*)'|"([^"]*)\"""")
 _FRAME = re.compile(r'File "([^"\n]+)", line (\d+)')
 _IN_TORCH = re.compile(r"[/\\]torch[/\\]|^<")
@@ -20,7 +21,7 @@ def origin_in_metadata(metadata: Mapping[str, str]) -> Origin:
     """The dynamo exporter lists the full paths of the modules that were running, and then its own name of the op."""
     scopes = [single or double for single, double in _QUOTED.findall(metadata.get(_SCOPES, ""))]
     frames = [f"{file}:{line}" for file, line in _FRAME.findall(metadata.get(_TRACE, "")) if not _IN_TORCH.search(file)]
-    return Origin(scopes[-2] if len(scopes) > 1 else "", frames[-1] if frames else "")
+    return Origin(scopes[-2] if len(scopes) > 1 and scopes[-2] != _NO_MODULE else "", frames[-1] if frames else "")
 
 
 def origin_in_names(layer: str, outputs: Sequence[str]) -> Origin:

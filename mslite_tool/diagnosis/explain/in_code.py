@@ -35,13 +35,14 @@ def _module(culprit: Culprit, comparison: Comparison, scopes: Scopes) -> str:
     if not culprit.span:
         return ""
     check, pairs = culprit.check, comparison.pairs
+    suspects = (culprit.layer,) if culprit.is_located and culprit.layer else culprit.span
     feeds = {pairs[name].theirs if name in pairs else "" for name in comparison.graph.cut(check.span).inputs}
     around = _enclosing_call(comparison, feeds, check.pair.theirs)
-    held = [holders for layer in culprit.span if (holders := scopes.of(layer))]
+    held = [holders for layer in suspects if (holders := scopes.of(layer))]
     shared = [path for path in (held[0] if held else ()) if all(path in each for each in held)]
     calls = scopes.calls[shared[-1]] if shared else []
-    is_narrowed = len(culprit.span) < len(check.span) and check.layer not in culprit.span
-    is_whole = len(held) == len(culprit.span) and len({each.stack[-1] for each in calls}) == 1
+    is_narrowed = check.layer not in suspects
+    is_whole = len(held) == len(suspects) and len({each.stack[-1] for each in calls}) == 1
     makes_it = any(check.pair.theirs in each.outputs and not each.has_statistics for each in calls)
     if is_whole and (is_narrowed or (around is None and makes_it)):
         around = calls[0]
