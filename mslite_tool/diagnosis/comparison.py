@@ -62,7 +62,11 @@ class Comparison:
         """The reference's real values for a paired tensor, in our layout. Detections come in our order."""
         if name not in self.detections:
             return self.pairs[name].expected(self.dump, self.ours.shape(name))
-        values, order = self._listed(name), self.detection_order
+        return self.reordered(name, self._listed(name))
+
+    def reordered(self, name: str, values: Array) -> Array:
+        """A list of detections in the reference's order, put in ours. Any other tensor stays as it is."""
+        order = self.detection_order if name in self.detections else None
         return values if order is None else values.reshape(len(order), -1)[order].reshape(values.shape)
 
     @cached_property

@@ -6,7 +6,7 @@ from flatbuffers import flexbuffers
 
 from mslite_tool.diagnosis import Verdict
 from mslite_tool.reports.text import as_text
-from tests.diagnosis.devices import Net, diagnose
+from tests.diagnosis.devices import Net, diagnose, kinds
 from tests.importers.tflite import files
 
 _RANDOM = np.random.default_rng(1)
@@ -15,7 +15,7 @@ CENTRES, SIZES = _RANDOM.random((60, 2)), _RANDOM.uniform(0.1, 0.3, (60, 2))
 SHUFFLED = _RANDOM.permutation(12)
 
 
-def against_ssd(change, folder, threshold=0.3):
+def against_ssd(change, folder, threshold=0.3, fed=FEEDS):
     """`change` takes LiteRT's boxes, classes and scores, and gives the reference's."""
     settings = {"max_detections": 12, "max_classes_per_detection": 1, "num_classes": 3, "nms_iou_threshold": 0.4}
     settings |= {"nms_score_threshold": threshold, "y_scale": 10.0, "x_scale": 10.0, "h_scale": 5.0, "w_scale": 5.0}
@@ -23,7 +23,7 @@ def against_ssd(change, folder, threshold=0.3):
     outputs = [files.Tensor(np.float32) for _ in range(4)]
     op = files.Op("TFLite_Detection_PostProcess", inputs, outputs, bytes(flexbuffers.Dumps(settings)))
     (folder / "m.tflite").write_bytes(content := files.packed(files.model(op)))
-    *lists, count = files.litert(content, FEEDS)
+    *lists, count = files.litert(content, fed)
     dump = dict(zip(("t3", "t4", "t5", "t6"), (*change(*lists), count), strict=True))
     return diagnose(folder / "m.tflite", dump, dict(zip(("t0", "t1"), FEEDS, strict=True)))
 
@@ -37,6 +37,11 @@ def test_boxes_in_another_order_pass(tmp_path):
 def test_boxes_that_have_lost_their_scores_fail(tmp_path):
     diagnosis = against_ssd(lambda boxes, *rest: [boxes[:, SHUFFLED], *rest], tmp_path)
     assert diagnosis.verdict is Verdict.FAIL
+
+
+def test_a_cause_is_found_though_it_changes_the_order(tmp_path):
+    diagnosis = against_ssd(lambda *lists: lists, tmp_path, fed=FEEDS[::-1])
+    assert kinds(diagnosis) == ["input-mix-up"]
 
 
 def with_stale_rows(*lists):

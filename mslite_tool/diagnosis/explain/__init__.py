@@ -134,7 +134,8 @@ class _Search:
         least = _ROUNDINGS * self._numerics.precision.unit
         loose = (each for each in self._layers.checks if each.stands(Standing.LOOSE, Standing.DOUBTFUL) and each.span)
         suspects = [each for each in loose if each.local and each.local.relative_l2 > least]
-        for check in sorted(suspects, key=lambda each: -each.excess)[:_SUSPECTS]:
+        by_span = {each.span: each for each in sorted(suspects, key=lambda each: each.excess)}  # the worst of each
+        for check in sorted(by_span.values(), key=lambda each: -each.excess)[:_SUSPECTS]:
             culprit = Culprit.within(check.span, check, self._numerics.is_twin)
             finding = self.explain(culprit)
             if finding.is_proof:

@@ -82,7 +82,11 @@ class Lab:
         if result is not None and edit.after:
             result = edit.after(result)
             self.budget.left -= 100 * result.size
-        return None if result is None or result.shape != self.result.shape else self.judge.comparable(result)
+        if result is None or result.shape != self.result.shape:
+            return None
+        # The reference's boxes have been put in our order, and a true cause lists them in the reference's.
+        options = (result, listed) if (listed := self.comparison.reordered(self.tensor, result)) is not result else ()
+        return self.judge.comparable(min(options, key=self.error_of, default=result))
 
     def accepts(self, result: Array, edit: Edit | None = None) -> bool:
         """Whether rounding explains the error that is left. An edited model has a noise of its own."""
@@ -150,6 +154,7 @@ class Lab:
         if arithmetic not in self._replays:
             work, form = self.comparison.work, self._forms[arithmetic]
             self._replays[arithmetic] = Replay(self.source.graph, self._costs, self.trial, form, work)
+            self.budget.left -= self._replays[arithmetic].setting_up * bool(arithmetic)  # every family needs the first
         return self._replays[arithmetic]
 
     @cached_property

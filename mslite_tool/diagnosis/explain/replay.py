@@ -11,6 +11,7 @@ from mslite_tool.diagnosis.comparison import Trial
 from mslite_tool.diagnosis.explain.hints import Edit
 from mslite_tool.errors import Error
 from mslite_tool.graph import Array, Graph, Layer, Node, Value
+from mslite_tool.ops import Trait, has
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.survey import Cost
 from mslite_tool.runtime.work import Work
@@ -19,6 +20,7 @@ _STAGE_LAYERS = 4
 # Work is counted in multiply-adds, so that the same experiments are made on a slow machine as on a fast one. These
 # are the costs of running and of planning in that unit, from timings of our executor.
 _RUN_PER_BYTE, _RUN_PER_LAYER = 5, 1e6
+_SELECT_PER_BYTE = 5000  # suppression goes over all the candidates for each box that it keeps
 _PLAN_PER_BYTE, _PLAN_PER_LAYER = 20, 2e7
 SECOND = 4e10  # on one core of a recent laptop
 
@@ -71,11 +73,16 @@ class Replay:
                 part,
                 self._executor(part),
                 frozenset(node for layer in part.layers for node in layer.nodes),
-                running=sum(cost.macs + _RUN_PER_BYTE * cost.bytes + _RUN_PER_LAYER for cost in own),
+                running=sum(_running(layer, costs[layer]) for layer in part.layers),
                 planning=sum(_PLAN_PER_BYTE * cost.bytes + _PLAN_PER_LAYER for cost in own),
             )
             self._stages.append(stage)
             self._values |= self._run(stage.executor, self._values)
+
+    @property
+    def setting_up(self) -> float:
+        """The work that it has taken."""
+        return sum(stage.planning + stage.running for stage in self._stages)
 
     def result(self, edit: Edit, feeds: Mapping[str, Value], budget: Budget) -> Array | None:
         """The real values of the span's tensor with the edit's nodes and these feeds; None if that is impossible."""
@@ -104,6 +111,11 @@ class Replay:
     def _run(self, executor: Executor, values: Mapping[str, Value]) -> dict[str, Value]:
         self._work.report("testing explanations", 0, 0)
         return executor.run({name: values[name] for name in executor.graph.inputs})
+
+
+def _running(layer: Layer, cost: Cost) -> float:
+    selects = any(has(node, Trait.SELECTS) for node in layer.nodes)
+    return cost.macs + (_SELECT_PER_BYTE if selects else _RUN_PER_BYTE) * cost.bytes + _RUN_PER_LAYER
 
 
 def _cut_in_stages(graph: Graph, span: Sequence[Layer]) -> list[Graph]:
