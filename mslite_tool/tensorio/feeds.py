@@ -72,7 +72,7 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
                 if entry is None:
                     pictures[name] = open_picture(file, tensor, steps, graph.format is Format.ONNX)
                     array, conversions = pictures[name].prepared()
-                elif entry.untyped:
+                elif entry.untyped and array.dtype == np.uint8:
                     array = _typed(array, tensor)
                     conversions = [f"raw bytes read as {array.dtype} {format_shape(array.shape)}"]
                 elif entry.precision and _are_levels(array, tensor):
@@ -129,7 +129,7 @@ def _typed(data: Array, tensor: Tensor) -> Array:
     if shape is None and sum(isinstance(extent, str) for extent in tensor.shape[1:]) > 1:
         raise InputError(f"raw bytes do not settle the shape {format_shape(tensor.shape)}; give --shape")
     smallest = tuple(1 if isinstance(extent, str) else extent for extent in tensor.shape)
-    return from_raw(data, tensor.dtype, smallest if shape is None else shape)
+    return from_raw(data, tensor.dtype, smallest if shape is None or 0 in shape else shape)
 
 
 def _invent(graph: Graph, tensor: Tensor, others: Mapping[str, Value], seed: int) -> tuple[Value, str]:

@@ -62,20 +62,16 @@ def assign(
 
 
 def _narrowed(offered: dict[str, Source], tensor: Tensor, notes: list[str]) -> dict[str, Source]:
-    """Of the several tensors in a log, the only one with the input's size."""
-    texts = {name: each.entry for name, each in offered.items() if each.entry and each.entry.precision}
-    if (
-        len(offered) < 2
-        or len(texts) < len(offered)
-        or tensor.shape is None
-        or any(isinstance(n, str) for n in tensor.shape[1:])
-    ):
+    """Of the several tensors in one text, the only one with the input's size; or, if that is open, with many values."""
+    sizes = {name: each.entry.load().size for name, each in offered.items() if each.entry and each.entry.precision}
+    if len(sizes) < max(len(offered), 2) or len({each.file for each in offered.values()}) > 1 or tensor.shape is None:
         return offered
-    size = math.prod(extent for extent in tensor.shape if isinstance(extent, int))
-    fitting = [name for name, entry in texts.items() if entry.load().size == size]
-    if len(fitting) != 1 or len({each.file for each in offered.values()}) > 1:
+    is_open = any(isinstance(extent, str) for extent in tensor.shape[1:])
+    wanted = math.prod(extent for extent in tensor.shape if isinstance(extent, int))
+    fitting = [name for name, size in sizes.items() if (size > 1 if is_open else size == wanted)]
+    if len(fitting) != 1:
         return offered
-    notes.append(f"input {tensor.name!r}: took {fitting[0]!r}, which alone has its size")
+    notes.append(f"input {tensor.name!r}: took {fitting[0]!r}, which alone has a size that fits")
     return {fitting[0]: offered[fitting[0]]}
 
 

@@ -9,6 +9,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -53,7 +54,11 @@ def _pieces(path: Path, text: str) -> list[Piece]:
     text = _BLOCK_COMMENT.sub(lambda comment: " " + "\n" * comment[0].count("\n"), text)
     arrays, text = take_arrays("\n".join(hexadecimal.with_prefixes(text.split("\n"))))
     rows = take_lines(text.split("\n"), [line.tag for line in logged], path.suffix.lower() in (".csv", ".tsv"))
-    return gather(arrays + rows)
+    found = gather(arrays + rows)
+    if not found and (numeric := re.search(r"(?m)^[ \t\[{(]*[-+]?\d.*", text)):
+        line = text.count("\n", 0, numeric.start()) + 1
+        raise InputError(f"it holds no tensors: line {line}, {numeric[0][:60]!r}, is not a row of plain numbers")
+    return found
 
 
 def _read_plain(path: Path, text: str) -> TensorSet | None:
@@ -76,7 +81,7 @@ def _read_plain(path: Path, text: str) -> TensorSet | None:
     if (first := int(widths[widths > 0][0])) < 8 and math.prod(values[:first].tolist()) == values.size - first:
         return None  # its first line may be its shape
     array = numbers.typed(data, 0, values, scan)
-    precision, adapt = numbers.precision_of([scan]), from_lines(widths[widths > 0])
+    precision, adapt = numbers.precision_of([scan]), from_lines(widths[widths > 0], b"," in data)
     return TensorSet.of("text", [Entry(path.stem, path, array.view, named=False, precision=precision, adapt=adapt)])
 
 
@@ -104,8 +109,11 @@ def _entry(path: Path, piece: Piece, place: int, count: int) -> Entry:
     text = " ".join(words)
     if "x" in text.lower():
         if all(hexadecimal.is_hexadecimal(word) and word[0] == "0" for word in words) and not _wide_bits(label):
-            raw = hexadecimal.as_bytes(words)
-            return Entry(name, path, raw.view, named, untyped=True, spelled_bytes=raw.size, index=index)
+            units = hexadecimal.as_units(words)
+            raw, for_input = units.view(np.uint8), partial(hexadecimal.for_input, units.dtype)
+            return Entry(
+                name, path, raw.view, named, untyped=True, spelled_bytes=raw.size, index=index, adapt=for_input
+            )
         text = " ".join(_decimal(word, label) for word in words)
     elif all(len(word) == 2 for word in words) and re.search(r"\b0\d", text) and re.search(r"\b[1-9]\d", text):
         raise error_at(piece.first, "its numbers may be decimal or hexadecimal; write 0x before each, or no leading 0")
@@ -115,7 +123,7 @@ def _entry(path: Path, piece: Piece, place: int, count: int) -> Entry:
         raise error_at(piece.first, "one of its numbers is too long")
     array: Array = numbers.typed(data, 0, values, scan)
     array = array if piece.shape is None else array.reshape(piece.shape)
-    adapt = from_lines(np.array(piece.widths)) if piece.shape is None else None
+    adapt = from_lines(np.array(piece.widths), piece.has_commas) if piece.shape is None else None
     return Entry(name, path, array.view, named, precision=numbers.precision_of([scan]), index=index, adapt=adapt)
 
 

@@ -104,6 +104,8 @@ def _repeats(group: list[Piece]) -> list[Piece]:
     first, label = group[0], group[0].label
     if len(group) == 1:
         return group
+    if label.element:
+        raise error_at(group[1].first, f"{label.name!r} is defined twice; keep one")
     are_adjacent = all(b.first == a.last + 1 for a, b in pairwise(group))
     if all(each.words == first.words for each in group) and (label.is_result or (label.name and not are_adjacent)):
         return [replace(first, remarks=[*first.remarks, f"it is repeated {len(group):,} times"])]

@@ -7,7 +7,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mslite_tool.graph import Array
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Array, Tensor, is_float
 from mslite_tool.tensorio.loose.words import error_at, is_number
 
 _PAIR = "[0-9a-fA-F]{2}"
@@ -81,10 +82,19 @@ def integer(word: str) -> int:
     return int(word.rstrip("uUlL"), 16 if is_hexadecimal(word) else 10)
 
 
-def as_bytes(words: Sequence[str]) -> Array:
+def as_units(words: Sequence[str]) -> Array:
     """Each word is one byte, or as many, little-endian, as the widest word has."""
     values, widths = list(map(integer, words)), {len(word.rstrip("uUlL")) - 2 for word in words}
     if min(widths) <= 2 and all(value < 0x100 or _SIGN_EXTENDED <= value < 1 << 32 for value in values):
         return np.array([value & 0xFF for value in values], np.uint8)
     size = next((size for size in (2, 4) if max(widths) <= 2 * size), 8)
-    return np.array(values, f"<u{size}").view(np.uint8)
+    return np.array(values, f"<u{size}")
+
+
+def for_input(unit: np.dtype[np.generic], data: Array, tensor: Tensor) -> tuple[Array, list[str]]:
+    """Words of another width than the input's type are numbers, not its bytes."""
+    if tensor.dtype is None or unit.itemsize in (1, tensor.dtype.itemsize):
+        return data, []
+    if is_float(tensor.dtype):
+        raise InputError(f"its hexadecimal words of {unit.itemsize} bytes are not the bits of {tensor.dtype} values")
+    return data.view(unit), []

@@ -37,7 +37,7 @@ def _object(item: dict[str, Any], name: str) -> Iterator[Piece]:
     data, shape = (next((item[key] for key in keys if key in item), None) for keys in (_DATA, _SHAPE))
     if item and list(item) == [str(index) for index in range(len(item))]:  # as JavaScript writes a typed array
         yield from _pieces(list(item.values()), name)
-    elif isinstance(data, list | dict) and (isinstance(shape, list) or "name" in item):
+    elif isinstance(data, list | dict) and (isinstance(shape, list) or item.keys() & {"name", "columns"}):
         for piece in _pieces(data, str(item.get("name", name))):
             stated = tuple(map(int, shape)) if isinstance(shape, list) else piece.shape or ()
             if math.prod(stated) != len(piece.words) or min(stated, default=0) < 0:

@@ -11,12 +11,12 @@ from mslite_tool.tensorio.tensor_set import Adapter
 from mslite_tool.text import format_shape
 
 
-def from_lines(widths: Array) -> Adapter | None:
+def from_lines(widths: Array, has_commas: bool) -> Adapter | None:
     """For flat values, of which each line held so many."""
-    return partial(_arranged, widths) if len(widths) > 1 and widths.max() > 1 else None
+    return partial(_arranged, widths, has_commas) if len(widths) > 1 and widths.max() > 1 else None
 
 
-def _arranged(widths: Array, values: Array, tensor: Tensor) -> tuple[Array, list[str]]:
+def _arranged(widths: Array, has_commas: bool, values: Array, tensor: Tensor) -> tuple[Array, list[str]]:
     rows, columns, is_table = len(widths), int(widths[0]), bool((widths == widths[0]).all())
     if tensor.shape is None:
         return values.reshape(rows, columns) if is_table else values, []
@@ -29,7 +29,14 @@ def _arranged(widths: Array, values: Array, tensor: Tensor) -> tuple[Array, list
             raise InputError(f"{table}; transpose it, or put all the values on one line")
         return joined
     if len(wanted) == 1 and is_open:
-        if is_table and columns == 2 and values.dtype.kind == "i" and tensor.dtype and is_float(tensor.dtype):
+        if (
+            has_commas
+            and is_table
+            and columns == 2
+            and values.dtype.kind == "i"
+            and tensor.dtype
+            and is_float(tensor.dtype)
+        ):
             raise InputError("each line may be two values, or one with a decimal comma; write decimal points")
         return joined
     if not is_table:

@@ -89,6 +89,7 @@ class Piece:
     widths: list[int] = field(default_factory=list)  # or else, how many values each line has
     remarks: list[str] = field(default_factory=list)  # choices made in reading it
     is_aside: bool = False  # probably no tensor, so it is taken only if nothing else is there
+    has_commas: bool = False  # between its values
 
     def settle_shape(self) -> None:
         """Holds it to the shape that its label states."""

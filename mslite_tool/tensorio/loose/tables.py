@@ -29,6 +29,8 @@ _SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 _NAME = re.compile(r"[^\W\d].*|.*\w\.[A-Za-z]{2,4}|\d{1,4}[-/.:]\d\d?[-/.:]\d.*")  # a word, a file or a time
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
+_EPOCH = re.compile(r"[12]\d{9}(?:\.\d+|\d{3})?")  # seconds or milliseconds since 1970
+_MOST_EXTENTS = 6
 _COUNTS_BEYOND_CHANCE = 4
 
 
@@ -148,42 +150,37 @@ class _Table:
     def take_stated_shape(self) -> None:
         """Programs in C and MATLAB write the extents first, as integers before reals."""
         first, rest = self.cells[0], self.cells[1:]
-        if (
-            self.heading
-            or not rest
-            or not all(cell.isdecimal() and len(cell) < 10 for cell in first[:7])
-            or len(first) > 6
-        ):
+        if self.heading or not rest or len(first) > _MOST_EXTENTS or len(first) == len(rest[0]) > 1:
             return
-        shape, count = tuple(map(int, first)), sum(map(len, rest))
-        if math.prod(shape) == count > 2 and all("." in cell for row in rest for cell in row):
+        shape = tuple(int(cell) for cell in first if re.fullmatch(r"\d{1,9}", cell))
+        if len(shape) == len(first) and math.prod(shape) == sum(map(len, rest)) > 2 and _are_reals(rest):
             self.shape, self.cells, self.lines = shape, rest, self.lines[1:]
             self.remarks.append("read the line above them as their shape")
 
     def take_numbered_heading(self, is_csv: bool) -> None:
-        """pandas names the columns 0, 1, 2 and so on."""
+        """pandas names the columns 0, 1, 2, and a spreadsheet may name them after years."""
         first, rest = self.cells[0], self.cells[1:]
-        if self.heading or not rest:
+        if self.heading or not rest or not first:
             return
-        if first and not is_value(first[0]) and _INDEX.fullmatch(first[0]) and _counts(first[1:], 0):
-            pass
-        elif not _counts(first, 0):
-            return
-        elif len(rest[0]) == len(first) + 1 and _counts([row[0] for row in rest if row], 0):
+        has_corner = not is_value(first[0])  # the heading of an index, or of the rows' names
+        names, are_reals = first[has_corner:], _are_reals([row[has_corner:] for row in rest])
+        counts, is_delimited = _counts(names, 0), self.delimiter != " " or is_csv
+        if counts and len(rest[0]) == len(first) + 1 and _counts([row[0] for row in rest if row], 0):
             first = ["", *first]
-        else:
-            are_real = all(not cell.lstrip("-").isdecimal() for row in rest for cell in row)
-            if self.delimiter == " " and not is_csv:
-                return
-            if len(first) < 3 or not are_real:
-                goes_on = rest[0][:1] == [str(len(first))]
-                if (is_csv and are_real) or (len(first) > 2 and not goes_on):
-                    raise error_at(
-                        self.lines[0],
-                        "it counts from 0, so it may be the columns' names or their first values: "
-                        "remove the line if it is names, or else put a line of names above it",
-                    )
-                return
+        elif has_corner and counts and _INDEX.fullmatch(first[0]):
+            pass
+        elif not is_delimited:
+            return
+        elif not (are_reals and len(names) > 2 and (counts or _counts(names, 1))):
+            goes_on = rest[0][:1] == [str(len(names))]
+            rises = len(names) > 1 and all(map(str.isdecimal, names)) and names == sorted(set(names), key=_by_size)
+            if (are_reals and is_csv and (counts or rises)) or (counts and len(names) > 2 and not goes_on):
+                raise error_at(
+                    self.lines[0],
+                    "its numbers may be the columns' names or their first values: "
+                    "remove the line if they are names, or else put a line of names above it",
+                )
+            return
         self.heading, self.cells, self.lines = first, rest, self.lines[1:]
 
     def check_widths(self) -> None:
@@ -232,6 +229,8 @@ class _Table:
             return at == 0 or self.delimiter != " " or name is not None
         if name and _NO_FEATURE.fullmatch(name):
             return True
+        if not at and len(column) > 1 and all(map(_EPOCH.fullmatch, column)) and column == sorted(set(column)):
+            return True
         column = [cell.removesuffix(".0") for cell in column] if name else column
         counts = _counts(column, 0) or _counts(column, 1)
         if name is not None:
@@ -249,6 +248,12 @@ class _Table:
         return True
 
     def piece(self) -> Piece:
+        if self.delimiter == " " and all(
+            len(row) > 2 and "," in row[0] and "," not in "".join(row[1:]) for row in self.cells
+        ):
+            raise error_at(
+                self.lines[0], f"the comma in {self.cells[0][0][:60]!r} may be a decimal point or end a label"
+            )
         cells = _with_points(self.cells, self.lines, self.remarks)
         if re.fullmatch("0{6,}", cells[0][0] if cells[0] else ""):
             raise error_at(self.lines[0], "it is a dump of words after offsets; make it with xxd or hexdump -Cv")
@@ -257,7 +262,16 @@ class _Table:
         words, widths = [cell for row in cells for cell in row], list(map(len, cells))
         label = Label(self.heading[0] if self.heading and len(self.heading) == 1 else "")
         shape = ((len(cells), widths[0]) if widths[0] > 1 else (len(cells),)) if self.has_columns else None
-        return Piece(self.lines[0], self.lines[-1], label, words, self.shape or shape, widths, self.remarks)
+        return Piece(
+            self.lines[0],
+            self.lines[-1],
+            label,
+            words,
+            self.shape or shape,
+            widths,
+            self.remarks,
+            has_commas=self.delimiter == ",",
+        )
 
 
 def _gaps(lines: Sequence[int]) -> list[str]:
@@ -277,6 +291,14 @@ def _trimmed(cells: list[str], margin: int) -> list[str]:
 
 def _is_name(cell: str) -> bool:
     return bool(_NAME.fullmatch(cell)) and not is_value(cell) and not MISSING.fullmatch(cell)
+
+
+def _are_reals(cells: Sequence[Sequence[str]]) -> bool:
+    return all("." in cell or "," in cell for row in cells for cell in row)
+
+
+def _by_size(digits: str) -> tuple[int, str]:
+    return len(digits), digits
 
 
 def _counts(cells: Sequence[str], start: int) -> bool:
