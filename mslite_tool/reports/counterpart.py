@@ -18,7 +18,8 @@ from mslite_tool.ops import OPS, Operand
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.text import format_shape
 
-_LAYOUT = ("channels_last", "axis", "axes", "perm", "transpose_b")  # these differ rightly between formats
+_LAYOUT = ("channels_last", "axis", "axes", "perm", "transpose_b", "groups")  # formats say these in their own ways
+_FOLDABLE, _LEARNT = ("batch_norm", "add", "mul"), ("weights", "bias")
 _PLUMBING = ("convert", "identity")
 _FEW = 4  # elements of a constant that is spelled out
 _ROUNDING = 1e-6  # a few float32 roundings
@@ -37,6 +38,28 @@ class Line:
 
 
 @dataclass(frozen=True)
+class _Constant:
+    """As a node reads it, with the tensors that it is made from."""
+
+    operand: Operand
+    sources: tuple[Tensor, ...]
+
+    @property
+    def real(self) -> Array:
+        quant, value = self.operand.quant, self.operand.value
+        return np.asarray(quant.decode(value) if quant else value)
+
+    @property
+    def dtype(self) -> str:
+        """In the file."""
+        return str(self.sources[-1].dtype or self.operand.dtype)
+
+    @property
+    def step(self) -> float:
+        return max((max(map(abs, each.quant.scales)) for each in self.sources if each.quant), default=0)
+
+
+@dataclass(frozen=True)
 class Counterpart:
     """Both sides' layers between the same two sets of paired tensors."""
 
@@ -45,16 +68,20 @@ class Counterpart:
 
     def lines(self) -> Iterator[Line]:
         (ours, own), (theirs, other) = _computing_nodes(self.ours), _computing_nodes(self.theirs)
-        matcher = SequenceMatcher(None, [each.op for each in ours], [each.op for each in theirs], autojunk=False)
-        for _, start, end, their_start, their_end in matcher.get_opcodes():
+        ops = [each.op for each in ours], [each.op for each in theirs]
+        # A converter folds such ops into the weights before them, which then differ rightly.
+        is_folded = any(ops[0].count(op) != ops[1].count(op) for op in _FOLDABLE)
+        for _, start, end, their_start, their_end in SequenceMatcher(None, *ops, autojunk=False).get_opcodes():
             for a, b in zip_longest(ours[start:end], theirs[their_start:their_end]):
                 is_same = bool(a and b and a.op == b.op)
                 yield Line("op", a.op if a else "", b.op if b else "", not is_same, is_op=True)
                 left, right = _parts(a, own), _parts(b, other)
-                yield from (self._line(key, left.get(key), right.get(key), is_same) for key in left | right)
+                for key in left | right:
+                    line = self._line(key, left.get(key), right.get(key), is_same)
+                    yield replace(line, differs=False) if is_folded and key in _LEARNT else line
 
     def _line(self, key: str, ours: object, theirs: object, is_compared: bool) -> Line:
-        if isinstance(ours, Operand) and isinstance(theirs, Operand) and is_compared:
+        if isinstance(ours, _Constant) and isinstance(theirs, _Constant) and is_compared:
             return _of_constants(key, ours, theirs)
         is_layout = key in _LAYOUT and self.ours.format is not self.theirs.format
         return Line(key, written(ours), written(theirs), is_compared and not is_layout and not _is_same(ours, theirs))
@@ -84,7 +111,7 @@ def their_weights(comparison: Comparison, tensor: Tensor) -> Array | None:
         return None
     nodes, known = _computing_nodes(sides.theirs)
     constants = (known[name] for node in nodes for name in node.inputs if name in known)
-    fitting = [x.value for x in constants if is_float(x.dtype) and not x.quant and x.value.size == tensor.data.size]
+    fitting = [x.real for x in constants if not x.step and is_float(x.real.dtype) and x.real.size == tensor.data.size]
     own, step = np.sort(tensor.real(tensor.data), None), max(map(abs, tensor.quant.scales)) if tensor.quant else 0
     return next((each for each in fitting if np.abs(np.sort(each, None) - own).mean() <= step), None)
 
@@ -108,11 +135,11 @@ def attributes_of(node: Node) -> dict[str, object]:
 
 
 def written(value: object) -> str:
-    if isinstance(value, Operand):
-        real = _real(value)
+    if isinstance(value, _Constant):
+        real = value.real
         if real.size <= _FEW:
             return written(tuple(real.ravel().tolist())) if real.size != 1 else written(real.item())
-        return f"{value.dtype} {format_shape(value.shape)}"
+        return f"{value.dtype} {format_shape(real.shape)}"
     if isinstance(value, np.ndarray):
         return np.array2string(value, separator=", ", threshold=24, precision=6, max_line_width=1000)
     if isinstance(value, tuple | list):
@@ -120,34 +147,37 @@ def written(value: object) -> str:
     return "" if value is None else f"{value:.7g}" if isinstance(value, float) else str(value)
 
 
-def _computing_nodes(graph: Graph) -> tuple[list[Node], Mapping[str, Operand]]:
+def _computing_nodes(graph: Graph) -> tuple[list[Node], Mapping[str, _Constant]]:
     """With the constants that they read."""
-    known = {name: each for name, each in infer_graph(graph.trimmed(), {}).items() if each.data is not None}
+    makers = {name: node for layer in graph.layers for node in layer.nodes for name in node.outputs}
+
+    def sources(name: str) -> tuple[Tensor, ...]:
+        earlier = makers[name].inputs[:1] if name in makers else ()
+        return (graph.tensors[name], *(each for source in earlier for each in sources(source)))
+
+    operands = infer_graph(graph.trimmed(), {}).items()
+    known = {name: _Constant(each, sources(name)) for name, each in operands if each.data is not None}
     nodes = (node for layer in graph.layers for node in layer.nodes if node.outputs and node.outputs[0] not in known)
     return [node for node in nodes if node.op not in _PLUMBING], known
 
 
-def _parts(node: Node | None, known: Mapping[str, Operand]) -> dict[str, object]:
+def _parts(node: Node | None, known: Mapping[str, _Constant]) -> dict[str, object]:
     if node is None:
         return {}
     roles = {index: OPS[node.op].role(index).name.lower() for index, name in enumerate(node.inputs) if name in known}
-    names = {n: role if role in ("weights", "bias") else f"input {n}" for n, role in roles.items()}
+    names = {n: role if role in _LEARNT else f"input {n}" for n, role in roles.items()}
     return attributes_of(node) | {label: known[node.inputs[index]] for index, label in names.items()}
 
 
-def _real(constant: Operand) -> Array:
-    return np.asarray(constant.quant.decode(constant.value) if constant.quant else constant.value)
-
-
-def _of_constants(label: str, ours: Operand, theirs: Operand) -> Line:
+def _of_constants(label: str, ours: _Constant, theirs: _Constant) -> Line:
     """They differ if they do so by more than storing them explains."""
-    a, b, line = _real(ours).squeeze(), _real(theirs).squeeze(), Line(label, written(ours), written(theirs))
+    a, b, line = ours.real.squeeze(), theirs.real.squeeze(), Line(label, written(ours), written(theirs))
     forms = [each for each in ([b, b.T] if b.ndim == 2 else [b]) if each.shape == a.shape]
     if not (forms and a.size and (is_float(a.dtype) or is_float(b.dtype))):
         return replace(line, differs=not np.array_equal(a, b))
     found, b = min(((measure(np.atleast_1d(a), np.atleast_1d(x)), x) for x in forms), key=lambda x: x[0].max_abs)
-    step = max(max(map(abs, each.quant.scales)) if each.quant else 0 for each in (ours, theirs))
-    unit = max(_UNITS.get(each.dtype.name, _ROUNDING) for each in (ours, theirs))
+    step = max(ours.step, theirs.step)
+    unit = max(_UNITS.get(each.dtype, _ROUNDING) for each in (ours, theirs))
     differs = found.max_abs > step + unit * found.reference_peak or bool(found.non_finite_mismatches)
     if a.size <= _FEW:
         return replace(line, differs=differs)

@@ -1,10 +1,12 @@
 """The Both pane, hints' edits, and the Memory pane."""
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 
 from tests.tui.driver import LARGE, driving, of_files
+from tests.tui.models import model_of
 
 pytestmark = pytest.mark.anyio
 
@@ -42,10 +44,19 @@ async def test_a_hint_about_the_input_changes_what_is_fed(case, tmp_path):
         assert "✗ FAIL" in ui.lines[1]
 
 
-async def test_rounding_of_weights_is_no_difference(ruined):
-    async with driving(ruined, LARGE) as ui:
-        await ui.press("end", "0")
-        assert ("weights" in ui.words, "≠" in ui.text) == (True, False)
+@pytest.mark.parametrize("dtype", [np.int8, np.float16])
+async def test_the_storage_of_weights_is_no_difference(dtype, tmp_path):
+    weights = np.sin(np.arange(64, dtype=np.float32)).reshape(8, 8)
+    stored = {"w": np.rint(weights * 100).astype(dtype), "s": np.float32(0.01)}
+    widen = "w.real", "DequantizeLinear", ["w", "s"], {}
+    if dtype is np.float16:
+        stored, widen = {"w": weights.astype(dtype)}, ("w.real", "Cast", ["w"], {"to": onnx.TensorProto.FLOAT})
+    onnx.save(model_of([widen, ("fc", "MatMul", ["x", "w.real.out"], {})], [8, 8], stored), tmp_path / "ours.onnx")
+    onnx.save(model_of([("fc", "MatMul", ["x", "w"], {})], [8, 8], {"w": weights}), tmp_path / "source.onnx")
+    async with driving(of_files(tmp_path / "ours.onnx", tmp_path / "source.onnx"), LARGE) as ui:
+        await ui.press("0")
+        assert f"weights {np.dtype(dtype)} [8, 8] float32 [8, 8]" in ui.words
+        assert ("apart" in ui.text, "≠" in ui.text) == (True, False)
 
 
 async def test_memory_shows_the_peak_and_leads_to_it(alone):
