@@ -19,7 +19,7 @@ from mslite_tool.planner.infer import infer_graph
 from mslite_tool.text import format_shape
 
 _LAYOUT = ("channels_last", "axis", "axes", "perm", "transpose_b", "groups")  # formats say these in their own ways
-_FOLDABLE, _LEARNT = ("batch_norm", "add", "mul"), ("weights", "bias")
+_FOLDABLE, _LEARNT = ("batch_norm", "add", "mul", "scale_sums"), ("weights", "bias")
 _PLUMBING = ("convert", "identity")
 _FEW = 4  # elements of a constant that is spelled out
 _ROUNDING = 1e-6  # a few float32 roundings

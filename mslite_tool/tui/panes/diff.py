@@ -59,7 +59,7 @@ def _verdict(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:
 def _maps(scene: Scene, height: int) -> Iterator[Drawn]:
     ours, theirs = scene.subject.pair(scene.view.local)
     titles = [
-        ("Rerun" if scene.view.local else "Ours", scene.plane_title(paged=scene.width > 96)),
+        ("Rerun" if scene.view.local else "Ours", scene.plane_title(paged=scene.width > 120)),
         ("Reference", ""),
         ("Error", "local" if scene.view.local else "accumulated"),
     ]
