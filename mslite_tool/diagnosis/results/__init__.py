@@ -47,7 +47,6 @@ class Results:
     error: float  # relative to the spread of the reference's values
     errors: tuple[float, ...]  # of each sample, in that unit
     task: Task
-    outputs: tuple[str, ...] = ()  # those of real numbers that were measured
     columns: tuple[int, ...] = ()  # of `output`, if `error` is that of columns much smaller than their neighbours
     rows: int = 0  # in all the samples, of which each may be a batch
 
@@ -127,7 +126,7 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     )
     worst = max(reals, key=lambda name: sums[name].error, default=next(iter(indices), None))
     columns, error = sums[worst].worst_part if worst in sums else ((), float(np.mean(misses)) if indices else 0.0)
-    return Results(worst, error, tuple(errors), tally.task(), tuple(reals), columns, rows)
+    return Results(worst, error, tuple(errors), tally.task(), columns, rows)
 
 
 def _variety(classes: Array) -> float:

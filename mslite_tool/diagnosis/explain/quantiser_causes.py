@@ -1,0 +1,167 @@
+"""The ways in which quantisers ruin a model, in the user's terms. Each is confirmed by undoing it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from mslite_tool.diagnosis.explain.hints import HintKind
+from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
+from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, starved_share
+from mslite_tool.quantisation.simulation import Choices, Form
+from mslite_tool.quantisation.study import STRETCHED, Study, fitted
+from mslite_tool.text import plural, some
+
+_FEW_LEVELS = 16  # 4 bits
+_BULK = 0.95  # of the values that are not zero: outliers are a channel in dozens, or a token in a sentence
+_CLIPPED = 1.5  # times too narrow
+CONFIRMED = 0.7  # of the error at most is left by undoing a cause: it then made half of the squared error
+_MATERIAL = 0.01  # of the squared error
+
+
+@dataclass(frozen=True)
+class Cause:
+    kind: HintKind
+    text: str
+    remedy: str  # begins the sentence "..., the error falls"
+    choices: Choices  # that undo it; the first is the one that `text` is about
+    is_blunder: bool = True  # else it is what 8 bits cost, and a fault only where they ruin the results
+
+
+def confirmed(study: Study, before: float, causes: Sequence[Cause]) -> list[tuple[Cause, float]]:
+    """Those that keep the error up when all the others are undone, the gravest first, and the error that is left."""
+
+    def undoing(some: Sequence[Cause]) -> Choices:
+        return study.simulation.as_is | {key: value for each in some for key, value in each.choices.items()}
+
+    if not causes:
+        return []
+    others = [undoing([each for each in causes if each is not cause]) for cause in causes]
+    after, *kept = study.errors([undoing(causes), *others])
+    needed = [
+        each
+        for error, each in sorted(zip(kept, causes, strict=True), key=lambda pair: -pair[0])
+        if after < CONFIRMED * error
+    ]
+    if not needed:
+        return []
+    (left,) = study.errors([undoing(needed)])
+    if not left < CONFIRMED * before:
+        return []
+    together = f", and with the other {'causes' if needed[2:] else 'cause'} undone too" if len(needed) > 1 else ""
+    return [(replace(each, remedy=each.remedy + together), left) for each in needed]
+
+
+def suspected(study: Study, effects: Mapping[Quantiser, float]) -> Iterator[Cause]:
+    graph, least = study.simulation.graph, _MATERIAL * min(sum(effects.values()), 1)
+    ranges = [each for each in effects if isinstance(each, Range) and each.levels]
+    weights = [each for each in effects if isinstance(each, Weights)]
+    stored = {each: [graph.tensors[each.tensors[0]]] for each in ranges} | {
+        w: [c.stored for c in w.constants] for w in weights
+    }
+    misfits = {
+        each: (tensor, text)
+        for each in effects
+        if effects[each] > least
+        for tensor in stored.get(each, ())
+        if (text := misfit(tensor))
+    }
+    if misfits:
+        tensor, text = next(iter(misfits.values()))
+        yield Cause(
+            HintKind.QUANTISER,
+            f"Tensor {tensor.name!r} cannot work: {text}.",
+            _in_float(len(misfits)),
+            dict.fromkeys(misfits, Form.FLOAT),
+        )
+    if masks := masked_scores(graph, ranges):
+        masks.sort(key=lambda each: effects[each] <= least)
+        step = masks[0].levels.step if masks[0].levels else 0
+        text = f"An attention mask is quantised in {place(masks[0])}: its step of {step:.3g} drowns the scores."
+        yield Cause(
+            HintKind.QUANTISED_MASK,
+            text,
+            _in_float(len(masks)),
+            dict.fromkeys(masks, Form.FLOAT),
+        )
+    spoken_for = {*mask_holders(graph, ranges), *misfits}
+    others = [each for each in ranges if each not in spoken_for]
+    yield from _calibration(study, others, effects, least)
+    yield from _outliers(study, [each for each in others if effects[each] > least], effects)
+    shared = [each for each in weights if effects[each] > least / 10 and each.can_split]
+    if shared:
+        shared.sort(key=lambda each: -effects[each])
+        share = max(map(starved_share, shared[0].constants))
+        starved = f", which leaves {share:.0%} of them under 4 bits" if share else ""
+        text = f"The weights of {shared[0].layer.label} have one scale for all their channels{starved}."
+        text += f" So it is with {plural(len(shared) - 1, 'more layer')}." * (len(shared) > 1)
+        yield Cause(
+            HintKind.WEIGHT_SCALE, text, "Quantised per channel", dict.fromkeys(shared, Form.PER_CHANNEL), False
+        )
+
+
+def _calibration(
+    study: Study, ranges: list[Range], effects: Mapping[Quantiser, float], least: float
+) -> Iterator[Cause]:
+    """Ranges that do not fit the data. The first that does harm tells the most, as the later ones follow from it."""
+    misfits = {}
+    for each, spread in ((each, study.spreads[each]) for each in ranges):
+        assert each.levels
+        levels = each.levels
+        if spread.is_stretched(levels, STRETCHED):
+            used = round(spread.high / levels.step) - round(spread.low / levels.step) + 1
+            use = f"it uses {used:,} of its {levels.count:,} levels"
+            misfits[each] = f", so {use}. It was calibrated on another range, or an outlier stretched it"
+        elif spread.is_clipped(levels, _CLIPPED):
+            share = np.mean((spread.some > levels.high + levels.step) | (spread.some < levels.low - levels.step))
+            misfits[each] = f", so {share:.1%} of the values are clipped. It was calibrated on a narrower range"
+    if (first := next((each for each in misfits if effects[each] > least), None)) is None:
+        return
+    assert first.levels
+    levels, spread = first.levels, study.spreads[first]
+    text = (
+        f"The scale of {place(first)} covers {levels.low:.3g} to {levels.high:.3g}, and your data is "
+        f"{spread.low:.3g} to {spread.high:.3g} there{misfits[first]}."
+    )
+    # Only those that misfit: any range does a little better on the very samples that it is fitted to.
+    spreads = ((each, each.levels, study.spreads[each]) for each in (first, *ranges) if each.levels)
+    choices: Choices = {each: fitted(old, values) for each, old, values in spreads if values.misfits(old)}
+    text += f" So it is with {plural(len(misfits) - 1, 'more range')}." * (len(misfits) > 1)
+    yield Cause(HintKind.CALIBRATION_RANGE, text, "With ranges from your samples", choices)
+
+
+def _outliers(study: Study, ranges: list[Range], effects: Mapping[Quantiser, float]) -> Iterator[Cause]:
+    """Ranges that fit the data, and yet leave most of it few levels."""
+    starved = {}
+    for each, spread in ((each, study.spreads[each]) for each in ranges):
+        assert each.levels
+        is_misfit = spread.is_stretched(each.levels, STRETCHED) or spread.is_clipped(each.levels, _CLIPPED)
+        if is_misfit or not (values := spread.some[spread.some != 0]).size:
+            continue
+        low, high = np.quantile(values, [(1 - _BULK) / 2, (1 + _BULK) / 2], method="nearest") / each.levels.step
+        if (used := round(high) - round(low) + 1) < _FEW_LEVELS:
+            starved[each] = used
+    if starved:
+        first = max(starved, key=effects.__getitem__)
+        assert first.levels
+        spread = study.spreads[first]
+        text = (
+            f"Outliers in your data stretch {place(first)} to cover {spread.low:.3g} to {spread.high:.3g}, so "
+            f"{_BULK:.0%} of its values use {starved[first]:,} of its {first.levels.count:,} levels."
+        )
+        remedy = _in_float(len(starved))
+        yield Cause(HintKind.QUANTISER, text, remedy, dict.fromkeys((first, *starved), Form.FLOAT), False)
+
+
+def _in_float(count: int) -> str:
+    return f"With {count:,} such tensors in float" if count > 1 else "With it in float"
+
+
+def noisiest(heavy: list[Quantiser]) -> Cause:
+    names = dict.fromkeys(each.layer.name if each.layer else "the input" for each in heavy)
+    text = f"Most of the error comes from quantising {some(names, 3)}."
+    return Cause(
+        HintKind.QUANTISER, text, f"With {plural(len(heavy), 'quantiser')} undone", dict.fromkeys(heavy, Form.FLOAT)
+    )
