@@ -56,12 +56,13 @@ def likelihood(text: bytes) -> Likelihood:
     if not lines or not (heading := next(_headings(lines[0]), None)):
         return Likelihood.NONE
     words = [_WORD.findall(line[:_LONGEST_HEADING]) for line in lines]
+    has_cells = bool(re.search(rb"[,;]", lines[0]))
     is_one_word = len(words[0]) == len(heading.shape) + 2
     if re.search(r"[:=\]](?: |$)", heading.name):  # a label
         return Likelihood.POSSIBLE
     if re.search(r"[^\d\s,;.+e-]", heading.name) or heading.name == "e":
-        return Likelihood.SURE if is_one_word and heading.shape else Likelihood.LIKELY
-    if not is_one_word or not heading.name.isdecimal() or len(lines) < 2 or re.search(rb"[,;]", lines[0]):
+        return Likelihood.SURE if is_one_word and heading.shape and not has_cells else Likelihood.LIKELY
+    if not is_one_word or not heading.name.isdecimal() or len(lines) < 2 or has_cells:
         return Likelihood.NONE
     are_real, is_even = b"." in lines[1], len(words[0]) == len(words[1])
     is_ours = lines[1].endswith(b" ") and not lines[0].endswith(b" ")  # as `write_calibration` leaves them

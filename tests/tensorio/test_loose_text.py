@@ -43,7 +43,6 @@ CSV = {
     "quoted": '"a","b","c"\n' + rows('","', '"', '"'),
     "pandas": ",0,1,2\n" + rows(before="{},"),
     "pandas, no index": "0,1,2\n" + rows(),
-    "numbered from 1": "1,2,3\n" + rows(),
     "unix times": rows(before="171600000{}.125,"),
     "clock": rows(before="10:31:1{},"),
     "pandas, no heading": rows(before="{},"),
@@ -234,9 +233,14 @@ def test_what_is_damaged_or_ambiguous_is_refused(text, shape, cause):
         fed(text, tensor(shape))
 
 
-def test_years_above_reals_may_be_names():
+@pytest.mark.parametrize("first", ["2019,2020,2021\n", "1,2,3\n"])
+def test_rising_integers_above_reals_may_be_names(first):
     with pytest.raises(InputError, match="names or their first values"):
-        fed("2019,2020,2021\n" + rows(), tensor(("n", 3)), "in.csv")
+        fed(first + rows(), tensor(("n", 3)), "in.csv")
+
+
+def test_a_named_row_is_not_taken_for_a_heading():
+    assert fed("a.png,1,2\nb.png,3,4\n", tensor(("n", 2)))[0].tolist() == [[1, 2], [3, 4]]
 
 
 def test_hexadecimal_words_of_another_width_are_numbers():

@@ -171,7 +171,7 @@ class _Table:
             pass
         elif not is_delimited:
             return
-        elif not (are_reals and len(names) > 2 and (counts or _counts(names, 1))):
+        elif not (are_reals and len(names) > 2 and counts):
             goes_on = rest[0][:1] == [str(len(names))]
             rises = len(names) > 1 and all(map(str.isdecimal, names)) and names == sorted(set(names), key=_by_size)
             if (are_reals and is_csv and (counts or rises)) or (counts and len(names) > 2 and not goes_on):
