@@ -3,30 +3,27 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from itertools import takewhile
 
+from mslite_tool.tensorio.loose.cells import Row, cells_of, delimiter_of, is_value
+from mslite_tool.tensorio.loose.labelled import LISTED, MARK, labelled_pieces
 from mslite_tool.tensorio.loose.piece import LONGEST_LABEL, STATED_SHAPE, Label, Piece
-from mslite_tool.tensorio.loose.tables import Row, cells_of, delimiter_of, is_value, read_table
+from mslite_tool.tensorio.loose.tables import read_table
 from mslite_tool.tensorio.loose.words import (
     MISSING,
     are_mostly_numbers,
     error_at,
     is_number,
     no_number,
-    values_in,
     words_in,
 )
 
-_MARK = re.compile(r"(=>?|(?<!\d):|:(?=\s|$)|->|^>+|(?<=\w)> |(?<=\])\s(?!\s*[:=-][\s>])(?!\s*[:=]))")  # ends a label
 _PLAIN = re.compile(r"""[ \t,;"]*[-+]?\.?\d[-+.\deE,; \t"]*""", re.ASCII)
 _ITEM = re.compile(r"\s*(\w+)\[(\d{1,18})\] *[=:] *([^\s,;]+)[,;]?\s*")
 _RULE = re.compile(r"[\s|,;:+=_*-]*|```\w*|sep=.")
-_REMARK = re.compile(r"\s\([^()]*\)\s*$")
 _PARTS = re.compile(r"\s*(?:Columns \d+ (?:to|through) \d+|[\d.e+-]+ \*)\s*")  # as LibTorch and MATLAB print
 _STARTS_AS_NUMBER = re.compile(r"""\s*["']?[-+$€£(]?\d""")
-_LISTED = 3  # so many numbers in a row are a tensor, and fewer may be part of a sentence
 
 
 def take_lines(lines: Sequence[str], tags: Sequence[str], is_csv: bool) -> list[Piece]:
@@ -53,9 +50,8 @@ class _Reader:
         self._tag = ""
 
     def take(self, row: Row) -> None:
-        if (
-            not self._rows and (item := _ITEM.fullmatch(row.text)) and is_number(item[3])
-        ):  # a short cut: there may be many
+        item = None if self._rows else _ITEM.fullmatch(row.text)
+        if item and is_number(item[3]):  # only a short cut, since a log may have 100,000 of these
             self.pieces.append(Piece(row.line, row.line, Label(item[1], (int(item[2]),)), [item[3]], None, [1]))
             self._above, self._labelled = [], None
             return
@@ -64,7 +60,7 @@ class _Reader:
             return
         if _PARTS.fullmatch(row.text):
             raise error_at(row.line, "the tensor is printed in parts or with a factor; print each value as it is")
-        labelled = list(_labelled(row))
+        labelled = list(labelled_pieces(row))
         if self._rows or labelled:
             self.end_rows(self._tag)
         self.pieces += labelled
@@ -73,19 +69,16 @@ class _Reader:
 
     def _is_row(self, row: Row) -> bool:
         text = row.text.strip()
-        if _MARK.search(re.sub(r'"[^"]*"|Unnamed: 0', "", text)) or STATED_SHAPE.search(text[:LONGEST_LABEL]):
+        if MARK.search(re.sub(r'"[^"]*"|Unnamed: 0', "", text)) or STATED_SHAPE.search(text[:LONGEST_LABEL]):
             return False
         words = words_in(text)
-        if are_mostly_numbers(words) or (len(words) > _LISTED and all(map(is_number, words[:_LISTED]))):
+        if are_mostly_numbers(words) or (len(words) > LISTED and all(map(is_number, words[:LISTED]))):
             return True
         delimiter = delimiter_of(self._rows[0].text if self._rows else row.text)
         cells = [cell for cell in cells_of(row.text, delimiter) if cell]
         values = sum(map(is_value, cells))
-        if (
-            delimiter != " "
-            and values
-            and (2 * values >= len(cells) or self._rows or self._is_under_heading(cells, delimiter))
-        ):
+        is_in_table = bool(self._rows) or self._is_under_heading(cells, delimiter)
+        if delimiter != " " and values and (is_in_table or 2 * values >= len(cells)):
             return True
         return (bool(MISSING.fullmatch(text)) and text != "...") or self._looks_like_last_row(row, delimiter, cells)
 
@@ -134,66 +127,3 @@ class _Reader:
         if text.endswith((":", "=")) or (text and piece.shape is None and len(text.split()) == 1):
             return replace(piece, label=Label.of(text), first=self._above[-1].line)
         return piece if piece.label.name else replace(piece, label=Label(self._tag))
-
-
-def _labelled(row: Row) -> Iterator[Piece]:
-    """Each `label: numbers` on a line. A line that ends in a label heads those below, and gives none."""
-    line, text = row
-    text = re.sub(r"^\s*([^\W\d]\w*) +(?=[01]\.\d+\s*$)", r"\1: ", text)  # a class and its score
-    shape = STATED_SHAPE.search(text[:LONGEST_LABEL])
-    parts = _MARK.split(_REMARK.sub("", text.replace(shape[0], " ", 1) if shape else text))
-    if len(parts) < 3 or (not parts[-1].strip() and not any(_is_listed(part) for part in parts[::2])):
-        return
-    if _is_listed(parts[0]) and is_number(words_in(parts[0])[0]):
-        raise no_number(line, next((word for word in words_in(parts[0]) if not is_number(word)), parts[1]))
-    label, pieces = parts[0], []
-    for at in range(2, len(parts), 2):
-        mark, part, is_last = parts[at - 1], parts[at], at == len(parts) - 1
-        words = values_in(part, line) if are_mostly_numbers(words_in(part)) else words_in(part)
-        numbers = list(takewhile(is_number, words))
-        if not is_last and len(numbers) == len(words):  # the last is the next label, as in `0: 1.5, 1: 2.5`
-            numbers = numbers[:-1]
-        rest = words[len(numbers) :]
-        if not numbers and is_last and _is_listed(part):  # as in `tag: output 1 2 3`
-            yield from (
-                replace(each, label=Label.of(each.label.name)) for each in read_table([Row(line, part)], [], False)
-            )
-        elif (
-            rest
-            and _is_listed(part if is_last else " ".join(words[: len(numbers) + 1]))
-            and not _is_next_label(rest, parts[at + 2 :])
-        ):
-            if not Label.of(label).is_about_tensors:
-                raise no_number(line, rest[0])
-        elif numbers and not (rest and is_last):
-            named = Label.of(label + mark)
-            pieces.append(Piece(line, line, named, numbers, None, [len(numbers)]))
-        elif is_last and words and (named := Label.of(label + mark)).index:  # an error, if its like are numbers
-            pieces.append(Piece(line, line, named, [part.strip()], is_aside=True))
-        label = " ".join(rest) if numbers else (label + mark + part)[-LONGEST_LABEL:]
-    if shape and pieces and len(pieces[-1].words) > 1:
-        pieces[-1].label = replace(pieces[-1].label, shape=Label.of(shape[0]).shape)
-    yield from _as_record(pieces) or pieces
-
-
-def _as_record(pieces: Sequence[Piece]) -> list[Piece]:
-    """`x=1 y=2 z=3` is a row, if nothing better is found. In `took=41 output=0.9`, the output stands alone."""
-    if len(pieces) < 2 or any(len(each.words) > 1 or each.label.index for each in pieces):
-        return []
-    if len(pieces) == 2 and pieces[0].label.name.lower() in ("i", "idx", "index") and pieces[0].words[0].isdecimal():
-        return [replace(pieces[1], label=replace(pieces[1].label, index=(int(pieces[0].words[0]),)))]
-    if sum(each.label.is_result and not each.label.name.startswith("y") for each in pieces) == 1:
-        return []
-    label, words = Label("".join(f"{each.label.name}=" for each in pieces)), [each.words[0] for each in pieces]
-    return [replace(pieces[0], label=label, words=words, widths=[len(words)], is_aside=True)]
-
-
-def _is_next_label(words: list[str], following: list[str]) -> bool:
-    """Or has another message, or a crash, broken into the line?"""
-    has_value = bool(following) and (not (after := words_in(following[0])) or is_number(after[0]))
-    return has_value and words[0].lstrip("[(")[:1].isalpha() and not any(map(is_number, words[:-1]))
-
-
-def _is_listed(text: str) -> bool:
-    words = words_in(text)
-    return len(words) >= _LISTED and are_mostly_numbers(words)

@@ -2,76 +2,36 @@
 
 from __future__ import annotations
 
-import csv
 import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import NamedTuple
 
 from mslite_tool.graph import Shape
+from mslite_tool.tensorio.loose.cells import (
+    Row,
+    cells_of,
+    delimiter_of,
+    is_column_of_decimals,
+    is_name,
+    is_value,
+    with_points,
+)
 from mslite_tool.tensorio.loose.piece import Label, Piece
 from mslite_tool.tensorio.loose.words import (
-    MISSING,
     check_numbers,
     error_at,
-    has_decimal_commas,
-    is_number,
     no_number,
-    words_in,
 )
 from mslite_tool.text import some
 
 _INDEX = re.compile(r"|#|i|n|id|idx|index|no\.?|nr|row|sample|step|frame|unnamed: 0", re.IGNORECASE)
 _NO_FEATURE = re.compile(r"timestamp|labels?|target|class", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
-_NAME = re.compile(r"[^\W\d].*|.*\w\.[A-Za-z]{2,4}|\d{1,4}[-/.:]\d\d?[-/.:]\d.*")  # a word, a file or a time
-_COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
-_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 _EPOCH = re.compile(r"[12]\d{9}(?:\.\d+|\d{3})?")  # seconds or milliseconds since 1970
 _MOST_EXTENTS = 6
 _COUNTS_BEYOND_CHANCE = 4
-
-
-class Row(NamedTuple):
-    line: int
-    text: str
-
-
-def delimiter_of(row: str) -> str:
-    """A space stands for any white space, and for a mix of delimiters."""
-    bare = re.sub(r'"[^"]*"', "0", row).strip().rstrip(";,") or row
-    for each in ";|\t,":
-        if each in bare:
-            cells = bare.split(each)
-            holds_list = any(
-                re.search(r"\d,? +[-+.]?\d|,.*,|\.\d*,\d*\.", cell) and not _is_text(cell) for cell in cells
-            )
-            return " " if holds_list else each
-    return " "
-
-
-def _is_text(cell: str) -> bool:
-    return not all(map(is_number, words_in(cell)))
-
-
-def cells_of(row: str, delimiter: str) -> list[str]:
-    if delimiter == " ":
-        if '"' in row:
-            return [cell.strip('"') for cell in re.findall(r'"[^"]*"|[^\s,;]+', row)]
-        return row.split() if has_decimal_commas(row) and ", " not in row else words_in(row)
-    try:
-        cells = (
-            next(csv.reader([row], delimiter=delimiter, skipinitialspace=True)) if '"' in row else row.split(delimiter)
-        )
-    except csv.Error:
-        cells = row.split(delimiter)
-    return [cell.strip() for cell in cells]
-
-
-def is_value(cell: str) -> bool:
-    return is_number(cell) or bool(_COMMA_NUMBER.fullmatch(cell))
 
 
 def read_table(rows: Sequence[Row], above: Sequence[Row], is_csv: bool) -> list[Piece]:
@@ -102,7 +62,7 @@ class _Table:
     def of(cls, rows: Sequence[Row], above: Sequence[Row], is_csv: bool) -> _Table:
         texts = [row.text for row in rows]
         delimiter = delimiter_of(max(texts[:3], key=len))
-        if delimiter == "," and _is_column_of_decimals(texts, above, is_csv):
+        if delimiter == "," and is_column_of_decimals(texts, above, is_csv):
             delimiter = ";"
         cells = [cells_of(text, delimiter) for text in texts]
         for row, each in zip(rows, cells, strict=True):
@@ -138,9 +98,9 @@ class _Table:
             raise no_number(self.lines[at], self.cells[at][0])
         pieces = []
         for line, row, start in zip(self.lines, self.cells, starts, strict=True):
-            if not _is_name(row[start - 1]):
+            if not is_name(row[start - 1]):
                 raise no_number(line, row[start - 1])
-            check_numbers(words := _with_points([row[start:]], [line], self.remarks)[0], line)
+            check_numbers(words := with_points([row[start:]], [line], self.remarks)[0], line)
             is_aside = start > 1 and len(words) <= start + 1  # as in `built with version 2 14`
             pieces.append(
                 Piece(line, line, Label.of(" ".join(row[:start])), words, None, [len(words)], is_aside=is_aside)
@@ -225,7 +185,7 @@ class _Table:
         column = [row[at] for row in self.cells]
         if not any(column):
             return not name
-        if all(map(_is_name, filter(None, column))):
+        if all(map(is_name, filter(None, column))):
             return at == 0 or self.delimiter != " " or name is not None
         if name and _NO_FEATURE.fullmatch(name):
             return True
@@ -254,7 +214,7 @@ class _Table:
             raise error_at(
                 self.lines[0], f"the comma in {self.cells[0][0][:60]!r} may be a decimal point or end a label"
             )
-        cells = _with_points(self.cells, self.lines, self.remarks)
+        cells = with_points(self.cells, self.lines, self.remarks)
         if re.fullmatch("0{6,}", cells[0][0] if cells[0] else ""):
             raise error_at(self.lines[0], "it is a dump of words after offsets; make it with xxd or hexdump -Cv")
         for line, row in zip(self.lines, cells, strict=True):
@@ -289,10 +249,6 @@ def _trimmed(cells: list[str], margin: int) -> list[str]:
     return cells[margin:end]
 
 
-def _is_name(cell: str) -> bool:
-    return bool(_NAME.fullmatch(cell)) and not is_value(cell) and not MISSING.fullmatch(cell)
-
-
 def _are_reals(cells: Sequence[Sequence[str]]) -> bool:
     return all("." in cell or "," in cell for row in cells for cell in row)
 
@@ -310,32 +266,3 @@ def _is_spaced_heading(names: list[str], cells: list[list[str]]) -> bool:
     if len(set(map(len, cells))) > 1 or len(cells) < 2:
         return False
     return len(names) == len(cells[0]) or (len(names) < len(cells[0]) and _counts([row[0] for row in cells], 0))
-
-
-def _is_column_of_decimals(rows: Sequence[str], above: Sequence[Row], is_csv: bool) -> bool:
-    """`0,5` on each line is one value or two. A heading, a `,05` or a line without a comma settles it."""
-    rows = [row.strip() for row in rows]
-    if not all(_COMMA_NUMBER.fullmatch(row) or row.lstrip("-").isdecimal() for row in rows):
-        return False
-    has_one_name = is_csv and bool(above) and "," not in above[-1].text
-    return has_one_name or any("," not in row for row in rows[:-1]) or any(re.search(r",0\d|^-0,", row) for row in rows)
-
-
-def _with_points(cells: list[list[str]], lines: Sequence[int], remarks: list[str]) -> list[list[str]]:
-    """A comma inside a cell is a decimal point, unless it may part thousands."""
-    found = [
-        (line, cell)
-        for line, row in zip(lines, cells, strict=True)
-        if "," in "".join(row)
-        for cell in row
-        if "," in cell
-    ]
-    if not found:
-        return cells
-    has_points = any("." in cell for row in cells for cell in row)
-    if has_points or all(_THOUSANDS.fullmatch(cell) for _, cell in found):
-        line, cell = next((each for each in found if "." in each[1]), found[0])
-        cause = f"the point or comma in {cell[:60]!r} may part thousands; save the numbers without grouping"
-        raise error_at(line, cause) if is_number(cell.replace(",", "").replace(".", "")) else no_number(line, cell)
-    remarks.append("read its commas as decimal points")
-    return [[cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell for cell in row] for row in cells]

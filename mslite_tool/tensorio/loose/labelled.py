@@ -1,0 +1,86 @@
+"""Lines on which a label stands before the numbers, as in `output: 1 2 3` and `out[0] = 1`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import takewhile
+
+from mslite_tool.tensorio.loose.cells import Row
+from mslite_tool.tensorio.loose.piece import LONGEST_LABEL, STATED_SHAPE, Label, Piece
+from mslite_tool.tensorio.loose.tables import read_table
+from mslite_tool.tensorio.loose.words import (
+    are_mostly_numbers,
+    is_number,
+    no_number,
+    values_in,
+    words_in,
+)
+
+MARK = re.compile(r"(=>?|(?<!\d):|:(?=\s|$)|->|^>+|(?<=\w)> |(?<=\])\s(?!\s*[:=-][\s>])(?!\s*[:=]))")  # ends a label
+_REMARK = re.compile(r"\s\([^()]*\)\s*$")
+LISTED = 3  # so many numbers in a row are a tensor, and fewer may be part of a sentence
+
+
+def labelled_pieces(row: Row) -> Iterator[Piece]:
+    """Each `label: numbers` on a line. A line that ends in a label heads those below, and gives none."""
+    line, text = row
+    text = re.sub(r"^\s*([^\W\d]\w*) +(?=[01]\.\d+\s*$)", r"\1: ", text)  # a class and its score
+    shape = STATED_SHAPE.search(text[:LONGEST_LABEL])
+    parts = MARK.split(_REMARK.sub("", text.replace(shape[0], " ", 1) if shape else text))
+    if len(parts) < 3 or (not parts[-1].strip() and not any(_is_listed(part) for part in parts[::2])):
+        return
+    if _is_listed(parts[0]) and is_number(words_in(parts[0])[0]):
+        raise no_number(line, next((word for word in words_in(parts[0]) if not is_number(word)), parts[1]))
+    label, pieces = parts[0], []
+    for at in range(2, len(parts), 2):
+        mark, part, is_last = parts[at - 1], parts[at], at == len(parts) - 1
+        words = values_in(part, line) if are_mostly_numbers(words_in(part)) else words_in(part)
+        numbers = list(takewhile(is_number, words))
+        if not is_last and len(numbers) == len(words):  # the last is the next label, as in `0: 1.5, 1: 2.5`
+            numbers = numbers[:-1]
+        rest = words[len(numbers) :]
+        if not numbers and is_last and _is_listed(part):  # as in `tag: output 1 2 3`
+            yield from (
+                replace(each, label=Label.of(each.label.name)) for each in read_table([Row(line, part)], [], False)
+            )
+        elif (
+            rest
+            and _is_listed(part if is_last else " ".join(words[: len(numbers) + 1]))
+            and not _is_next_label(rest, parts[at + 2 :])
+        ):
+            if not Label.of(label).is_about_tensors:
+                raise no_number(line, rest[0])
+        elif numbers and not (rest and is_last):
+            named = Label.of(label + mark)
+            pieces.append(Piece(line, line, named, numbers, None, [len(numbers)]))
+        elif is_last and words and (named := Label.of(label + mark)).index:  # an error, if its like are numbers
+            pieces.append(Piece(line, line, named, [part.strip()], is_aside=True))
+        label = " ".join(rest) if numbers else (label + mark + part)[-LONGEST_LABEL:]
+    if shape and pieces and len(pieces[-1].words) > 1:
+        pieces[-1].label = replace(pieces[-1].label, shape=Label.of(shape[0]).shape)
+    yield from _as_record(pieces) or pieces
+
+
+def _as_record(pieces: Sequence[Piece]) -> list[Piece]:
+    """`x=1 y=2 z=3` is a row, if nothing better is found. In `took=41 output=0.9`, the output stands alone."""
+    if len(pieces) < 2 or any(len(each.words) > 1 or each.label.index for each in pieces):
+        return []
+    if len(pieces) == 2 and pieces[0].label.name.lower() in ("i", "idx", "index") and pieces[0].words[0].isdecimal():
+        return [replace(pieces[1], label=replace(pieces[1].label, index=(int(pieces[0].words[0]),)))]
+    if sum(each.label.is_result and not each.label.name.startswith("y") for each in pieces) == 1:
+        return []
+    label, words = Label("".join(f"{each.label.name}=" for each in pieces)), [each.words[0] for each in pieces]
+    return [replace(pieces[0], label=label, words=words, widths=[len(words)], is_aside=True)]
+
+
+def _is_next_label(words: list[str], following: list[str]) -> bool:
+    """Or has another message, or a crash, broken into the line?"""
+    has_value = bool(following) and (not (after := words_in(following[0])) or is_number(after[0]))
+    return has_value and words[0].lstrip("[(")[:1].isalpha() and not any(map(is_number, words[:-1]))
+
+
+def _is_listed(text: str) -> bool:
+    words = words_in(text)
+    return len(words) >= LISTED and are_mostly_numbers(words)
