@@ -52,11 +52,15 @@ class Repair:
         return self.simulation.as_is | {key: value for step in self.steps for key, value in step.choices.items()}
 
     @property
-    def errors(self) -> tuple[float, float]:
-        """Before and after: on the held-out samples, if there are any."""
-        if self.held_before is None or self.held_after is None:
-            return self.before, self.after
+    def held_errors(self) -> tuple[float, float] | None:
+        """Before and after; None if no samples were held out, or if the model is good on them either way."""
+        if self.held_before is None or self.held_after is None or max(self.held_before, self.held_after) <= GOOD:
+            return None
         return self.held_before, self.held_after
+
+    @property
+    def errors(self) -> tuple[float, float]:
+        return self.held_errors or (self.before, self.after)
 
     @property
     def outcome(self) -> Outcome:

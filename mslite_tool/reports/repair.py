@@ -45,17 +45,11 @@ def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
     outcome, text = summary(repair)
     out.print(Text.assemble((outcome.upper(), f"bold {_COLOURS.get(outcome, 'green')}"), "  ", (text, "bold")))
     if repair.steps:
-        price, where = repair.steps[-1].price, "the written model" if repair.is_proved_on_file else "a simulation"
+        price = repair.steps[-1].price
         out.print(
             Line("price", f"{price.macs:.0%} of the MACs in float, and {price.quantisers:.0%} of the quantisers gone")
         )
-        held = (
-            f"with {where}, on {plural(len(repair.held_out), 'sample')} held out of the search. On the search's own, "
-            f"the error goes from {repair.before:.2g} to {repair.after:.2g}"
-        )
-        out.print(
-            Line("checked", held if repair.held_out else "on no other samples than those of the search: give 4 or more")
-        )
+        out.print(Line("checked", _check(repair)))
     for warning in warnings:
         out.print(Line("warning", warning, "yellow"))
     if repair.steps:
@@ -70,6 +64,15 @@ def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
             _curve(repair),
         ):
             out.print(each)
+
+
+def _check(repair: Repair) -> str:
+    if not repair.held_out:
+        return "on no other samples than those of the search: give 4 or more"
+    return (
+        f"with {'the written model' if repair.is_proved_on_file else 'a simulation'}: from {repair.held_before:.2g} to "
+        f"{repair.held_after:.2g} on {plural(len(repair.held_out), 'sample')} held out of the search"
+    )
 
 
 def _curve(repair: Repair) -> Table:

@@ -75,7 +75,7 @@ class Remedies:
         changed = {key: value for step in found.steps for key, value in step.choices.items()}
         words = self._words(changed) | {layer.name: "float" for step in found.steps for layer in step.layers}
         evidence = (
-            plural(len(found.held_out), "held-out sample") if found.held_out else plural(found.searched, "sample")
+            plural(len(found.held_out), "held-out sample") if found.held_errors else plural(found.searched, "sample")
         )
         steps = tuple(map(described, found.steps))
         return Remedy("With the repair", steps, words, *found.errors, evidence, found.steps[-1].price)

@@ -204,6 +204,18 @@ def test_a_quantised_input_keeps_its_scale(here, repair):
     assert load.input[1:] == store.input[1:]
 
 
+@pytest.mark.parametrize("odd", range(4))
+def test_one_bad_sample_is_mended_whether_or_not_it_was_held_out(here, repair, odd):
+    subject = classifier().save(here)
+    options = {"activation_type": QuantType.QInt16, "extra_options": {"UseQDQContribOps": True}}
+    subject.quantise(here / "int8.onnx", **options)
+    feeds = [{"x": feed["x"] * np.float32(3 if index == odd else 1)} for index, feed in enumerate(subject.samples[:4])]
+    np.save("x.npy", np.stack([feed["x"] for feed in feeds]))
+    result = repair("--output", "mended.onnx", samples="x.npy")
+    before, after = map(replace(subject, samples=feeds).error, ("int8.onnx", "mended.onnx"))
+    assert (result.out.startswith("REPAIRED  the error falls"), after < before / 10) == (True, True)
+
+
 def test_a_good_model_is_written_as_it_is(here, repair):
     subject = classifier().save(here)
     subject.quantise(here / "int8.onnx", activation_type=QuantType.QInt16, extra_options={"UseQDQContribOps": True})
