@@ -18,3 +18,6 @@ class L2Normalize(Step):
 
 class LocalResponseNorm(Step):
     def __init__(self, x: Array, y: Array, before: int, after: int, bias: float, alpha: float, beta: float) -> None: ...
+
+class RmsNorm(Step):
+    def __init__(self, x: Array, y: Array, scale: Array | None, bias: Array | None, epsilon: float) -> None: ...

@@ -114,6 +114,28 @@ cdef class LayerNorm(EachRow):
         self.micro.layer_norm(x, self.scale, self.bias, y, n, self.epsilon)
 
 
+cdef class RmsNorm(EachRow):
+    cdef const float *scale
+    cdef const float *bias
+    cdef float epsilon
+
+    def __init__(self, x, y, scale, bias, epsilon):
+        self.between(x, y, 1)
+        self.scale = <float *>self.dense(scale, "f4", x.shape[1:]).data
+        self.bias, self.epsilon = <float *>self.dense(bias, "f4", x.shape[1:]).data, epsilon
+        require(scale is not None or bias is None, "a bias needs a scale")
+
+    cdef void row(self, const float *x, float *y, Py_ssize_t n) noexcept nogil:
+        cdef float one = 1, factor = one / sqrtf(self.micro.fold(simd.FOLD_SUM_SQUARES, x, n) / n + self.epsilon)
+        cdef simd.Rows nothing = simd.Rows(NULL, 0, 0)
+        self.micro.binary(simd.BIN_MUL, simd.Rows(x, 0, 1), simd.Rows(&factor, 0, 0), nothing, y, 0, 1, n, NULL)
+        if self.scale:
+            self.micro.binary(
+                simd.BIN_MUL, simd.Rows(y, 0, 1), simd.Rows(self.scale, 0, 1), simd.Rows(self.bias, 0, 1), y, 0, 1, n,
+                NULL,
+            )
+
+
 cdef class L2Normalize(EachRow):
     cdef float epsilon
 

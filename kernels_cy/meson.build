@@ -36,6 +36,7 @@ declarations = files('fixed_point.pxd', 'micro.pxd', 'product.pxd', 'step.pxd')
 
 modules = {
   'allocation': [],
+  'attention': [],
   'axis': [],
   'choice': [],
   'elementwise': [],

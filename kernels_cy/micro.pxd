@@ -1,7 +1,7 @@
 # Mirrors the headers in simd/, which have the contracts.
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t, uint8_t, uint16_t
+from libc.stdint cimport int32_t, uint8_t, uint16_t, uint32_t
 
 
 cdef extern from "simd/micro.h" nogil:
@@ -45,6 +45,17 @@ cdef extern from "simd/micro.h" nogil:
         ptrdiff_t first_channel
         int a_signed
         const int32_t *row_terms
+
+    ctypedef struct Excess:
+        const int32_t *starts
+        const int32_t *places
+        const int32_t *weights
+
+    ctypedef struct Nibbles:
+        ptrdiff_t depth, width, block
+        const uint32_t *words
+        const float *scales
+        const float *zeros
 
     ctypedef struct DepthwiseRow:
         ptrdiff_t kernel_h, kernel_w, stride, dilation, pad, width, out_width, channels
@@ -99,6 +110,8 @@ cdef extern from "simd/micro.h" nogil:
         void (*to_half)(const float *, uint16_t *, ptrdiff_t) noexcept nogil
         void (*quantize)(const float *, uint8_t *, ptrdiff_t, float, int32_t, int, Ties) noexcept nogil
         void (*dequantize)(const uint8_t *, float *, ptrdiff_t, float, int32_t, int) noexcept nogil
+        void (*product_paired)(const Product *, const Excess *) noexcept nogil
+        void (*widen_nibbles)(const Nibbles *, float *) noexcept nogil
 
     const Micro *micro_available(int index)
 

@@ -52,3 +52,11 @@ class Window(NamedTuple):
     strides: tuple[int, ...]
     dilations: tuple[int, ...]
     pads: tuple[int, ...]
+
+
+class Excess(NamedTuple):
+    """What was taken out of 8-bit weights so that no pair of their products saturates; see simd/micro.h."""
+
+    starts: Array
+    places: Array
+    weights: Array

@@ -1,7 +1,7 @@
 """Matrix products and dense convolutions, in float32 and in 8 bits."""
 
 from libc.stddef cimport ptrdiff_t
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from kernels_cy cimport micro as simd
@@ -26,10 +26,16 @@ def packed_columns(Py_ssize_t columns):
     return round_up(columns, current_micro().lanes)
 
 
+def paired_lanes():
+    """The columns of a vector, if this instruction set has a `PairedProduct`; else 0."""
+    isa()
+    return current_micro().lanes if current_micro().product_paired != NULL else 0
+
+
 cdef class Pack(Step):
     """Lays weights [*batch, columns, taps, depth] out in panels, as [*batch, packed_columns * taps * depth].
 
-    An element has 4 bytes: a float32, which is multiplied by its column's `scale`, or four int8.
+    An element has 4 bytes: a float32, which is multiplied by its column's `scale`, four int8 or eight nibbles.
     """
 
     cdef Array w, packed
@@ -117,6 +123,7 @@ cdef class Product(Step):
     cdef simd.Requant requant
     cdef int32_t row_factor
     cdef Py_ssize_t columns, width, panels, block_rows, blocks, column_bytes
+    cdef int packing  # each stored weight is smaller than an element of `a` by this power of 2
 
     def __init__(
         self, a, packed, c, bias=None, addend=None, activation=IDENTITY, requant=None, row_factor=0, threads=1
@@ -128,7 +135,7 @@ cdef class Product(Step):
         self.c = arrays[0] = self.strided(c, "i1 u1 i4" if integer else "f4")
         self.a = arrays[1] = self.strided(a, "i1 u1" if integer else "f4")
         self.addend = arrays[2] = self.strided(addend, "f4", c.ndim)
-        self.packed = arrays[3] = self.strided(packed, "i4" if integer else "f4")
+        self.packed = arrays[3] = self.strided(packed, "i4" if integer or self.packing else "f4")
         self.batch, self.rows = grid_of(arrays, 4, 0, batch_axes), grid_of(arrays, 3, batch_axes, row_end)
         self.bias = arrays[1] = self.strided(bias, "i4" if integer else "f4", packed.ndim)
         self.batch_bias = grid_of(arrays, 2, 0, batch_axes)
@@ -143,7 +150,8 @@ cdef class Product(Step):
         )
         for each in (bias, addend):
             require(each is None or each.shape[each.ndim - 1] == self.columns, "the arrays differ in columns")
-        require(packed.shape[batch_axes] * 4 == packed_columns(self.columns) * self.column_bytes, "wrongly packed")
+        stored_bytes = packed_columns(self.columns) * self.column_bytes >> self.packing
+        require(packed.shape[batch_axes] * 4 == stored_bytes, "wrongly packed")
         if integer:
             require(self.product.depth % 4 == 0 and bias is not None and addend is None, "not an integer product")
             self.requant = self.requant_of(requant, self.batch.size * self.columns, c.itemsize)
@@ -195,8 +203,8 @@ cdef class Product(Step):
     cdef void work(self, Py_ssize_t start, Py_ssize_t stop, char *scratch) noexcept nogil:
         cdef simd.Product p = self.product
         cdef const char *weights = NULL
-        cdef Py_ssize_t item, panel, panel_bytes = self.width * self.column_bytes
-        cdef Py_ssize_t total = round_up(self.columns, self.micro.lanes) * self.column_bytes
+        cdef Py_ssize_t item, panel, panel_bytes = self.width * self.column_bytes >> self.packing
+        cdef Py_ssize_t total = round_up(self.columns, self.micro.lanes) * self.column_bytes >> self.packing
         for item in range(start, stop):
             panel = item % self.panels
             if item == start or panel == 0:
@@ -206,10 +214,13 @@ cdef class Product(Step):
             p.panel = weights + panel * panel_bytes
             p.next = weights + (panel + 1) % self.panels * panel_bytes
             p.next_bytes = min(panel_bytes, weights + total - p.next) if self.panels > 1 else 0
-            if p.requant:
-                self.micro.product_q8(&p)
-            else:
-                self.micro.product(&p)
+            self.multiply(&p, scratch)
+
+    cdef void multiply(self, simd.Product *p, char *scratch) noexcept nogil:
+        if p.requant:
+            self.micro.product_q8(p)
+        else:
+            self.micro.product(p)
 
     cdef const char *begin_block(self, simd.Product *p, Py_ssize_t block, char **pointers) noexcept nogil:
         """Point `p` at the block's rows, and return its weights."""
@@ -236,6 +247,65 @@ cdef class Product(Step):
             self.micro.row_terms(p, self.row_factor, terms)
             p.row_terms = terms
         return self.packed.data + base[3]
+
+
+cdef class PairedProduct(Product):
+    """An 8-bit `Product` whose weights are those in `packed` plus their `excess`; see simd/micro.h."""
+
+    cdef simd.Excess excess
+    cdef Py_ssize_t vectors  # of each batch item
+
+    def __init__(self, a, packed, excess, c, bias, requant, row_factor=0, threads=1):
+        cdef Py_ssize_t i, entries = len(excess.places)
+        require(self.micro.product_paired != NULL and requant is not None, "there is no such product")
+        Product.__init__(self, a, packed, c, bias, None, IDENTITY, requant, row_factor, threads)
+        self.vectors = ceil_div(self.columns, self.micro.lanes)
+        starts = <int32_t *>self.dense(excess.starts, "i4", (self.batch.size * self.vectors + 1,)).data
+        places = <int32_t *>self.dense(excess.places, "i4", (entries, 2)).data
+        weights = <int32_t *>self.dense(excess.weights, "i4", (entries, self.micro.lanes)).data
+        self.excess = simd.Excess(starts, places, weights)
+        for i in range(self.batch.size * self.vectors + 1):
+            require(0 <= starts[i] <= entries, "an entry is missing")
+        for i in range(entries):
+            fits = 0 <= places[2 * i] < self.product.taps and 0 <= places[2 * i + 1] <= self.product.depth - 4
+            require(fits, "an entry lies outside its row")
+
+    cdef void multiply(self, simd.Product *p, char *scratch) noexcept nogil:
+        cdef simd.Excess excess = self.excess
+        excess.starts += p.first_channel // self.columns * self.vectors + p.column // self.micro.lanes
+        self.micro.product_paired(p, &excess)
+
+
+cdef class NibbleProduct(Product):
+    """A float32 `Product` by one matrix of unsigned 4-bit weights, which are widened a panel at a time.
+
+    `packed`, `scales` and `zeros` are from `Pack`. The last two have a row for each `block` of the depth.
+    """
+
+    cdef const float *scales
+    cdef const float *zeros
+    cdef Py_ssize_t block, widened_at
+
+    def __init__(self, a, packed, scales, zeros, block, c, bias=None, addend=None, activation=IDENTITY, threads=1):
+        self.packing, self.block = 3, block
+        Product.__init__(self, a, packed, c, bias, addend, activation, None, 0, threads)
+        require(packed.ndim == 1 and self.product.taps == 1 and scales is not None and zeros is not None, "no matrix")
+        require(self.block > 0 and self.block % 8 == self.product.depth % 8 == 0, "the blocks are not whole words")
+        shape = (packed_columns(self.columns) * ceil_div(self.product.depth, self.block),)
+        self.scales = <float *>self.dense(scales, "f4", shape).data
+        self.zeros = <float *>self.dense(zeros, "f4", shape).data
+        self.widened_at = round_up(self.scratch_bytes, 64)
+        self.scratch_bytes = self.widened_at + self.width * self.column_bytes
+
+    cdef void multiply(self, simd.Product *p, char *scratch) noexcept nogil:
+        cdef Py_ssize_t first = p.column * ceil_div(p.depth, self.block)
+        cdef simd.Nibbles nibbles = simd.Nibbles(
+            p.depth, round_up(p.columns, self.micro.lanes), self.block, <const uint32_t *>p.panel,
+            self.scales + first, self.zeros + first,
+        )
+        self.micro.widen_nibbles(&nibbles, <float *>(scratch + self.widened_at))
+        p.panel = scratch + self.widened_at
+        self.micro.product(p)
 
 
 cdef inline void spread(char **pointers, char *first, Py_ssize_t step, Py_ssize_t count) noexcept nogil:

@@ -1,4 +1,4 @@
-/* Between float32 and float16 or 8-bit integers. */
+/* Between float32 and float16 or narrow integers. */
 #pragma once
 
 #include "maths.h"
@@ -40,4 +40,20 @@ static void quantize(const float *x, uint8_t *y, ptrdiff_t count, float scale, i
 
 static void dequantize(const uint8_t *x, float *y, ptrdiff_t count, float scale, int32_t zero_point, int is_signed) {
     EACH_VECTOR(count, store(y + i, to_float(load_bytes(x + i, n, is_signed) - zero_point) * scale, n));
+}
+
+static void widen_nibbles(const Nibbles *shared, float *panel) {
+    const Nibbles w = *shared;
+    for (ptrdiff_t first = 0, block = 0; first < w.depth; first += w.block, block++) {
+        const ptrdiff_t end = first + w.block < w.depth ? first + w.block : w.depth;
+        for (ptrdiff_t v = 0; v < w.width; v += LANES) {
+            const vf scale = load(w.scales + block * w.width + v, LANES);
+            const vf zero = load(w.zeros + block * w.width + v, LANES);
+            for (ptrdiff_t k = first; k < end; k += 8) {
+                const vu word = (vu)iload(w.words + (k >> 3) * w.width + v, LANES);
+                UNROLL for (int i = 0; i < 8; i++)
+                    store(panel + (k + i) * w.width + v, (to_float((vi)(word >> 4 * i & 15)) - zero) * scale, LANES);
+            }
+        }
+    }
 }

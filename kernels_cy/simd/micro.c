@@ -6,6 +6,7 @@
 #include "elementwise.h"
 #include "errors.h"
 #include "fold.h"
+#include "paired.h"
 #include "product.h"
 #include "winograd.h"
 
@@ -37,4 +38,8 @@ TABLE(ISA)
     .to_half = to_half,
     .quantize = quantize,
     .dequantize = dequantize,
+#ifdef HAS_PAIRED_DOT4
+    .product_paired = product_paired,
+#endif
+    .widen_nibbles = widen_nibbles,
 };

@@ -55,6 +55,21 @@ typedef struct {
     const int32_t *row_terms; /* added to every sum of a row; may be NULL */
 } Product;
 
+/* What was taken out of a panel's 8-bit weights, so that no two neighbours of one sign add up to more than 128.
+ * Vector v of the panel has the entries from starts[v] to starts[v + 1]. Each has a tap and a byte of a row in
+ * `places`, and in `weights` a vector for the four bytes from there, which keeps to the same bound. */
+typedef struct {
+    const int32_t *starts, *places, *weights;
+} Excess;
+
+/* `depth` rows of a panel of 4-bit weights, 8 of a column to a word, the first in the low bits. Each `block` rows
+ * share a row of `scales` and of `zeros`. All rows have `width` elements, a whole number of vectors. */
+typedef struct {
+    ptrdiff_t depth, width, block;
+    const uint32_t *words;
+    const float *scales, *zeros;
+} Nibbles;
+
 /* One output row of a channels-last depthwise convolution. */
 typedef struct {
     ptrdiff_t kernel_h, kernel_w, stride, dilation, pad, width, out_width, channels;
@@ -126,6 +141,9 @@ typedef struct {
     void (*to_half)(const float *x, uint16_t *y, ptrdiff_t n);
     void (*quantize)(const float *x, uint8_t *y, ptrdiff_t n, float scale, int32_t zero_point, int is_signed, Ties);
     void (*dequantize)(const uint8_t *x, float *y, ptrdiff_t n, float scale, int32_t zero_point, int is_signed);
+    /* `product_q8` with an instruction that adds two products in 16 bits; NULL where that gains nothing. */
+    void (*product_paired)(const Product *, const Excess *);
+    void (*widen_nibbles)(const Nibbles *, float *panel); /* (weight - zero) * scale */
 } Micro;
 
 /* The tables that this machine can run, best first; NULL past the last. */

@@ -100,26 +100,19 @@ INLINE const int32_t *add_run(vi sum[][TILE_ROWS], const char *const *a, ptrdiff
     return w;
 }
 
-INLINE void tile_q8(const Product *p, ptrdiff_t first, Fetch *shared, const int rows, const int vectors,
-                    const int32_t *row_terms) {
-    const ptrdiff_t column = p->column, last = p->columns - (vectors - 1) * LANES, depth = p->depth;
-    const vi flip = sign_flip(p);
-    const int32_t *w = p->panel;
-    Fetch ahead = *shared;
-    vi sum[TILE_VECTORS][TILE_ROWS];
+INLINE void begin_sums(vi sum[][TILE_ROWS], const Product *p, ptrdiff_t first, const int rows, const int vectors) {
+    const ptrdiff_t last = p->columns - (vectors - 1) * LANES;
     UNROLL for (int v = 0; v < vectors; v++) {
-        vi bias = iload((const int32_t *)p->bias + column + v * LANES, v < vectors - 1 ? LANES : last);
+        vi bias = iload((const int32_t *)p->bias + p->column + v * LANES, v < vectors - 1 ? LANES : last);
         UNROLL for (int r = 0; r < rows; r++) sum[v][r] = bias;
     }
-    if (row_terms)
+    if (p->row_terms)
         UNROLL for (int r = 0; r < rows; r++)
-            UNROLL for (int v = 0; v < vectors; v++) sum[v][r] = iadd(sum[v][r], isplat(row_terms[first + r]));
-    for (ptrdiff_t tap = 0; tap < p->taps; tap++) {
-        const char *a[TILE_ROWS];
-        UNROLL for (int r = 0; r < rows; r++) a[r] = p->a[first + r] + p->tap_offsets[tap];
-        w = add_run(sum, a, depth / 4, flip, w, &ahead, rows, vectors);
-    }
-    *shared = ahead;
+            UNROLL for (int v = 0; v < vectors; v++) sum[v][r] = iadd(sum[v][r], isplat(p->row_terms[first + r]));
+}
+
+INLINE void store_sums(vi sum[][TILE_ROWS], const Product *p, ptrdiff_t first, const int rows, const int vectors) {
+    const ptrdiff_t column = p->column, last = p->columns - (vectors - 1) * LANES;
     char *results[TILE_ROWS];
     const Requant *q = p->requant;
     const ptrdiff_t channel = p->first_channel + column;
@@ -127,6 +120,22 @@ INLINE void tile_q8(const Product *p, ptrdiff_t first, Fetch *shared, const int 
     UNROLL for (int v = 0; v < vectors; v++)
         requantize(q, sum[v], rows, rows, results, column + v * LANES, channel + v * LANES,
                    v < vectors - 1 ? LANES : last);
+}
+
+INLINE void tile_q8(const Product *p, ptrdiff_t first, Fetch *shared, const int rows, const int vectors) {
+    const ptrdiff_t depth = p->depth;
+    const vi flip = sign_flip(p);
+    const int32_t *w = p->panel;
+    Fetch ahead = *shared;
+    vi sum[TILE_VECTORS][TILE_ROWS];
+    begin_sums(sum, p, first, rows, vectors);
+    for (ptrdiff_t tap = 0; tap < p->taps; tap++) {
+        const char *a[TILE_ROWS];
+        UNROLL for (int r = 0; r < rows; r++) a[r] = p->a[first + r] + p->tap_offsets[tap];
+        w = add_run(sum, a, depth / 4, flip, w, &ahead, rows, vectors);
+    }
+    *shared = ahead;
+    store_sums(sum, p, first, rows, vectors);
 }
 
 /* A function per tile size, so that each keeps its sums in registers. */
@@ -137,7 +146,7 @@ typedef void (*TileFunction)(const Product *, ptrdiff_t first, Fetch *);
         tile_f32(p, first, ahead, rows, vectors);                                         \
     }                                                                                     \
     static void q8_##rows##x##vectors(const Product *p, ptrdiff_t first, Fetch *ahead) {  \
-        tile_q8(p, first, ahead, rows, vectors, p->row_terms);                            \
+        tile_q8(p, first, ahead, rows, vectors);                                          \
     }
 #define F32_NAME(rows, vectors) f32_##rows##x##vectors,
 #define Q8_NAME(rows, vectors) q8_##rows##x##vectors,

@@ -37,15 +37,22 @@ static void requantize_rare(const Requant *q, const vi *sums, ptrdiff_t rows, ch
     if (n >= LANES) memcpy(&real, q->real + channel, sizeof real);
     else memcpy(&real, q->real + channel, (size_t)n * sizeof(double));
     const vf single = __builtin_convertvector(real, vf);
+    if (q->kind == REQUANT_FLOAT32) { /* adding 1.5 * 2^23 rounds, and leaves the result in the low bits */
+        const int32_t zero_point = q->zero_point;
+        const float low = (float)(q->low - zero_point), high = (float)(q->high - zero_point);
+        for (ptrdiff_t row = 0; row < rows; row++) {
+            const vf rounded = clamp(to_float(sums[row]) * single, low, high) + 0x1.8p23f;
+            store_bytes(y[row] + column, (vi)rounded + zero_point, n);
+        }
+        return;
+    }
     for (ptrdiff_t row = 0; row < rows; row++) {
         vi sum = sums[row];
         if (q->kind == REQUANT_NONE) {
             store((int32_t *)y[row] + column, (vf)sum, n);
             continue;
         }
-        if (q->kind == REQUANT_FLOAT32) {
-            sum = to_int(round_even(clamp(to_float(sum) * single, -512, 512)));
-        } else if (q->kind == REQUANT_FLOAT64) {
+        if (q->kind == REQUANT_FLOAT64) {
             const vf estimate = to_float(sum) * single; /* tells which lanes saturate, and might not fit an int32 */
             const vi fits = vabs(estimate) < 512;
             const vd scaled = __builtin_convertvector(sum & fits, vd) * real;

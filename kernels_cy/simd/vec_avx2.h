@@ -51,6 +51,18 @@ INLINE vi dot2(vi acc, vi a, vi b) {
     return acc;
 }
 
+#define HAS_PAIRED_DOT4
+
+/* The ones come from memory, since a tile leaves no register for them. */
+INLINE vi paired_dot4(vi acc, vi a, vi b) {
+    static const vs ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};
+    vi sums;
+    __asm__("vpmaddubsw %3, %2, %1\n\tvpmaddwd %4, %1, %1\n\tvpaddd %1, %0, %0"
+            : "+x"(acc), "=&x"(sums)
+            : "x"(a), "x"(b), "m"(ones));
+    return acc;
+}
+
 INLINE vi rounded_high(vi a, vi m) {
     __m256i half = _mm256_set1_epi64x(1 << 30), x = (__m256i)a, y = (__m256i)m;
     __m256i even = _mm256_add_epi64(_mm256_mul_epi32(x, y), half);

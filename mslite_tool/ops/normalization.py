@@ -51,6 +51,13 @@ def layer_norm(
     return y if bias is None else y + bias
 
 
+@op(shape=_along_axis, traits=Trait.STANDALONE)
+def rms_norm(x: Array, *, epsilon: float, axis: int = -1) -> Array:
+    """Over `axis` and all that follow it."""
+    squares = np.square(x).sum(tuple(range(axis % x.ndim, x.ndim)), keepdims=True)
+    return x / np.sqrt(squares / math.prod(x.shape[axis:]) + epsilon)
+
+
 def _moments_shapes(x: Operand, *, axis: int, **_: object) -> list[Shape]:
     first = axis_of(axis, x.ndim)
     return [x.shape[:first] + (1,) * (x.ndim - first)] * 2

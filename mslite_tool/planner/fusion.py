@@ -77,7 +77,7 @@ def _per_channel(host: Unit, values: Array) -> Array | None:
 
 
 def _with_affine(host: Unit, guest: Unit, scale: Array, shift: Array) -> Unit | None:
-    in_weights = has(host.node, Trait.MULTIPLIES) or (host.op == "layer_norm" and len(host.operands) == 1)
+    in_weights = has(host.node, Trait.MULTIPLIES) or (host.op in ("layer_norm", "rms_norm") and len(host.operands) == 1)
     if in_weights and host.activation == IDENTITY and not host.addend:
         gain, offset = _per_channel(host, scale), _per_channel(host, shift)
         if gain is None or offset is None:

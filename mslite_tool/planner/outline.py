@@ -14,10 +14,11 @@ from functools import cached_property
 from mslite_tool.graph import Value, is_float
 from mslite_tool.ops import Operand
 from mslite_tool.ops.views import VIEW_OPS
+from mslite_tool.planner.attention import to_attention
 from mslite_tool.planner.fusion import fuse
 from mslite_tool.planner.half import without_round_trips
 from mslite_tool.planner.patterns import recognise
-from mslite_tool.planner.qdq import to_integer_products
+from mslite_tool.planner.qdq import to_integer_ops
 from mslite_tool.planner.resizing import Operands, Resizer
 from mslite_tool.planner.schedule import Schedule
 from mslite_tool.planner.stage import Stage
@@ -36,7 +37,8 @@ class Outline:
         units = [_without_values(unit, unsteady) for unit in stage.units] if unsteady else stage.units
         units = recognise(without_round_trips(units, is_wanted), is_wanted) if fused else units
         units = fuse(units, is_wanted, across_layers=fused)
-        self.units = to_integer_products(units, stage.operands, schedule.dequantized, is_wanted) if fused else units
+        units = to_attention(units, is_wanted) if fused else units
+        self.units = to_integer_ops(units, stage.operands, schedule.dequantized, is_wanted) if fused else units
 
     def resized(self, values: Mapping[str, Value]) -> Operands | None:
         return self._resizer.operands(values)

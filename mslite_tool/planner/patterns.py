@@ -78,6 +78,8 @@ def _softmax(match: Match) -> Attrs:
 _SHIFTED = ("sub", "x", ("reduce", "x"))
 _TOTAL = ("reduce", ("exp", _SHIFTED))
 _CENTRED = ("sub", "x", ("reduce", "x"))
+_POWER = ("add", ("reduce", _squared("x")), "epsilon")
+_RMS = ("sqrt", _POWER)
 _CUBE = [("pow", "x", 3.0), ("mul", "x", _squared("x"))]
 _GELU_TANH = ("tanh", ("mul", ("add", "x", ("mul", _CUBE, 0.044715)), math.sqrt(2 / math.pi)))
 _RULES: list[tuple[str, Pattern, Callable[[Match], Attrs]]] = [
@@ -87,6 +89,11 @@ _RULES: list[tuple[str, Pattern, Callable[[Match], Attrs]]] = [
     ("gelu", _gated(("add", ("erf", _over("x", math.sqrt(2))), 1.0), 2), lambda _: {}),
     ("gelu", _gated(("add", _GELU_TANH, 1.0), 2), lambda _: {"approximate": True}),
     ("layer_norm", ("div", _CENTRED, ("sqrt", ("add", ("reduce", _squared(_CENTRED)), "epsilon"))), _layer_norm),
+    (
+        "rms_norm",
+        [("mul", "x", [("rsqrt", _POWER), ("reciprocal", _RMS), ("div", 1.0, _RMS)]), ("div", "x", _RMS)],
+        _layer_norm,
+    ),
     ("softmax", ("div", ("exp", _SHIFTED), _TOTAL), _softmax),
     ("log_softmax", ("sub", _SHIFTED, ("log", _TOTAL)), _softmax),
 ]

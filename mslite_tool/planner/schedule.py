@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -36,6 +36,7 @@ def schedule(graph: Graph, observed: frozenset[str], returned: frozenset[str]) -
 
     effects = set(graph.effects)
     needed = _needed(graph, lambda name: is_observed(name) or name in effects)
+    needed = _without_widening(needed, graph, is_observed)
     names = {name for _, node in needed for name in node.inputs if name} | set(graph.outputs)
     constants: dict[str, Value] = {name: data for name in names if (data := graph.tensors[name].data) is not None}
     nodes = []
@@ -56,6 +57,30 @@ def schedule(graph: Graph, observed: frozenset[str], returned: frozenset[str]) -
     last_use = {name: index for index, (_, node) in enumerate(nodes) for name in node.inputs}
     kept = {name: frozen(value) for name, value in constants.items() if name in last_use or is_observed(name)}
     return Schedule(graph, is_observed, tuple(nodes), kept, last_use, frozenset(from_shapes), dequantized)
+
+
+def _without_widening(
+    nodes: list[tuple[Layer, Node]], graph: Graph, is_observed: Callable[[str], bool]
+) -> list[tuple[Layer, Node]]:
+    """Products read weights in blocks as they are stored, so that no copy in float32 need be made."""
+    tensors = graph.tensors
+    stored = {
+        node.outputs[0]: node.inputs[0]
+        for _, node in nodes
+        if node.op == "convert" and (quant := tensors[node.inputs[0]].quant) and quant.block
+        if not tensors[node.outputs[0]].quant and not is_observed(node.outputs[0])
+    }
+    if not stored:
+        return nodes
+
+    def direct(node: Node) -> Node:
+        if node.op not in ("matmul", "dense") or node.inputs[1] not in stored:
+            return node
+        return replace(node, inputs=(node.inputs[0], stored[node.inputs[1]], *node.inputs[2:]))
+
+    nodes = [(layer, direct(node)) for layer, node in nodes]
+    unread = stored.keys() - {name for _, node in nodes for name in node.inputs}
+    return [(layer, node) for layer, node in nodes if unread.isdisjoint(node.outputs)]
 
 
 def _integer_source(node: Node, constants: Mapping[str, Value], graph: Graph) -> Operand | None:

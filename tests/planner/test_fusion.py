@@ -79,7 +79,7 @@ def test_attention_needs_no_transposing_copy():
     scores = net("add", net("div", net("matmul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), scalar(8**0.5)), mask)
     mixed = net("transpose", net("matmul", net("softmax", scores), heads([0, 2, 1, 3])), np.array([0, 2, 1, 3]))
     y = net("reshape", mixed, np.array([1, 9, 24]))
-    assert {step.kernel for step in check(net, y, layout_copies=True)} == {"matmul", "softmax"}
+    assert {step.kernel for step in check(net, y, layout_copies=True)} == {"matmul", "attention"}
 
 
 def test_unfused_plans_keep_layers_apart():

@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from onnx import numpy_helper
 
 from mslite_tool.importers import read_model
 from mslite_tool.runtime.executor import Executor
@@ -64,6 +65,30 @@ def test_qdq_becomes_one_integer_product(tmp_path, body, w_shape, axis, dtype):
 )
 def test_qdq_keeps_what_an_integer_product_cannot_do(tmp_path, body, w_shape, axis, outputs):
     profiled(tmp_path, *qdq(body, w_shape, axis, outputs=outputs), steps=1)
+
+
+@pytest.mark.parametrize("bias", [2**31 - 1000, -(2**31) + 1000])
+def test_a_dead_channel_whose_bias_fills_an_int32_stays_on_integers(tmp_path, bias):
+    model, feeds = qdq("real = Conv(x, w, bias)", (8, 4, 3, 3), 0)
+    stored = {each.name: each for each in model.graph.initializer}
+    scales, biases = (numpy_helper.to_array(stored[name]).copy() for name in ("w_scale", "bias"))
+    scales[3], biases[3] = 2 / 0.02 / 2**31, 2 * bias / 2**31
+    for name, values in (("w_scale", scales), ("bias", biases)):
+        stored[name].CopyFrom(numpy_helper.from_array(values, name))
+    assert profiled(tmp_path, model, feeds, steps=1) == [["Conv", "QuantizeLinear", "DequantizeLinear"]]
+
+
+@pytest.mark.parametrize("dtype", ["uint8", "int8"])
+@pytest.mark.parametrize("body", ["real = Add(a, b)", "sum = Add(a, b) real = Relu(sum)", "real = Add(a, a)"])
+def test_a_qdq_sum_is_one_step(tmp_path, dtype, body):
+    text = f"""g ({dtype}[3,40] p, {dtype}[40] q) => ({dtype}[] y) {{
+        a = DequantizeLinear(p, a_scale, zero) b = DequantizeLinear(q, b_scale) {body}
+        y = QuantizeLinear(real, y_scale, zero)
+    }}"""
+    scales = dict(zip(("a_scale", "b_scale", "y_scale"), np.float32([0.02, 0.013, 0.031]), strict=True))
+    feeds = {"p": noise(3, 40, dtype=dtype), "q": noise(40, dtype=dtype)}
+    (step,) = profiled(tmp_path, parse(text, zero=np.array(90, dtype), **scales), feeds, steps=1)
+    assert step[0] == "Add"
 
 
 @pytest.mark.parametrize("depth", [1, 64, 258, 259, 900])

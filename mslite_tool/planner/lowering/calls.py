@@ -45,7 +45,7 @@ class Calls:
         self.layers: tuple[Layer, ...] = ()
         self.name = ""
         self.kept = Keeper()
-        self._runs_once = runs_once
+        self.runs_once = runs_once
         self._slabs = Slabs()
         self._copies: dict[View, View] = {}
         self._most_bytes = limits.TENSOR_BYTES.value
@@ -72,7 +72,7 @@ class Calls:
 
         A plan that runs once gains nothing by holding the result, and puts it in the arena.
         """
-        if self._runs_once or not x.is_constant:
+        if self.runs_once or not x.is_constant:
             return lowering(self, x, *args)
         return self.kept.under((lowering, x, *args), self._at_once, lowering, x, *args)
 

@@ -35,13 +35,17 @@ def lower(calls: Calls, unit: Unit, operands: Mapping[str, Operand], tensors: Ma
     except (Error, *BAD_DATA):
         with blaming(unit.layers[0].label):
             raise
-    if results is None and (unit.has_epilogue or (unit.parts and unit.y.quant)):  # no reference computes it whole
+    if results is None and not _has_reference(unit):
         for part in unit.parts:
             lower(calls, part, operands, tensors)
         return
     if results is None:
         results = _on_reference(calls, unit, views, tensors)
     known.update(zip(unit.node.outputs, results, strict=False))
+
+
+def _has_reference(unit: Unit) -> bool:
+    return unit.op in OPS and not unit.has_epilogue and not (unit.parts and unit.y.quant)
 
 
 def _on_kernels(calls: Calls, unit: Unit, views: list[View | None], offers: list[Lowering]) -> list[View] | None:
@@ -62,10 +66,10 @@ def _offers(unit: Unit) -> list[Lowering]:
     typed = [x for x in (*unit.operands, *unit.results) if x]
     if unit.op not in LOWERINGS or any(x.ndim > _MOST_AXES for x in typed):
         return []
-    computes_floats = not OPS[unit.op].raw and not any(x.quant and x.data is None for x in typed)
+    entries = [entry for entry in LOWERINGS[unit.op] if entry.takes_fused or not unit.has_epilogue]
+    computes_floats = unit.op in OPS and not OPS[unit.op].raw and not any(x.quant and x.data is None for x in typed)
     if computes_floats and unit.y.dtype in (FLOAT16, FLOAT32) and any(map(_needs_widening, typed)):
-        return [_in_float32]
-    entries = (entry for entry in LOWERINGS[unit.op] if entry.takes_fused or not unit.has_epilogue)
+        return [*(entry.lowering for entry in entries if entry.domain is Domain.QUANTIZED_WEIGHTS), _in_float32]
     return [entry.lowering for entry in entries if _is_in(entry.domain, typed)]
 
 
@@ -74,7 +78,7 @@ def _is_in(domain: Domain, typed: list[Operand]) -> bool:
     if domain is Domain.FLOAT:
         floats = (typed[0], typed[-1], *(x for x in typed if is_float(x.dtype)))
         return not is_quantized and all(x.dtype == FLOAT32 for x in floats)
-    return domain is Domain.ANY or is_quantized == (domain is Domain.QUANTIZED)
+    return domain in (Domain.ANY, Domain.QUANTIZED if is_quantized else Domain.PLAIN)
 
 
 def _needs_widening(x: Operand) -> bool:

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernels_cy import parameters
-from kernels_cy.axis import L2Normalize, LayerNorm, LocalResponseNorm, Reduce, Softmax
+from kernels_cy.axis import L2Normalize, LayerNorm, LocalResponseNorm, Reduce, RmsNorm, Softmax
 from kernels_cy.step import Step
 from kernels_cy.windows import Pool
 from mslite_tool.ops.pooling import window_sizes
@@ -129,7 +129,7 @@ def _lrn(calls: Calls, unit: Unit, x: View) -> View:
     return by_rows(calls, LocalResponseNorm, x, [unit.attrs["axis"]], *settings)
 
 
-@lowers(Domain.FLOAT, "layer_norm", takes_fused=True)
+@lowers(Domain.FLOAT, "layer_norm", "rms_norm", takes_fused=True)
 def _layer_norm(calls: Calls, unit: Unit, x: View, scale: View | None = None, bias: View | None = None) -> View | None:
     first = unit.attrs["axis"] % x.ndim
     row = x.shape[first:]
@@ -141,4 +141,5 @@ def _layer_norm(calls: Calls, unit: Unit, x: View, scale: View | None = None, bi
     def flat(each: View | None) -> View | None:
         return each and calls.dense(each.reshaped(*each.shape[-len(row) :]).broadcast(row)).reshaped(math.prod(row))
 
-    return by_rows(calls, LayerNorm, x, range(first, x.ndim), flat(scale), flat(bias), unit.attrs["epsilon"])
+    kernel = LayerNorm if unit.op == "layer_norm" else RmsNorm
+    return by_rows(calls, kernel, x, range(first, x.ndim), flat(scale), flat(bias), unit.attrs["epsilon"])

@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from kernels_cy.lstm import Lstm
 from kernels_cy.product import Product
+from mslite_tool.graph import Shape
 from mslite_tool.ops import Operand
 from mslite_tool.planner.lowering.calls import Calls
 from mslite_tool.planner.lowering.elementwise import number
@@ -17,23 +19,30 @@ from mslite_tool.planner.unit import Unit
 from mslite_tool.planner.view import View
 
 
-def _one_tap(w: View) -> View:
+def one_tap(w: View) -> View:
     return w.restrided((*w.shape[:-1], 1, w.shape[-1]), (*w.strides[:-1], 0, w.strides[-1]))
 
 
+def empty_like_rows(calls: Calls, a: View, dtype: np.dtype[Any], shape: Shape) -> View:
+    """A product's result. Its rows keep `a`'s memory order, which undoes attention's transposes."""
+    order = [axis for axis in a.order if axis != a.ndim - 1] if a.shape[:-1] == shape[:-1] else range(len(shape) - 1)
+    return calls.empty(dtype, shape, (*order, len(shape) - 1))
+
+
+def addend_rows(calls: Calls, addend: View, shape: Shape) -> View:
+    return calls.with_contiguous_rows(addend.broadcast((*addend.shape[:-1], shape[-1]))).broadcast(shape)
+
+
 def _multiply(calls: Calls, weights: Weights, a: View, w: View, addend: View | None) -> View:
-    """`w` is [*batch, columns, depth]. The rows keep `a`'s memory order, which undoes attention's transposes."""
+    """`w` is [*batch, columns, depth]."""
     shape = weights.unit.y.shape
     if spare := -a.shape[-1] % weights.depth_multiple:
         a = calls.padded(a, [(0, 0)] * (a.ndim - 1) + [(0, spare)], weights.padding)
     a = calls.with_contiguous_rows(a)
-    order = [axis for axis in a.order if axis != a.ndim - 1] if a.shape[:-1] == shape[:-1] else range(len(shape) - 1)
-    y = calls.empty(weights.unit.y.dtype, shape, (*order, len(shape) - 1))
-    if addend:
-        addend = calls.with_contiguous_rows(addend.broadcast((*addend.shape[:-1], shape[-1]))).broadcast(shape)
+    y, addend = empty_like_rows(calls, a, weights.unit.y.dtype, shape), addend and addend_rows(calls, addend, shape)
     if w.ndim > 2:
         w = w.broadcast((1,) * (len(shape) - w.ndim) + w.shape)
-    weights.multiply(calls, a.broadcast((*shape[:-1], a.shape[-1])), _one_tap(w), y, addend)
+    weights.multiply(calls, a.broadcast((*shape[:-1], a.shape[-1])), one_tap(w), y, addend)
     return y
 
 
@@ -86,9 +95,9 @@ def _lstm(calls: Calls, unit: Unit, x: View, w: View, r: View, *optional: View |
     if is_ragged or peepholes or any(each and each.dtype != np.float32 for each in (w, r, bias, h, c)):
         return None
     driven = calls.empty(x.dtype, (steps, batch, 4 * hidden))
-    calls(Product, calls.with_contiguous_rows(x), packed(calls, _one_tap(w)), driven, bias and calls.dense(bias))
+    calls(Product, calls.with_contiguous_rows(x), packed(calls, one_tap(w)), driven, bias and calls.dense(bias))
     y, *states = (calls.empty(x.dtype, shape) for shape in (unit.y.shape, (batch, hidden), (batch, hidden)))
     for first, state in zip((h, c), states, strict=True):
         calls.copy(first or number(0), state)
-    calls(Lstm, driven, packed(calls, _one_tap(r)), *states, y, unit.attrs["backward"], unit.attrs["cell_clip"])
+    calls(Lstm, driven, packed(calls, one_tap(r)), *states, y, unit.attrs["backward"], unit.attrs["cell_clip"])
     return [y, *states]

@@ -20,6 +20,7 @@ class Domain(Enum):
 
     FLOAT = "float32"  # the first input and the result are float32, as are all other float inputs
     QUANTIZED = "quantised"  # an input or the result is
+    QUANTIZED_WEIGHTS = "quantised weights"  # only constants are quantised; offered before they are widened
     PLAIN = "unquantised"
     ANY = "any"
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kernels_cy.movement import Copy
-from kernels_cy.parameters import IDENTITY, Requant, Window
-from kernels_cy.product import Pack, Product, packed_columns
+from kernels_cy.parameters import IDENTITY, Excess, Requant, Window
+from kernels_cy.product import Pack, PairedProduct, Product, packed_columns, paired_lanes
 from kernels_cy.runner import Runner
 from kernels_cy.windows import Depthwise
 from mslite_tool.graph import Array, Quant, Rounding, Shape
@@ -20,6 +20,7 @@ from mslite_tool.ops.quantized.operands import quant_of
 from mslite_tool.ops.quantized.products import is_integer_product, output_multipliers, requantisation
 from mslite_tool.planner.lowering.calls import Calls
 from mslite_tool.planner.lowering.elementwise import any_arithmetic, number
+from mslite_tool.planner.lowering.excess import take_excess
 from mslite_tool.planner.unit import Unit
 from mslite_tool.planner.view import View
 
@@ -34,6 +35,14 @@ def packing(calls: Calls, w: View, scale: Array | None = None) -> View:
     panels = calls.empty(w.dtype, (*batch, packed_columns(columns) * taps * depth))
     calls(Pack, w.in_place if w.is_constant else w, panels, scale)  # it needs no aligned copy
     return panels
+
+
+def packed_now(w: Array) -> View:
+    *batch, columns, taps, depth = w.shape
+    size = packed_columns(columns) * taps * depth
+    panels = aligned_bytes(4 * math.prod(batch) * size).view(w.dtype).reshape(*batch, size)
+    Runner([Pack(w, panels)], 1).run()
+    return View.constant(panels)
 
 
 @dataclass(slots=True)
@@ -96,13 +105,17 @@ class IntegerWeights:
     def multiply(self, calls: Calls, a: View, w: View, c: View, _addend: View | None) -> None:
         """`a`'s depth may pass `w`'s by up to 3 bytes, which get weights of zero."""
         taps, depth = math.prod(a.shape[c.ndim - 1 : -1]), a.shape[-1]
-        panels = calls.kept(_packed_bytes, w, self.offset, taps, depth)
+        lanes = 0 if calls.runs_once else paired_lanes()  # one run would not repay the search
+        panels, excess = calls.kept(_packed_bytes, w, self.offset, taps, depth, lanes)
         unsigned_zero = quant_of(self.unit.operand(0)).zero_point + 128 * (a.dtype.kind == "i")
         fixed, varying = (self.bias, None) if not self.bias or self.bias.is_constant else (None, self.bias)
         bias = calls.kept(_bias_less_zero_point, fixed, unsigned_zero, w, self.offset, (-2, -1))
         if varying:  # only a matrix product has one
             bias = any_arithmetic(calls, "add", np.int32, bias, varying.reshaped(-1))
-        calls(Product, a, panels, c, bias, None, IDENTITY, self.requant, self.offset, calls.threads)
+        if excess:
+            calls(PairedProduct, a, panels, excess, c, bias, self.requant, self.offset, calls.threads)
+        else:
+            calls(Product, a, panels, c, bias, None, IDENTITY, self.requant, self.offset, calls.threads)
 
     def depthwise(self, calls: Calls, x: View, w: View, y: View, window: Window) -> None:
         zero = quant_of(self.unit.operand(0)).zero_point
@@ -110,16 +123,15 @@ class IntegerWeights:
         calls(Depthwise, x, calls.kept(_halves, w, self.offset), bias, y, window, IDENTITY, self.requant, zero)
 
 
-def _packed_bytes(w: View, offset: int, taps: int, depth: int) -> View:
+def _packed_bytes(w: View, offset: int, taps: int, depth: int, lanes: int) -> tuple[View, Excess | None]:
+    """With the `lanes` of a `PairedProduct`, the weights are split for one if that gains time."""
     *batch, columns, _, _ = w.shape
     values = w.data.reshape(*batch, columns, taps, w.size // max(math.prod((*batch, columns, taps)), 1))
     quads = np.empty((*batch, columns, taps, depth), np.int8)
     quads[..., values.shape[-1] :] = -offset
-    target = quads[..., : values.shape[-1]]
-    size = packed_columns(columns) * taps * depth
-    panels = aligned_bytes(math.prod(batch) * size).view(np.int32).reshape(*batch, size // 4)
-    Runner([Copy(values, target), Pack(quads.view(np.int32), panels)], 1).run()
-    return View.constant(panels)
+    Runner([Copy(values, quads[..., : values.shape[-1]])], 1).run()
+    excess = take_excess(quads.reshape(-1, columns, taps, depth), lanes) if lanes and quads.size else None
+    return packed_now(quads.view(np.int32)), excess
 
 
 def _bias_less_zero_point(bias: View | None, zero: int, w: View, offset: int, axes: Shape) -> View:
@@ -150,10 +162,10 @@ def weights_of(calls: Calls, unit: Unit, w: View, bias: View | None, channels: i
         return FloatWeights(unit, w, bias, None)
     if (bias and not bias.is_constant) or not (w.is_constant or unit.op == "matmul"):
         return None
-    return FloatWeights(unit, w, *calls.kept(_folded, bias, unit.scale, unit.shift, channels))
+    return FloatWeights(unit, w, *calls.kept(folded, bias, unit.scale, unit.shift, channels))
 
 
-def _folded(bias: View | None, scale: Array, shift: Array, channels: int) -> tuple[View, Array | None]:
+def folded(bias: View | None, scale: Array, shift: Array, channels: int) -> tuple[View, Array | None]:
     """The bias and the weights' factors, for a product that is then scaled and shifted."""
     total = np.full(channels, shift + (bias.data * scale if bias else 0), np.float32)
     return View.constant(total), None if (scale == 1).all() else np.full(channels, scale, np.float32)

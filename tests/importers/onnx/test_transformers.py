@@ -198,6 +198,18 @@ def test_fused_gemm(check, activation, parameters):
     check("FusedGemm", noise(3, 5), noise(4, 5), noise(4), transB=1, alpha=0.5, activation=activation, **attributes)
 
 
+@pytest.mark.parametrize(
+    ("a", "b", "flags"),
+    [
+        ((5, 2, 3, 4), (2, 3, 4, 6), "transBatchA"),
+        ((2, 5, 4), (6, 2, 4), "transBatchB transB"),
+        ((4, 2, 5), (4, 2, 6), "transBatchA transBatchB transA"),
+    ],
+)
+def test_fused_matmul_whose_batch_lies_inside(check, a, b, flags):
+    check("FusedMatMul", noise(*a), noise(*b), fed=2, alpha=0.5, **dict.fromkeys(flags.split(), 1))
+
+
 @pytest.mark.parametrize("dtype", [ml_dtypes.int4, ml_dtypes.uint4])
 @pytest.mark.parametrize(("along", "across"), [(0, 1), (1, 0), (1, 1)])
 @pytest.mark.parametrize("has_zeros", [False, True])

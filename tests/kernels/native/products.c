@@ -64,17 +64,51 @@ void check_product(const Micro *micro, int round) {
     }
 }
 
-void check_product_q8(const Micro *micro, int round) {
+/* Random weights, with every pair halved that could saturate. */
+static int8_t *paired_weights(ptrdiff_t count) {
+    int8_t *weights = (int8_t *)random_bytes(count);
+    for (ptrdiff_t i = 0; i < count; i += 2)
+        if (weights[i] + weights[i + 1] > 128 || weights[i] + weights[i + 1] < -128)
+            weights[i] /= 2, weights[i + 1] /= 2;
+    return weights;
+}
+
+static Excess random_excess(const Micro *micro, const Product *p) {
+    const ptrdiff_t vectors = padded_columns(micro, p) / micro->lanes;
+    int32_t *starts = blank(4 * (vectors + 1));
+    starts[0] = between(0, 2);
+    for (ptrdiff_t v = 0; v < vectors; v++) starts[v + 1] = starts[v] + between(0, 3);
+    int32_t *places = blank(8 * starts[vectors]);
+    for (ptrdiff_t entry = 0; entry < starts[vectors]; entry++)
+        places[2 * entry] = between(0, (int)p->taps - 1), places[2 * entry + 1] = 4 * between(0, (int)p->depth / 4 - 1);
+    return (Excess){starts, places, (int32_t *)paired_weights(4 * micro->lanes * starts[vectors])};
+}
+
+static int32_t excess_sum(const Micro *micro, const Product *p, const Excess *excess, ptrdiff_t row, ptrdiff_t column) {
+    const int32_t *starts = excess->starts + column / micro->lanes;
+    int32_t sum = 0;
+    for (ptrdiff_t entry = starts[0]; entry < starts[1]; entry++) {
+        const int8_t *weights = (const int8_t *)(excess->weights + entry * micro->lanes + column % micro->lanes);
+        const ptrdiff_t first = excess->places[2 * entry] * p->depth + excess->places[2 * entry + 1];
+        for (int k = 0; k < 4; k++) sum += unsigned_at(p, row, first + k) * weights[k];
+    }
+    return sum;
+}
+
+static void check_integer_product(const Micro *micro, int round, int is_paired) {
     Product p = random_product(micro, round, 1);
     const ptrdiff_t padded = padded_columns(micro, &p), width = p.column + p.columns;
-    const int8_t *weights = (int8_t *)random_bytes(p.taps * p.depth * padded);
+    const ptrdiff_t count = p.taps * p.depth * padded;
+    const int8_t *weights = is_paired ? paired_weights(count) : (int8_t *)random_bytes(count);
+    const Excess excess = random_excess(micro, &p);
     const int32_t *bias = random_integers(width, 1 << 16);
     p.first_channel = between(0, 5);
     const Requant q = random_requant(between(0, REQUANT_NONE), p.first_channel + width, 18);
     p.panel = weights, p.bias = bias, p.requant = &q, p.c = blank_results(&p, result_bytes(&q));
     p.row_terms = one_in(2) ? NULL : random_integers(p.rows, 1 << 16);
 
-    micro->product_q8(&p);
+    if (is_paired) micro->product_paired(&p, &excess);
+    else micro->product_q8(&p);
 
     for (ptrdiff_t row = 0; row < p.rows; row++) {
         expect_blank(p.c[row], result_bytes(&q) * p.column);
@@ -82,9 +116,33 @@ void check_product_q8(const Micro *micro, int round) {
             int32_t sum = bias[column] + (p.row_terms ? p.row_terms[row] : 0);
             for (ptrdiff_t k = 0; k < p.taps * p.depth; k++)
                 sum += unsigned_at(&p, row, k) * weights[(k / 4 * padded + column - p.column) * 4 + k % 4];
+            if (is_paired) sum += excess_sum(micro, &p, &excess, row, column - p.column);
             expect_requantized(p.c[row], column, &q, p.first_channel + column, sum);
         }
     }
+}
+
+void check_product_q8(const Micro *micro, int round) { check_integer_product(micro, round, 0); }
+
+void check_product_paired(const Micro *micro, int round) {
+    if (micro->product_paired) check_integer_product(micro, round, 1);
+}
+
+void check_widen_nibbles(const Micro *micro, int round) {
+    Nibbles w = {.depth = 8 * (1 + round % 9), .width = micro->lanes * between(1, 4), .block = 8 * between(1, 4)};
+    const ptrdiff_t blocks = (w.depth + w.block - 1) / w.block;
+    w.words = (uint32_t *)random_bytes(w.depth * w.width / 2);
+    w.scales = floats_with_specials(blocks * w.width), w.zeros = random_floats(blocks * w.width);
+    float *panel = blank(4 * w.depth * w.width);
+
+    micro->widen_nibbles(&w, panel);
+
+    for (ptrdiff_t k = 0; k < w.depth; k++)
+        for (ptrdiff_t column = 0; column < w.width; column++) {
+            const ptrdiff_t shared = k / w.block * w.width + column;
+            const float weight = (float)(w.words[k / 8 * w.width + column] >> k % 8 * 4 & 15);
+            expect_near(panel[k * w.width + column], (weight - w.zeros[shared]) * w.scales[shared], 0);
+        }
 }
 
 void check_row_terms(const Micro *micro, int round) {

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from mslite_tool.importers.onnx.site import Site
-from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
+from mslite_tool.importers.onnx.table import MICROSOFT, translates
+from mslite_tool.importers.site import integers
 
 
 @translates("MatMul")
@@ -35,9 +36,14 @@ def gemm(
 
 @translates("FusedMatMul", domain=MICROSOFT)
 def fused_matmul(site: Site, a: str, b: str, *, transBatchA: int = 0, transBatchB: int = 0, **attributes: Any) -> str:
-    if transBatchA or transBatchB:
-        raise Unusual
+    a, b = (_rows_inside(site, x) if moved else x for x, moved in ((a, transBatchA), (b, transBatchB)))
     return gemm(site, a, b, **attributes)
+
+
+def _rows_inside(site: Site, x: str) -> str:
+    """From [rows, *batch, columns] to [*batch, rows, columns]."""
+    last = site.emit("sub", site.rank(x), integers(1))
+    return site.emit("transpose", x, site.extents(site.emit("range", integers(1), last, integers(1)), 0, last))
 
 
 @translates("Einsum")
