@@ -83,12 +83,12 @@ def test_csv_and_trace(cli, model, tmp_path):
 
 def test_device_profiles_are_shown_and_compared(cli, tmp_path):
     before, after, stored = tmp_path / "before.log", tmp_path / "after.log", tmp_path / "old.json"
-    before.write_text(MINDSPORE.replace("some new node", "[red]\x1b[2J"))
+    before.write_text(MINDSPORE.replace("some new node", "[red]\x9b2J"))
     after.write_text(before.read_text().replace("0.150000", "0.300000").replace("1.500000", "3.000000"))
     command = ("benchmark", samples.TFLITE.model, "--profile")
     shown = cli(*command, before, "--json", stored)
     assert "MindSpore Lite, from before.log" in shown.out
-    assert r"[red]\x1b[2J" in shown.out
+    assert r"[red]\x9b2J" in shown.out
     assert cli(*command, before, "--baseline", stored).code == 0
     slower = cli(*command, after, "--baseline", stored)
     assert slower.code == 1

@@ -7,19 +7,20 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
-import onnx
 
 from kernels_cy.allocation import TooLarge, arrays_of_at_most
 from mslite_tool import limits
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Value
 from mslite_tool.importers.onnx.file import Attribute
+from mslite_tool.importers.onnx.library import proto
 from mslite_tool.importers.onnx.site import Site
 
 _LOOP_COUNTS = {"max_skip_count", "max_gram_length"}  # attributes that onnx.reference counts up to, whatever the input
 
 
 def borrow(site: Site, domain: str, inputs: Sequence[str | None], attributes: Mapping[str, Attribute]) -> list[str]:
+    import onnx
     from onnx.reference import ReferenceEvaluator  # slow to import, and seldom needed
 
     for name in _LOOP_COUNTS & attributes.keys():
@@ -48,17 +49,21 @@ def borrow(site: Site, domain: str, inputs: Sequence[str | None], attributes: Ma
 
 def stand_in(
     site: Site, domain: str, inputs: Sequence[str | None], attributes: Mapping[str, Attribute]
-) -> onnx.NodeProto:
+) -> proto.NodeProto:
     """The layer as a node for the onnx package, with a distinct name for each input and output."""
     names = [f"input{index}" if name else "" for index, name in enumerate(inputs)]
     outputs = [f"output{index}" if name else "" for index, name in enumerate(site.outputs)]
-    node = onnx.helper.make_node(site.type, names, outputs, domain=domain)
+    from onnx import helper
+
+    node = helper.make_node(site.type, names, outputs, domain=domain)
     node.attribute.extend(_encoded(name, attribute) for name, attribute in attributes.items())
     return node
 
 
-def _encoded(name: str, attribute: Attribute) -> onnx.AttributeProto:
-    if attribute.kind == onnx.AttributeProto.GRAPH:
+def _encoded(name: str, attribute: Attribute) -> proto.AttributeProto:
+    import onnx
+
+    if attribute.kind == proto.AttributeProto.GRAPH:
         raise UnsupportedError("its subgraphs are not supported")
     value = attribute.value
     value = onnx.numpy_helper.from_array(value) if isinstance(value, np.ndarray) else value

@@ -7,10 +7,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import onnx
-
 from mslite_tool.importers.onnx.borrowed import stand_in
 from mslite_tool.importers.onnx.file import Attribute, Decoder, FileFunction
+from mslite_tool.importers.onnx.library import proto
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.weights import Weights
 
@@ -19,7 +18,9 @@ BY_DEFINITION = ("Attention", "MeanVarianceNormalization", "RotaryEmbedding", "S
 
 def definition(site: Site, inputs: Sequence[str | None], attributes: Mapping[str, Attribute]) -> FileFunction | None:
     """The function that the layer stands for. It may depend on the inputs' types, so they must be known."""
-    types = [onnx.TypeProto() for _ in inputs]
+    import onnx
+
+    types = [proto.TypeProto() for _ in inputs]
     for name, kind in zip(inputs, types, strict=True):
         if name and (dtype := site.dtype(name)) is None:
             return None
@@ -29,7 +30,7 @@ def definition(site: Site, inputs: Sequence[str | None], attributes: Mapping[str
     if schema.has_context_dependent_function:
         node = stand_in(site, "", inputs, attributes).SerializeToString()
         encoded = schema.get_context_dependent_function(node, [kind.SerializeToString() for kind in types])
-        body = onnx.FunctionProto.FromString(encoded)
+        body = proto.FunctionProto.FromString(encoded)
     else:
         body = schema.function_body
     if not body.node:

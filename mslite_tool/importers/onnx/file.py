@@ -9,11 +9,11 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import onnx
 from google.protobuf.message import DecodeError
 
 from mslite_tool.errors import ModelError, blaming
 from mslite_tool.graph import Array, Origin, Tensor
+from mslite_tool.importers.onnx.library import proto
 from mslite_tool.importers.onnx.values import declared, text
 from mslite_tool.importers.onnx.weights import Weights
 from mslite_tool.importers.onnx.wire import split_weights
@@ -104,7 +104,7 @@ def read_file(path: Path) -> FileModel:
     try:
         with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
             structure, places = split_weights(data)
-        model = onnx.ModelProto.FromString(structure)
+        model = proto.ModelProto.FromString(structure)
     except (ValueError, DecodeError) as error:
         raise ModelError(f"it is not an ONNX model, or is truncated or damaged: {error}") from error
     if not model.graph.output:
@@ -119,7 +119,14 @@ def _domain(name: str) -> str:
     return "" if name == "ai.onnx" else text(name)
 
 
-def _opsets(imports: Iterable[onnx.OperatorSetIdProto]) -> dict[str, int]:
+def _content(attribute: proto.AttributeProto) -> Any:
+    """Its field is named after its type: `f` for FLOAT, `floats` for FLOATS."""
+    kind = proto.AttributeProto.AttributeType.Name(attribute.type).lower()
+    field = {"float": "f", "int": "i", "string": "s", "tensor": "t", "graph": "g", "type_proto": "tp"}.get(kind, kind)
+    return list(getattr(attribute, field)) if kind.endswith("s") else getattr(attribute, field)
+
+
+def _opsets(imports: Iterable[proto.OperatorSetIdProto]) -> dict[str, int]:
     return {_domain(each.domain): each.version for each in imports}
 
 
@@ -131,7 +138,7 @@ def _names(names: Iterable[str]) -> tuple[str, ...]:
 class Decoder:
     weights: Weights
 
-    def graph(self, graph: onnx.GraphProto, places: Sequence[slice | None] = ()) -> FileGraph:
+    def graph(self, graph: proto.GraphProto, places: Sequence[slice | None] = ()) -> FileGraph:
         constants, types = {}, {}
         for index, tensor in enumerate(graph.initializer):
             with blaming(f"tensor {text(tensor.name)!r}"):
@@ -147,12 +154,12 @@ class Decoder:
         outputs = _names(each.name for each in graph.output)
         return FileGraph(text(graph.name), inputs, outputs, tuple(map(self.node, graph.node)), constants, types)
 
-    def function(self, function: onnx.FunctionProto) -> FileFunction:
+    def function(self, function: proto.FunctionProto) -> FileFunction:
         nodes = tuple(map(self.node, function.node))
         graph = FileGraph(text(function.name), _names(function.input), _names(function.output), nodes, {}, {})
         return FileFunction(graph, _opsets(function.opset_import), self.attributes(function.attribute_proto))
 
-    def node(self, node: onnx.NodeProto) -> FileNode:
+    def node(self, node: proto.NodeProto) -> FileNode:
         kind, outputs = text(node.op_type), _names(node.output)
         name = text(node.name) or next(filter(None, outputs), kind)
         with blaming(f"layer {name!r} ({kind})"):
@@ -162,12 +169,12 @@ class Decoder:
         inputs = _names(node.input)
         return FileNode(name, _domain(node.domain), kind, text(node.overload), inputs, outputs, attributes, origin)
 
-    def attributes(self, attributes: Iterable[onnx.AttributeProto]) -> dict[str, Attribute]:
+    def attributes(self, attributes: Iterable[proto.AttributeProto]) -> dict[str, Attribute]:
         found = {}
         for each in attributes:
             if not each.type:
                 raise ModelError(f"its attribute {text(each.name)!r} has no type")
-            value = None if each.ref_attr_name else self.value(onnx.helper.get_attribute_value(each))
+            value = None if each.ref_attr_name else self.value(_content(each))
             found[text(each.name)] = Attribute(each.type, value, text(each.ref_attr_name))
         return found
 
@@ -177,12 +184,14 @@ class Decoder:
                 return tuple(map(self.value, value))
             case bytes():
                 return text(value)
-            case onnx.TensorProto():
+            case proto.TensorProto():
                 return self.weights.dense(value)
-            case onnx.SparseTensorProto():
+            case proto.SparseTensorProto():
                 return self.weights.sparse(value)
-            case onnx.GraphProto():
+            case proto.GraphProto():
                 return self.graph(value)
-            case onnx.TypeProto():
-                return onnx.helper.printable_type(value)
+            case proto.TypeProto():
+                from onnx import helper
+
+                return helper.printable_type(value)
         return value

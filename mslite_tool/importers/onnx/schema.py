@@ -8,19 +8,18 @@ from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import numpy as np
-import onnx
-from onnx.defs import OpSchema
 
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array
 from mslite_tool.importers.onnx.file import Attribute
+from mslite_tool.importers.onnx.library import defs, proto
 from mslite_tool.importers.onnx.values import dtype_of
 from mslite_tool.ops.rules import require
 
 MaybeType: TypeAlias = np.dtype[Any] | None
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
-_Option = OpSchema.FormalParameterOption
-_ELEMENT_TYPES = {f"tensor({name.lower()})": code for name, code in onnx.TensorProto.DataType.items()}
+_Option = defs.OpSchema.FormalParameterOption
+_ELEMENT_TYPES = {f"tensor({name.lower()})": code for name, code in proto.TensorProto.DataType.items()}
 
 
 @dataclass(frozen=True)
@@ -51,7 +50,7 @@ class Schema:
             require(name in self.attribute_kinds, f"it has an unknown attribute {name!r}")
             if attribute.kind != self.attribute_kinds[name]:
                 given, wanted = map(
-                    onnx.AttributeProto.AttributeType.Name, (attribute.kind, self.attribute_kinds[name])
+                    proto.AttributeProto.AttributeType.Name, (attribute.kind, self.attribute_kinds[name])
                 )
                 raise ValueError(f"its attribute {name!r} is {given}, not {wanted}")
 
@@ -73,7 +72,7 @@ def _repeating(parameters: Sequence[Parameter]) -> Iterator[Parameter]:
         yield parameters[-1]
 
 
-def _parameter(formal: OpSchema.FormalParameter) -> Parameter:
+def _parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
     only = _ELEMENT_TYPES.get(next(iter(formal.types))) if len(formal.types) == 1 else None
     shared = formal.option != _Option.Variadic or formal.is_homogeneous
     variable = formal.type_str if shared and only is None else None
@@ -83,8 +82,8 @@ def _parameter(formal: OpSchema.FormalParameter) -> Parameter:
 @functools.lru_cache(maxsize=1024)
 def find_schema(domain: str, kind: str, opset: int) -> Schema | None:
     try:
-        found = onnx.defs.get_schema(kind, max(min(opset, 2**31 - 1), 0), domain)
-    except onnx.defs.SchemaError:
+        found = defs.get_schema(kind, max(min(opset, 2**31 - 1), 0), domain)
+    except defs.SchemaError:
         return None
     return Schema(
         tuple(map(_parameter, found.inputs)),

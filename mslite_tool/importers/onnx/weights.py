@@ -8,16 +8,21 @@ from functools import cached_property
 from pathlib import Path
 
 import numpy as np
-import onnx
 
 from mslite_tool import limits
 from mslite_tool.files import FileBytes
 from mslite_tool.graph import Array, Shape
 from mslite_tool.importers.external import ExternalFiles
+from mslite_tool.importers.onnx.library import proto
 from mslite_tool.importers.onnx.values import dtype_of, text
 from mslite_tool.ops.rules import require
 
 _NARROW = re.compile(r"(?:u?int|float)([246])(?:_|$)")  # the types that are packed several to a byte
+_PLAIN_FIELDS: dict[int, str] = {
+    proto.TensorProto.FLOAT: "float_data",
+    **dict.fromkeys((proto.TensorProto.INT8, proto.TensorProto.UINT8, proto.TensorProto.INT32), "int32_data"),
+    proto.TensorProto.INT64: "int64_data",
+}
 
 
 class Weights:
@@ -32,7 +37,7 @@ class Weights:
         """Opened on first use, since an operator's definition has no file."""
         return FileBytes(self._path)
 
-    def dense(self, tensor: onnx.TensorProto, place: slice | None = None) -> Array:
+    def dense(self, tensor: proto.TensorProto, place: slice | None = None) -> Array:
         """`place` is where its bytes lie in the model's file, if they were left there."""
         dtype, shape = dtype_of(tensor.data_type), _shape(tensor)
         narrow = _NARROW.match(dtype.name)
@@ -47,13 +52,15 @@ class Weights:
             return _read_only(_listed(tensor, needed if narrow else math.prod(shape) * (1 + (dtype.kind == "c"))))
         require(len(raw) == needed, f"{dtype}{list(shape)} needs {needed:,} bytes, but it has {len(raw):,}")
         if narrow:
-            packed = onnx.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=raw.tobytes())
-            return _read_only(onnx.numpy_helper.to_array(packed))
+            from onnx import numpy_helper
+
+            packed = proto.TensorProto(data_type=tensor.data_type, dims=shape, raw_data=raw.tobytes())
+            return _read_only(numpy_helper.to_array(packed))
         require(dtype.kind != "O", "strings cannot be stored as raw bytes")
         values = raw != 0 if dtype.kind == "b" else raw.view(dtype)
         return _read_only(values.reshape(shape))
 
-    def sparse(self, tensor: onnx.SparseTensorProto) -> Array:
+    def sparse(self, tensor: proto.SparseTensorProto) -> Array:
         values, indices, shape = self.dense(tensor.values), self.dense(tensor.indices), _shape(tensor)
         limits.TENSOR_BYTES.check(math.prod(shape) * values.itemsize, f"a sparse tensor of shape {list(shape)}")
         require(indices.shape[:1] == values.shape, "its values and indices differ in number")
@@ -64,23 +71,27 @@ class Weights:
             result.reshape(-1)[indices] = values
         return _read_only(result)
 
-    def _external(self, tensor: onnx.TensorProto, needed: int) -> Array:
+    def _external(self, tensor: proto.TensorProto, needed: int) -> Array:
         entries = {entry.key: text(entry.value) for entry in tensor.external_data}
         offset, length = (int(entries.get(key) or 0) for key in ("offset", "length"))
         return self.external.read(entries.get("location", ""), offset, length or needed)
 
 
-def _shape(tensor: onnx.TensorProto | onnx.SparseTensorProto) -> Shape:
+def _shape(tensor: proto.TensorProto | proto.SparseTensorProto) -> Shape:
     require(min(tensor.dims, default=0) >= 0, f"its shape {list(tensor.dims)} has a negative extent")
     return tuple(tensor.dims)
 
 
-def _listed(tensor: onnx.TensorProto, needed: int) -> Array:
+def _listed(tensor: proto.TensorProto, needed: int) -> Array:
     """The data of a tensor that lists its values in the field for its type."""
-    count = len(getattr(tensor, onnx.helper.tensor_dtype_to_field(tensor.data_type)))
+    if (field := _PLAIN_FIELDS.get(tensor.data_type)) and len(values := getattr(tensor, field)) == needed:
+        return np.array(values).astype(dtype_of(tensor.data_type)).reshape(tuple(tensor.dims))
+    from onnx import helper, numpy_helper
+
+    count = len(getattr(tensor, helper.tensor_dtype_to_field(tensor.data_type)))
     fits = count in (needed, math.prod(tensor.dims))
     require(fits, f"shape {list(tensor.dims)} needs {needed:,} values, but it has {count:,}")
-    return onnx.numpy_helper.to_array(tensor)
+    return numpy_helper.to_array(tensor)
 
 
 def _read_only(array: Array) -> Array:

@@ -5,11 +5,15 @@ from __future__ import annotations
 from collections.abc import Iterator
 from mmap import mmap
 
-from onnx import GraphProto, ModelProto, TensorProto
+from mslite_tool.importers.onnx.library import proto
 
 _VARINT, _SIZED = 0, 2
 _FIXED_SIZES = {1: 8, 5: 4}
-_TO_WEIGHTS = (ModelProto.GRAPH_FIELD_NUMBER, GraphProto.INITIALIZER_FIELD_NUMBER, TensorProto.RAW_DATA_FIELD_NUMBER)
+_TO_WEIGHTS = (
+    proto.ModelProto.GRAPH_FIELD_NUMBER,
+    proto.GraphProto.INITIALIZER_FIELD_NUMBER,
+    proto.TensorProto.RAW_DATA_FIELD_NUMBER,
+)
 
 
 def split_weights(data: mmap) -> tuple[bytes, list[slice | None]]:
