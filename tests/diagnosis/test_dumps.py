@@ -31,6 +31,12 @@ def test_a_repeated_tensor_may_be_a_layer_that_the_device_skipped(last, tmp_path
     assert blamed(net.against(numbered(dump), tmp_path)) == ["act"]
 
 
+def test_a_faulty_layer_is_blamed_and_not_the_idle_one_after_it(tmp_path):
+    layers = {"a": ("Conv", "x w1"), "same": ("Identity", "a"), "b": ("Sin", "same"), "y": ("Conv", "b w2")}
+    net = Net(layers, CNN.weights)
+    assert blamed(net.against(numbered(net.but(w1=CNN.weights["w1"] * 1.05).dump()), tmp_path)) == ["a"]
+
+
 @pytest.mark.parametrize("faulty", ["", "right", "y"])
 def test_layers_that_work_in_place(faulty, tmp_path):
     dump = CNN.but(**FAULTS[faulty]).dump()

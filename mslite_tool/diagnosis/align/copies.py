@@ -5,6 +5,8 @@ Copies are paired last: after a fault, values no longer tell them apart, and the
 
 from __future__ import annotations
 
+import numpy as np
+
 from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import SAME, Sketches
 from mslite_tool.diagnosis.align.values import our_candidates
@@ -31,9 +33,21 @@ def with_copies(sketches: Sketches, found: Partners) -> Partners:
     owners = {theirs: name for name, (theirs, _) in found.items()}
     for copy, original in sketches.copies.items():
         free = [name for name in our_candidates(sketches) if name not in found and sketches.arrangements(name, copy)]
-        readers = graph.consumers.get(owners.get(original, ""), ())
-        equal = ((name, Match.VALUES) for name in free if sketches.distance(name, copy) < SAME)
+        owner = owners.get(original)
+        readers = graph.consumers.get(owner or "", ())
+        equal = (
+            (name, Match.VALUES)
+            for name in free
+            if sketches.distance(name, copy) < SAME or _repeats(sketches, name, owner)
+        )
         skipped = ((name, Match.ORDER_AND_SHAPE) for name in free if graph.producers.get(name) in readers)
         if pair := next(equal, None) or next(skipped, None):
             found[pair[0]], owners[original] = (copy, pair[1]), pair[0]
     return found
+
+
+def _repeats(sketches: Sketches, name: str, other: str | None) -> bool:
+    """Whether two of our own tensors are equal, which they stay even where the reference is wrong in both."""
+    if other is None or sketches.ours.shape(name) != sketches.ours.shape(other):
+        return False
+    return np.array_equal(sketch(sketches.ours[name]), sketch(sketches.ours[other]))
