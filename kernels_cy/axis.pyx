@@ -114,16 +114,8 @@ cdef class LayerNorm(EachRow):
         self.micro.layer_norm(x, self.scale, self.bias, y, n, self.epsilon)
 
 
-cdef class RmsNorm(EachRow):
-    cdef const float *scale
-    cdef const float *bias
-    cdef float epsilon
-
-    def __init__(self, x, y, scale, bias, epsilon):
-        self.between(x, y, 1)
-        self.scale = <float *>self.dense(scale, "f4", x.shape[1:]).data
-        self.bias, self.epsilon = <float *>self.dense(bias, "f4", x.shape[1:]).data, epsilon
-        require(scale is not None or bias is None, "a bias needs a scale")
+cdef class RmsNorm(LayerNorm):
+    """`LayerNorm` without the mean. The bias applies only with a scale."""
 
     cdef void row(self, const float *x, float *y, Py_ssize_t n) noexcept nogil:
         cdef float one = 1, factor = one / sqrtf(self.micro.fold(simd.FOLD_SUM_SQUARES, x, n) / n + self.epsilon)

@@ -85,6 +85,12 @@ def test_cross_attention(check, shapes):
     check("MultiHeadAttention", noise(BATCH, TOKENS, WIDTH), k, v, bias, fed=3, num_heads=HEADS, scale=0.3)
 
 
+@pytest.mark.parametrize("attribute", ["do_rotary", "of_a_later_release"])
+def test_attention_of_an_unknown_form_opens_but_cannot_run(tmp_path, attribute):
+    model, _ = one_node("com.microsoft.Attention", noise(1, 3, 8), noise(8, 24), num_heads=2, **{attribute: 1})
+    assert attribute in read_model(saved(model, tmp_path)).layers[0].unsupported
+
+
 def tables(columns):
     angles = noise(12, columns)
     return np.cos(angles), np.sin(angles)

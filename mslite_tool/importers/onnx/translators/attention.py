@@ -42,8 +42,11 @@ def _attend(
     unidirectional: int = 0,
     scale: float = 0.0,
     mask_filter_value: float = -10000.0,
+    **unknown: object,
 ) -> list[str]:
     """The output, and the keys and values with those of the `past` in front."""
+    if unknown:
+        raise Unusual(f"its attribute {min(unknown)!r} is not implemented")
     q, k, v = qkv
     if past:
         k, v = (site.emit("concat", old, new, axis=2) for old, new in zip(past, (k, v), strict=True))
