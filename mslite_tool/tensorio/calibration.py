@@ -58,8 +58,8 @@ def likelihood(text: bytes) -> Likelihood:
     words = [_WORD.findall(line[:_LONGEST_HEADING]) for line in lines]
     has_cells = bool(re.search(rb"[,;]", lines[0]))
     is_one_word = len(words[0]) == len(heading.shape) + 2
-    if re.search(r"[:=\]](?: |$)", heading.name):  # a label
-        return Likelihood.POSSIBLE
+    if re.search(r"[:=\]](?: |$)", heading.name):  # a label, as in `output: 0 1 0`
+        return Likelihood.POSSIBLE if math.prod(heading.shape) else Likelihood.NONE
     if re.search(r"[^\d\s,;.+e-]", heading.name) or heading.name == "e":
         return Likelihood.SURE if is_one_word and heading.shape and not has_cells else Likelihood.LIKELY
     if not is_one_word or not heading.name.isdecimal() or len(lines) < 2 or has_cells:

@@ -61,7 +61,8 @@ def _samples_at(graph: Graph, path: Path) -> list[Path]:
     files = _sample_files(graph, paths)
     if len(files) <= len(folders) and all(each.suffix.lower() in TEXT_SUFFIXES for each in files):
         files = []  # a little text beside folders describes them
-    return data_sets or files or _in_class_folders(graph, folders) or folders or [path]
+    in_classes = [] if data_sets else _in_class_folders(graph, folders)
+    return data_sets or max(files, in_classes, key=len) or folders or [path]
 
 
 def _is_one_sample(graph: Graph, paths: list[Path]) -> bool:

@@ -66,9 +66,13 @@ def _narrowed(offered: dict[str, Source], tensor: Tensor, notes: list[str]) -> d
     sizes = {name: each.entry.load().size for name, each in offered.items() if each.entry and each.entry.precision}
     if len(sizes) < max(len(offered), 2) or len({each.file for each in offered.values()}) > 1 or tensor.shape is None:
         return offered
-    is_open = any(isinstance(extent, str) for extent in tensor.shape[1:])
+    is_open = any(isinstance(extent, str) for extent in tensor.shape)
     wanted = math.prod(extent for extent in tensor.shape if isinstance(extent, int))
-    fitting = [name for name, size in sizes.items() if (size > 1 if is_open else size == wanted)]
+    fitting = [
+        name
+        for name, size in sizes.items()
+        if size == wanted > 1 or (size > 1 and is_open and size % max(wanted, 1) == 0)
+    ]
     if len(fitting) != 1:
         return offered
     notes.append(f"input {tensor.name!r}: took {fitting[0]!r}, which alone has a size that fits")

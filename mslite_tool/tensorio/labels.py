@@ -21,7 +21,7 @@ from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.text import format_shape, plural, some
 
 _ARRAYS = (".npy", ".npz", ".safetensors")
-_LABEL_FILE = re.compile(r"(?:\w+[_-])?(?:labels?|ground_?truth)\.(?:csv|tsv|txt|json|np[yz])", re.IGNORECASE)
+_LABEL_FILE = re.compile(r"(?:\w+[_-])?(?:labels?|classes|ground_?truth)\.(?:csv|tsv|txt|json|np[yz])", re.IGNORECASE)
 _LABEL_COLUMN = re.compile(
     r"(?:true |gt )?(?:labels?|class|target|category|y|gt|(?:ground )?truth)(?: id| index| name)?"
 )
@@ -71,6 +71,8 @@ def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[s
         listed = (
             [line.strip() for line in read_text(file).splitlines() if line.strip()] if file.suffix == ".txt" else []
         )
+    if folders and all(each.startswith(f"{number} ") for number, each in enumerate(listed)):  # `0 cat`, `1 dog`
+        listed = [each.partition(" ")[2] for each in listed]
     if listed and len(set(listed)) == len(listed) and not any(is_number(words_in(f"{each} x")[0]) for each in listed):
         if folders and {*folders} <= {*listed}:  # a list of the classes, as TFLite models come with
             found = Labels(tuple(map(listed.index, folders)), tuple(listed), "the folders")
@@ -125,6 +127,8 @@ def _plain(cell: str) -> str:
 def _json_rows(text: str) -> _Rows:
     """{FILE: LABEL}, a list of labels, or a list of records."""
     content = json.loads(text)
+    if isinstance(content, dict) and isinstance(content.get("labels"), list):
+        content = content["labels"]
     if isinstance(content, dict):
         return [[name, str(label)] for name, label in content.items()]
     if all(isinstance(each, dict) for each in content) and content:

@@ -51,7 +51,9 @@ def listing(folder: Path) -> list[Path]:
         return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
 
     with blaming(str(folder), InputError):
-        return sorted((path for path in folder.iterdir() if is_dump(path) or not path.name.startswith(".")), key=key)
+        return sorted(
+            (path for path in folder.iterdir() if is_dump(path) or not path.name.startswith((".", "__MACOSX"))), key=key
+        )
 
 
 def tensor_files(paths: Iterable[Path], others: tuple[str, ...] = ()) -> list[Path]:

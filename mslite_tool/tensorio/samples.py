@@ -137,7 +137,8 @@ def _rows(stack: Array, tensor: Tensor) -> int:
         and all(isinstance(n, int) for n in tensor.shape)
         and stack.shape[1] == math.prod(map(int, tensor.shape))
     )
-    return len(stack) if is_stack or is_table else 0
+    is_alike = [n for n in stack.shape[1:] if n != 1] == [n for n in tensor.shape if n != 1]  # but for axes of 1
+    return len(stack) if is_stack or is_table or is_alike else 0
 
 
 def first_sample(graph: Graph, spec: FeedSpec, stored: TensorSet | None = None) -> Sample:

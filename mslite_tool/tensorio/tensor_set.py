@@ -48,6 +48,7 @@ class Entry:
     layout: str | None = None  # a dump's label, such as NHWC; it is given for any rank
     node: str | None = None  # the dumped node's name, with each "/" as "."
     index: int | None = None  # its place among the node's, or the model's, outputs or inputs
+    is_loose: bool = False  # from a text that was not written for us, which may hold rival results
     adapt: Adapter | None = None
 
     def load(self) -> Array:

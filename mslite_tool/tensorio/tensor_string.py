@@ -52,5 +52,5 @@ def _listed(values: Array) -> str:
 
 def _first_real(raw: Array, quant: Quant) -> Array:
     """Without decoding the whole tensor."""
-    scale, zero = (np.broadcast_to(each, raw.shape).flat[:SHOWN] for each in quant.along(raw.ndim))
+    scale, zero = (np.broadcast_to(each, raw.shape).flat[:SHOWN] for each in quant.spread(raw.shape))
     return (raw.flat[:SHOWN].astype(np.float64) - zero) * scale

@@ -15,6 +15,7 @@ from mslite_tool.tensorio.polygraphy import polygraphy_tensors
 from mslite_tool.tensorio.tensor_set import TensorSet
 
 _CONTROL = re.compile("[\1-\x08\x0e-\x19\ufffd]")
+_RECORD = re.compile(r'\s*(?:\{".*\}\s*)?')
 _MOSTLY_BINARY = 0.2  # random bytes have 0.5; a serial line's noise at boot is a small part of its log
 
 
@@ -29,6 +30,8 @@ def _read_json(path: Path, text: str) -> TensorSet | None:
     """What is nearly JSON, such as a list on each line or a Python dictionary, is left to the loose reader."""
     if not re.match(r"\s*[\[{]", text) and path.suffix.lower() != ".json":
         return None
+    if len(records := text.split("\n")) > 1 and all(_RECORD.fullmatch(each) for each in records):  # JSON Lines
+        text = f"[{','.join(filter(str.strip, records))}]" if len(list(filter(str.strip, records))) > 1 else text
     try:
         content = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
     except json.JSONDecodeError as error:

@@ -6,12 +6,11 @@ import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
 
-import onnx
-from onnx import external_data_helper, helper
-
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Graph
 from mslite_tool.importers.external import ExternalFiles
+from mslite_tool.importers.onnx.library import proto
+from mslite_tool.importers.onnx.values import dtype_of, element_type_of
 from mslite_tool.writers.base import Cut, Cutter, Typed
 
 _LARGEST_FILE = 2**31
@@ -23,7 +22,7 @@ class OnnxCutter(Cutter[str]):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        self._model = onnx.load(self.path, format="protobuf", load_external_data=False)
+        self._model = proto.ModelProto.FromString(self.path.read_bytes())
         source = self._model.graph
         self.nodes = [(list(reads(node)), list(filter(None, node.output))) for node in source.node]
         known = {*(name for _, writes in self.nodes for name in writes), *(each.name for each in source.input)}
@@ -36,9 +35,10 @@ class OnnxCutter(Cutter[str]):
         model, inputs = self.cut_model(given, outputs, types)
         files = ExternalFiles(self.path)
         for tensor in external_tensors(model) if self.graph.weight_files else ():
-            where = external_data_helper.ExternalDataInfo(tensor)
-            whole = math.prod(tensor.dims) * helper.tensor_dtype_to_np_dtype(tensor.data_type).itemsize
-            tensor.raw_data = files.read(where.location, where.offset or 0, where.length or whole).tobytes()
+            where = {each.key: each.value for each in tensor.external_data}
+            offset, length = (int(where.get(key) or 0) for key in ("offset", "length"))
+            whole = math.prod(tensor.dims) * dtype_of(tensor.data_type).itemsize
+            tensor.raw_data = files.read(where.get("location", ""), offset, length or whole).tobytes()
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
         return Cut(serialised(model), *({name: self.keys[name] for name in each} for each in (inputs, outputs)))
@@ -55,20 +55,23 @@ class OnnxCutter(Cutter[str]):
             if (key := self.keys[name]) in own and (name in self.graph.inputs or name in outputs):
                 return own[key]
             if name not in types:
-                return onnx.ValueInfoProto(name=key)
-            dtype, shape = types[name].dtype, types[name].shape
-            return helper.make_tensor_value_info(key, helper.np_dtype_to_tensor_dtype(dtype), shape)
+                return proto.ValueInfoProto(name=key)
+            shape: Any = {"dim": [{"dim_value": extent} for extent in types[name].shape]}
+            kind = proto.TypeProto.Tensor(elem_type=element_type_of(types[name].dtype), shape=shape)
+            return proto.ValueInfoProto(name=key, type=proto.TypeProto(tensor_type=kind))
 
-        graph = helper.make_graph(
-            [source.node[place] for place in places],
-            source.name or "model",
-            list(map(declared, inputs)),
-            list(map(declared, {self.keys[name]: name for name in outputs}.values())),
-            [each for each in source.initializer if each.name in read],
+        graph = proto.GraphProto(
+            node=[source.node[place] for place in places],
+            name=source.name or "model",
+            input=list(map(declared, inputs)),
+            output=list(map(declared, {self.keys[name]: name for name in outputs}.values())),
+            initializer=[each for each in source.initializer if each.name in read],
             sparse_initializer=[each for each in source.sparse_initializer if each.values.name in read],
         )
         model, version = self._model, max(self._model.ir_version, _WEIGHTS_ARE_NO_INPUTS)
-        cut = helper.make_model(graph, functions=model.functions, opset_imports=model.opset_import, ir_version=version)
+        cut = proto.ModelProto(
+            graph=graph, functions=model.functions, opset_import=model.opset_import, ir_version=version
+        )
         return cut, inputs
 
 
@@ -84,8 +87,8 @@ def read_in_bodies(node: Any) -> Iterator[str]:
 
 def external_tensors(message: Any) -> Iterator[Any]:
     """Those within a protobuf message whose data is in another file."""
-    if isinstance(message, onnx.TensorProto):
-        yield from [message] * external_data_helper.uses_external_data(message)
+    if isinstance(message, proto.TensorProto):
+        yield from [message] * (message.data_location == message.EXTERNAL)
         return
     for field, value in message.ListFields():
         for child in () if not field.message_type else value if isinstance(value, Sequence) else [value]:

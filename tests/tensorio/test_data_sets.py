@@ -41,6 +41,11 @@ def test_class_folders_are_numbered_in_sorted_order():
     assert "skipped 'about.txt', 'cat/Thumbs.db'" in samples.first.notes[0]
 
 
+def test_a_stray_picture_does_not_hide_the_class_folders():
+    samples = write({"a/1.png": 1, "b/1.png": 2, "preview.png": 3, "__MACOSX/1.png": 4, "classes.txt": "0 b\n1 a\n"})
+    assert (firsts(samples), samples.labels.classes) == ([1, 2], (1, 0))
+
+
 def test_class_folders_follow_a_list_of_the_classes():
     assert write({"cat/1.png": 1, "dog/1.png": 2, "labels.txt": "background\ndog\ncat\n"}).labels.classes == (2, 1)
 
@@ -65,7 +70,7 @@ def test_a_folder_for_each_sample_of_several_inputs():
     assert samples.labels is None
 
 
-@pytest.mark.parametrize(("shape", "count"), [((1, 2, 2), 3), ((2, 2), 3), (("n", 2, 2), 1)])
+@pytest.mark.parametrize(("shape", "count"), [((1, 2, 2), 3), ((1, 2, 2, 1), 3), ((2, 2), 3), (("n", 2, 2), 1)])
 def test_a_stack_is_split_unless_the_model_takes_it_whole(shape, count):
     np.save("x.npy", stack := np.arange(12, dtype=np.float32).reshape(3, 2, 2))
     samples = Samples(taking(tensor(shape)), FeedSpec(("x.npy",)))

@@ -173,6 +173,8 @@ def test_an_absurd_input_is_refused_before_allocating():
         (tensor((1, 2, 2, 3)), {"bgr": True}, [0, 0.2, 1]),
         (tensor((3, 2, 2)), {"mean": (127.5,), "std": (127.5,)}, [1, -0.6, -1]),
         (tensor((1, 2, 2, 3)), {"mean": (0.5, 0.1, 0.2), "std": (0.25,)}, [2, 0.4, -0.8]),
+        (tensor((1, 2, 2, 3)), {"mean": (0.5,), "std": (1,)}, [0.5, -0.3, -0.5]),
+        (tensor((1, 2, 2, 3)), {"mean": (0,), "std": (1,)}, [255, 51, 0]),
         (tensor((1, 2, 2, 3), np.uint8), {}, [255, 51, 0]),
         (tensor((1, 2, 2, 3), np.int8, quant=QUANT), {}, [127, -77, -128]),
         (tensor((1, 2, 2, 3), np.int8, quant=QUANT), {"std": (51,)}, [7, -1, -3]),

@@ -44,6 +44,7 @@ CSV = {
     "pandas": ",0,1,2\n" + rows(before="{},"),
     "pandas, no index": "0,1,2\n" + rows(),
     "unix times": rows(before="171600000{}.125,"),
+    "two-level index": ",,a,b,c\n" + rows(before="0.5,{},"),
     "clock": rows(before="10:31:1{},"),
     "pandas, no heading": rows(before="{},"),
     "pandas, named": ",a,b,c\n" + rows(before="{},"),
@@ -95,6 +96,12 @@ PRINTED = {
     "json with a shape": json.dumps({"inputs": [{"name": "x", "shape": [4, 3], "data": TABLE.ravel().tolist()}]}),
     "json beside a label": json.dumps({"label": 3, "features": TABLE.tolist()}),
     "json from pandas": json.dumps({"columns": [*"abc"], "index": [0, 1, 2, 3], "data": TABLE.tolist()}),
+    "json record lines": "".join(json.dumps(dict(zip("abc", row, strict=True))) + "\n" for row in TABLE.tolist()),
+    "dictionary lines": "".join(f"{dict(zip('abc', row, strict=True))}\n" for row in TABLE.tolist()),
+    "json records in any order": json.dumps(
+        [{"id": 7, "a": a, "b": b, "c": c} if a < 1 else {"c": c, "a": a, "b": b} for a, b, c in TABLE.tolist()]
+    ),
+    "shuffled data frame": "     a     b    c\n" + rows("  ", "1{}7  "),
     "json records": json.dumps([dict(zip("abc", row, strict=True)) for row in TABLE.tolist()]),
     "json lines": "".join(json.dumps({"x": row}) + "\n" for row in TABLE.tolist()),
 }
@@ -225,6 +232,17 @@ def test_integers_are_not_taken_for_a_heading(ids, between):
         ("#if A\nint x[] = {1, 2};\n#else\nint x[] = {3, 4};\n#endif", (1, "t"), "defined twice"),
         ("0x3c00 0x4000", (1, "t"), "not the bits of float32"),
         ("a,b\n5%,6%\n", (1, "t"), "line 2, '5%,6%', is not a row"),
+        ('{"expected": [1, 2, 3], "actual": [1, 2, 9]}', (1, 3), "two versions"),
+        ("expected: 1 2 3\nactual: 1 2\n", (1, 3), "two versions"),
+        ("expected[0] = 0.1 (got 0.9)\n", (1, "t"), "two versions"),
+        ('{"cpu": {"y": [1, 2]}, "npu": {"y": [1, 9]}}', (1, 2), "'cpu/y', 'npu/y'"),
+        ('{"y": [null, null]}', (1, 2), "'null' is not a number"),
+        ('{"0": {"0": 1, "1": 2}, "1": {"0": 3, "1": 4}}', (2, 2), "rows or columns"),
+        ("out: 1 2 3\nout: ovf ovf ovf\n", (1, 3), "'ovf' is not a number"),
+        ("00000000: 3f000000 bfa00000  ...?....", (1, 2), "either order"),
+        ("x(:,:,1) =\n\n 1 2\n 3 4\n", (1, "t"), "in parts"),
+        ("   1.0e+03   *\n\n 1.5 2.5\n", (1, "t"), "factor"),
+        ("a;b\n1.250;750\n", (1, 2), "thousands"),
         ("nothing to see\n", (1, "t"), "no tensors"),
     ],
 )
@@ -241,6 +259,18 @@ def test_rising_integers_above_reals_may_be_names(first):
 
 def test_a_named_row_is_not_taken_for_a_heading():
     assert fed("a.png,1,2\nb.png,3,4\n", tensor(("n", 2)))[0].tolist() == [[1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize(
+    ("text", "values"),
+    [
+        ("output: 0 1 0\n", [0, 1, 0]),
+        ("0     101\n1    7592\ndtype: int64\n", [101, 7592]),
+        ("0x383c30, 0x1", [0x383C30, 1]),
+    ],
+)
+def test_integers_that_look_like_something_else(text, values):
+    assert fed(text, tensor((1, "t")))[0].tolist() == [values]
 
 
 def test_hexadecimal_words_of_another_width_are_numbers():
@@ -284,7 +314,7 @@ def test_a_runtime_s_list_of_outputs_is_numbered():
 
 
 def test_scores_by_class():
-    assert fed("took 3 ms\n  no: 0.25\n  yes: 0.75\n", tensor((1, 2)))[0].tolist() == [[0.25, 0.75]]
+    assert fed("took 3 ms\n  no: 0.25\n  yes: 0.75\nanomaly score: 0.3\n", tensor((1, 2)))[0].tolist() == [[0.25, 0.75]]
 
 
 @pytest.mark.parametrize("options", [{}, {"delimiter": ",", "fmt": "%.9g"}, {"delimiter": "\t", "header": "a"}])

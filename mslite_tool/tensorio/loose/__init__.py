@@ -8,7 +8,9 @@ from __future__ import annotations
 import math
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -20,7 +22,7 @@ from mslite_tool.tensorio import numbers
 from mslite_tool.tensorio.logs import log_lines
 from mslite_tool.tensorio.loose import hexadecimal
 from mslite_tool.tensorio.loose.brackets import take_arrays
-from mslite_tool.tensorio.loose.gathering import gather
+from mslite_tool.tensorio.loose.gathering import check_one_side, gather
 from mslite_tool.tensorio.loose.layout import from_lines
 from mslite_tool.tensorio.loose.lines import take_lines
 from mslite_tool.tensorio.loose.piece import Label, Piece
@@ -44,7 +46,7 @@ def read_loose(path: Path, text: str) -> TensorSet:
 
 def _pieces(path: Path, text: str) -> list[Piece]:
     if not text.isascii():  # as word processors and East Asian keyboards write digits, spaces and signs
-        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)[\xa0\u202f](?=\d{3}\b)", "_", text))
+        text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?:[\xa0\u202f](?=\d{3}\b)|[²³])", "_", text))
         text = re.sub("[\u2212\u2013](?=[\\d.])", "-", text)
     text = re.sub("(?<= {8}) +", "", text)  # several patterns are slow on long gaps
     logged = log_lines(_MACRO.sub(r"\1 = ", text).replace("\\\n", "\n"))
@@ -88,7 +90,10 @@ def _read_plain(path: Path, text: str) -> TensorSet | None:
 def as_tensors(path: Path, pieces: Sequence[Piece], kind: str) -> TensorSet:
     if not pieces:
         raise InputError("it holds no tensors: no table, array or row of numbers was found")
-    entries = [_entry(path, piece, place, len(pieces)) for place, piece in enumerate(pieces)]
+    check_one_side(pieces)
+    entries = [replace(_entry(path, each, place, len(pieces)), is_loose=True) for place, each in enumerate(pieces)]
+    if repeated := [name for name, uses in Counter(each.name for each in entries).items() if uses > 1]:
+        raise InputError(f"it has several tensors named {some(repeated)}; keep one of each")
     if len(pieces) > 1:
         return TensorSet.of(kind, entries, [f"{path}: took {some(entry.name for entry in entries)}"])
     (piece,) = pieces
@@ -108,7 +113,7 @@ def _entry(path: Path, piece: Piece, place: int, count: int) -> Entry:
     index = place if label.is_call and not label.name and count > 1 else None
     text = " ".join(words)
     if "x" in text.lower():
-        if all(hexadecimal.is_hexadecimal(word) and word[0] == "0" for word in words) and not _wide_bits(label):
+        if hexadecimal.are_bits(words) and not _wide_bits(label):
             units = hexadecimal.as_units(words)
             raw, for_input = units.view(np.uint8), partial(hexadecimal.for_input, units.dtype)
             return Entry(

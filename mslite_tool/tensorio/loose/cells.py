@@ -92,3 +92,13 @@ def with_points(cells: list[list[str]], lines: Sequence[int], remarks: list[str]
         raise error_at(line, cause) if is_number(cell.replace(",", "").replace(".", "")) else no_number(line, cell)
     remarks.append("read its commas as decimal points")
     return [[cell.replace(",", ".") if _COMMA_NUMBER.fullmatch(cell) else cell for cell in row] for row in cells]
+
+
+def check_points(cells: list[list[str]], lines: Sequence[int]) -> None:
+    """Where semicolons part the cells, `1.250` beside `750` or `0,5` may be one thousand two hundred and fifty."""
+    pointed = [(line, cell) for line, row in zip(lines, cells, strict=True) for cell in row if "." in cell]
+    if 0 < len(pointed) < sum(map(len, cells)) and all(
+        _THOUSANDS.fullmatch(each.replace(".", ",")) for _, each in pointed
+    ):
+        line, cell = pointed[0]
+        raise error_at(line, f"the point in {cell!r} may part thousands; save the numbers without grouping")

@@ -8,13 +8,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate, groupby, pairwise, product
 
+from mslite_tool.errors import InputError
 from mslite_tool.tensorio.loose.piece import Label, Piece
 from mslite_tool.tensorio.loose.words import check_numbers, error_at, is_number
 from mslite_tool.text import format_shape
 
 _VARYING = re.compile(r"(?<![\w.:/])\d[\d.:]*(?:[mun]?s)?(?![\w/])")  # a time or a counter, inside a label
 _LAYER = re.compile(r"\b(?:layer|node|op|tensor)$", re.IGNORECASE)  # `layer 3` is a name, not a row
-_EXPECTED = re.compile(r"expect|golden|\bref(?:erence)?(?![a-z])|\bwant|truth", re.IGNORECASE)
 _PROBABILITY_SLACK = 0.02  # an int8 softmax is off by 1/256 in each of a few classes
 
 
@@ -32,9 +32,10 @@ def gather(pieces: Sequence[Piece]) -> list[Piece]:
     found = sorted((each for group in groups.values() for each in _joined(group)), key=lambda each: each.first)
     found = [each for each in found if each.words and is_number(each.words[0])]
     lists = [each for each in found if len(each.words) > 1 and not each.label.is_about_tensors]
-    tensors = [each for each in found if not _is_aside(each)] or _class_scores(found) or lists or found
-    _check_one_side(tensors)
-    return tensors
+    tensors = [each for each in found if not _is_aside(each)]
+    if all(len(each.words) == 1 for each in tensors):  # such as an anomaly score below the classes' scores
+        tensors = _class_scores([each for each in found if _is_aside(each)]) + tensors
+    return tensors or lists or found
 
 
 def _with_index(piece: Piece) -> Label:
@@ -149,10 +150,11 @@ def _class_scores(asides: Sequence[Piece]) -> list[Piece]:
     ]
 
 
-def _check_one_side(tensors: Sequence[Piece]) -> None:
+def check_one_side(tensors: Sequence[Piece]) -> None:
     """A test's log has the right answer beside the device's, and the right answer would always pass."""
-    expected = {len(each.words): each for each in tensors if _EXPECTED.search(each.label.name)}
-    for piece in tensors:
-        if (twin := expected.get(len(piece.words))) and not _EXPECTED.search(piece.label.name):
-            both = f"{twin.label.name!r} and {piece.label.name!r} (line {piece.first})"
-            raise error_at(twin.first, f"{both} seem to be two versions of one tensor; keep one")
+    for twin in (each for each in tensors if each.label.is_expected):
+        for piece in tensors:
+            if not piece.label.is_expected and (len(piece.words) == len(twin.words) or piece.label.is_result):
+                raise InputError(
+                    f"{twin.label.name!r} and {piece.label.name!r} seem to be two versions of one tensor; keep one"
+                )

@@ -58,6 +58,8 @@ def _without_offsets(lines: list[str]) -> list[str]:
     offsets = [row[1] for row in rows.values()]
     if not rows or not (offsets[0].startswith("0000") or lines[min(rows)].startswith("0x")):
         return lines
+    if wide := [at for at, row in rows.items() if re.search(f"(?:{_PAIR}){{3}}", row[2])]:
+        raise error_at(wide[0] + 1, "its groups of bytes may be in either order; make the dump with plain xxd")
     data = {at: re.findall(_PAIR, row[2]) for at, row in rows.items()}
     base = 8 if offsets[1:2] == ["0000020"] and len(data[min(data)]) == 16 else 16
     found, expected = list(lines), int(offsets[0], base)
@@ -76,6 +78,11 @@ def _prefixed(words: Sequence[str]) -> str:
 
 def is_hexadecimal(word: str) -> bool:
     return word.lstrip("+-")[:2] in ("0x", "0X")
+
+
+def are_bits(words: Sequence[str]) -> bool:
+    """No type has three bytes: words of six digits are numbers, such as Edge Impulse's packed colours."""
+    return all(is_hexadecimal(word) and word[0] == "0" for word in words) and max(map(len, words)) not in (7, 8)
 
 
 def integer(word: str) -> int:

@@ -11,7 +11,9 @@ from mslite_tool.tensorio.loose.cells import Row
 from mslite_tool.tensorio.loose.piece import LONGEST_LABEL, STATED_SHAPE, Label, Piece
 from mslite_tool.tensorio.loose.tables import read_table
 from mslite_tool.tensorio.loose.words import (
+    MISSING,
     are_mostly_numbers,
+    error_at,
     is_number,
     no_number,
     values_in,
@@ -28,6 +30,9 @@ def labelled_pieces(row: Row) -> Iterator[Piece]:
     line, text = row
     text = re.sub(r"^\s*([^\W\d]\w*) +(?=[01]\.\d+\s*$)", r"\1: ", text)  # a class and its score
     shape = STATED_SHAPE.search(text[:LONGEST_LABEL])
+    if _REMARK.search(text) and Label.of(MARK.split(text)[0]).is_expected and re.search(r"\d\)\s*$", text):
+        raise error_at(line, "it seems to hold two versions of one value; print only the device's")
+    text = text.rstrip(" ,}") if text.lstrip().startswith("{") else text
     parts = MARK.split(_REMARK.sub("", text.replace(shape[0], " ", 1) if shape else text))
     if len(parts) < 3 or (not parts[-1].strip() and not any(_is_listed(part) for part in parts[::2])):
         return
@@ -37,6 +42,8 @@ def labelled_pieces(row: Row) -> Iterator[Piece]:
     for at in range(2, len(parts), 2):
         mark, part, is_last = parts[at - 1], parts[at], at == len(parts) - 1
         words = values_in(part, line) if are_mostly_numbers(words_in(part)) else words_in(part)
+        if len(words) > 1 and all(map(MISSING.fullmatch, words)):
+            raise no_number(line, words[0])
         numbers = list(takewhile(is_number, words))
         if not is_last and len(numbers) == len(words):  # the last is the next label, as in `0: 1.5, 1: 2.5`
             numbers = numbers[:-1]

@@ -21,8 +21,11 @@ from mslite_tool.tensorio.loose.words import (
 
 _PLAIN = re.compile(r"""[ \t,;"]*[-+]?\.?\d[-+.\deE,; \t"]*""", re.ASCII)
 _ITEM = re.compile(r"\s*(\w+)\[(\d{1,18})\] *[=:] *([^\s,;]+)[,;]?\s*")
+_SERIES_END = re.compile(r"(?:Name: .*, )?(?:Length: \d+, )?dtype: \w+\s*$")  # as pandas prints one
 _RULE = re.compile(r"[\s|,;:+=_*-]*|```\w*|sep=.")
-_PARTS = re.compile(r"\s*(?:Columns \d+ (?:to|through) \d+|[\d.e+-]+ \*)\s*")  # as LibTorch and MATLAB print
+_PARTS = re.compile(
+    r"\s*(?:Columns \d+ (?:to|through) \d+|[\d.e+-]+ +\*|\w+\(:,:,[\d,]+\) =)\s*"
+)  # as LibTorch and MATLAB print
 _STARTS_AS_NUMBER = re.compile(r"""\s*["']?[-+$€£(]?\d""")
 
 
@@ -60,6 +63,8 @@ class _Reader:
             return
         if _PARTS.fullmatch(row.text):
             raise error_at(row.line, "the tensor is printed in parts or with a factor; print each value as it is")
+        if _SERIES_END.match(row.text):  # so the rows above start with their index
+            self._rows = [Row(each.line, each.text.split()[-1]) for each in self._rows]
         labelled = list(labelled_pieces(row))
         if self._rows or labelled:
             self.end_rows(self._tag)

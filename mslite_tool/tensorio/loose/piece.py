@@ -24,7 +24,10 @@ _CALL = re.compile(r"(?:<tf\.Tensor:.*|\b(?:[\w.]*(?:array|tensor)|Optional|matr
 _KEY = re.compile(r"""["']([^"']+)["'] *: *$|\bname: ([^\s,]+)""")
 _INDEX = re.compile(r"(?:(?:\[ *\d{1,18}(?:, *\d{1,18})* *\])+|\(\d{1,18}(?:, *\d{1,18})*\)|(?<![\w.:])\d{1,18})$")
 _MARKS = " \t:=>,;{}|*-"
-_RESULT = re.compile(r"\b(?:out(?:put)?s?|results?|scores?|logits|prob\w*|predictions?|y)(?![a-z])", re.IGNORECASE)
+_RESULT = re.compile(
+    r"\b(?:out(?:put)?s?|results?|scores?|logits|prob\w*|predictions?|actual|got|y)(?![a-z])", re.IGNORECASE
+)
+_EXPECTED = re.compile(r"expect|golden|\bref(?:erence)?(?![a-z])|\bwant|truth", re.IGNORECASE)
 _ABOUT_TENSORS = re.compile(
     r"(?<![a-z])(?:shapes?|dims?|sizes?|strides?|range|quantization|scales?|zero.?points?|count|len(?:gth)?|version)$",
     re.IGNORECASE,
@@ -65,6 +68,10 @@ class Label:
     @property
     def is_result(self) -> bool:
         return bool(_RESULT.search(self.name)) and not self.is_about_tensors
+
+    @property
+    def is_expected(self) -> bool:
+        return bool(_EXPECTED.search(self.name))
 
     @property
     def is_about_tensors(self) -> bool:

@@ -12,6 +12,7 @@ from mslite_tool.graph import Shape
 from mslite_tool.tensorio.loose.cells import (
     Row,
     cells_of,
+    check_points,
     delimiter_of,
     is_column_of_decimals,
     is_name,
@@ -80,7 +81,7 @@ class _Table:
             if delimiter != " " and any(is_value(name) and not name.isdecimal() for name in names):
                 check_numbers(names, row.line)  # it is a damaged row
             table.heading = names
-        if table.heading and delimiter == " " and not _is_spaced_heading(table.heading, cells):
+        if table.heading and delimiter == " " and not _is_spaced_heading(table.heading, cells, above[-1].text):
             table.heading = None
         return table
 
@@ -176,6 +177,8 @@ class _Table:
         self.has_columns = self.has_columns or bool(dropped)
 
     def _is_other(self, at: int, name: str | None) -> bool:
+        if self.heading and not any(self.heading[: at + 1]):  # pandas' index, at any depth, has no name
+            return True
         if (
             at
             and is_value(self.cells[0][at])
@@ -187,16 +190,14 @@ class _Table:
             return not name
         if all(map(is_name, filter(None, column))):
             return at == 0 or self.delimiter != " " or name is not None
-        if name and _NO_FEATURE.fullmatch(name):
+        if name and (_NO_FEATURE.fullmatch(name) or name.lower() in ("id", "index")):
             return True
         if not at and len(column) > 1 and all(map(_EPOCH.fullmatch, column)) and column == sorted(set(column)):
             return True
         column = [cell.removesuffix(".0") for cell in column] if name else column
         counts = _counts(column, 0) or _counts(column, 1)
         if name is not None:
-            return (counts and bool(_INDEX.fullmatch(name))) or (
-                not name and not at and all(map(str.isdecimal, column))
-            )
+            return counts and bool(_INDEX.fullmatch(name))
         if at or not counts or len(column) < _COUNTS_BEYOND_CHANCE:
             return False
         if any(cell.lstrip("-").isdecimal() for row in self.cells for cell in row[1:]):
@@ -214,6 +215,8 @@ class _Table:
             raise error_at(
                 self.lines[0], f"the comma in {self.cells[0][0][:60]!r} may be a decimal point or end a label"
             )
+        if self.delimiter == ";":
+            check_points(self.cells, self.lines)
         cells = with_points(self.cells, self.lines, self.remarks)
         if re.fullmatch("0{6,}", cells[0][0] if cells[0] else ""):
             raise error_at(self.lines[0], "it is a dump of words after offsets; make it with xxd or hexdump -Cv")
@@ -261,8 +264,10 @@ def _counts(cells: Sequence[str], start: int) -> bool:
     return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells, start))
 
 
-def _is_spaced_heading(names: list[str], cells: list[list[str]]) -> bool:
+def _is_spaced_heading(names: list[str], cells: list[list[str]], line: str) -> bool:
     """Or is it a sentence that happens to have about as many words as a row has values?"""
+    if line.startswith("  ") and all(len(row) == len(names) + 1 and row[0].isdecimal() for row in cells):
+        return True  # pandas leaves the place above the index blank
     if len(set(map(len, cells))) > 1 or len(cells) < 2:
         return False
     return len(names) == len(cells[0]) or (len(names) < len(cells[0]) and _counts([row[0] for row in cells], 0))
