@@ -243,6 +243,9 @@ def test_integers_are_not_taken_for_a_heading(ids, between):
         ("x(:,:,1) =\n\n 1 2\n 3 4\n", (1, "t"), "in parts"),
         ("   1.0e+03   *\n\n 1.5 2.5\n", (1, "t"), "factor"),
         ("a;b\n1.250;750\n", (1, 2), "thousands"),
+        ("0,0.5,1.5\n1,2.5,3.5\n", ("n", "t"), "index or values"),
+        ("int x[] = {010, 7};", (1, "t"), "octal"),
+        ("int x[] = {\n#if 0\n9, 9,\n#endif\n1, 2};", (1, "t"), "line 2: .*#if"),
         ("nothing to see\n", (1, "t"), "no tensors"),
     ],
 )

@@ -33,6 +33,7 @@ from mslite_tool.text import format_shape, plural, some
 # `#DIV/0!` and `#N/A` are cells, and `#3:` is a label.
 _COMMENT = re.compile(r"(?:^|(?<=\s))(?:#(?![A-Z/0]+[!?]|N/A|\d+ *[:=]).*|//.*)|(?<=[,;{}])//.*")
 _MACRO = re.compile(r"#define +(\w+)[ \t]+(?=\\?\s*\{)")
+_BRANCH_IN_ARRAY = re.compile(r"(?:= ?\{|\d[fF]?,)[ \t\r]*\n[ \t]*#(?:if|else)")
 _BLOCK_COMMENT = re.compile(r"/\*(?:[^*]|\*(?!/)){0,10000}\*/")
 _C_SUFFIX = re.compile(r"(?<=[\d.])(?:[fF]|[uUlL]+)\b")
 _WIDE_ELEMENT = re.compile(r"(?:int|[us])(16|32|64)|\b(short|int|long|float|double)\b")
@@ -49,6 +50,8 @@ def _pieces(path: Path, text: str) -> list[Piece]:
         text = unicodedata.normalize("NFKC", re.sub(r"(?<=\d)(?:[\xa0\u202f](?=\d{3}\b)|[²³])", "_", text))
         text = re.sub("[\u2212\u2013](?=[\\d.])", "-", text)
     text = re.sub("(?<= {8}) +", "", text)  # several patterns are slow on long gaps
+    if branch := _BRANCH_IN_ARRAY.search(text):
+        raise error_at(text.count("\n", 0, branch.end()) + 1, "an array's values depend on #if; keep those that count")
     logged = log_lines(_MACRO.sub(r"\1 = ", text).replace("\\\n", "\n"))
     text = "\n".join(
         _COMMENT.sub("", line.text) if "#" in line.text or "//" in line.text else line.text for line in logged
@@ -112,6 +115,8 @@ def _entry(path: Path, piece: Piece, place: int, count: int) -> Entry:
     name, named = label.name or (f"{path.stem}[{place}]" if count > 1 else path.stem), bool(label.name) and count > 1
     index = place if label.is_call and not label.name and count > 1 else None
     text = " ".join(words)
+    if label.element and (octal := re.search(r"(?<![\w.+-])-?0\d+(?![\w.])", text)):
+        raise error_at(piece.first, f"C reads {octal[0][:20]} as octal; remove the leading zeros")
     if "x" in text.lower():
         if hexadecimal.are_bits(words) and not _wide_bits(label):
             units = hexadecimal.as_units(words)

@@ -24,7 +24,7 @@ _ITEM = re.compile(r"\s*(\w+)\[(\d{1,18})\] *[=:] *([^\s,;]+)[,;]?\s*")
 _SERIES_END = re.compile(r"(?:Name: .*, )?(?:Length: \d+, )?dtype: \w+\s*$")  # as pandas prints one
 _RULE = re.compile(r"[\s|,;:+=_*-]*|```\w*|sep=.")
 _PARTS = re.compile(
-    r"\s*(?:Columns \d+ (?:to|through) \d+|[\d.e+-]+ +\*|\w+\(:,:,[\d,]+\) =)\s*"
+    r"\s*(?:Columns \d+ (?:to|through) \d+|[\d.e+-]+ +\*|Common scale factor.*|\w+\(:,:,[\d,]+\) =)\s*"
 )  # as LibTorch and MATLAB print
 _STARTS_AS_NUMBER = re.compile(r"""\s*["']?[-+$€£(]?\d""")
 

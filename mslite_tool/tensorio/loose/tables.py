@@ -190,7 +190,7 @@ class _Table:
             return not name
         if all(map(is_name, filter(None, column))):
             return at == 0 or self.delimiter != " " or name is not None
-        if name and (_NO_FEATURE.fullmatch(name) or name.lower() in ("id", "index")):
+        if name and (_NO_FEATURE.fullmatch(name) or name.lower() in ("id", "index", "unnamed: 0")):
             return True
         if not at and len(column) > 1 and all(map(_EPOCH.fullmatch, column)) and column == sorted(set(column)):
             return True
@@ -198,9 +198,13 @@ class _Table:
         counts = _counts(column, 0) or _counts(column, 1)
         if name is not None:
             return counts and bool(_INDEX.fullmatch(name))
-        if at or not counts or len(column) < _COUNTS_BEYOND_CHANCE:
+        is_long = len(column) >= _COUNTS_BEYOND_CHANCE
+        if at or not counts or len(column) < 2:
             return False
-        if any(cell.lstrip("-").isdecimal() for row in self.cells for cell in row[1:]):
+        are_reals = not any(cell.lstrip("-").isdecimal() for row in self.cells for cell in row[1:])
+        if not (is_long or (are_reals and column[0] == "0")):
+            return False
+        if not (is_long and are_reals):
             raise error_at(
                 self.lines[0],
                 "its first column counts the rows, so it may be an index or values: put a line of names above, "
