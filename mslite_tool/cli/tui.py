@@ -69,7 +69,7 @@ def open_workspace(
 
     if options.model and model.resolve() != options.model.resolve():
         options = ModelOptions(model, seed=options.seed, threads=options.threads, plugins=options.plugins)
-        comparing, labels = replace(comparing, pairs=None, layers=None, stream=False), None
+        comparing, labels = replace(comparing, pairs=None, layers=None, stream=False, state=None), None
     comparing = replace(comparing, default_kernels=comparing.default_kernels and reference == "litert")
     plain = replace(options, model=model, precision=FloatType.FP32)
     workspace = Workspace(Session(comparison_request(plain, reference, comparing, DataSetOptions(labels))))

@@ -68,6 +68,8 @@ def verdict(state: State, palette: Palette, width: int) -> Strip:
     """With the outputs' error, and what it is taken over."""
     if not (diagnosis := state.headline):
         return line((" NOT COMPARED ", palette.badge(palette.muted)))
+    if diagnosis.verdict is not Verdict.FAIL:
+        diagnosis = state.other_signature or diagnosis
     glyph, style = Tone.of(diagnosis.verdict).value, palette.of_verdict(diagnosis.verdict)
     left = line(
         link(f" {glyph}{diagnosis.verdict.upper()} ", palette.badge(style), command="show_depth"),

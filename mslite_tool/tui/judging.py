@@ -53,20 +53,35 @@ class Judge:
         self._judged: WhatIf | None = None
         self._judgement = Judgement()
         self._visited: int | None = None
+        self.other_signature: Diagnosis | None = None  # the file's worst, if that is not the open one
 
     def known(self, debugger: Debugger) -> Judgement:
         return self._judgement if self._judged is debugger.what_if else Judgement()
 
-    def rows(self, debugger: Debugger) -> list[SampleRow]:
-        found = self._overall.get(_variant(debugger))
+    def rows(self, debugger: Debugger, is_alone: bool) -> list[SampleRow]:
+        """A change that is judged on one sample alone leaves the rows as they were."""
+        found = self._overall.get(_variant(debugger)) or (
+            next(iter(self._overall.values()), None) if is_alone else None
+        )
         return found[1] if found else []
 
     def of_all(self, debugger: Debugger, work: Work) -> Diagnosis:
         if (variant := _variant(debugger)) not in self._overall:
-            found = self._session.diagnose(work, debugger.graph)
+            found = self._diagnose_all(debugger.graph, work)
             self._overall = dict([*self._overall.items()][:1]) | {variant: (found, sample_rows(found))}
             self._judged = None
         return self._overall[variant][0]
+
+    def _diagnose_all(self, graph: Graph, work: Work) -> Diagnosis:
+        """The first time, the file's other signatures are compared too, so that a fault there is not passed."""
+        session = self._session
+        if not self._overall and len(graph.signatures) > 1:
+            whole = session.diagnose(work)
+            if whole.comparison.graph is not session.graph:
+                self.other_signature = whole
+            elif graph is session.graph:
+                return whole
+        return session.diagnose(work, graph)
 
     def judge(self, debugger: Debugger, sample: Sample, is_alone: bool, work: Callable[[], Work]) -> Judgement:
         """It takes in all the samples if they have been compared before, unless a change is of this one alone."""

@@ -52,11 +52,18 @@ class State:
     sizes: Sizes | None
     reference: str | None
     judgement: Judgement
+    other_signature: Diagnosis | None  # of the file, if it fared worse than the open one
     timing: Timing | None
 
     @property
     def headline(self) -> Diagnosis | None:
         return self.judgement.headline
+
+    @property
+    def elsewhere(self) -> str:
+        """What to do about another signature that does not pass."""
+        signature = self.other_signature and self.other_signature.comparison.graph.signature
+        return f"Signature {signature.name!r} does not pass; start with --signature to open it." if signature else ""
 
     @property
     def diagnosis(self) -> Diagnosis | None:

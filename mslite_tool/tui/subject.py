@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, TypeVar
 
 import numpy as np
@@ -74,6 +75,8 @@ class Subject:
             value = value[self.item % len(value)]
         if not isinstance(value, np.ndarray) or not value.size:
             raise Absent("It has no elements.")
+        if value.dtype.kind == "V" and "int" in value.dtype.name:  # NumPy has no arithmetic for under a byte
+            return self.once("widened", partial(value.astype, np.int8))
         return value
 
     @property

@@ -172,6 +172,7 @@ class Workbench(Screen[None]):
             self.view = replace(self.view, sample=None)
             advice = ["d goes to the likeliest culprit."] if diagnosis.culprits else []
             advice += ["The worst sample is loaded; 8 lists them."] * (len(diagnosis.sample_names) > 1)
+            advice += filter(None, [self.state.elsewhere])
             self.say(" ".join((*advice, *self.workspace.notes)) or "? lists the keys.")
 
         self.submit("Comparing", self.workspace.compare_all, compared)

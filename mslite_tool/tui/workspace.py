@@ -68,8 +68,9 @@ class Workspace:
 
     @property
     def is_about_one_sample(self) -> bool:
-        """Whether a change is in force that the other samples cannot share."""
-        return bool(self.debugger.what_if.replacements or self.edits.changes_inputs)
+        """Whether a change is in force that the other samples cannot share. A frame has the unedited model's state."""
+        edits_stream = self.edits.hints and self.session.request.stream
+        return bool(self.debugger.what_if.replacements or self.edits.changes_inputs or edits_stream)
 
     def state(self) -> State:
         debugger = self.debugger
@@ -79,7 +80,7 @@ class Workspace:
             self._op_types,
             self.session.samples,
             self.sample,
-            self.judge.rows(debugger) or self._listed,
+            self.judge.rows(debugger, self.is_about_one_sample) or self._listed,
             debugger.value,
             debugger.position,
             debugger.last,
@@ -92,6 +93,7 @@ class Workspace:
             self._sizes,
             self._reference_name(),
             self.judge.known(debugger),
+            self.judge.other_signature,
             self.timings[0] if self.timings else None,
         )
 

@@ -1,12 +1,16 @@
+import ml_dtypes
 import numpy as np
+import onnx
 import pytest
 
 from mslite_tool import samples
 from mslite_tool.graph import Format
 from mslite_tool.importers.builder import GraphBuilder
 from mslite_tool.reports.viewing.ramps import VALUE_RAMP
+from tests.importers.tflite.files import Net, Op, Tensor, constant, fed, model, packed, schema
 from tests.runtime.graphs import chain
-from tests.tui.driver import driving, of_files, of_graph
+from tests.tui.driver import LARGE, driving, of_files, of_graph
+from tests.tui.models import model_of
 
 pytestmark = pytest.mark.anyio
 
@@ -106,3 +110,49 @@ async def test_every_pane_copes_with_every_kind_of_value():
         await ui.press(*"oooooooo3", "right_square_bracket")
         assert "v6 list [2]" in ui.words
         assert "item 1 of 2, [:, :] at [0, 0] 7" in ui.words
+
+
+async def test_a_tensor_quantised_by_blocks_shows_each_blocks_own_scale(tmp_path):
+    nibbles = np.array([-8, 1, 2, 7, 4, -5, 6, 7]) & 15
+    quantization = schema.QuantizationParametersT(detailsType=schema.QuantizationDetails.BlockwiseQuantization)
+    quantization.details = schema.BlockwiseQuantizationT(scales=3, zeroPoints=-1, blockSize=2)
+    stored = np.uint8(nibbles[::2] | nibbles[1::2] << 4)
+    table = constant(stored, shape=[2, 4], type=schema.TensorType.INT4, quantization=quantization)
+    lookup = Op("EMBEDDING_LOOKUP", [fed(np.int32([1])), table], [Tensor(np.float32)])
+    scales = constant(np.float16([[0.5, 2], [0.25, 100]]))
+    (tmp_path / "blocks.tflite").write_bytes(packed(model(Net([lookup], spare=[scales]))))
+    async with driving(of_files(tmp_path / "blocks.tflite"), LARGE) as ui:
+        await ui.press(*"oo2")
+        assert "along axis 1 in blocks of 2" in ui.words
+        assert "-4.000000, 0.500000, 4.000000, 14.000000, 1.000000, -1.250000," in ui.words
+        assert "max 700 " in ui.words
+        assert "clipped 3 (37.5%)" in ui.words  # on the ends of four bits
+        for key in "34x9x9":
+            await ui.press(key)
+            assert "error:" not in ui.text.lower(), key
+        assert "7 of 16 levels used" in ui.words
+
+
+async def test_integers_of_four_bits_have_statistics(tmp_path):
+    layers = [("real", "DequantizeLinear", ["w", "scales"], {"axis": 0, "block_size": 2})]
+    layers += [("sum", "Add", ["x", "real.out"], {})]
+    made = model_of(layers, [4], {"w": np.array([-8, 1, 2, 7], ml_dtypes.int4), "scales": np.float32([0.5, 2])})
+    made.ir_version, made.opset_import[0].version = 10, 21
+    onnx.save(made, tmp_path / "blocks.onnx")
+    async with driving(of_files(tmp_path / "blocks.onnx"), LARGE) as ui:
+        ui.bench.select(ui.bench.state.layers["real"], "w")
+        await ui.press("2")
+        assert "min -8 " in ui.words and "mean 0.5 " in ui.words
+        await ui.press("9")
+        assert "no scale of their own" in ui.words
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+async def test_scores_that_are_not_finite_leave_the_others_their_bars():
+    async with driving(
+        of_graph(chain(("same", "mul", 1), shape=(4,)), x=np.float32([np.nan, np.inf, 1, 2])), LARGE
+    ) as ui:
+        await ui.press("c")
+        first = ui.lines.index(ui.row("index"))
+        nan, infinity, one, two = (row.partition("│")[0].count("━") for row in ui.lines[first + 1 : first + 5])
+        assert nan == 0 < one < two == infinity

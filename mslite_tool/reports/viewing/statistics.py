@@ -87,8 +87,8 @@ def _without_gaps(bins: int, span: float, quant: Quant | None) -> int:
 def _saturated(stored: Array, quant: Quant, cancel: threading.Event | None) -> int:
     if stored.dtype.kind not in "iu":
         return 0
-    ends, real = np.iinfo(stored.dtype), Numbers(stored, quant)
+    (least, greatest), real = quant.bounds(stored.dtype), Numbers(stored, quant)
     return sum(
-        int((((stored[key] == ends.min) | (stored[key] == ends.max)) & (real[key] != 0)).sum())
+        int((((stored[key] == least) | (stored[key] == greatest)) & (real[key] != 0)).sum())
         for key in blocks(stored.shape, cancel)
     )

@@ -88,7 +88,7 @@ def _go_to_culprit(bench: Workbench, stride: int) -> None:
             _show_culprit(bench, diagnosis.culprits[rank], f"Culprit {rank + 1} of {len(diagnosis.culprits)}")
         else:
             bench.show(DEPTH)
-            bench.say("No layer is a culprit.")
+            bench.say(bench.state.elsewhere or "No layer is a culprit.")
 
     bench.submit("Comparing", work, arrived)
 

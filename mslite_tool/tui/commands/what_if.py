@@ -133,10 +133,10 @@ def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
         workspace.run(job)
         return title, before, standing(job)
 
-    bench.submit("Running", work, lambda outcome: bench.say(*_told(*outcome)))
+    bench.submit("Running", work, lambda outcome: bench.say(*_told(len(bench.state.samples), *outcome)))
 
 
-def _told(title: str, before: _Standing, after: _Standing) -> tuple[str, Tone]:
+def _told(samples: int, title: str, before: _Standing, after: _Standing) -> tuple[str, Tone]:
     names = sorted(before.errors.keys() & after.errors.keys(), key=lambda name: (-after.errors[name], name))
     moves = {
         f"{name} " * (len(after.errors) > 1): (before.errors[name], after.errors[name])
@@ -150,7 +150,7 @@ def _told(title: str, before: _Standing, after: _Standing) -> tuple[str, Tone]:
         return f"{title}. Relative error against the unchanged model: {moved or 'no output compares'}.", Tone.PLAIN
     left = len(new.culprits)
     if new.verdict is Verdict.PASS:
-        verdict = "the model matches the reference"
+        verdict = "the model matches the reference" + " on this sample" * (len(new.sample_names) < samples)
     else:
         verdict = f"{plural(left, 'culprit')} {'remains' if left == 1 else 'remain'}" if left else "it still differs"
     text = f"{title}: {verdict}." + f" Output error{scope}: {moved}." * bool(moved)

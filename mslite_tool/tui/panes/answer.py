@@ -73,12 +73,14 @@ def _scores(scene: Scene, sides: Mapping[str, Array]) -> Iterator[Strip]:
     palette, width, height = scene.palette, scene.width, scene.height
     scores = np.nan_to_num(np.array([*sides.values()], float), nan=-math.inf)
     highest = np.argsort(-scores.max(0), kind="stable")[: min(height - 2, _MOST_SCORES)].tolist()
-    low, high = min(scores[:, highest].min(), 0), scores.max()
+    shown = np.array([each[highest] for each in sides.values()], float)
+    finite = shown[np.isfinite(shown)]
+    low, high = finite.min(initial=0), finite.max(initial=finite.min(initial=0))
     rows: list[list[Part]] = [[(title, palette.muted) for title in ("index", *(x for key in sides for x in (key, "")))]]
     for index in sorted(highest):
         rows.append([(str(index), palette.muted)])
         for values, own in zip(sides.values(), scores, strict=True):
-            share, is_top = (own[index] - low) / (high - low or 1), index == own.argmax()
+            share, is_top = (np.clip(own[index], low, high) - low) / (high - low or 1), index == own.argmax()
             bar = charts.bar(round(share, 2), max(1, (width - 32) // 2)), palette.accent if is_top else palette.lane
             rows[-1] += [(number(values[index], 3), PLAIN if is_top else palette.muted), bar]
     yield from table(rows, ">" + "><" * len(sides), gap=1)

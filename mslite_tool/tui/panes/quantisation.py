@@ -39,9 +39,9 @@ def draw(scene: Scene) -> Iterator[Strip]:
         yield from _channels(scene, use)
     else:
         yield from scene.gap
-        yield from wrapped(
-            "This tensor is not quantised. o goes through the layer's others.", scene.width, scene.palette.muted
-        )
+        is_raw = quantised.tensor.data is not None and "int" in quantised.tensor.data.dtype.name
+        why = "These integers have no scale of their own." if is_raw else "This tensor is not quantised."
+        yield from wrapped(f"{why} o goes through the layer's others.", scene.width, scene.palette.muted)
     if hints := list(scene.hints([name, quantised.name])):
         yield from (*scene.gap, *hints)
     if state.headline and state.headline.quantisation:
