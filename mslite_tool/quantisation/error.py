@@ -16,6 +16,7 @@ _LEAST_SPREAD = 2.0**-7  # of the values' size: an 8-bit grid shows no less
 _UNCERTAIN = 0.05  # a probability that moves by this much near 0 changes no decision
 _FEW_COLUMNS = 16  # each of so few may be a quantity of its own; wider rows are scores or embeddings
 _ANCHORS = 4  # a detector's table of boxes and scores has at least so many rows for each column
+_ROUNDING = 2.0**-16  # of a value: a column that moves less is a constant, but for float32's rounding
 _SMALLER = 16  # times: such a column keeps 4 of the 8 bits of a scale that it shares
 
 
@@ -29,6 +30,7 @@ class ErrorSum:
     energy: float = 0.0
     count: int = 0
     samples: int = 0
+    has_varied_inputs: bool = False  # then even the small moves of an output are its answer
     _columns: dict[int, _Columns] = field(default_factory=dict)  # by their number
 
     def add(self, ours: Array, right: Array) -> float:
@@ -46,7 +48,7 @@ class ErrorSum:
         if b.size == right.size and not self.is_probability and (axis := _column_axis(right.shape)) is not None:
             width = right.shape[axis]
             tables = (np.moveaxis(each.reshape(right.shape), axis, -1).reshape(-1, width) for each in (squares, b))
-            self._columns.setdefault(width, _Columns(width)).add(*tables)
+            self._columns.setdefault(width, _Columns(width, right.ndim == 3)).add(*tables)
         noise = float(np.nan_to_num(squares.sum(), nan=math.inf, posinf=math.inf))
         self.noise += noise
         self.total, self.energy = self.total + b.sum(), self.energy + float(np.vdot(b, b))
@@ -71,8 +73,15 @@ class ErrorSum:
     def worst_part(self) -> tuple[tuple[int, ...], float]:
         """Some small columns and their error, if that is larger than the whole's; else none, and the latter."""
         whole = math.sqrt(self.noise / self.signal) if self.signal else math.inf if self.noise else 0.0
-        parts = next(iter(self._columns.values())).small(self.samples) if len(self._columns) == 1 else []
-        return max([((), whole), *((names, part.error) for names, part in parts)], key=lambda part: part[1])
+        parts: list[tuple[tuple[int, ...], float]] = [((), whole)]
+        for columns in self._columns.values() if len(self._columns) == 1 else ():
+            parts += [(names, part.error) for names, part in columns.small(self.samples)]
+            parts += columns.narrow() if self.has_varied_inputs else []
+        return max(parts, key=lambda part: part[1])
+
+    def noises_in(self, columns: tuple[int, ...]) -> list[float]:
+        """Each sample's squared error in the columns of `worst_part`."""
+        return [float(each[list(columns)].sum()) for each in next(iter(self._columns.values())).noises]
 
 
 def _column_axis(shape: tuple[int, ...]) -> int | None:
@@ -86,34 +95,49 @@ def _column_axis(shape: tuple[int, ...]) -> int | None:
 class _Columns:
     """A rate beside a price, or scores beside boxes, would vanish in the spread of both. They are held to their own."""
 
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, is_table: bool) -> None:
+        self._is_table = is_table  # of anchors; else each row is a sample
+        self.noises: list[Array] = []  # of each sample
         self._rows, self._sums = 0, np.zeros((4, width))
         self._low, self._high = np.zeros(width), np.zeros(width)
 
     def add(self, squares: Array, right: Array) -> None:
         self._rows += len(right)
+        self.noises.append(squares.sum(0))
         self._sums += [each.sum(0) for each in (squares, right, right**2, right != 0)]
         self._low, self._high = (
             np.fmin(self._low, right.min(0, initial=0)),
             np.fmax(self._high, right.max(0, initial=0)),
         )
 
+    def narrow(self) -> list[tuple[tuple[int, ...], float]]:
+        """Quantities that move by a step or two of the range that they share, about means that lie far apart."""
+        if self._rows < ENOUGH_SAMPLES or self._is_table:
+            return []
+        noise, total, _, nonzero = self._sums
+        spreads, extent = self._spreads, self._high.max() - self._low.min()
+        is_alive = (nonzero > self._rows / 2) & (spreads > _ROUNDING * np.abs(total) / self._rows)
+        chosen = np.flatnonzero(is_alive & (spreads < _LEAST_SPREAD * extent))
+        return [((int(each),), math.sqrt(noise[each] / self._rows) / float(spreads[each])) for each in chosen]
+
+    @property
+    def _spreads(self) -> Array:
+        return np.sqrt(np.maximum(self._sums[2] / self._rows - (self._sums[1] / self._rows) ** 2, 0))
+
     def small(self, samples: int) -> list[tuple[tuple[int, ...], ErrorSum]]:
-        """Each alone if there are few rows to a sample, and else together."""
+        """Those whose values are far smaller than the others' moves: together in a table, and else each alone."""
         if self._rows < ENOUGH_SAMPLES:
             return []
-        _, total, energy, nonzero = self._sums
-        spreads = np.sqrt(np.maximum(energy / self._rows - (total / self._rows) ** 2, 0))
-        sizes = np.maximum(self._high, -self._low)
+        _, total, _, nonzero = self._sums
+        spreads, sizes = self._spreads, np.maximum(self._high, -self._low)
         # Neither a unit that a ReLU keeps at zero, nor a constant.
         is_alive = (nonzero > self._rows / 2) & (spreads > _LEAST_SPREAD * np.abs(total) / self._rows)
         small = np.flatnonzero(is_alive & (sizes < spreads.max() / _SMALLER))
-        is_table = self._rows >= _ANCHORS * len(sizes) * samples
 
         def part(chosen: Array) -> ErrorSum:
-            are_scores = is_table and self._low[chosen].min() >= 0 and self._high[chosen].max() <= 1
+            are_scores = self._is_table and self._low[chosen].min() >= 0 and self._high[chosen].max() <= 1
             sums = self._sums[:3, chosen].sum(1).tolist()
             return ErrorSum(bool(are_scores), sums[0], sums[1], sums[2], self._rows * len(chosen), samples)
 
-        groups = [small] * bool(small.size) if is_table else list(small[:, None])
+        groups = [small] * bool(small.size) if self._is_table else list(small[:, None])
         return [(tuple(each.tolist()), part(each)) for each in groups]

@@ -14,6 +14,7 @@ from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Value
 from mslite_tool.quantisation.error import ErrorSum
 from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.likeness import Likeness
 from mslite_tool.quantisation.masks import filled, unpadded
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.quantisation.quantisers import Quantiser, Range
@@ -110,6 +111,7 @@ class Study:
     def __init__(self, simulation: Simulation, cases: Sequence[Case], work: Work) -> None:
         self.simulation, self.cases, self._work = simulation, cases, work
         self._is_probability = {name: bool(probability_source(simulation.graph, name)) for name in cases[0].right}
+        self._is_varied = Likeness(each.sample for each in cases).differ
 
     def errors(self, options: Sequence[Choices], cases: Sequence[Case] | None = None) -> list[float]:
         """The worst output's error under each of `options`, relative to its spread."""
@@ -117,8 +119,8 @@ class Study:
 
     def both_errors(self, options: Sequence[Choices], cases: Sequence[Case] | None = None) -> list[tuple[float, float]]:
         """`errors`, and beside each a steadier one to choose by, which counts probabilities by their odds."""
-        plain = [{name: ErrorSum(flag) for name, flag in self._is_probability.items()} for _ in options]
-        steady = [{name: ErrorSum() for name in self._is_probability} for _ in options]
+        plain = [self._sums(is_steady=False) for _ in options]
+        steady = [self._sums(is_steady=True) for _ in options]
         for index, case in enumerate(cases := cases or self.cases):
             self._work.report("trying the changes", index, len(cases))
             odds = self._seen(case.sample, case.right)
@@ -143,7 +145,7 @@ class Study:
         but the chance changes in every later rounding. It runs on the first `samples`.
         """
         cases = self.cases[: samples if trials else 0]
-        sums = [{name: ErrorSum() for name in self._is_probability} for _ in trials]
+        sums = [self._sums(is_steady=True) for _ in trials]
         for done, case in enumerate(cases):
             runs = self.simulation.each_alone(case.sample, trials)
             base = self._seen(case.sample, next(runs))
@@ -179,6 +181,12 @@ class Study:
                     values.copy() if values.size <= _KEPT else values[random.integers(values.size, size=_KEPT)]
                 )
         return {each: Spread(min(ends[each]), max(ends[each]), np.concatenate(parts[each])) for each in ranges}
+
+    def _sums(self, is_steady: bool) -> dict[str, ErrorSum]:
+        return {
+            name: ErrorSum(flag and not is_steady, has_varied_inputs=self._is_varied and not flag)
+            for name, flag in self._is_probability.items()
+        }
 
     def _seen(self, sample: Sample, run: Mapping[str, Value]) -> dict[str, Array]:
         """Probabilities count by their odds, or only the few undecided samples would."""

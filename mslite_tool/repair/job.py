@@ -10,6 +10,7 @@ import numpy as np
 
 from mslite_tool.graph import Graph
 from mslite_tool.quantisation.error import RUINED, ErrorSum
+from mslite_tool.quantisation.likeness import Likeness
 from mslite_tool.quantisation.masks import unpadded
 from mslite_tool.quantisation.probabilities import probability_source
 from mslite_tool.quantisation.simulation import Choices, Simulation
@@ -20,6 +21,7 @@ from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.work import Work
 
 _HELD_OUT = 4  # one sample in so many is kept out of the search
+_UNLIKE = 3  # times the error of the others: some samples then have a fault of their own
 _SHAPES = 5  # among the samples of the search: each must be planned for
 
 
@@ -53,8 +55,9 @@ class Repair:
 
     @property
     def held_errors(self) -> tuple[float, float] | None:
-        """Before and after; None if no samples were held out, or if the model is good on them either way."""
-        if self.held_before is None or self.held_after is None or max(self.held_before, self.held_after) <= GOOD:
+        """Before and after; None if no samples were held out, or if they lack the fault before and after."""
+        slight = max(GOOD, self.before / _UNLIKE)
+        if self.held_before is None or self.held_after is None or max(self.held_before, self.held_after) <= slight:
             return None
         return self.held_before, self.held_after
 
@@ -84,7 +87,8 @@ class Repair:
 def repair(simulation: Simulation, cases: Sequence[Case], means: Means, work: Work) -> Repair:
     with np.errstate(all="ignore"):
         found, steady = _unrepaired(simulation, cases, work)
-        if found.before <= GOOD and found.outcome is not Outcome.GOOD:  # the search must see the bad samples
+        usual = GOOD if found.before <= GOOD else _UNLIKE * found.before
+        if (found.held_before or 0) > usual:  # the search must see the bad samples
             found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], work)
         if not (found.before > GOOD and found.floor < HELPS * found.before):
             return found
@@ -119,7 +123,10 @@ def checked(found: Repair, written: Graph | None, work: Work) -> Repair:
 def _measured(graph: Graph, cases: Sequence[Case], work: Work) -> float:
     """The error of a real model, on our executor."""
     executor = Executor(graph, options=Options(work.threads))
-    sums = {name: ErrorSum(bool(probability_source(graph, name))) for name in cases[0].right}
+    is_varied = Likeness(each.sample for each in cases).differ
+    sums = {
+        name: ErrorSum(bool(probability_source(graph, name)), has_varied_inputs=is_varied) for name in cases[0].right
+    }
     for index, case in enumerate(cases):
         work.report("running the model", index, len(cases))
         values = executor.run(case.sample.values, work.cancel)

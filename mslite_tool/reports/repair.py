@@ -13,7 +13,7 @@ from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, place
 from mslite_tool.quantisation.simulation import Form
 from mslite_tool.repair.job import Outcome, Repair
-from mslite_tool.repair.search import Step
+from mslite_tool.repair.search import HELPS, Step
 from mslite_tool.reports.table import Table
 from mslite_tool.reports.text import Line
 from mslite_tool.text import plural
@@ -30,15 +30,17 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
         return outcome, f"the error is {error:.2g} of the outputs' spread, so there is nothing to repair"
     if not repair.steps:
         blamed = (
-            "no change within the budget helps"
+            "no change within the budget helps; raise --max-float"
             if repair.floor < repair.before / 2
             else "it is not the quantisers' doing, or not of those that can be undone; try calibration-diff"
         )
         return outcome, f"the error stays at {repair.before:.2g} of the outputs' spread: {blamed}"
-    change = f"the error {'falls' if after < before else 'goes'} from {before:.2g} to {after:.2g}"
+    change = f"the error {'falls' if after < HELPS * before else 'goes'} from {before:.2g} to {after:.2g}"
     if outcome is Outcome.UNHELPED:
         return outcome, f"the changes do not hold up when they are checked: {change}"
-    return outcome, f"{change} of the outputs' spread" + ", but the model is still ruined" * (not repair.succeeded)
+    return outcome, f"{change} of the outputs' spread" + ", which is still ruined; raise --max-float" * (
+        not repair.succeeded
+    )
 
 
 def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:

@@ -215,6 +215,27 @@ def test_a_few_lost_peaks_among_many_probabilities_ruin_them():
     assert found.error > RUINED
 
 
+@pytest.mark.parametrize(("moves", "verdict"), [(1, "fail"), (0.01, "pass")], ids=["varied", "a still scene"])
+def test_quantities_with_means_far_apart_are_held_to_their_own_moves(here, diff, moves, verdict):
+    x = 1 + moves * np.random.default_rng(0).normal(size=(16, 3))
+    subject = dense(here, np.eye(3)[:, :2] * 2, [2000.0, 1000.0], x)
+    subject.quantise(here / "int8.onnx")
+    ours, right = np.concatenate(subject.outputs("int8.onnx")), np.concatenate(subject.outputs())
+    assert (np.sqrt(np.square(ours - right).mean(0)) > 0.5 * right.std(0)).all()
+    report = diff().report
+    assert report["verdict"] == verdict
+    assert report["results"]["worst_error"] >= report["results"]["error"]
+
+
+def test_a_sample_whose_output_has_another_shape_is_the_worst(here, diff):
+    text = "g (float[1,4] x) => (int64[2,N] y) {{ a = {}(x) y = NonZero(a) }}"
+    feeds = [{"x": np.float32([[1, 2, 3, sign]])} for sign in (1, -1, 1)]
+    Subject(parsed(text.format("Abs"), {}), feeds, feeds).save(here)
+    onnx.save(parsed(text.format("Relu"), {}), "other.onnx")
+    results = diff(model="other.onnx").report["results"]
+    assert (results["worst_sample"], results["worst_error"]) == ("01.npz", 1)
+
+
 def test_the_rows_of_one_batch_count_as_samples(here, diff):
     x = np.random.default_rng(0).normal(size=(30, 4))
     subject = dense(here, np.ones((4, 1)), [0.0], x, batch="N")

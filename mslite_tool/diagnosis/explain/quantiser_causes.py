@@ -12,7 +12,7 @@ from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, place
 from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, starved_share
 from mslite_tool.quantisation.simulation import Choices, Form
 from mslite_tool.quantisation.study import STRETCHED, Study, fitted
-from mslite_tool.text import plural, some
+from mslite_tool.text import plural
 
 _FEW_LEVELS = 16  # 4 bits
 _BULK = 0.95  # of the values that are not zero: outliers are a channel in dozens, or a token in a sentence
@@ -160,8 +160,8 @@ def _in_float(count: int) -> str:
 
 
 def noisiest(heavy: list[Quantiser]) -> Cause:
-    names = dict.fromkeys(each.layer.name if each.layer else "the input" for each in heavy)
-    text = f"Most of the error comes from quantising {some(names, 3)}."
+    more = f", and {len(heavy) - 2:,} more" if heavy[2:] else ""
+    text = f"Most of the error comes from quantising {' and '.join(map(place, heavy[:2]))}{more}."
     return Cause(
         HintKind.QUANTISER, text, f"With {plural(len(heavy), 'quantiser')} undone", dict.fromkeys(heavy, Form.FLOAT)
     )

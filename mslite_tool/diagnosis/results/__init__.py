@@ -17,6 +17,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Array
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.quantisation.error import ENOUGH_SAMPLES, RUINED, ErrorSum
+from mslite_tool.quantisation.likeness import Likeness
 from mslite_tool.quantisation.masks import unpadded
 from mslite_tool.quantisation.probabilities import probability_source
 from mslite_tool.tensorio.labels import Labels
@@ -107,17 +108,17 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     indices = [] if reals else [name for name in outputs if name not in listed]
     sums = {name: ErrorSum(probability_source(graph, name) is not None) for name in reals}
     tally, noises, misses = TaskTally(first, outputs, labels), list[list[float]](), list[float]()
-    rows, varieties = 0, list[float]()
+    rows, varieties, likeness = 0, list[float](), Likeness()
     for each in itertools.chain([first], comparisons):
-        rows += batch_size(each)
-        sides = (
-            [unpadded(each.sample, x) for x in (each.plain(n), each.target(n))] if each.is_paired(n) else None
-            for n in reals
-        )
-        noises.append([sums[name].add(*pair) if pair else math.inf for name, pair in zip(reals, sides, strict=True)])
+        rows += (batch := batch_size(each))
+        likeness.add(each.sample, batch)
+        noises.append([_add(sums[name], each, name) for name in reals])
         classes = [(each.plain(n), each.target(n)) for n in indices if each.is_paired(n) and each.ours[n].size]
-        misses.append(max(tally.add(each), *(float(np.mean(a != b)) for a, b in classes), 0.0))
+        is_misshapen = any(name in each.present and not each.is_paired(name) for name in indices)
+        misses.append(max(tally.add(each), *(float(np.mean(a != b)) for a, b in classes), float(is_misshapen)))
         varieties += [_variety(right) for _, right in classes]
+    for total in sums.values():
+        total.has_varied_inputs = likeness.differ
     misses = [each / max(float(np.mean(varieties or 1)), _LEAST_VARIETY) for each in misses]
     signals = [max(sums[name].signal / len(noises), 1e-300) for name in reals]
     errors = (
@@ -126,7 +127,18 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     )
     worst = max(reals, key=lambda name: sums[name].error, default=next(iter(indices), None))
     columns, error = sums[worst].worst_part if worst in sums else ((), float(np.mean(misses)) if indices else 0.0)
+    if worst and columns and len(own := sums[worst].noises_in(columns)) == len(noises):
+        errors = (error * math.sqrt(len(own) * each / sum(own)) for each in own)
     return Results(worst, error, tuple(errors), tally.task(), columns, rows)
+
+
+def _add(total: ErrorSum, comparison: Comparison, name: str) -> float:
+    """An output of another shape than the reference's is infinitely wrong."""
+    if comparison.is_paired(name):
+        return total.add(*(unpadded(comparison.sample, x) for x in (comparison.plain(name), comparison.target(name))))
+    if name in comparison.present:
+        total.noise = math.inf
+    return math.inf
 
 
 def _variety(classes: Array) -> float:
