@@ -1,0 +1,10 @@
+from mslite_tool import samples
+
+
+def test_a_log_with_two_results_is_not_paired_by_the_one_that_agrees(cli, tmp_path):
+    right = samples.ONNX.calibration.read_text().splitlines()[-1]
+    (log := tmp_path / "board.log").write_text(f"host: {right}\ndevice: {' '.join(reversed(right.split()))}\n")
+    command = "calibration-diff", samples.ONNX.model, log, "--input", samples.ONNX.input
+    refused = cli(*command)
+    assert refused.code == 2 and "'host', 'device' could each be the output" in refused.err
+    assert cli(*command, "--map", "probabilities=device").code == 1
