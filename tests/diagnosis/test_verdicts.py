@@ -187,3 +187,10 @@ def test_a_pass_tells_what_it_has_assumed(tmp_path):
     assert (fitted.verdict, "A scale was fitted" in fitted.warnings[0]) == (Verdict.PASS, True)
     stepped = CNN.against(dump | {"y": np.rint(dump["y"] * 50) / 50}, tmp_path)
     assert (stepped.verdict, "'y' lie on a grid" in stepped.warnings[0]) == (Verdict.PASS, True)
+
+
+@pytest.mark.parametrize(("text", "verdict"), [("0.00 0.00 0.00", "inconclusive"), ("0.0041 0.0012 -0.0033", "pass")])
+def test_text_with_too_few_digits_proves_nothing(text, verdict, tmp_path):
+    net = Net({"y": ("Neg", "x")}, x=np.float32([-0.00412, -0.00118, 0.00331]))
+    (tmp_path / "board.log").write_text(f"y: {text}\n")
+    assert net.against(tmp_path / "board.log", tmp_path).verdict == verdict

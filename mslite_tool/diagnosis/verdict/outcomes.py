@@ -10,7 +10,7 @@ from mslite_tool.diagnosis.explain import (
     Hint,
     HintKind,
 )
-from mslite_tool.diagnosis.layers import Verdict
+from mslite_tool.diagnosis.layers import TensorCheck, Verdict
 from mslite_tool.diagnosis.numerics import FP32, OWN, Standing
 from mslite_tool.diagnosis.results import ENOUGH_SAMPLES, Results
 from mslite_tool.diagnosis.settings import Settings
@@ -19,6 +19,8 @@ from mslite_tool.diagnosis.verdict.examination import Examination
 from mslite_tool.errors import InputError
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.text import plural, some
+
+_FEW_STEPS = 2  # of the last digit: a fault would have to be as large as the values to show
 
 
 @dataclass(frozen=True)
@@ -106,6 +108,9 @@ def doubt(found: Examination, settings: Settings) -> Outcome | None:
             f"If the reference works at a lower precision than its values show, say so: --reference-precision {flag}."
         )
         return Outcome(Verdict.INCONCLUSIVE, text, (advice, *more_evidence(found, settings)[:1]))
+    if blurred := [each.name for each in checks if each.name in comparison.graph.outputs and _is_blurred(found, each)]:
+        text = f"the reference has too few digits to show the values of output {blurred[0]!r}"
+        return Outcome(Verdict.INCONCLUSIVE, text, (advise("Print them with %g, or save them as raw bytes."),))
     by_chance = downstream_of(comparison.graph, Trait.RANDOM)
     if lost := [
         each.name
@@ -118,6 +123,16 @@ def doubt(found: Examination, settings: Settings) -> Outcome | None:
     if not any(each.layer and each.ruling for each in checks):
         raise InputError("the reference has only tensors inside loops or branches, and they cannot be judged alone")
     return None
+
+
+def _is_blurred(found: Examination, check: TensorCheck) -> bool:
+    """Whether the text's last digit is as large as the values themselves."""
+    entry = found.comparison.dump.entries.get(check.pair.theirs)
+    is_rounded = bool(entry and entry.precision and entry.precision.decimals) and not found.numerics.has_same_steps(
+        check.name
+    )
+    step = found.numerics.storage[check.name].theirs.step if is_rounded and check.name in found.numerics.storage else 0
+    return bool(check.accumulated and check.accumulated.max_abs and check.accumulated.peak < _FEW_STEPS * step)
 
 
 def success(found: Examination, unchecked: tuple[str, ...], settings: Settings) -> str:
