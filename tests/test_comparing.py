@@ -5,13 +5,14 @@ import json
 import pickle
 
 import numpy as np
+import onnx
 import pytest
 
 import mslite_tool
 from mslite_tool import samples
 from mslite_tool.graph import Graph
 from mslite_tool.testing import assert_matches
-from tests.diagnosis.devices import CNN
+from tests.diagnosis.devices import CNN, Net
 
 FAULTY = samples.FAULTY.model, samples.FAULTY.calibration, samples.FAULTY.input
 
@@ -66,3 +67,17 @@ def test_a_mapping_or_a_function_is_a_reference(tmp_path):
 def test_bad_arguments_are_errors(reference, inputs, options, problem):
     with pytest.raises(mslite_tool.Error, match=problem):
         mslite_tool.compare(samples.ONNX.model, reference, inputs, **options)
+
+
+def test_a_sound_twin_with_4_bit_activations_is_given_no_cause(tmp_path):
+    """As ONNX Runtime's quantiser does, it leaves the ReLU's work to the range."""
+    weights = {"w": np.eye(10, dtype=np.float32)}
+    x = np.linspace(-1, 1, 40, dtype=np.float32).reshape(4, 10)
+    source = Net({"sum": ("MatMul", "x w"), "y": ("Relu", "sum")}, weights, x).save(tmp_path / "float.onnx")
+    layers = {"sum": ("MatMul", "x w"), "q": ("QuantizeLinear", "sum s z"), "y": ("DequantizeLinear", "q s z")}
+    twin = Net(layers, weights | {"s": 1 / 15}, x).proto(["y"])
+    twin.graph.initializer.append(onnx.helper.make_tensor("z", onnx.TensorProto.UINT4, [], [0]))
+    twin.opset_import[0].version, twin.ir_version = 21, 10
+    onnx.save(twin, tmp_path / "twin.onnx")
+    report = mslite_tool.compare(tmp_path / "twin.onnx", source, x).to_dict()
+    assert report["passed"] and report["culprits"] == []

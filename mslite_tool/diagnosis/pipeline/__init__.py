@@ -16,6 +16,7 @@ from mslite_tool.diagnosis.explain.quantisation import explain_ruin
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.pipeline.comparisons import Comparisons
 from mslite_tool.diagnosis.pipeline.examining import examine, examine_crash
+from mslite_tool.diagnosis.pipeline.narrow import without_blame_for_narrow_activations
 from mslite_tool.diagnosis.pipeline.parts import frames_to_examine, of_stream
 from mslite_tool.diagnosis.results import Results, measure_results, measured_tensors
 from mslite_tool.diagnosis.settings import Settings
@@ -64,6 +65,8 @@ def diagnose(
         if hidden:
             kept = replace(kept, explanation=with_state_makers(kept.explanation, graph, hidden))
         diagnosis = conclude(kept, results, ruin, tuple(samples.names[: comparisons.count]), settings)
+        if not settings.thresholds:
+            diagnosis = without_blame_for_narrow_activations(diagnosis, ruin)
         if isinstance(samples, Frames):
             diagnosis = of_stream(diagnosis, hidden, bool(ruin))
     work.finish()
