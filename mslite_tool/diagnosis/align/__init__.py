@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -13,6 +12,7 @@ from mslite_tool.diagnosis.align.layouts import arrangements, channel_axis
 from mslite_tool.diagnosis.align.modules import by_modules
 from mslite_tool.diagnosis.align.names import by_names
 from mslite_tool.diagnosis.align.pairs import Alignment, Match, Pair, Partners
+from mslite_tool.diagnosis.align.rivals import check_no_rival
 from mslite_tool.diagnosis.align.sketches import Sketches
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph
@@ -34,7 +34,7 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
         sketches.copies = copies_in(sketches, found)
         found = with_copies(sketches, healed(sketches, _past_quantisers(sketches, found), work))
     found = {name: found[name] for name in ours if name in found and found[name][0]}
-    _check_no_rival(graph, dump, found)
+    check_no_rival(sketches, found)
     if all(name in graph.inputs for name in found):
         listed = (f"{name} {format_shape(dump.values.shape(name))}" for name in dump.values)
         outputs = (f"{name} {format_shape(ours.shape(name))}" for name in graph.outputs if name in ours)
@@ -43,18 +43,6 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
             f"and the model's outputs are {some(outputs)}. Pair them with --map OURS=THEIRS"
         )
     return _laid_out(sketches, found)
-
-
-def _check_no_rival(graph: Graph, dump: Dump, found: Partners) -> None:
-    """A log may hold the host's result beside the device's. Pairing by values would pick the one that agrees."""
-    sizes = {name: math.prod(dump.values.shape(name)) for name, each in dump.entries.items() if each.is_loose}
-    spare = sizes.keys() - {theirs for theirs, _ in found.values()}
-    for name, (theirs, match) in found.items():
-        rivals = sorted(each for each in spare if sizes[each] == sizes.get(theirs))
-        if rivals and name in graph.outputs and match not in (Match.MAP, Match.NAME):
-            raise InputError(
-                f"{some([theirs, *rivals])} could each be the output {name!r}; choose with --map OURS=THEIRS"
-            )
 
 
 def namesakes(graph: Graph, ours: Tensors, dump: Dump, names: Iterable[str]) -> Alignment:
