@@ -118,8 +118,7 @@ def _normalised(pixels: Array, tensor: Tensor, steps: Preprocessing) -> tuple[Ar
             raise InputError(f"{flag} has {len(figures)} values, but the input has {pixels.shape[-1]} channel(s)")
     if 0 in steps.std:
         raise InputError("--std cannot be 0")
-    spreads = [each for each in steps.std if each != 1 or not any(steps.mean)]  # beside a mean, 1 only means none
-    largest = max(map(abs, (*steps.mean, *spreads)))
+    largest = max(map(abs, (*steps.mean, *steps.std)))
     divisor = white if largest < 1 else max(white // 255, 1) if largest <= 255 else 1  # the figures tell their scale
     mean, std = steps.mean or (0,), steps.std or (1,)
     values = (pixels / divisor - np.array(mean, float)) / std

@@ -24,6 +24,7 @@ IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".jp2", ".j2k", ".qoi", ".ico", ".pcx", ".dds", ".sgi"),
 )
+_PHOTOMETRIC = 262  # a TIFF tag
 # Pillow's own tests are too weak for a file that may be raw values: some of its formats have no mark at all.
 _MARKS = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}..\0\0[\x0c(l|]\0{3}"
@@ -109,6 +110,10 @@ def _planes(picture: ImageFile, content: bytes, mode: str, remarks: list[str]) -
     if upright.mode.startswith(("I", "F")):
         values = np.atleast_3d(np.asarray(upright))
         is_16_bit = upright.mode != "F" and 0 <= values.min() <= values.max() < 1 << 16
+        if (
+            is_16_bit and getattr(picture, "tag_v2", {}).get(_PHOTOMETRIC) == 0
+        ):  # white is zero; Pillow turns only bytes
+            values = 0xFFFF - values
         clear = upright.info.get("transparency")
         alpha = None if clear is None or not is_16_bit else np.where(values == clear, 0, 0xFFFF).astype(np.uint16)
         return values.astype(np.uint16 if is_16_bit else np.float32), alpha

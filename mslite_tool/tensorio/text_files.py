@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import json
 import re
+from collections import Counter
 from pathlib import Path
+from typing import Any
 
 from mslite_tool.errors import InputError
 from mslite_tool.files import read_text
@@ -33,7 +35,7 @@ def _read_json(path: Path, text: str) -> TensorSet | None:
     if len(records := text.split("\n")) > 1 and all(_RECORD.fullmatch(each) for each in records):  # JSON Lines
         text = f"[{','.join(filter(str.strip, records))}]" if len(list(filter(str.strip, records))) > 1 else text
     try:
-        content = json.loads(text, parse_int=str, parse_float=str, parse_constant=str)
+        content = json.loads(text, parse_int=str, parse_float=str, parse_constant=str, object_pairs_hook=_object)
     except json.JSONDecodeError as error:
         if text.count("{") > text.count("}") or '"polygraphy_class"' in text:
             raise InputError(f"the JSON is damaged or cut short ({error})") from None
@@ -57,3 +59,10 @@ def _read_lines(path: Path, text: str) -> TensorSet:
         return read_loose(path, text)
     except InputError as error:
         raise as_calibration if chance is Likelihood.LIKELY else error from None
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """JSON's readers keep the last of two equal keys, and say nothing."""
+    if repeated := [key for key, uses in Counter(key for key, _ in pairs).items() if uses > 1]:
+        raise InputError(f"an object has the key {repeated[0]!r} twice; keep one")
+    return dict(pairs)

@@ -124,3 +124,10 @@ def test_a_damaged_picture():
     Path("a.png").write_bytes(Path("a.png").read_bytes()[:200])
     with pytest.raises(InputError, match="truncated"):
         feed(tensor((12, 20, 3)), "a.png")
+
+
+def test_a_deep_tiff_whose_white_is_zero():
+    Image.fromarray(DEEP[..., 0]).save("a.tiff")
+    black_is_zero, white_is_zero = (struct.pack("<HHIH", 262, 3, 1, each) for each in (1, 0))
+    Path("a.tiff").write_bytes(Path("a.tiff").read_bytes().replace(black_is_zero, white_is_zero))
+    np.testing.assert_allclose(feed(tensor((12, 20)), "a.tiff")[0], 1 - DEEP[..., 0] / 65535, atol=1e-6)

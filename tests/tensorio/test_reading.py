@@ -190,3 +190,17 @@ def test_a_dump_with_its_channels_in_blocks(tmp_path, label, block):
         stored[channel // block, :, :, channel % block] = values[0, channel]
     stored.tofile(tmp_path / f"conv_output_0_shape_1_6_2_3_Float32_{label}.bin")
     np.testing.assert_array_equal(read_tensors(tmp_path)["conv"], values)
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "problem"),
+    [
+        ("a.json", '{"y": [0.9, 0.1], "y": [0.1, 0.9]}', "the key 'y' twice"),
+        ("a.log", "expected: 0.1 0.7 0.2\nCore 0 panic'ed\n", "the device gave no result"),
+        ("a.csv", "0,1\n5,7\n9,4\n", "may be the columns' names"),
+    ],
+)
+def test_text_that_could_pass_for_something_else_is_refused(tmp_path, name, text, problem):
+    (tmp_path / name).write_text(text)
+    with pytest.raises(InputError, match=problem):
+        read_tensors(tmp_path / name)

@@ -134,7 +134,7 @@ def _calibration(
 
 def _outliers(study: Study, ranges: list[Range], effects: Mapping[Quantiser, float]) -> Iterator[Cause]:
     """Ranges that fit the data, and yet leave most of it few levels."""
-    starved = {}
+    starved, has_outliers = {}, {}
     for each, spread in ((each, study.spreads[each]) for each in ranges):
         assert each.levels
         is_misfit = spread.is_stretched(each.levels, STRETCHED) or spread.is_clipped(each.levels, _CLIPPED)
@@ -143,12 +143,15 @@ def _outliers(study: Study, ranges: list[Range], effects: Mapping[Quantiser, flo
         low, high = np.quantile(values, [(1 - _BULK) / 2, (1 + _BULK) / 2], method="nearest") / each.levels.step
         if (used := round(high) - round(low) + 1) < _FEW_LEVELS:
             starved[each] = used
+            # Outliers lie far from the bulk. Without them, it is 0 that lies far, and a range must include it.
+            has_outliers[each] = spread.some.max() - spread.some.min() > 2 * (high - low) * each.levels.step
     if starved:
         first = max(starved, key=effects.__getitem__)
         assert first.levels
         spread = study.spreads[first]
+        why = "Outliers in your data" if has_outliers[first] else "Values that all lie far from 0"
         text = (
-            f"Outliers in your data stretch {place(first)} to cover {spread.low:.3g} to {spread.high:.3g}, so "
+            f"{why} stretch {place(first)} to cover {spread.low:.3g} to {spread.high:.3g}, so "
             f"{_BULK:.0%} of its values use {starved[first]:,} of its {first.levels.count:,} levels."
         )
         remedy = _in_float(len(starved))

@@ -37,6 +37,7 @@ _BRANCH_IN_ARRAY = re.compile(r"(?:= ?\{|\d[fF]?,)[ \t\r]*\n[ \t]*#(?:if|else)")
 _BLOCK_COMMENT = re.compile(r"/\*(?:[^*]|\*(?!/)){0,10000}\*/")
 _C_SUFFIX = re.compile(r"(?<=[\d.])(?:[fF]|[uUlL]+)\b")
 _WIDE_ELEMENT = re.compile(r"(?:int|[us])(16|32|64)|\b(short|int|long|float|double)\b")
+_CRASH = re.compile(r"\b(?:panic|abort|(?:seg(?:mentation )?|hard ?)fault|backtrace|traceback)", re.IGNORECASE)
 _BITS = {"short": 16, "int": 32, "long": 64, "float": 64, "double": 64}
 _SAMPLE = 1 << 16  # characters: a longer text of plain numbers is judged by its start
 
@@ -63,6 +64,8 @@ def _pieces(path: Path, text: str) -> list[Piece]:
     if not found and (numeric := re.search(r"(?m)^[ \t\[{(]*[-+]?\d.*", text)):
         line = text.count("\n", 0, numeric.start()) + 1
         raise InputError(f"it holds no tensors: line {line}, {numeric[0][:60]!r}, is not a row of plain numbers")
+    if found and all(each.label.is_expected for each in found) and (crash := _CRASH.search(text)):
+        raise InputError(f"it has only the expected values, and then {crash[0]!r}: the device gave no result")
     return found
 
 

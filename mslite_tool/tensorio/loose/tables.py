@@ -135,7 +135,9 @@ class _Table:
         elif not (are_reals and len(names) > 2 and counts):
             goes_on = rest[0][:1] == [str(len(names))]
             rises = len(names) > 1 and all(map(str.isdecimal, names)) and names == sorted(set(names), key=_by_size)
-            if (are_reals and is_csv and (counts or rises)) or (counts and len(names) > 2 and not goes_on):
+            if (are_reals and is_csv and (counts or rises)) or (
+                counts and len(names) > (1 if is_csv else 2) and not goes_on
+            ):
                 raise error_at(
                     self.lines[0],
                     "its numbers may be the columns' names or their first values: "
