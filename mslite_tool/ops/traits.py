@@ -27,7 +27,6 @@ class Trait(Flag):
     RUN_TIME_SCALES = auto()  # it quantises or dequantises by scales that no tensor is labelled with
     CONVERTS = auto()  # all that it does is to quantise or dequantise
     RANDOM = auto()  # no two runs agree
-    STATEFUL = auto()  # outside ONNX, its state lasts from one run to the next; time is its first axis
 
 
 PRODUCT = Trait.SUMS | Trait.MULTIPLIES | Trait.HOSTS | Trait.STANDALONE

@@ -9,7 +9,6 @@ import numpy as np
 from mslite_tool.graph import Array, Shape
 from mslite_tool.ops.recurrent.cells import cell_macs, cell_shapes, time_steps
 from mslite_tool.ops.registry import Operand, op
-from mslite_tool.ops.traits import Trait
 from mslite_tool.ops.unary import sigmoid
 
 
@@ -17,7 +16,7 @@ def _lstm_shapes(x: Operand, w: Operand, r: Operand, *optional: Operand | None, 
     return cell_shapes(4, (), x, w, r, *optional)
 
 
-@op(shape=_lstm_shapes, macs=cell_macs, traits=Trait.STATEFUL)
+@op(shape=_lstm_shapes, macs=cell_macs)
 def lstm(
     x: Array,
     w: Array,

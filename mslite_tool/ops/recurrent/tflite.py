@@ -14,7 +14,6 @@ from mslite_tool.ops.dynamic_quantization import tflite_dynamic_quantize
 from mslite_tool.ops.recurrent.cells import cell_macs, cell_shapes, time_steps
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require
-from mslite_tool.ops.traits import Trait
 from mslite_tool.ops.unary import sigmoid
 
 Activation: TypeAlias = Literal["tanh"] | tuple[float, float]  # or the bounds of a clip
@@ -86,7 +85,7 @@ def _lstm_macs(y: TensorType, _x: Operand, *inputs: Operand | None, **_: object)
     return math.prod(y.shape[:2]) * sum(w.size for w in (*weights.input, *weights.recurrent, weights.projection) if w)
 
 
-@op(shape=_lstm_shape, macs=_lstm_macs, traits=Trait.STATEFUL)
+@op(shape=_lstm_shape, macs=_lstm_macs)
 def tflite_lstm(
     x: Array,
     *inputs: Any,
@@ -131,7 +130,7 @@ def _rnn_shape(x: Operand, w: Operand, r: Operand, bias: Operand, h: Operand, **
     return cell_shapes(1, (), x, w, r, bias, h)[:2]
 
 
-@op(shape=_rnn_shape, macs=cell_macs, traits=Trait.STATEFUL)
+@op(shape=_rnn_shape, macs=cell_macs)
 def tflite_rnn(
     x: Array,
     w: Array,
