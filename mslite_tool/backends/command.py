@@ -9,10 +9,12 @@ import shlex
 import signal
 import subprocess
 import tempfile
+import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import IO
 
 from mslite_tool.backends.base import Crash
 from mslite_tool.errors import InputError
@@ -49,13 +51,8 @@ class Command:
     def run(self, paths: Mapping[str, Path], work: Work) -> None:
         words = [_PLACE.sub(lambda found: str(paths[found[1]]), word) for word in self.words]
         with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            try:
-                process = subprocess.Popen(
-                    words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
-                )
-            except OSError as error:
-                raise InputError(f"{words[0]!r} cannot be started: {error.strerror}") from error
-            status = self._wait(process, work)
+            with _started(words, out, err) as process:
+                status = self._wait(process, work)
             if status == 0:
                 return
             log = err if err.seek(0, os.SEEK_END) else out
@@ -68,15 +65,50 @@ class Command:
         raise Crash(f"its command {ending}", printed)
 
     def _wait(self, process: subprocess.Popen[bytes], work: Work) -> int | None:
-        """None if the time is up. Then, or on an interrupt, it is ended with all that it has started."""
+        """None if the time is up."""
         deadline = time.monotonic() + self.seconds
-        try:
-            while time.monotonic() < deadline:
-                work.check()
-                with contextlib.suppress(subprocess.TimeoutExpired):
-                    return process.wait(_POLL)
-            return None
-        finally:
-            if process.returncode is None:
-                os.killpg(process.pid, signal.SIGKILL)
-                process.wait()
+        while time.monotonic() < deadline:
+            work.check()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                return process.wait(_POLL)
+        return None
+
+
+@contextlib.contextmanager
+def _started(words: list[str], out: IO[bytes], err: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
+    """If it is still running afterwards, it is ended with all that it has started."""
+    process = None
+    try:
+        with _signals_held():  # or one could come when the process exists, and we do not yet know it
+            try:
+                process = subprocess.Popen(
+                    words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
+                )
+            except OSError as error:
+                raise InputError(f"{words[0]!r} cannot be started: {error.strerror}") from error
+        yield process
+    finally:
+        if process and process.returncode is None:
+            os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+
+
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """Only the main thread is interrupted by Python's handlers."""
+    numbers = (
+        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
+    )
+    held = list[int]()
+    old = {
+        each: signal.signal(each, lambda number, _: held.append(number))
+        for each in numbers
+        if callable(signal.getsignal(each))
+    }
+    try:
+        yield
+    finally:
+        for number, handler in old.items():
+            signal.signal(number, handler)
+        for each in held:
+            signal.raise_signal(each)

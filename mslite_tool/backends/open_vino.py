@@ -5,7 +5,7 @@ from __future__ import annotations
 import sys
 import time
 from collections.abc import Iterator, Mapping
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from types import ModuleType
 from typing import Any
@@ -33,6 +33,12 @@ def _import_quietly() -> ModuleType:
         del sys.modules[_CONVERTER]
 
 
+@cache
+def _core() -> Any:
+    """One for good. Its CPU plugin gives the thread a signal stack, and once it is unloaded, any signal would crash."""
+    return _import_quietly().Core()
+
+
 class OpenVino(CuttingRuntime):
     name = "openvino"
     formats = ("ONNX", "TFLITE")
@@ -41,7 +47,7 @@ class OpenVino(CuttingRuntime):
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         super().__init__(graph, options)
         library = _import_quietly()
-        self._core, self._device = library.Core(), options.device.upper() or "CPU"
+        self._core, self._device = _core(), options.device.upper() or "CPU"
         self.title = f"OpenVINO {library.__version__.partition('-')[0]} ({self._device})"
         if options.device and self._device not in (known := self._core.available_devices):
             raise InputError(f"OpenVINO has no device {options.device!r} here; it has {some(known)}")

@@ -99,6 +99,8 @@ def movement(s):
     s.add("identity", x)
     s.add("flatten", s.add("reshape", x, [4, -1, 3]))
     s.add("squeeze", s.add("unsqueeze", x, [1]))
+    s.add("split_heads", s.add("reshape", x, [1, -1, 6]), heads=2)
+    s.add("label_columns", s.add("reshape", x, [-1, 3]), labels=(7, 8, 9))
     s.add("transpose", x, [3, 1, 0, 2])
     s.add("reverse", x, [1, 3])
     s.add("expand", s.x(3, 1), [2, 3, 4])
