@@ -204,3 +204,9 @@ def test_text_that_could_pass_for_something_else_is_refused(tmp_path, name, text
     (tmp_path / name).write_text(text)
     with pytest.raises(InputError, match=problem):
         read_tensors(tmp_path / name)
+
+
+def test_a_leading_zero_of_a_column_is_kept_and_mentioned(tmp_path):
+    (tmp_path / "ids.csv").write_text("0\n101\n7592\n")
+    found = read_tensors(tmp_path / "ids.csv")
+    assert found["ids"].tolist() == [0, 101, 7592] and "pandas' name" in found.notes[0]

@@ -143,6 +143,10 @@ class _Table:
                     "its numbers may be the columns' names or their first values: "
                     "remove the line if they are names, or else put a line of names above it",
                 )
+            if is_csv and counts and not goes_on:  # as many a column of integers really starts
+                self.remarks.append(
+                    "took its first line, 0, as a value: remove it if it is pandas' name for the column"
+                )
             return
         self.heading, self.cells, self.lines = first, rest, self.lines[1:]
 
