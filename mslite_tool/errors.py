@@ -1,8 +1,10 @@
 """Failures that are the input's fault. Their messages are written for the user."""
 
 import struct
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
+from pathlib import Path
 
 
 class Error(Exception):
@@ -46,3 +48,10 @@ def blaming(place: str, kind: type[Error] = ModelError) -> Iterator[None]:
         raise kind(f"{place}: {error.strerror or error}") from error
     except BAD_DATA as error:
         raise kind(f"{place}: {str(error) or type(error).__name__}") from error
+
+
+def failure_in(file: Path, error: BaseException) -> str:
+    """What went wrong in a Python file of the user's, with its last line that ran."""
+    frames = traceback.extract_tb(error.__traceback__)
+    lines = [f", line {each.lineno}" for each in frames if Path(each.filename).resolve() == file.resolve()]
+    return f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}"

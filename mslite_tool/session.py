@@ -52,10 +52,12 @@ class Session:
         self._opened = opened = None if request.reference is None else OpenedReference(request.reference)
         model, self.load_ms = _timed_graph(request)
         stored = opened.inputs if opened else ()
-        self.graph, self.samples = model, Samples(model, request.inputs, stored)
+        self.samples: Samples
         if request.stream:
             self.samples = frames = Frames(model, request.inputs, stored, self.threads, request.state)
             self.graph = replace(frames.stream.graph, outputs=model.outputs)
+        else:
+            self.graph, self.samples = model, Samples(model, request.inputs, stored)
         options = RunOptions(self.threads, plain_kernels=not request.default_kernels)
         self.reference = opened.backend(model, self.graph, self.samples, options) if opened else None
         self.sample: Sample = self.samples.first

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Sequence
 
 
@@ -41,3 +42,8 @@ def some(names: Iterable[str], most: int = 6) -> str:
     names = list(names)
     shown = ", ".join(map(repr, names[:most])) or "none"
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
+
+
+def spelling(name: str) -> str:
+    """What is left of a name once it has been a file's, or a word in calibration text."""
+    return re.sub(r"\W", "_", name).strip("_")

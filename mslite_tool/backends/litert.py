@@ -11,7 +11,6 @@ import numpy as np
 
 from mslite_tool.backends.base import Backend, RunOptions, import_extra
 from mslite_tool.graph import Graph, Value
-from mslite_tool.writers.tflite import TfliteCutter
 
 _PACKAGE = "ai-edge-litert"
 _OUTPUTS_SLOT = 8  # of SubGraph.outputs in the table's vtable
@@ -65,6 +64,8 @@ class LiteRT(Backend):
     def _open(self, shown: Sequence[str]) -> None:
         resolvers, content, main = self._library.OpResolverType, self._content, self._main
         if self.graph.subgraph:  # the interpreter runs the first
+            from mslite_tool.writers.tflite import TfliteCutter  # every backend is imported to look one up
+
             content = TfliteCutter(self.graph).first()
             main = self._schema.Model.GetRootAs(content).Subgraphs(0)
         if shown and shown != self.graph.outputs:

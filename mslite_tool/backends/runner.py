@@ -24,7 +24,7 @@ from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.reading import listing, read_tensors
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.tensor_set import Entry
-from mslite_tool.text import format_shape, some
+from mslite_tool.text import format_shape, some, spelling
 from mslite_tool.writers import Cutter, cutter_of
 
 
@@ -112,10 +112,6 @@ def _left_in(folder: Path, outputs: Mapping[str, str], ours: Tensors) -> Dump:
 
 def _paired(files: Mapping[str, Entry], outputs: Mapping[str, str]) -> Iterator[tuple[str, Entry]]:
     """By the outputs' names or, if the files have none of those, by the numbers in theirs."""
-
-    def spelling(name: str) -> str:
-        return re.sub(r"\W", "_", name).strip("_")
-
     spelt = {spelling(name): entry for name, entry in files.items()}
     is_clear = len(spelt) == len(files) and len(set(map(spelling, outputs.values()))) == len(outputs)
     named = {
@@ -143,7 +139,6 @@ def _read(entry: Entry, like: Array) -> Array:
     for dtype in (like.dtype, np.float32, np.float16):
         if entry.fits(dtype, like.shape):
             return np.array(entry.typed(dtype, (like.size,)))
-    size = entry.size
     raise InputError(
-        f"{entry.file.name} has {size:,} bytes, but {entry.name!r} is {like.dtype} {format_shape(like.shape)}"
+        f"{entry.file.name} has {entry.size:,} bytes, but {entry.name!r} is {like.dtype} {format_shape(like.shape)}"
     )

@@ -7,7 +7,6 @@ from importlib.metadata import version
 from pathlib import Path
 
 import numpy as np
-import tflite
 
 from mslite_tool.backends.base import RunOptions, import_extra
 from mslite_tool.backends.cutting import CuttingRuntime, Opened
@@ -28,6 +27,8 @@ class TfliteMicro(CuttingRuntime):
 
     def open(self, model: Path) -> Opened:
         """The arena has room for every tensor at once, at eight bytes a value."""
+        import tflite  # every backend is imported to look one up
+
         main = tflite.Model.GetRootAs(content := model.read_bytes()).Subgraphs(0)
         values = sum(int(np.prod(main.Tensors(index).ShapeAsNumpy())) for index in range(main.TensorsLength()))
         interpreter = self._library.Interpreter.from_bytes(content, arena_size=8 * values + _SPARE_BYTES)

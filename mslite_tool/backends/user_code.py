@@ -6,13 +6,12 @@ import importlib.util
 import inspect
 import re
 import sys
-import traceback
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from mslite_tool.backends.pytorch import is_module
-from mslite_tool.errors import InputError
+from mslite_tool.errors import InputError, failure_in
 from mslite_tool.text import some
 
 _FORM = re.compile(r"(.+\.py)(?::(.*))?", re.DOTALL)
@@ -41,16 +40,10 @@ def named_code(reference: str, file: Path) -> Callable[..., Any]:
     except InputError:
         raise
     except (Exception, SystemExit) as error:  # the user's code may fail in any way
-        raise InputError(_failure_in(file, error)) from error
+        raise InputError(failure_in(file, error)) from error
     if not (callable(code) or is_module(code)):
         raise InputError(f"{reference} is {type(code).__name__}, not a module or a function")
     return code
-
-
-def _failure_in(file: Path, error: BaseException) -> str:
-    frames = traceback.extract_tb(error.__traceback__)
-    lines = [f", line {each.lineno}" for each in frames if Path(each.filename) == file.resolve()]
-    return f"{file}{''.join(lines[-1:])}: {type(error).__name__}: {error}"
 
 
 def _imported(file: Path) -> Any:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import runpy
-import traceback
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from mslite_tool.errors import InputError
+from mslite_tool.errors import InputError, failure_in
 from mslite_tool.graph import Graph, Layer, Node, Tensor, Value, is_float
 from mslite_tool.graph.rewrite import Draft, rewrite
 from mslite_tool.ops.registry import Function
@@ -42,9 +41,7 @@ def load_plugin(path: Path) -> None:
     try:
         runpy.run_path(str(path))
     except Exception as error:
-        lines = [frame.lineno for frame in traceback.extract_tb(error.__traceback__) if frame.filename == str(path)]
-        place = f"{path}, line {lines[-1]}" if lines else path
-        raise InputError(f"plugin {place}: {type(error).__name__}: {error}") from error
+        raise InputError(f"plugin {failure_in(path, error)}") from error
     if before == _FUNCTIONS:
         raise InputError(f'plugin {path}: it registers nothing; decorate a function with @custom_op("TYPE")')
 

@@ -11,7 +11,7 @@ from mslite_tool.diagnosis.align.sketches import RELATED, Sketches
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Layer
 from mslite_tool.ops import Trait, has
-from mslite_tool.text import some
+from mslite_tool.text import some, spelling
 
 _FUSED_NAME = re.compile(r"(?:hard_swish_)?(.*?)(?:_post|_gelu|_layer_?norm)?", re.DOTALL)
 _NUMBERED_OPERATOR = re.compile(r"([A-Z0-9_]+)-(\d+)")
@@ -133,13 +133,8 @@ def _by_place(sketches: Sketches) -> _Proposals:
             yield outputs[index], theirs, Match.POSITION
 
 
-def _spelling(name: str) -> str:
-    """What is left of a name once it has been a file's, or a word in calibration text."""
-    return re.sub(r"\W", "_", name).strip("_")
-
-
 def _by_spelling(names: Iterable[str]) -> dict[str, str]:
-    spellings = {name: _spelling(name) for name in names}
+    spellings = {name: spelling(name) for name in names}
     uses = Counter(spellings.values())
     return {spelling: name for name, spelling in spellings.items() if uses[spelling] == 1}
 
@@ -153,7 +148,7 @@ class _Names:
         self._spelled_tensors, self._spelled_layers = _by_spelling(self._present), _by_spelling(self._layers)
 
     def tensor(self, name: str) -> str | None:
-        return self._spelled_tensors.get(_spelling(name))
+        return self._spelled_tensors.get(spelling(name))
 
     def maker(self, name: str) -> Layer | None:
         return self._graph.producers.get(name)
@@ -161,7 +156,7 @@ class _Names:
     def layer(self, name: str) -> Layer | None:
         bare = _FUSED_NAME.fullmatch(name)
         for each in (name, bare[1] if bare and not name.endswith("_post") else name, re.sub(r":\d+$", "", name)):
-            if layer := self._layers.get(each) or self._layers.get(self._spelled_layers.get(_spelling(each), "")):
+            if layer := self._layers.get(each) or self._layers.get(self._spelled_layers.get(spelling(each), "")):
                 return layer
         if (numbered := _NUMBERED_OPERATOR.fullmatch(name)) and int(numbered[2]) < len(self._graph.layers):
             layer = self._graph.layers[int(numbered[2])]
