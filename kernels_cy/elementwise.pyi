@@ -7,6 +7,9 @@ class Activate(Step):
 class ConvertHalf(Step):
     def __init__(self, x: Array, y: Array) -> None: ...
 
+class ConvertSums(Step):
+    def __init__(self, x: Array, y: Array) -> None: ...
+
 class ConvertQuantized(Step):
     def __init__(self, x: Array, y: Array, scale: float, zero_point: int, ties: str) -> None: ...
 

@@ -50,6 +50,16 @@ cdef class ConvertHalf(RowMap):
             self.micro.to_half(<float *>x, <uint16_t *>y, n)
 
 
+cdef class ConvertSums(RowMap):
+    """int32 to float32."""
+
+    def __init__(self, x, y):
+        self.between(x, "i4", y, "f4", 0.2)
+
+    cdef void row(self, const char *x, char *y, Py_ssize_t n) noexcept nogil:
+        self.micro.from_int32(<int32_t *>x, <float *>y, n)
+
+
 cdef class ConvertQuantized(RowMap):
     """8-bit integers to float32, or back."""
 
@@ -95,7 +105,7 @@ cdef class Arithmetic(Map):
 
 
 cdef class QuantizedAdd(Map):
-    """TFLite's 8-bit sum. The three channels of `requant` scale a, b and their sum."""
+    """The 8-bit sum of TFLite or of ONNX Runtime. `requant` has three channels: see `Sum` in simd/micro.h."""
 
     cdef simd.Requant requant
     cdef simd.Sum sum

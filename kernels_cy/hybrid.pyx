@@ -2,11 +2,11 @@
 
 from libc.float cimport FLT_MIN
 from libc.math cimport isfinite, round
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
 
 from kernels_cy cimport micro
-from kernels_cy.step cimport Array, Step
+from kernels_cy.step cimport Array, Step, require
 
 
 cdef inline int32_t nearest_away(float x) noexcept nogil:
@@ -50,6 +50,49 @@ cdef class QuantizeRows(Step):
                     steps[i] = min(max(nearest_away(zero + x[i] * gain), least), 127) - zero
             else:
                 memset(steps, 0, n * sizeof(float))
+
+
+cdef class Extremes(Step):
+    """Cuts the vector `x` into pieces, and puts the least and greatest value of piece i in y[i]."""
+
+    cdef Array x, y
+
+    def __init__(self, x, y):
+        self.x, self.y = self.dense(x, "f4", (None,)), self.dense(y, "f4", (None, 2))
+        self.divide(len(y), 40 + 0.3 * x.size / max(len(y), 1))
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, char *scratch) noexcept nogil:
+        cdef Py_ssize_t piece, first, count
+        for piece in range(start, stop):
+            first = self.x.size * piece // self.items
+            count = self.x.size * (piece + 1) // self.items - first
+            x, y = <float *>self.x.data + first, <float *>self.y.data + 2 * piece
+            y[0], y[1] = self.micro.fold(micro.FOLD_MIN, x, count), self.micro.fold(micro.FOLD_MAX, x, count)
+
+
+cdef class QuantizeToFit(Step):
+    """ONNX's dynamic quantisation of the vector `x` to uint8, given its `Extremes`."""
+
+    cdef Array x, extremes, y, scale, zero
+
+    def __init__(self, x, extremes, y, scale, zero):
+        require(extremes is not None and scale is not None and zero is not None, "an array is missing")
+        self.x, self.extremes = self.dense(x, "f4", (None,)), self.dense(extremes, "f4", (None, 2))
+        self.y = self.dense(y, "u1", x.shape)
+        self.scale, self.zero = self.dense(scale, "f4", ()), self.dense(zero, "u1", ())
+        self.divide(len(x), 0.6, 64)
+
+    cdef void work(self, Py_ssize_t start, Py_ssize_t stop, char *scratch) noexcept nogil:
+        cdef float low = self.micro.fold(micro.FOLD_MIN, <float *>self.extremes.data, self.extremes.size)
+        cdef float high = self.micro.fold(micro.FOLD_MAX, <float *>self.extremes.data, self.extremes.size)
+        cdef float below = 0 if low > 0 else -low, above = 0 if high < 0 else high  # in this order, a NaN stays
+        cdef float steps = 255, scale = 1 if below == above == 0 else (above + below) / steps
+        cdef uint8_t zero = 0
+        self.micro.quantize(&below, &zero, 1, scale, 0, False, micro.TIES_EVEN)
+        x, y = <float *>self.x.data + start, <uint8_t *>self.y.data + start
+        self.micro.quantize(x, y, stop - start, scale, zero, False, micro.TIES_EVEN)
+        if start == 0:
+            (<float *>self.scale.data)[0], (<uint8_t *>self.zero.data)[0] = scale, zero
 
 
 cdef class ScaleSums(Step):

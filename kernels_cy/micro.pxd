@@ -16,7 +16,7 @@ cdef extern from "simd/micro.h" nogil:
         REQUANT_FIXED_POINT, REQUANT_FIXED_POINT_UP, REQUANT_FLOAT64, REQUANT_FLOAT32, REQUANT_NONE
 
     enum:
-        ACT_CLIP, ACT_SIGMOID, ACT_TANH, BIN_MUL, FOLD_COLUMNS
+        ACT_CLIP, ACT_SIGMOID, ACT_TANH, BIN_MUL, FOLD_COLUMNS, TIES_EVEN
 
     ctypedef struct Activation:
         ActivationKind kind
@@ -27,6 +27,7 @@ cdef extern from "simd/micro.h" nogil:
         const int32_t *multiplier
         const int32_t *exponent
         const double *real
+        const float *single
         int32_t zero_point, low, high
         int enlarges
 
@@ -108,6 +109,7 @@ cdef extern from "simd/micro.h" nogil:
         ErrorSums (*error_sums)(const float *, const float *, ptrdiff_t) noexcept nogil
         void (*from_half)(const uint16_t *, float *, ptrdiff_t) noexcept nogil
         void (*to_half)(const float *, uint16_t *, ptrdiff_t) noexcept nogil
+        void (*from_int32)(const int32_t *, float *, ptrdiff_t) noexcept nogil
         void (*quantize)(const float *, uint8_t *, ptrdiff_t, float, int32_t, int, Ties) noexcept nogil
         void (*dequantize)(const uint8_t *, float *, ptrdiff_t, float, int32_t, int) noexcept nogil
         void (*product_paired)(const Product *, const Excess *) noexcept nogil

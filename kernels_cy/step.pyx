@@ -3,6 +3,7 @@
 import os
 
 cimport numpy as cnp
+from libc.float cimport FLT_MAX
 from libc.stdint cimport int32_t
 from libc.string cimport memset
 
@@ -139,6 +140,8 @@ cdef class Step:
         result.kind = <RequantKind><int>REQUANTS.index(requant.kind)
         require(itemsize == (4 if result.kind == REQUANT_NONE else 1), "the result has the wrong type")
         result.real = <double *>self.dense(requant.real, "f8", (channels,)).data
+        single = requant.real.clip(-FLT_MAX, FLT_MAX).astype("f4")
+        result.single = <float *>self.dense(single, "f4", (channels,)).data
         result.multiplier = <int32_t *>self.dense(requant.multiplier, "i4", (channels,)).data
         result.exponent = <int32_t *>self.dense(requant.exponent, "i4", (channels,)).data
         result.zero_point, result.low, result.high = requant.zero_point, requant.low, requant.high

@@ -1,4 +1,4 @@
-/* Between float32 and float16 or narrow integers. */
+/* Between float32 and float16 or integers. */
 #pragma once
 
 #include "maths.h"
@@ -18,6 +18,10 @@ static void to_half(const float *x, uint16_t *y, ptrdiff_t count) {
         narrow_half(halves, load(x + i, n));
         memcpy(y + i, halves, 2 * (size_t)n);
     });
+}
+
+static void from_int32(const int32_t *x, float *y, ptrdiff_t count) {
+    EACH_VECTOR(count, store(y + i, to_float(iload(x + i, n)), n));
 }
 
 INLINE vi round_away(vf x) {

@@ -44,9 +44,31 @@ static void binary(BinaryKind kind, Rows a, Rows b, Rows addend, float *y, ptrdi
 #undef CASE
 }
 
+INLINE vf fmadd_rounded_once(vf a, vf b, vf c) {
+#ifdef ISA_portable
+    const vd product = __builtin_convertvector(a, vd) * __builtin_convertvector(b, vd);
+    return __builtin_convertvector(product + __builtin_convertvector(c, vd), vf);
+#else
+    return fmadd(a, b, c);
+#endif
+}
+
+INLINE void add_in_float32(const Requant q, const char *a, const char *b, char *y, ptrdiff_t count, const int is_signed) {
+    const vf a_ratio = splat(q.single[0]), b_ratio = splat(q.single[1]), offset = splat(q.single[2]);
+    EACH_VECTOR(count, {
+        const vf second = fmadd_rounded_once(to_float(load_bytes(b + i, n, is_signed)), b_ratio, offset);
+        store_rounded(y + i, fmadd_rounded_once(to_float(load_bytes(a + i, n, is_signed)), a_ratio, second), &q, n);
+    });
+}
+
 static void add_q8(const Sum *sum, const char *a, const char *b, char *y, ptrdiff_t count) {
     const Sum s = *sum;
     const Requant q = *s.requant;
+    if (q.kind == REQUANT_FLOAT32) {
+        if (s.is_signed) add_in_float32(q, a, b, y, count, 1);
+        else add_in_float32(q, a, b, y, count, 0);
+        return;
+    }
     FixedPoint f[3];
     UNROLL for (int k = 0; k < 3; k++) f[k] = fixed_point_of(isplat(q.multiplier[k]), isplat(q.exponent[k]));
     EACH_VECTOR(count, {

@@ -29,14 +29,19 @@ INLINE float across(const FoldKind kind, vf v) {
     return merge(kind, merge(kind, splat(v[0]), splat(v[1])), merge(kind, splat(v[2]), splat(v[3])))[0];
 }
 
-/* Folds x - centre. */
+/* Folds x - centre. Four vectors are taken in turn, since each step waits for the one before it. */
 INLINE float fold_of(const FoldKind kind, const float *x, ptrdiff_t count, float centre) {
-    vf total = splat(neutral(kind));
-    for (ptrdiff_t start = 0; start < count; start += FOLD_BLOCK * LANES) {
-        const ptrdiff_t length = count - start < FOLD_BLOCK * LANES ? count - start : FOLD_BLOCK * LANES;
-        vf block = splat(neutral(kind));
-        EACH_VECTOR(length, block = take(kind, block, only_first(load(x + start + i, n) - centre, n, neutral(kind))));
+    const vf nothing = splat(neutral(kind));
+    vf total = nothing;
+    for (ptrdiff_t start = 0; start < count;) {
+        const ptrdiff_t end = count - start < FOLD_BLOCK * LANES ? count : start + FOLD_BLOCK * LANES;
+        vf parts[4] = {nothing, nothing, nothing, nothing};
+        for (; start + 4 * LANES <= end; start += 4 * LANES)
+            UNROLL for (int k = 0; k < 4; k++) parts[k] = take(kind, parts[k], load(x + start + k * LANES, LANES) - centre);
+        vf block = merge(kind, merge(kind, parts[0], parts[1]), merge(kind, parts[2], parts[3]));
+        EACH_VECTOR(end - start, block = take(kind, block, only_first(load(x + start + i, n) - centre, n, neutral(kind))));
         total = merge(kind, total, block);
+        start = end;
     }
     return across(kind, total);
 }
@@ -106,17 +111,24 @@ static void fold_pixels(FoldKind kind, const float *const *pixels, const float *
 #undef CALL
 }
 
+/* e^x * 2^64 for x <= 0. Even the least result is then a normal number, so its power needs no splitting. */
+INLINE vf raised_exp(vf x) {
+    vu power;
+    const vf fraction = exp_parts(at_least(x, splat(-104)), &power);
+    return (vf)((vi)(fraction * two_to(power + 64)) & ~(x < -104));
+}
+
 static void softmax(const float *x, float *y, ptrdiff_t count, float beta, int logarithm) {
     const float peak = beta < 0 ? fold_of(FOLD_MIN, x, count, 0) : fold_of(FOLD_MAX, x, count, 0);
-    EACH_VECTOR(count, store(y + i, vexp((load(x + i, n) - peak) * beta), n));
-    /* Leaving the peak's own term, 1, out of the sum keeps the digits of a probability that is nearly 1. */
+    EACH_VECTOR(count, store(y + i, raised_exp((load(x + i, n) - peak) * beta), n));
+    /* Leaving the peak's own term out of the sum keeps the digits of a probability that is nearly 1. */
     for (ptrdiff_t i = 0; logarithm && i < count; i++)
-        if (y[i] == 1) {
+        if (y[i] == 0x1p64f) {
             y[i] = 0;
             break;
         }
     const float total = fold_of(FOLD_SUM, y, count, 0);
-    const float factor = logarithm ? log1pf(total) : 1 / total;
+    const float factor = logarithm ? log1pf(total * 0x1p-64f) : 1 / total;
     if (logarithm) EACH_VECTOR(count, store(y + i, (load(x + i, n) - peak) * beta - factor, n));
     else EACH_VECTOR(count, store(y + i, load(y + i, n) * factor, n));
 }

@@ -36,6 +36,7 @@ TABLE(ISA)
     .error_sums = error_sums,
     .from_half = from_half,
     .to_half = to_half,
+    .from_int32 = from_int32,
     .quantize = quantize,
     .dequantize = dequantize,
 #ifdef HAS_PAIRED_DOT4

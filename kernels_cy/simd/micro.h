@@ -30,7 +30,8 @@ typedef enum { REQUANT_FIXED_POINT, REQUANT_FIXED_POINT_UP, REQUANT_FLOAT64, REQ
 typedef struct {
     RequantKind kind;
     const int32_t *multiplier, *exponent; /* REQUANT_FIXED_POINT: multiplier * 2^(exponent - 31) */
-    const double *real;                   /* the float kinds */
+    const double *real;                   /* REQUANT_FLOAT64 */
+    const float *single;                  /* the same in float32, for both float kinds */
     int32_t zero_point, low, high;
     int enlarges; /* some exponent is positive */
 } Requant;
@@ -90,7 +91,8 @@ typedef struct {
 } Tile;
 
 /* y = requant(scale(a) + scale(b)), where scale(x) = ((x - zero_point) << 20) in fixed point.
- * Channels 0 and 1 of `requant` scale the operands, and channel 2 their sum. No exponent is positive. */
+ * Channels 0 and 1 of `requant` scale the operands, and channel 2 their sum. No exponent is positive.
+ * With REQUANT_FLOAT32, y = a * single[0] + (b * single[1] + single[2]), and each sum is rounded once. */
 typedef struct {
     const Requant *requant;
     int32_t zero_points[2];
@@ -139,6 +141,7 @@ typedef struct {
     ErrorSums (*error_sums)(const float *a, const float *b, ptrdiff_t n);
     void (*from_half)(const uint16_t *x, float *y, ptrdiff_t n);
     void (*to_half)(const float *x, uint16_t *y, ptrdiff_t n);
+    void (*from_int32)(const int32_t *x, float *y, ptrdiff_t n);
     void (*quantize)(const float *x, uint8_t *y, ptrdiff_t n, float scale, int32_t zero_point, int is_signed, Ties);
     void (*dequantize)(const uint8_t *x, float *y, ptrdiff_t n, float scale, int32_t zero_point, int is_signed);
     /* `product_q8` with an instruction that adds two products in 16 bits; NULL where that gains nothing. */

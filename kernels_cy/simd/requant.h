@@ -29,31 +29,23 @@ INLINE void store_clamped(char *y, vi steps, const Requant *q, ptrdiff_t n) {
     store_bytes(y, steps + q->zero_point, n);
 }
 
-/* Every kind but the common one. `sums` has `rows` vectors, for columns `column` on of the rows `y`. */
+/* Rounds to even. Adding 1.5 * 2^23 does that, and leaves the result in the low bits. */
+INLINE void store_rounded(char *y, vf steps, const Requant *q, ptrdiff_t n) {
+    steps = clamp(steps, (float)(q->low - q->zero_point), (float)(q->high - q->zero_point));
+    store_bytes(y, (vi)(steps + 0x1.8p23f) + q->zero_point, n);
+}
+
+/* Every kind but the common ones. `sums` has `rows` vectors, for columns `column` on of the rows `y`. */
 static void requantize_rare(const Requant *q, const vi *sums, ptrdiff_t rows, char *const *y, ptrdiff_t column,
                             ptrdiff_t channel, ptrdiff_t n) {
-    typedef double vd __attribute__((vector_size(8 * LANES)));
-    vd real = {0};
-    if (n >= LANES) memcpy(&real, q->real + channel, sizeof real);
-    else memcpy(&real, q->real + channel, (size_t)n * sizeof(double));
-    const vf single = __builtin_convertvector(real, vf);
-    if (q->kind == REQUANT_FLOAT32) { /* adding 1.5 * 2^23 rounds, and leaves the result in the low bits */
-        const int32_t zero_point = q->zero_point;
-        const float low = (float)(q->low - zero_point), high = (float)(q->high - zero_point);
-        for (ptrdiff_t row = 0; row < rows; row++) {
-            const vf rounded = clamp(to_float(sums[row]) * single, low, high) + 0x1.8p23f;
-            store_bytes(y[row] + column, (vi)rounded + zero_point, n);
-        }
-        return;
-    }
     for (ptrdiff_t row = 0; row < rows; row++) {
         vi sum = sums[row];
-        if (q->kind == REQUANT_NONE) {
-            store((int32_t *)y[row] + column, (vf)sum, n);
-            continue;
-        }
         if (q->kind == REQUANT_FLOAT64) {
-            const vf estimate = to_float(sum) * single; /* tells which lanes saturate, and might not fit an int32 */
+            vd real = {0};
+            if (n >= LANES) memcpy(&real, q->real + channel, sizeof real);
+            else memcpy(&real, q->real + channel, (size_t)n * sizeof(double));
+            /* It tells which lanes saturate, and might not fit an int32. */
+            const vf estimate = to_float(sum) * load(q->single + channel, n);
             const vi fits = vabs(estimate) < 512;
             const vd scaled = __builtin_convertvector(sum & fits, vd) * real;
             sum = __builtin_convertvector(scaled, vi);
@@ -77,6 +69,13 @@ INLINE void requantize(const Requant *shared, const vi *sums, const int most, pt
         FixedPoint f = fixed_point(&q, channel, n);
         UNROLL for (int row = 0; row < most; row++)
             if (row < rows) store_clamped(y[row] + column, scale_fixed_point(sums[row], f), &q, n);
+    } else if (q.kind == REQUANT_FLOAT32) {
+        const vf factor = load(q.single + channel, n);
+        UNROLL for (int row = 0; row < most; row++)
+            if (row < rows) store_rounded(y[row] + column, to_float(sums[row]) * factor, &q, n);
+    } else if (q.kind == REQUANT_NONE) {
+        UNROLL for (int row = 0; row < most; row++)
+            if (row < rows) store((int32_t *)y[row] + column, (vf)sums[row], n);
     } else {
         vi spilled[8];
         char *targets[8];

@@ -117,3 +117,22 @@ def test_the_ends_of_a_hybrid_layer(rng, depth, axis, symmetric, in_turn, odd_va
         net("scale_sums", steps, scales, w_scales, bias if rng.integers(2) else None, in_turn=in_turn),
         tolerance=0,
     )
+
+
+@pytest.mark.parametrize("odd_value", [None, 0.0, np.nan, np.inf, -np.inf, 3e38])
+@given(rng=rngs, depth=st.sampled_from([1, 7, 300, 2999]), shift=st.sampled_from([-9, 0, 9]))
+def test_onnx_dynamic_quantisation(odd_value, rng, depth, shift):
+    x = (normal(rng, 3, 5, depth) + shift) * np.float32(rng.choice([0, 1e-44, 1e-3, 1, 1e3]))
+    if odd_value is not None:
+        x.flat[rng.integers(x.size)] = odd_value
+    net = Net()
+    check(net, *net("onnx_dynamic_quantize", net.input(shuffled(rng, x)), results=3), tolerance=0)
+
+
+@pytest.mark.parametrize("rounding", Rounding)
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@given(rng=rngs)
+def test_sum_of_every_two_bytes(rounding, dtype, rng):
+    net, types = Net(), [stored_as(rng, dtype, 10 ** rng.uniform(-2, -1), rounding) for _ in range(3)]
+    a, b = (net.input(x.astype(dtype), like) for x, like in zip(np.mgrid[:256, :256], types, strict=False))
+    check(net, net("add", a, b, like=types[2]))

@@ -75,12 +75,17 @@ def is_held(a: Shape, b: Shape) -> bool:
     return next((first == 1 for first, second in extents if first * second != 1), False)
 
 
+def onnx_sum_terms(y: TensorType, a: TensorType, b: TensorType) -> tuple[Any, Any, Any]:
+    """In float32: the factors of the stored `a` and `b`, and what is added to their products."""
+    ratio_a, ratio_b = (scale32_of(x) / scale32_of(y) for x in (a, b))
+    zero_y, zero_a, zero_b = (np.float32(quant_of(x).zero_point) for x in (y, a, b))
+    return ratio_a, ratio_b, zero_y - _fused(zero_a, ratio_a, zero_b * ratio_b)
+
+
 def _onnx_sum(y: TensorType, a: Operand, b: Operand) -> Array:
     if is_held(a.shape, b.shape):
         a, b = b, a
-    ratio_a, ratio_b = (scale32_of(x) / scale32_of(y) for x in (a, b))
-    zero_y, zero_a, zero_b = (np.float32(quant_of(x).zero_point) for x in (y, a, b))
-    offset = zero_y - _fused(zero_a, ratio_a, zero_b * ratio_b)
+    ratio_a, ratio_b, offset = onnx_sum_terms(y, a, b)
     return saturate(np.rint(_fused(a.value, ratio_a, _fused(b.value, ratio_b, offset))), y.dtype)
 
 

@@ -11,15 +11,23 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernels_cy import scalar
-from kernels_cy.elementwise import Activate, Arithmetic, ConvertHalf, ConvertQuantized, Lookup, QuantizedAdd
+from kernels_cy.elementwise import (
+    Activate,
+    Arithmetic,
+    ConvertHalf,
+    ConvertQuantized,
+    ConvertSums,
+    Lookup,
+    QuantizedAdd,
+)
 from kernels_cy.parameters import ACTIVATIONS, ARITHMETIC, IDENTITY, Activation, Requant
 from kernels_cy.step import Step
 from mslite_tool.graph import Array, Rounding, Shape, Tensor
 from mslite_tool.ops import OPS, evaluate
 from mslite_tool.ops.quantized.activations import clip_bounds
-from mslite_tool.ops.quantized.arithmetic import is_held
+from mslite_tool.ops.quantized.arithmetic import is_held, onnx_sum_terms
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
-from mslite_tool.ops.quantized.operands import is_fixed_point, quant_of
+from mslite_tool.ops.quantized.operands import dialect, is_fixed_point, quant_of
 from mslite_tool.ops.rules import broadcast
 from mslite_tool.planner.fusion import as_activation, as_affine
 from mslite_tool.planner.lowering.calls import Calls
@@ -141,6 +149,8 @@ def _cast(calls: Calls, unit: Unit, x: View) -> View | None:
     to = unit.y.dtype
     if x.dtype == to:
         return x
+    if (x.dtype, to) == (np.int32, np.float32):  # as after each product of a dynamically quantised model
+        return mapped(calls, ConvertSums, x, to)
     if np.float16 not in (x.dtype, to):
         return _scalar(calls, "cast", to, x)
     other = to if x.dtype == np.float16 else x.dtype
@@ -167,22 +177,27 @@ def convert(calls: Calls, unit: Unit, x: View) -> View | None:
 def _quantized_add(calls: Calls, unit: Unit, a: View, b: View) -> View | None:
     """The sum in a residual block is frequent enough to deserve vectors in place of a table."""
     types = (unit.operand(0), unit.operand(1), unit.y)
-    if (
-        not is_fixed_point(*types)
-        or {(t.dtype, t.shape) for t in types} != {(a.dtype, a.shape)}
-        or a.dtype.itemsize > 1
-    ):
+    if {(t.dtype, t.shape) for t in types} != {(a.dtype, a.shape)} or a.dtype.itemsize > 1 or not dialect(*types):
         return None
-    first, second, result = map(quant_of, types)
+    if (requant := calls.kept.for_unit(unit, _sum_requant)) is None:
+        return None
+    y, turned = aligned(calls, a.dtype, a.shape, *(calls.dense(x, x.order) for x in (a, b)))
+    calls(QuantizedAdd, *turned, [quant_of(t).zero_point for t in types[:2]], requant)
+    return y
+
+
+def _sum_requant(unit: Unit) -> Requant | None:
+    a, b, y = unit.operand(0), unit.operand(1), unit.y
+    first, second, result = map(quant_of, (a, b, y))
     common = 2 * max(first.scale, second.scale)
     if not 0 < common < 2**19 * result.scale or max(abs(q.zero_point) for q in (first, second, result)) > 255:
         return None
+    bounds = clip_bounds(y, unit.activation.a, unit.activation.b)
+    if not is_fixed_point(y, a, b):
+        unused = np.zeros(3, np.int32)
+        return Requant("float32", np.array(onnx_sum_terms(y, a, b), np.float64), unused, unused, 0, *bounds)
     real = np.array([first.scale / common, second.scale / common, common / 2**20 / result.scale])
-    bounds = clip_bounds(unit.y, unit.activation.a, unit.activation.b)
-    requant = Requant("fixed_point", real, *quantize_multiplier(real), result.zero_point, *bounds)
-    y, turned = aligned(calls, a.dtype, a.shape, *(calls.dense(x, x.order) for x in (a, b)))
-    calls(QuantizedAdd, *turned, [first.zero_point, second.zero_point], requant)
-    return y
+    return Requant("fixed_point", real, *quantize_multiplier(real), result.zero_point, *bounds)
 
 
 @lowers(Domain.QUANTIZED, *_UNARY, *_BINARY, "convert", "rescale_part", takes_fused=True)

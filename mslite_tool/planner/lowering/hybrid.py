@@ -6,15 +6,13 @@ import math
 
 import numpy as np
 
-from kernels_cy.axis import Reduce
-from kernels_cy.hybrid import QuantizeRows, ScaleSums
-from kernels_cy.parameters import Activation
+from kernels_cy.hybrid import Extremes, QuantizeRows, QuantizeToFit, ScaleSums
 from mslite_tool.planner.lowering.calls import Calls
-from mslite_tool.planner.lowering.elementwise import any_arithmetic, arithmetic, number, whole_numbers
-from mslite_tool.planner.lowering.folds import reduced
 from mslite_tool.planner.lowering.table import Domain, lowers
 from mslite_tool.planner.unit import Unit
 from mslite_tool.planner.view import View
+
+_PIECE = 4096  # values that stay in the first cache while both their extremes are found
 
 
 @lowers(Domain.FLOAT, "tflite_dynamic_quantize")
@@ -30,14 +28,13 @@ def _quantize(calls: Calls, unit: Unit, x: View) -> list[View]:
 def _quantize_to_uint8(calls: Calls, _unit: Unit, x: View) -> list[View] | None:
     if x.dtype != np.float32:
         return None
-    low, high = (reduced(calls, Reduce, x, range(x.ndim), kind).reshaped() for kind in ("min", "max"))
-    below = arithmetic(calls, "sub", number(0), low, activation=Activation("clip", 0))
-    span = arithmetic(calls, "maximum", high, number(0), below)
-    scale = arithmetic(calls, "div", span, number(255), any_arithmetic(calls, "equal", np.float32, span, number(0)))
-    zero = whole_numbers(calls, arithmetic(calls, "div", below, scale), np.uint8)
-    steps = arithmetic(calls, "div", x, scale, activation=Activation("round"))
-    shifted = arithmetic(calls, "add", steps, whole_numbers(calls, zero, np.float32))
-    return [whole_numbers(calls, shifted, np.uint8), scale, zero]
+    order = x.order
+    values, y = calls.dense(x.transposed(order)).reshaped(x.size), calls.empty(np.uint8, x.shape, order)
+    extremes = calls.empty(np.float32, (-(-x.size // _PIECE), 2))
+    scale, zero = calls.empty(np.float32, ()), calls.empty(np.uint8, ())
+    calls(Extremes, values, extremes)
+    calls(QuantizeToFit, values, extremes, y.transposed(order).reshaped(x.size), scale, zero)
+    return [y, scale, zero]
 
 
 @lowers(Domain.FLOAT, "scale_sums")

@@ -47,6 +47,17 @@ void check_to_half(const Micro *micro, int round) {
     for (ptrdiff_t i = 0; i < count; i++) expect_same((float)half_value(y[i]), nearest_half(x[i]));
 }
 
+void check_from_int32(const Micro *micro, int round) {
+    const ptrdiff_t count = round % (4 * micro->lanes);
+    int32_t *x = blank(4 * count);
+    float *y = blank(4 * count);
+    for (ptrdiff_t i = 0; i < count; i++) x[i] = (between(0, INT32_MAX - 1) >> between(0, 30)) * (one_in(2) ? 1 : -1);
+
+    micro->from_int32(x, y, count);
+
+    for (ptrdiff_t i = 0; i < count; i++) expect_near(y[i], (float)x[i], 0);
+}
+
 static double quantized(float steps, int32_t zero_point, Ties ties) {
     if (isnan(steps)) return zero_point;
     if (ties == TIES_AWAY_AFTER_ZERO_POINT) return roundf(steps + (float)zero_point);

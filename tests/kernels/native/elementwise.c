@@ -86,8 +86,26 @@ void check_binary(const Micro *micro, int round) {
     }
 }
 
+static void check_add_in_float32(const Micro *micro, ptrdiff_t count) {
+    const float terms[] = {one_in(2) ? 0.5f : uniform(0.01f, 2), one_in(2) ? 1 : uniform(0.01f, 2), uniform(-99, 99)};
+    Requant q = random_requant(REQUANT_FLOAT32, 0, 0);
+    q.single = terms, q.zero_point = 0;
+    const Sum sum = {.requant = &q, .is_signed = q.low < 0};
+    const uint8_t *a = random_bytes(count), *b = random_bytes(count);
+    uint8_t *y = blank(count);
+
+    micro->add_q8(&sum, (const char *)a, (const char *)b, (char *)y, count);
+
+    for (ptrdiff_t i = 0; i < count; i++) {
+        const float second = fmaf((float)byte_value(b[i], sum.is_signed), terms[1], terms[2]);
+        const float total = fmaf((float)byte_value(a[i], sum.is_signed), terms[0], second);
+        expect_equal(byte_value(y[i], sum.is_signed), (int)limited(rintf(total), q.low, q.high));
+    }
+}
+
 void check_add_q8(const Micro *micro, int round) {
     const ptrdiff_t count = round % (4 * micro->lanes);
+    if (one_in(3)) return check_add_in_float32(micro, count);
     int32_t multiplier[3], exponent[3];
     for (int k = 0; k < 3; k++) {
         multiplier[k] = one_in(2) ? 1 << 30 : between(1 << 30, INT32_MAX);

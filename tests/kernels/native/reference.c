@@ -82,8 +82,9 @@ int32_t times_fixed_point(int32_t x, int32_t multiplier, int exponent) {
 Requant random_requant(RequantKind kind, ptrdiff_t channels, int bits) {
     int32_t *multiplier = blank(4 * channels), *exponent = blank(4 * channels);
     double *real = blank(8 * channels);
+    float *single = blank(4 * channels);
     const int is_signed = one_in(2), narrowed = one_in(2), may_enlarge = one_in(4);
-    Requant q = {.kind = kind, .multiplier = multiplier, .exponent = exponent, .real = real};
+    Requant q = {.kind = kind, .multiplier = multiplier, .exponent = exponent, .real = real, .single = single};
     q.zero_point = random_byte_value(is_signed);
     q.low = (is_signed ? -128 : 0) + narrowed * between(0, 100);
     q.high = (is_signed ? 127 : 255) - narrowed * between(0, 100);
@@ -91,7 +92,7 @@ Requant random_requant(RequantKind kind, ptrdiff_t channels, int bits) {
         multiplier[i] = one_in(2) ? 1 << 30 : between(1 << 30, INT32_MAX); /* a power of two makes ties */
         exponent[i] = one_in(8) ? between(-31, may_enlarge ? 3 : 0) : 7 - bits + between(-1, 1);
         if (exponent[i] > 0 && !may_enlarge) exponent[i] = 0;
-        real[i] = ldexp(multiplier[i], exponent[i] - 31);
+        real[i] = ldexp(multiplier[i], exponent[i] - 31), single[i] = (float)real[i];
         q.enlarges |= exponent[i] > 0;
     }
     return q;
