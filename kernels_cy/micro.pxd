@@ -113,6 +113,10 @@ cdef extern from "simd/micro.h" nogil:
         void (*quantize)(const float *, uint8_t *, ptrdiff_t, float, int32_t, int, Ties) noexcept nogil
         void (*dequantize)(const uint8_t *, float *, ptrdiff_t, float, int32_t, int) noexcept nogil
         void (*product_paired)(const Product *, const Excess *) noexcept nogil
+        void (*product_q16)(const Product *) noexcept nogil
+        void (*winograd_input_q8)(const Tile *, const char *, int, int32_t, int32_t *) noexcept nogil
+        void (*winograd_output_q8)(const Tile *, const int32_t *, const int32_t *, char *, const Requant *,
+                                   ptrdiff_t) noexcept nogil
         void (*widen_nibbles)(const Nibbles *, float *) noexcept nogil
 
     const Micro *micro_available(int index)

@@ -1,4 +1,4 @@
-from kernels_cy.parameters import Activation, Array
+from kernels_cy.parameters import Activation, Array, Requant
 from kernels_cy.step import Step
 
 class NotFinite(Exception): ...
@@ -17,5 +17,18 @@ class Winograd(Step):
         bias: Array | None = None,
         addend: Array | None = None,
         activation: Activation = ...,
+        threads: int = 1,
+    ) -> None: ...
+
+class IntegerWinograd(Step):
+    def __init__(
+        self,
+        x: Array,
+        weights: Array,
+        y: Array,
+        pads: tuple[int, ...],
+        zero_point: int,
+        bias: Array | None,
+        requant: Requant,
         threads: int = 1,
     ) -> None: ...

@@ -9,6 +9,7 @@
 #include "paired.h"
 #include "product.h"
 #include "winograd.h"
+#include "winograd_q8.h"
 
 #define TABLE_(isa) const Micro micro_##isa = {.name = #isa,
 #define TABLE(isa) TABLE_(isa)
@@ -41,6 +42,9 @@ TABLE(ISA)
     .dequantize = dequantize,
 #ifdef HAS_PAIRED_DOT4
     .product_paired = product_paired,
+    .product_q16 = product_q16,
+    .winograd_input_q8 = winograd_input_q8,
+    .winograd_output_q8 = winograd_output_q8,
 #endif
     .widen_nibbles = widen_nibbles,
 };

@@ -146,6 +146,12 @@ typedef struct {
     void (*dequantize)(const uint8_t *x, float *y, ptrdiff_t n, float scale, int32_t zero_point, int is_signed);
     /* `product_q8` with an instruction that adds two products in 16 bits; NULL where that gains nothing. */
     void (*product_paired)(const Product *, const Excess *);
+    /* Where there is that one: see winograd_q8.h. An element of the points and of this product is two int16.
+     * An input tile has a multiple of 2 * `lanes` channels, and `first_channel` is an output tile's in the `Requant`. */
+    void (*product_q16)(const Product *);
+    void (*winograd_input_q8)(const Tile *, const char *x, int is_signed, int32_t zero_point, int32_t *points);
+    void (*winograd_output_q8)(const Tile *, const int32_t *points, const int32_t *bias, char *y, const Requant *,
+                               ptrdiff_t first_channel);
     void (*widen_nibbles)(const Nibbles *, float *panel); /* (weight - zero) * scale */
 } Micro;
 

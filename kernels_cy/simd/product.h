@@ -16,7 +16,16 @@ INLINE void fetch(Fetch *ahead) {
     ahead->at += ahead->step;
 }
 
-INLINE void tile_f32(const Product *p, ptrdiff_t first, Fetch *shared, const int rows, const int vectors) {
+INLINE vf multiply_add(vf sum, vf a, vf b, const int words) {
+#ifdef HAS_PAIRED_DOT4
+    if (words) return (vf)dot2((vi)sum, (vi)a, (vi)b);
+#endif
+    return fmadd(a, b, sum);
+}
+
+/* An element fills a lane: it is a float or, with `words`, two int16 whose sums are int32. */
+INLINE void tile_of_lanes(const Product *p, ptrdiff_t first, Fetch *shared, const int rows, const int vectors,
+                          const int words) {
     const ptrdiff_t column = p->column, last = p->columns - (vectors - 1) * LANES, depth = p->depth;
     const float *w = p->panel;
     Fetch ahead = *shared;
@@ -35,7 +44,7 @@ INLINE void tile_f32(const Product *p, ptrdiff_t first, Fetch *shared, const int
             UNROLL for (int v = 0; v < vectors; v++) b[v] = load(w + v * LANES, LANES);
             UNROLL for (int r = 0; r < rows; r++) {
                 vf x = splat(a[r][k]);
-                UNROLL for (int v = 0; v < vectors; v++) sum[r][v] = fmadd(x, b[v], sum[r][v]);
+                UNROLL for (int v = 0; v < vectors; v++) sum[r][v] = multiply_add(sum[r][v], x, b[v], words);
             }
         }
     }
@@ -48,7 +57,7 @@ INLINE void tile_f32(const Product *p, ptrdiff_t first, Fetch *shared, const int
         UNROLL for (int v = 0; v < vectors; v++) {
             const ptrdiff_t n = v < vectors - 1 ? LANES : last;
             if (addends) sum[r][v] += load((const float *)addends[first + r] + column + v * LANES, n);
-            store(c + v * LANES, clamp(sum[r][v], bounds.low, bounds.high), n);
+            store(c + v * LANES, words ? sum[r][v] : clamp(sum[r][v], bounds.low, bounds.high), n);
         }
     }
     if (!bounds.complete) activate_rows(results, rows, column, p->columns, p->activation);
@@ -143,7 +152,7 @@ typedef void (*TileFunction)(const Product *, ptrdiff_t first, Fetch *);
 
 #define TILE(rows, vectors)                                                               \
     static void f32_##rows##x##vectors(const Product *p, ptrdiff_t first, Fetch *ahead) { \
-        tile_f32(p, first, ahead, rows, vectors);                                         \
+        tile_of_lanes(p, first, ahead, rows, vectors, 0);                                 \
     }                                                                                     \
     static void q8_##rows##x##vectors(const Product *p, ptrdiff_t first, Fetch *ahead) {  \
         tile_q8(p, first, ahead, rows, vectors);                                          \

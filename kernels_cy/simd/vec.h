@@ -11,6 +11,7 @@
  *   dot4(acc, a, b)              acc + the products of a's four uint8 and b's four int8; or, without HAS_DOT4,
  *   dot2(acc, a, b)              the same for two of them, each widened to 16 bits. Neither saturates.
  *   paired_dot4(acc, a, b)       with HAS_PAIRED_DOT4: a quicker dot4, if each two products add up within int16
+ *   load_words(p)                with it too: 2 * LANES uint8 as int16, and then dot2 takes any int16
  *   dot1(acc, a, b)              acc + a * b, for a within int16 and b an int16 in the lane's low half
  *   rounded_high(a, m)           (a * m + 2^30) >> 31, in 64 bits
  */

@@ -53,6 +53,8 @@ INLINE vi dot2(vi acc, vi a, vi b) {
 
 #define HAS_PAIRED_DOT4
 
+INLINE vs load_words(const void *p) { return (vs)_mm256_cvtepu8_epi16(_mm_loadu_si128(p)); }
+
 /* The ones come from memory, since a tile leaves no register for them. */
 INLINE vi paired_dot4(vi acc, vi a, vi b) {
     static const vs ones = {1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1, 1};

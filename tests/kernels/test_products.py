@@ -3,6 +3,7 @@ import pytest
 from hypothesis import assume, given
 from hypothesis import strategies as st
 
+from kernels_cy.product import paired_lanes
 from mslite_tool.graph import Quant, Rounding, Tensor
 from mslite_tool.runtime.executor import Executor
 from tests.kernels.harness import Net, check, integers, normal, rngs, shuffled, small, stored_as, widths, with_specials
@@ -145,6 +146,34 @@ def test_integer_conv(rng, window, layout, dtype, rounding, scale):
     w = quantized_weights(net, rng, dtype, rounding, (groups * made, taken, *kernel), 0)
     y = net("conv", x, w, rng.integers(-5000, 5000, groups * made, np.int32), like=like, **attrs)
     check(net, net("clip", y, like=like, low=-8.0, high=6.0))
+
+
+def kernels_on_this_cpu(net, y):
+    return {step.kernel for step in Executor(net.graph(y)).profile(net.feeds).steps}
+
+
+@given(rngs, st.sampled_from([(12, 19), (30, 33)]), st.sampled_from([32, 48]), st.integers(0, 7), bytes_, dialects)
+def test_integer_winograd(rng, image, taken, pad, dtype, rounding):
+    net, made = Net(), int(rng.choice([31, 40, 65]))
+    x = net.input(shuffled(rng, integers(rng, dtype, 2, taken, *image)), stored_as(rng, dtype, 0.05, rounding))
+    w = quantized_weights(net, rng, np.int8, rounding, (made, taken, 3, 3), 0)
+    bias = rng.integers(-5000, 5000, made, np.int32) if rng.integers(2) else None
+    y = net("conv", x, w, bias, like=stored_as(rng, dtype, 1, rounding), pads=((pad, 1), (1, pad)))
+    check(net, y)
+    assert ("winograd conv" in kernels_on_this_cpu(net, y)) == bool(paired_lanes())
+
+
+@pytest.mark.parametrize(("taken", "fits"), [(112, True), (128, False)])
+@pytest.mark.parametrize("weight", [-128, 127])
+def test_integer_winograd_is_exact_up_to_the_largest_sums_that_it_takes(taken, fits, weight):
+    """255 * 128 * 9 * 112 is just below 2^25. The signs of the second image give the largest transformed input."""
+    net, whole = Net(), Quant.of(1, 0, Rounding.ONNX)
+    x = np.full((2, taken, 18, 18), 255, np.uint8)
+    x[1] *= np.outer(*[np.resize([1, 1, -1, -1], 18)] * 2) > 0
+    w = net.builder.constant(np.full((32, taken, 3, 3), weight, np.int8), quant=whole)
+    y = net("conv", net.input(x, Tensor("", quant=whole)), w, like=Tensor("", np.dtype(np.int32), quant=whole))
+    check(net, y)
+    assert ("winograd conv" in kernels_on_this_cpu(net, y)) == (fits and bool(paired_lanes()))
 
 
 @given(rngs, windows((2,)), small, widths, bytes_)

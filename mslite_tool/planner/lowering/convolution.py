@@ -4,16 +4,12 @@ from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from kernels_cy.product import packed_columns
-from kernels_cy.winograd import Winograd, WinogradWeights
-from mslite_tool.graph import Array
 from mslite_tool.ops.window import Window, sliding
+from mslite_tool.planner.lowering import winograd
 from mslite_tool.planner.lowering.calls import Calls
 from mslite_tool.planner.lowering.folds import as_in_file, channels_last, planar, planar_window
 from mslite_tool.planner.lowering.table import Domain, lowers
-from mslite_tool.planner.lowering.weights import FloatWeights, Weights, packing, weights_of
+from mslite_tool.planner.lowering.weights import Weights, weights_of
 from mslite_tool.planner.unit import Unit
 from mslite_tool.planner.view import View
 
@@ -35,8 +31,8 @@ def _conv(calls: Calls, unit: Unit, x: View, w: View, bias: View | None = None) 
     y = calls.empty(unit.y.dtype, (x.shape[0], *window.result, made))
     if taken == 1 < groups and x.ndim <= 4 and not unit.addend:
         _depthwise(calls, weights, x, y, window)
-    elif isinstance(weights, FloatWeights) and groups == 1 and (size := _winograd_size(calls, w, y, window)):
-        _winograd(calls, weights, x, y, window, size)
+    elif groups == 1 and (size := winograd.tile_size(calls, weights, y, window)):
+        winograd.convolve(calls, weights, x, y, addend_of(calls, unit), window, size)
     else:
         grouped = calls.reshaped(weights.w, groups, made // groups, taken, *kernel)
         multiply_windows(
@@ -85,38 +81,3 @@ def multiply_windows(
         return image.reshaped(*image.shape[:-1], groups, made).moved(-2, 0)
 
     weights.multiply(calls, windows, w, by_group(y), addend and by_group(addend))
-
-
-def _winograd_size(calls: Calls, w: View, y: View, window: Window) -> int | None:
-    """The tile size with the least estimated time, if one beats the direct product."""
-    if not (calls.may_round_differently and w.is_constant):
-        return None
-    if (window.kernel, window.strides, window.dilations) != ((3, 3), (1, 1), (1, 1)):
-        return None
-    if np.array_equal(sample := w.data[0], np.rint(sample)):  # sums of whole numbers are meant to be exact
-        return None
-    taken, made = w.shape[1], packed_columns(w.shape[0])
-
-    def cycles(size: int) -> float:
-        """In multiply-adds. Transforming a value costs about 6, and fetching a weight from memory 12."""
-        points = y.shape[0] * math.prod(-(-n // (size - 2)) for n in window.result) * size**2
-        arithmetic, fetching = points * (taken * made + 6 * (packed_columns(taken) + made)), 12 * size**2 * taken * made
-        return max(arithmetic, fetching) + 0.3 * min(arithmetic, fetching)
-
-    best = min((4, 6), key=cycles)
-    return best if cycles(best) < 0.85 * 9 * taken * made * y.size / y.shape[-1] else None
-
-
-def _winograd(calls: Calls, weights: FloatWeights, x: View, y: View, window: Window, size: int) -> None:
-    calls.name = "winograd conv"
-    points = calls.derived(_winograd_weights, weights.w, weights.scale, size)
-    addend, pads = addend_of(calls, weights.unit), tuple(before for before, _ in window.pads)
-    settings = (weights.bias, addend and calls.dense(addend), weights.unit.activation, calls.threads)
-    calls(Winograd, calls.dense(x), points, y, size, pads, *settings)
-
-
-def _winograd_weights(calls: Calls, w: View, scale: Array | None, size: int) -> View:
-    made, taken = w.shape[:2]
-    taps = packing(calls, calls.reshaped(w, made, taken, 9).moved(1, -1), scale)
-    calls(WinogradWeights, taps, points := calls.empty(np.float32, [taps.size // 9 * size**2]), size, taken, made)
-    return points

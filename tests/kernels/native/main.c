@@ -8,7 +8,7 @@
     X(winograd_weights) X(winograd_input) X(winograd_output) X(activate) X(binary) X(add_q8)    \
     X(fold) X(fold_columns) X(fold_pixels) X(softmax) X(layer_norm) X(error_sums)               \
     X(from_half) X(to_half) X(from_int32) X(quantize) X(dequantize)                          \
-    X(product_paired) X(widen_nibbles)
+    X(product_paired) X(product_q16) X(winograd_input_q8) X(winograd_output_q8) X(widen_nibbles)
 
 #define DECLARATION(entry) Check check_##entry;
 EACH_ENTRY(DECLARATION)

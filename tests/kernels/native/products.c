@@ -1,3 +1,5 @@
+#include <string.h>
+
 #include "reference.h"
 
 static ptrdiff_t padded_columns(const Micro *micro, const Product *p) {
@@ -126,6 +128,29 @@ void check_product_q8(const Micro *micro, int round) { check_integer_product(mic
 
 void check_product_paired(const Micro *micro, int round) {
     if (micro->product_paired) check_integer_product(micro, round, 1);
+}
+
+void check_product_q16(const Micro *micro, int round) {
+    if (!micro->product_q16) return;
+    Product p = random_product(micro, round, 0); /* the bits of a float serve as two int16 */
+    const ptrdiff_t padded = padded_columns(micro, &p);
+    const int16_t *weights = (int16_t *)random_bytes(4 * p.taps * p.depth * padded);
+    p.panel = weights, p.c = blank_results(&p, 4);
+
+    micro->product_q16(&p);
+
+    for (ptrdiff_t row = 0; row < p.rows; row++) {
+        expect_blank(p.c[row], 4 * p.column);
+        for (ptrdiff_t column = 0; column < p.columns; column++) {
+            int64_t sum = 0;
+            for (ptrdiff_t k = 0; k < p.taps * p.depth; k++) {
+                int16_t pair[2];
+                memcpy(pair, p.a[row] + p.tap_offsets[k / p.depth] + k % p.depth * 4, 4);
+                for (int i = 0; i < 2; i++) sum += (int64_t)pair[i] * weights[2 * (k * padded + column) + i];
+            }
+            expect_equal(((uint32_t *)p.c[row])[p.column + column], (uint32_t)sum);
+        }
+    }
 }
 
 void check_widen_nibbles(const Micro *micro, int round) {

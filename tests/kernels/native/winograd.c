@@ -33,8 +33,8 @@ static Total transformed(const Matrix m, ptrdiff_t row, ptrdiff_t column, const 
 }
 
 /* A tile whose existing pixels just fill their buffer. Input tiles may be cut on any side, output tiles on two. */
-static Tile random_tile(const Micro *micro, int round, int is_input) {
-    Tile t = {.size = one_in(2) ? 4 : 6, .channels = 1 + round % (2 * micro->lanes + 1)};
+static Tile tile_of(ptrdiff_t size, ptrdiff_t channels, int is_input) {
+    Tile t = {.size = size, .channels = channels};
     t.bottom = t.right = is_input ? t.size : t.size - 2;
     if (one_in(2)) {
         if (is_input) t.top = between(0, 2), t.left = between(0, 2);
@@ -45,6 +45,10 @@ static Tile random_tile(const Micro *micro, int round, int is_input) {
     t.row_stride = (t.right - t.left) * t.pixel_stride + between(0, 2);
     t.origin = -t.top * t.row_stride - t.left * t.pixel_stride;
     return t;
+}
+
+static Tile random_tile(const Micro *micro, int round, int is_input) {
+    return tile_of(one_in(2) ? 4 : 6, 1 + round % (2 * micro->lanes + 1), is_input);
 }
 
 static int exists(const Tile *t, ptrdiff_t row, ptrdiff_t column) {
@@ -115,4 +119,52 @@ void check_winograd_output(const Micro *micro, int round) {
             }
     expect_equal(said_finite != 0, finite);
     if (t.right > 1) expect_blank(y + t.channels, 4 * (t.pixel_stride - t.channels));
+}
+
+void check_winograd_input_q8(const Micro *micro, int round) {
+    if (!micro->winograd_input_q8) return;
+    const Tile t = tile_of(6, 2 * micro->lanes * (1 + round % 3), 1);
+    const int is_signed = one_in(2), zero_point = random_byte_value(is_signed);
+    const uint8_t *x = random_bytes(image_length(&t));
+    int16_t *points = blank(4 * (35 * t.point_stride + t.channels / 2));
+
+    micro->winograd_input_q8(&t, (const char *)x, is_signed, zero_point, (int32_t *)points);
+
+    for (ptrdiff_t channel = 0; channel < t.channels; channel++) {
+        float centred[36] = {0};
+        for (ptrdiff_t i = 0; i < 36; i++)
+            if (exists(&t, i / 6, i % 6))
+                centred[i] = (float)(byte_value(x[pixel(&t, i / 6, i % 6) + channel], is_signed) - zero_point);
+        for (ptrdiff_t i = 0; i < 36; i++) {
+            const Total total = transformed(transforms[6].input, i / 6, i % 6, centred, 6, 1);
+            expect_equal(points[2 * i * t.point_stride + channel], (int64_t)total.value);
+        }
+    }
+}
+
+/* The points are those of small whole numbers, times 576 and less the factor 4 of each axis's last point. */
+void check_winograd_output_q8(const Micro *micro, int round) {
+    if (!micro->winograd_output_q8) return;
+    const Tile t = tile_of(6, 1 + round % (2 * micro->lanes + 1), 0);
+    const ptrdiff_t first_channel = between(0, 5);
+    const Requant q = random_requant(between(0, REQUANT_NONE), first_channel + t.channels, 22);
+    const int32_t *bias = one_in(3) ? NULL : random_integers(t.channels, 1 << 16);
+    int32_t *points = random_integers(points_length(&t), 1 << 16);
+    float *plain = blank(4 * points_length(&t));
+    for (ptrdiff_t i = 0; i < points_length(&t); i++) {
+        const ptrdiff_t point = i / t.point_stride;
+        plain[i] = (float)points[i];
+        points[i] *= 576 / (point / 6 == 5 ? 4 : 1) / (point % 6 == 5 ? 4 : 1);
+    }
+    char *y = blank(result_bytes(&q) * image_length(&t));
+
+    micro->winograd_output_q8(&t, points, bias, y, &q, first_channel);
+
+    for (ptrdiff_t row = 0; row < t.bottom; row++)
+        for (ptrdiff_t column = 0; column < t.right; column++)
+            for (ptrdiff_t channel = 0; channel < t.channels; channel++) {
+                const Total total = transformed(transforms[6].output, row, column, plain + channel, 6, t.point_stride);
+                const int32_t sum = (int32_t)total.value + (bias ? bias[channel] : 0);
+                expect_requantized(y, pixel(&t, row, column) + channel, &q, first_channel + channel, sum);
+            }
 }
