@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from mslite_tool.graph import Layer
 from mslite_tool.runtime.survey import Survey
+from mslite_tool.runtime.waste import converts_only
 
 
 @dataclass(frozen=True)
@@ -30,9 +31,19 @@ def group_work(survey: Survey, group: Sequence[Layer]) -> Work:
     for name in (name for layer in group for name in layer.outputs if name not in graph.outputs):
         if (readers := graph.consumers.get(name)) and all(reader in group for reader in readers):
             sizes.pop(name, None)
-    weights = sum(size for name, size in sizes.items() if graph.is_constant(name))
     macs = {layer: survey.cost(layer).macs for layer in group}
     heaviest = max(macs, key=macs.__getitem__)
     source = operands.get(heaviest.inputs[0]) if heaviest.inputs else None
-    integer = bool(macs[heaviest] and source and source.dtype.kind in "iu")
-    return Work(sum(macs.values()), sum(sizes.values()) - weights, weights, integer)
+    integer = bool(source and source.dtype.kind in "iu")
+    if not integer and any(graph.tensors[name].quant for layer in group[1:] for name in layer.outputs):
+        integer, sizes = True, dict(_as_stored(survey, name, size) for name, size in sizes.items())
+    weights = sum(size for name, size in sizes.items() if graph.is_constant(name))
+    return Work(sum(macs.values()), sum(sizes.values()) - weights, weights, integer and macs[heaviest] > 0)
+
+
+def _as_stored(survey: Survey, name: str, size: int) -> tuple[str, int]:
+    """A step that has absorbed the quantisation of its result reads the integers behind its float inputs."""
+    maker = survey.graph.producers.get(name)
+    if maker and converts_only(maker) and (stored := survey.operands.get(maker.inputs[0])) and stored.nbytes < size:
+        return maker.inputs[0], stored.nbytes
+    return name, size

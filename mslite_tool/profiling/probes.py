@@ -44,14 +44,15 @@ class Probe:
 
 
 def arithmetic_probe(threads: int, *, integer: bool = False) -> Probe:
-    dtype = np.int8 if integer else np.float32
-    quant = Quant.of(1.0, 0, Rounding.TFLITE) if integer else None
-    x, weights = np.ones((_ROWS * threads, _WIDTH), dtype), np.eye(_WIDTH, dtype=dtype)
+    """The integer one has the types that our kernels multiply fastest, and as many bytes of weights."""
+    dtype, stored, width = (np.uint8, np.int8, 2 * _WIDTH) if integer else (np.float32, np.float32, _WIDTH)
+    quant = Quant.of(1.0, 0, Rounding.ONNX) if integer else None
+    x, weights = np.ones((_ROWS * threads, width), dtype), np.eye(width, dtype=stored)
 
     def emit(builder: GraphBuilder, source: str) -> str:
         return builder.emit("dense", source, builder.constant(weights, quant=quant))
 
-    return Probe(x, emit, 2 * x.size * _WIDTH, threads, quant)
+    return Probe(x, emit, 2 * x.size * width, threads, quant)
 
 
 def traffic_probe(threads: int, moved: int) -> Probe:

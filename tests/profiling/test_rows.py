@@ -11,9 +11,12 @@ from mslite_tool.profiling.plan_check import check_plan
 from mslite_tool.profiling.roofline import Roofline
 from mslite_tool.profiling.rows import tabulate
 from mslite_tool.profiling.step_log import StepLog
+from mslite_tool.runtime.executor import Executor
 from mslite_tool.runtime.profile import Profile, StepTime
 from mslite_tool.runtime.survey import survey
+from tests.importers.onnx.models import saved
 from tests.kernels.harness import Net, stored_as
+from tests.planner.test_quantized_onnx import qdq
 from tests.profiling.models import FEEDS, save_convnet
 from tests.runtime.graphs import branching, chain
 
@@ -69,6 +72,15 @@ def test_a_lookup_reads_only_the_rows_that_it_takes():
         builder.bind([y], [builder.emit("gather", table, ids, np.array(0))])
     graph = builder.finish("lookup", [ids], [y])
     assert group_work(survey(graph, {ids: np.zeros(2, np.int32)}), graph.layers) == Work(0, 8 + 64, 64, False)
+
+
+def test_a_product_between_conversions_counts_as_the_integer_one_that_runs(tmp_path):
+    model, feeds = qdq("real = Conv(x, w)", (8, 4, 1, 1), 0)
+    graph = read_model(saved(model, tmp_path))
+    (step,) = (step for step in Executor(graph).profile(feeds).steps if not step.is_layout_copy)
+    work = group_work(survey(graph, feeds), step.layers)
+    assert (work.integer, work.macs, work.activation_bytes) == (True, 72 * 4 * 8, 72 * (4 + 8))
+    assert 4 * 8 <= work.weight_bytes < 2 * 4 * 8  # with the scales
 
 
 def test_the_roofline_takes_the_slower_of_arithmetic_and_traffic():
