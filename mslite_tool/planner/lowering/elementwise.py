@@ -149,7 +149,7 @@ def _cast(calls: Calls, unit: Unit, x: View) -> View | None:
     to = unit.y.dtype
     if x.dtype == to:
         return x
-    if (x.dtype, to) == (np.int32, np.float32):  # as after each product of a dynamically quantised model
+    if x.dtype == np.int32 and to == np.float32:  # as after each product of a dynamically quantised model
         return mapped(calls, ConvertSums, x, to)
     if np.float16 not in (x.dtype, to):
         return _scalar(calls, "cast", to, x)
