@@ -28,6 +28,9 @@ class Kernels(Enum):
     RUY = auto()  # LiteRT's optimised kernels on x86
     MICRO = auto()  # TFLite Micro
     SINGLE_ROUNDING = auto()  # TFLite built with TFLITE_SINGLE_ROUNDING
+    # These two go on weights, whose very sums are then wrong: see ops/quantized/saturation.py.
+    SATURATING = auto()  # ONNX Runtime's, on x86 without VNNI
+    SATURATING_BY_PIXEL = auto()  # OpenVINO's there, which never pair the channels of two pixels
 
 
 def round_half_away(x: NDArray[Any]) -> NDArray[Any]:

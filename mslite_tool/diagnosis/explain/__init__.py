@@ -18,6 +18,7 @@ from mslite_tool.diagnosis.explain.outputs import in_outputs, misplaced, remarks
 from mslite_tool.diagnosis.explain.patterns import error_pattern, zeros
 from mslite_tool.diagnosis.explain.ranges import half_overflow, non_finite
 from mslite_tool.diagnosis.explain.replay import SECOND, Budget
+from mslite_tool.diagnosis.explain.saturation import saturated_sums
 from mslite_tool.diagnosis.explain.state import reset_advice, stale_state
 from mslite_tool.diagnosis.explain.wiring import rewirings
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
@@ -49,6 +50,7 @@ _FAMILIES = (
     (reorderings, 0.3),
     (stale_state, 0.5),
     (rewirings, 0.3),
+    (saturated_sums, 2.0),
     (in_inputs, 3.0),
     (in_layers, 5.0),
 )
@@ -83,7 +85,7 @@ class _Search:
         self._layers, self._numerics = layers, numerics
         self._budgets = {family: Budget(seconds * SECOND) for family, seconds in _FAMILIES}
         if not looks_inside:
-            self._budgets |= {in_layers: Budget(0), rewirings: Budget(0)}
+            self._budgets |= {in_layers: Budget(0), rewirings: Budget(0), saturated_sums: Budget(0)}
 
     def explain_all(self) -> Iterator[tuple[Culprit, Finding]]:
         unexplained = 0

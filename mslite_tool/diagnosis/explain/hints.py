@@ -32,6 +32,7 @@ class HintKind(StrEnum):
     WIRING = "wiring"
     MISSING_STEP = "missing-step"
     FP16_OVERFLOW = "fp16-overflow"
+    SATURATION = "saturation"
     FUSION = "fusion"
     # In its quantisation:
     COLLAPSED_RANGE = "collapsed-range"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -31,13 +31,14 @@ def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -
     stepped = [each for each in storage.values() if each.levels.step]
     alike = bool(stepped) and all(each.same_steps for each in stepped)
     # Each runtime quantises the inputs of a hybrid layer in its own way.
-    same = dump.has_our_names and not any(n.op == "tflite_dynamic_quantize" for x in graph.layers for n in x.nodes)
+    is_same_model = dump.has_our_names or (not dump.graph and _holds_our_integers(comparison, storage))
+    same = is_same_model and not any(n.op == "tflite_dynamic_quantize" for x in graph.layers for n in x.nodes)
     widths = [bits for each in graphs if (bits := _integer_bits(each))] + _table_bits(graphs)
     if alike and widths:
         return replace(found, name=f"int{max(widths[0], 8)}", integer_bits=None), Evidence.TYPES
     if same or not widths:
         return found, evidence
-    if dump.has_our_names:
+    if is_same_model:
         return replace(found, name="int8", integer_bits=8, same_weights=True), Evidence.TYPES
     is_described = (
         len(widths) == 1 and _integer_bits(graph) and not common.integer_bits and not _scales_at_run_time(graph)
@@ -46,6 +47,21 @@ def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -
     return replace(
         found, name=f"int{min(widths)}", integer_bits=min(widths), unknown_grids=not is_described
     ), Evidence.TYPES
+
+
+def _holds_our_integers(comparison: Comparison, names: Iterable[str]) -> bool:
+    """Whether the reference has the integers of a dynamic quantiser or of its product, which a float model has not."""
+    graph, pairs = comparison.graph, comparison.pairs
+
+    def is_ours(name: str) -> bool:
+        nodes = graph.producers[name].nodes if name in graph.producers and not graph.tensors[name].quant else ()
+        if pairs[name].match.is_guess or not any(has(node, Trait.RUN_TIME_SCALES | Trait.MULTIPLIES) for node in nodes):
+            return False
+        return (
+            comparison.ours[name].dtype.kind in "iu" and comparison.dump.values[pairs[name].theirs].dtype.kind in "iu"
+        )
+
+    return any(map(is_ours, names))
 
 
 def _float_type(graphs: list[Graph], weights: bool) -> Precision:

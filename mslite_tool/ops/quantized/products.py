@@ -13,6 +13,7 @@ from mslite_tool.ops.convolution import conv, conv_transpose
 from mslite_tool.ops.matmul import dense, matmul
 from mslite_tool.ops.quantized.fixed_point import scaled, scaled_up, scaled_wide
 from mslite_tool.ops.quantized.operands import centred, quant_of, stored
+from mslite_tool.ops.quantized.saturation import SATURATING, lost_sums
 from mslite_tool.ops.registry import Operand, exact
 
 Requantisation: TypeAlias = Literal["fixed_point", "fixed_point_up", "wide", "float64", "float32"]
@@ -70,7 +71,8 @@ def _requantize(op: str, sums: Array, multipliers: Array, y: TensorType, w: Oper
 def _sums(reference: Callable[..., Array], x: Operand, w: Operand, *rest: Operand | None, **attrs: Any) -> Array:
     """In float64, which holds these integers exactly and lets BLAS do the work."""
     factors = (centred(each).astype(np.float64) for each in (x, w))
-    return reference(*factors, *(each.value if each else None for each in rest), **attrs)
+    sums = reference(*factors, *(each.value if each else None for each in rest), **attrs)
+    return sums + lost_sums(reference.__name__, x, w, **attrs) if quant_of(w).kernels in SATURATING else sums
 
 
 def _multipliers(y: TensorType, x: Operand, w: Operand) -> Array:

@@ -6,8 +6,8 @@ import numpy as np
 
 from kernels_cy.parameters import Excess
 from mslite_tool.graph import Array
+from mslite_tool.ops.quantized.saturation import LARGEST_PAIR
 
-_LARGEST_PAIR = 128  # 255 times this fits an int16, and 255 times 129 does not
 # That product takes three instructions where the other takes more than four, and each entry is a further three.
 _MOST_ENTRIES = 1 / 3
 
@@ -20,7 +20,7 @@ def take_excess(weights: Array, lanes: int) -> Excess | None:
     batch, columns, taps, depth = weights.shape
     pairs = weights.reshape(batch, columns, taps, depth // 2, 2)
     sums = pairs[..., 0].astype(np.int16) + pairs[..., 1]  # of opposite signs, it is never too large
-    where = np.unravel_index(np.flatnonzero(np.abs(sums, out=sums) > _LARGEST_PAIR), sums.shape)
+    where = np.unravel_index(np.flatnonzero(np.abs(sums, out=sums) > LARGEST_PAIR), sums.shape)
     item, column, tap, pair = where
     grid = batch * -(-columns // lanes), taps, depth // 4
     vector = item * -(-columns // lanes) + column // lanes

@@ -18,6 +18,7 @@ from mslite_tool.ops.quantized.activations import clip_bounds
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
 from mslite_tool.ops.quantized.operands import quant_of
 from mslite_tool.ops.quantized.products import is_integer_product, output_multipliers, requantisation
+from mslite_tool.ops.quantized.saturation import SATURATING
 from mslite_tool.planner.lowering.calls import Calls
 from mslite_tool.planner.lowering.elementwise import any_arithmetic, number
 from mslite_tool.planner.lowering.excess import take_excess
@@ -182,7 +183,7 @@ def _integer_weights(
     is_fixed = w.is_constant and (not bias or bias.is_constant or unit.op == "matmul") and by_channel
     if not is_fixed or x.dtype.itemsize > 1 or not low <= quant_of(x).zero_point <= high:
         return None
-    if (centred := calls.kept(_centred, w, quant)) is None:
+    if quant.kernels in SATURATING or (centred := calls.kept(_centred, w, quant)) is None:
         return None
     requant = calls.kept.for_unit(unit, _requant, channels)
     return requant and IntegerWeights(unit, *centred, bias, requant)
