@@ -21,3 +21,22 @@ def test_nor_are_two_arrays(order, tmp_path):
     with pytest.raises(InputError, match="could each be the output"):
         net.against(dict([("expected", p), ("actual", p[:, ::-1])][::order]), tmp_path)
     assert net.against({"a": y, "b": p}, tmp_path).passed
+
+
+@pytest.mark.parametrize(
+    ("other", "gain", "is_named"),
+    [("y_dev", 1.3, True), ("npu/y", 1.3, True), ("y_dev", 1, False), ("key", 1.3, False)],
+)
+def test_a_differing_variant_of_the_outputs_name_is_pointed_out(other, gain, is_named, tmp_path):
+    y = CNN.dump("y")["y"]
+    warnings = CNN.against({"y": y, other: y * gain}, tmp_path).warnings
+    assert any(f"--map y={other}" in each for each in warnings) == is_named
+
+
+@pytest.mark.parametrize(("error", "is_named"), [(0, True), (0.2, False)])
+def test_a_result_that_was_printed_with_one_decimal_is_said_to_be_so(error, is_named, tmp_path):
+    net = Net(CNN.layers | {"big": ("Mul", "y gain"), "p": ("Softmax", "big")}, CNN.weights | {"gain": 9.0})
+    (log := tmp_path / "result.txt").write_text(" ".join(f"{value + error:.1f}" for value in net.dump("p")["p"].flat))
+    diagnosis = net.against(log, tmp_path)
+    assert not diagnosis.passed
+    assert any("If it was only printed so" in each for each in diagnosis.warnings) == is_named

@@ -2,10 +2,17 @@
 
 from __future__ import annotations
 
+import re
+import shlex
 from collections.abc import Iterator
 
+import numpy as np
+
+from mslite_tool.diagnosis.align import Match
+from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers import Verdict
 from mslite_tool.diagnosis.verdict.examination import Examination
+from mslite_tool.graph import is_float
 from mslite_tool.text import plural, some
 
 
@@ -23,6 +30,8 @@ def warnings_of(found: Examination) -> Iterator[str]:
         left = f"{plural(len(names), 'tensor')} left unchecked: {some(names, 3)}."
         yield f"{left} The reference's later tensors contradict them. {cause}"
     yield from _assumptions(found)
+    yield from _passed_over(comparison)
+    yield from _short_numbers(found)
     for name, pair in comparison.pairs.items():
         if pair.arrangement and pair.arrangement.block and name in comparison.graph.outputs:
             yield f"The reference stores {name!r} with {pair.arrangement.label}. Code that reads it must unpack it."
@@ -40,3 +49,34 @@ def _assumptions(found: Examination) -> Iterator[str]:
     grids = ((each.name, numerics.storage[each.name].grid) for each in passed if each.name in numerics.storage)
     if not numerics.is_twin and (stepped := [name for name, grid in grids if grid and grid.integer_bits]):
         yield f"The reference's values for {some(stepped, 3)} lie on a grid, which was taken for quantisation."
+
+
+def _passed_over(comparison: Comparison) -> Iterator[str]:
+    """The exact name wins, but in `y` and `y_device` it may well be the host's own result."""
+    dump, paired = comparison.dump, {pair.theirs for pair in comparison.pairs.values()}
+    spare = [] if dump.graph else [name for name in dump.entries if name not in paired and name in dump.values]
+    for name in filter(comparison.is_paired, comparison.graph.outputs):
+        if (pair := comparison.pairs[name]).match is not Match.NAME:
+            continue
+        variant, taken = re.compile(rf"(?<![^\W_]){re.escape(pair.theirs)}(?![^\W_])"), dump.values[pair.theirs]
+        for other in filter(variant.search, spare):
+            values = dump.values[other]
+            if (values.dtype.kind, values.shape) == (taken.dtype.kind, taken.shape) and (values != taken).any():
+                yield (
+                    f"The reference's {other!r} differs from its {pair.theirs!r}, and was not compared. "
+                    f"If it is the result to check, give {shlex.join(['--map', f'{name}={other}'])}."
+                )
+                break
+
+
+def _short_numbers(found: Examination) -> Iterator[str]:
+    """A text with under two decimals is taken as exact, since people write 0.5 and 3.0 when they mean just that."""
+    comparison = found.comparison
+    for check in (each.check for each in found.explanation.culprits[:1]):
+        entry = comparison.dump.entries.get(check.pair.theirs)
+        if entry and entry.precision and comparison.is_paired(check.name):
+            ours, theirs = comparison.plain(check.name), comparison.target(check.name)
+            for places, text in ((1, "one decimal"), (0, "whole numbers")) if is_float(ours.dtype) else ():
+                if np.allclose(ours.round(places), theirs, rtol=1e-6, atol=0):
+                    yield f"The reference has our {check.name!r} rounded to {text}. If it was only printed so, use %g."
+                    break
