@@ -12,7 +12,6 @@ from pathlib import Path
 from typing import IO
 
 from mslite_tool.errors import InputError
-from mslite_tool.files import read_text
 from mslite_tool.graph import Array, Shape
 from mslite_tool.tensorio.numbers import Scan, precision_of, scan, typed
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
@@ -70,10 +69,6 @@ def likelihood(text: bytes) -> Likelihood:
         return Likelihood.POSSIBLE if are_real or is_ours else Likelihood.NONE
     is_numbering = heading.name == "0"  # as pandas heads its columns
     return Likelihood.SURE if are_real and heading.shape and not is_numbering else Likelihood.POSSIBLE
-
-
-def read_calibration(path: Path) -> TensorSet:
-    return parse_calibration(path, read_text(path).encode())
 
 
 def parse_calibration(path: Path, text: bytes) -> TensorSet:

@@ -8,7 +8,7 @@ import pytest
 from mslite_tool.codegen.emitters import EMITTERS
 from mslite_tool.codegen.project import write_project
 from mslite_tool.graph import Quant, Rounding, Tensor
-from mslite_tool.tensorio.calibration import read_calibration
+from mslite_tool.tensorio.reading import read_tensors
 from tests.codegen.sheet import STORAGES, Sheet, assert_matches_reference
 from tests.codegen.tools import succeed
 
@@ -168,7 +168,7 @@ def every_operator(storage, seed=0):
 def dumped(sheet, link, folder, outputs=None):
     project = write_project(graph := sheet.graph(outputs), sheet.feeds, folder)
     succeed(link(folder), *project.inputs, "--dump", "dump.txt", cwd=folder)
-    return read_calibration(folder / "dump.txt"), graph, sheet.feeds
+    return read_tensors(folder / "dump.txt"), graph, sheet.feeds
 
 
 @pytest.mark.parametrize("storage", STORAGES)

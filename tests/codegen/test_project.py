@@ -10,7 +10,7 @@ from mslite_tool.codegen.project import write_project
 from mslite_tool.codegen.span import cut_span
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Tensor
-from mslite_tool.tensorio.calibration import read_calibration
+from mslite_tool.tensorio.reading import read_tensors
 from tests.codegen.sheet import STORAGES, Sheet
 from tests.codegen.tools import execute, succeed
 
@@ -37,7 +37,7 @@ def test_the_faulty_twin_first_departs_at_its_fault(cli, link, tmp_path):
 def test_half_precision_is_written_too(cli, link, tmp_path):
     cli("codegen", *SAMPLE, "-o", tmp_path, "--precision", "fp16")
     succeed(link(tmp_path), "input0.bin", "--calibration", "expected.txt", "--dump", "dump.txt", cwd=tmp_path)
-    values = read_calibration(tmp_path / "dump.txt")["head/dense"]
+    values = read_tensors(tmp_path / "dump.txt")["head/dense"]
     np.testing.assert_array_equal(values, values.astype(np.float16))
 
 
@@ -124,5 +124,5 @@ def test_names_stay_names(link, tmp_path):
     done = succeed(link(tmp_path), "input0.bin", "--calibration", "expected.txt", "--dump", "dump.txt", cwd=tmp_path)
     assert f"PASSED: {len(names)} of {len(names)}" in done.stdout
     assert "\x1b" not in done.stdout
-    dumped = list(read_calibration(tmp_path / "dump.txt"))
+    dumped = list(read_tensors(tmp_path / "dump.txt"))
     assert (len(dumped), dumped[:4]) == (len(names), names[:4])

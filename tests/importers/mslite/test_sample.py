@@ -5,12 +5,12 @@ import numpy as np
 import mslite_tool
 from mslite_tool import samples
 from mslite_tool.importers import read_model
-from mslite_tool.tensorio.calibration import read_calibration
+from mslite_tool.tensorio.reading import read_tensors
 
 
 def test_every_layer_of_the_sample_matches_onnx_runtime():
     trace = mslite_tool.load(samples.MSLITE.model).trace({"image": np.load(samples.MSLITE.input)})
-    expected = read_calibration(samples.MSLITE.calibration)
+    expected = read_tensors(samples.MSLITE.calibration)
     assert len(expected) == 20
     for name, want in expected.items():
         got = np.moveaxis(trace[name], -1, 1)
