@@ -40,7 +40,8 @@ def mask_bias(extents: Array, mask: Array | None = None, *, causal: bool, masked
         )
     bias = np.where(kept, np.float32(0), np.float32(masked))
     if causal:
-        is_later = (places > past + np.arange(queries)[:, None]) & (queries > 1)
+        is_later = places > past + np.arange(queries)[:, None]
+        is_later[-1:] = False  # the last query sees all the keys, however many there are
         bias = np.where(is_later, np.finfo(np.float32).min, bias)
     return bias[:, None]
 

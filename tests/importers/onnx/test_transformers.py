@@ -79,10 +79,12 @@ def test_multi_head_attention(check, mask, has_past):
 
 
 @pytest.mark.parametrize("shapes", [[(5, WIDTH), (5, 2 * WIDTH)], [(HEADS, 5, SIZE)] * 2])
-def test_cross_attention(check, shapes):
+@pytest.mark.parametrize("causal", [0, 1])
+def test_cross_attention(check, shapes, causal):
     k, v = (noise(BATCH, *shape, seed=seed) for seed, shape in enumerate(shapes))
     bias = noise(2 * WIDTH + v[0].size // 5)
-    check("MultiHeadAttention", noise(BATCH, TOKENS, WIDTH), k, v, bias, fed=3, num_heads=HEADS, scale=0.3)
+    attributes = {"num_heads": HEADS, "scale": 0.3, "unidirectional": causal}
+    check("MultiHeadAttention", noise(BATCH, TOKENS, WIDTH), k, v, bias, fed=3, **attributes)
 
 
 @pytest.mark.parametrize("attribute", ["do_rotary", "of_a_later_release"])
@@ -108,6 +110,7 @@ VARIANTS = {
     "interleaved": ({"do_rotary": 1, "rotary_interleaved": 1}, dict(enumerate(tables(SIZE // 2), 7))),
     "window": ({"local_window_size": 2, "scale": 0.5}, {}),
     "softcap": ({"softcap": 0.7, "smooth_softmax": 1}, {}),
+    "negative softcap": ({"softcap": -1.0}, {}),
     "sink": ({}, {11: noise(HEADS)}),
 }
 
@@ -145,8 +148,14 @@ def test_group_query_attention_in_half_precision(check):
     check_grouped(partial(check, tolerance=2e-3), grouped("next token", dtype=float16))
 
 
-def test_a_prompt_that_is_padded_on_the_right(check):
-    check_grouped(check, grouped("prompt") | {5: int32([2, 1])})
+@pytest.mark.parametrize("window", [-1, 0, 1, 2])
+@pytest.mark.parametrize("softcap", [0.0, 5.0])
+def test_a_prompt_that_is_padded_on_the_right(check, window, softcap):
+    check_grouped(check, grouped("prompt") | {5: int32([2, 0])}, local_window_size=window, softcap=softcap)
+
+
+def test_a_prompt_counts_on_from_its_first_position(check):
+    check_grouped(check, grouped("prompt") | VARIANTS["rotary"][1] | {9: ints([5, 9, 2], [7, 1, 3])}, do_rotary=1)
 
 
 @pytest.mark.parametrize("shape", [(BATCH, TOKENS, WIDTH), (BATCH, HEADS, TOKENS, SIZE)])
@@ -155,6 +164,10 @@ def test_a_prompt_that_is_padded_on_the_right(check):
 def test_rotary_embedding(check, shape, positions, interleaved, turned):
     attributes = {"interleaved": interleaved, "rotary_embedding_dim": turned, "num_heads": HEADS if turned else 0}
     check("RotaryEmbedding", noise(*shape), positions, *tables((turned or SIZE) // 2), fed=2, scale=2.0, **attributes)
+
+
+def test_rotary_embedding_of_fewer_features_than_its_tables_have(check):
+    check("RotaryEmbedding", noise(1, 3, WIDTH), ints(4), *tables(SIZE // 2), rotary_embedding_dim=4, num_heads=HEADS)
 
 
 @pytest.mark.parametrize("full", [False, True])

@@ -183,6 +183,7 @@ def group_query_attention(
     if any(further) or sliding_window_cache or site.wants(3):
         raise Unusual("quantised and windowed caches, norms of heads, query_seqlens and output_qk are not implemented")
     require(kv_num_heads > 0 and num_heads % kv_num_heads == 0, f"{num_heads} heads do not share {kv_num_heads}")
+    require(causal or local_window_size < 0, "local_window_size needs causal attention")
     if k and v:
         q, k, v = _heads(site, q, num_heads), _heads(site, k, kv_num_heads), _heads(site, v, kv_num_heads)
     else:
@@ -198,6 +199,9 @@ def group_query_attention(
     places = site.emit("add", starts, site.count_to(count))
     if do_rotary:
         require(cos and sin, "do_rotary needs cos_cache and sin_cache")
+        if positions:  # of a prompt's, only the very first counts
+            first = site.emit("gather", site.reshaped(positions, -1), integers(0), integers(0))
+            positions = site.emit("where", is_prompt, site.emit("add", first, places), positions)
         tables = [site.emit("gather", each, positions or places, integers(0)) for each in (cos, sin)]
         tables = [site.emit("unsqueeze", each, integers([1])) for each in tables]
         q, k = (rotated(site, x, *tables, interleaved=bool(rotary_interleaved)) for x in (q, k))
@@ -211,30 +215,39 @@ def group_query_attention(
 
     used_k, used_v = (site.emit("slice", x, integers([0]), site.reshaped(length, 1), integers([2])) for x in (k, v))
     scores = regrouped(_scores(site, regrouped(q, kv_num_heads), used_k, scale), num_heads)
-    if softcap:
+    if softcap > 0:
         scores = site.affine(site.emit("tanh", site.emit("div", scores, real(softcap))), softcap)
     if bias:
         scores = site.emit(
             "add", scores, site.emit("slice", bias, integers([0]), site.extent(scores, 3), integers([3]))
         )
-    visible = _visible(site, site.count_to(site.extent(scores, 3)), places, ends, bool(causal), local_window_size)
+    # ONNX Runtime's tiled kernel slides a window on over the padding. The one that has these features does not.
+    slides_on = not (softcap or sink or smooth_softmax)
+    keys = site.count_to(site.extent(scores, 3))
+    visible = _visible(site, keys, places, ends, bool(causal), local_window_size, slides_on)
     scores = site.emit("where", visible, scores, real(-math.inf))
     if sink or smooth_softmax:
         weights = _softmax_with_sink(site, scores, sink or site.builder.constant(real(0)))
     else:
         weights = site.emit("softmax", scores)
-    return [_joined(site, regrouped(site.emit("matmul", regrouped(weights, kv_num_heads), used_v), num_heads)), k, v]
+    y = regrouped(site.emit("matmul", regrouped(weights, kv_num_heads), used_v), num_heads)
+    if local_window_size >= 0:  # a window with no key in it gives zeros
+        y = site.emit("where", site.emit("reduce", visible, integers([3]), kind="any", keep_dims=True), y, real(0))
+    return [_joined(site, y), k, v]
 
 
-def _visible(site: Site, keys: str, places: str, ends: str, causal: bool, window: int) -> str:
+def _visible(site: Site, keys: str, places: str, ends: str, causal: bool, window: int, slides_on: bool) -> str:
     """Which of the positions `keys` each query sees. `places` is [batch, query], and `ends` is [batch, 1]."""
     places, ends = (site.emit("unsqueeze", each, integers([1, 3])) for each in (places, ends))
-    if causal:
-        ends = site.emit("minimum", ends, site.emit("add", places, integers(1)))
+    if not causal:
+        return site.emit("less", keys, ends)
+    after = site.emit("add", places, integers(1))
+    ends = site.emit("minimum", ends, after)
     visible = site.emit("less", keys, ends)
     if window < 0:
         return visible
-    return site.emit("logical_and", visible, site.emit("greater_equal", keys, site.emit("sub", ends, integers(window))))
+    first = site.emit("sub", after if slides_on else ends, integers(window))
+    return site.emit("logical_and", visible, site.emit("greater_equal", keys, first))
 
 
 def _softmax_with_sink(site: Site, scores: str, sink: str) -> str:

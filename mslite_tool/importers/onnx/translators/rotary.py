@@ -44,6 +44,8 @@ def rotary_embedding(
     last, rank = site.extent(x, -1), site.rank(x)
     if rotary_embedding_dim:
         size = site.emit("div", last, integers(num_heads))
+        # ONNX Runtime reads the tables in rows of this length, even if they are as wide as half a head.
+        cos, sin = (site.reshaped(each, -1, rotary_embedding_dim // 2) for each in (cos, sin))
     else:
         size = site.emit("mul", site.extent(cos, -1), integers(2))
     size = site.emit("where", site.emit("equal", rank, integers(4)), last, size)
