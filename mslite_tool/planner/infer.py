@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import operator
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from mslite_tool.errors import blaming
-from mslite_tool.graph import Graph, Node, Tensor, Value
+from mslite_tool.graph import Array, Graph, Node, Tensor, TensorType, Value
 from mslite_tool.ops import OPS, Operand, ValueUnknown, evaluate, infer
 
 _WORTH_REMEMBERING = 256  # elements; fewer are likely to be shape arithmetic, which changes with each input
@@ -58,6 +59,25 @@ def settle(node: Node, operands: list[Operand | None], tensors: Mapping[str, Ten
     return None if types is None else [Operand(t.dtype, t.shape, t.quant) for t in types]
 
 
+class _Dequantized(Operand):
+    """Weights that are widened only if their values are read. Sizes need none, and 4 bits would become 32."""
+
+    def __init__(self, stored: TensorType, node: Node, values: list[Value], tensors: Mapping[str, Tensor]) -> None:
+        TensorType.__init__(self, stored.dtype, stored.shape, stored.quant)
+        self._source = node, values, tensors
+
+    @cached_property
+    def data(self) -> Array:
+        return np.asarray(fold(*self._source)[0])
+
+
+def _deferred(node: Node, operands: list[Operand | None], tensors: Mapping[str, Tensor]) -> list[Operand] | None:
+    if node.op not in ("convert", "dequantize") or any(x and x.data is None for x in operands):
+        return None
+    values: list[Value] = [x.data if x else None for x in operands]
+    return [_Dequantized(y, node, values, tensors) for y in infer(node, operands, tensors) or ()]
+
+
 def infer_graph(graph: Graph, feeds: Mapping[str, Value]) -> dict[str, Operand]:
     """Every tensor whose type follows from the types of `feeds`; their values are not used."""
     tensors = graph.tensors
@@ -70,8 +90,9 @@ def infer_graph(graph: Graph, feeds: Mapping[str, Value]) -> dict[str, Operand]:
         with blaming(layer.label):
             for node in layer.nodes:
                 if all(name in known for name in node.inputs if name):
+                    operands = [known.get(name) for name in node.inputs]
                     try:
-                        results = settle(node, [known.get(name) for name in node.inputs], tensors)
+                        results = _deferred(node, operands, tensors) or settle(node, operands, tensors)
                     except ValueUnknown:
                         continue
                     known.update(zip(node.outputs, results or (), strict=False))
