@@ -9,6 +9,7 @@ from mslite_tool.ops.registry import op
 from mslite_tool.ops.rules import same_shape
 
 _CHUNK = 8192  # values, whose temporaries then stay in the cache
+_MASK = 0.9e4  # attention masks take off at least 1e4
 
 
 @op(shape=same_shape, raw=True)
@@ -23,7 +24,7 @@ def coarsen(
     if not isinstance(x, np.ndarray) or not is_float(x.dtype) or x.size == 0:
         return x
     if range_share or rms_share:
-        finite = np.where(np.isfinite(x), x, 0)
+        finite = _without_mask(np.where(np.isfinite(x), x, 0))
         rms = np.sqrt(np.mean(np.square(finite, dtype=np.float64))) if rms_share else 0.0
         step = max(step, range_share * (float(finite.max()) - float(finite.min())), rms_share * rms)
     with np.nditer([x, None], ["external_loop", "buffered"], buffersize=_CHUNK) as chunks:
@@ -34,6 +35,12 @@ def coarsen(
             whole = (wide == np.rint(wide)) & (np.abs(wide) < 2.0**bits)
             result[...] = np.where(whole | ~np.isfinite(rounded), chunk, rounded)
         return chunks.operands[1]
+
+
+def _without_mask(x: Array) -> Array:
+    """A mask dwarfs the scores beside it. A grid that covered it would erase them, and so excuse any fault."""
+    rest = x[x > -_MASK] if x.min() <= -_MASK else x
+    return rest if 0 < rest.size < x.size and np.abs(rest).max() < _MASK / 10 else x
 
 
 @op(shape=same_shape, raw=True)
