@@ -24,6 +24,7 @@ from mslite_tool.profiling.step_log import StepLog
 from mslite_tool.profiling.waste import waste_in_run
 from mslite_tool.runtime.profile import Profile
 from mslite_tool.runtime.survey import Survey, survey
+from mslite_tool.runtime.waste import waste_in_file
 from mslite_tool.runtime.work import Work
 
 Result = TypeVar("Result")
@@ -75,9 +76,8 @@ class Measurement:
         overall = replace(overall, first_run_ms=self.first_run_ms, yardstick_ms=self.yardstick.ms())
         if self._first:
             timing = self._with_steps(overall, self._first)
-        else:
-            timing = self._with_native_profile(replace(overall, load_ms=self._backend.load_ms))
-        return replace(timing, waste=waste_in_run(self._survey, timing.rows))
+            return replace(timing, waste=waste_in_run(self._survey, timing.rows))
+        return self._with_native_profile(replace(overall, load_ms=self._backend.load_ms))
 
     @cached_property
     def _survey(self) -> Survey:
@@ -122,8 +122,9 @@ class Measurement:
     def _with_native_profile(self, overall: Timing) -> Timing:
         runs = int(np.clip(min(_NATIVE_PROFILE_MS / overall.latency.typical, len(self.ms)), *_NATIVE_PROFILE_RUNS))
         if (text := self._backend.native_profile(self.feeds, runs)) is None:
-            return overall
+            return replace(overall, waste=waste_in_file(self._survey))
         profile = parse_profile(text)
         rows, roofline = lay_on_model(profile, self._survey, self.threads)
         overhead = profile.latency.typical / overall.latency.typical - 1
+        overall = replace(overall, waste=waste_in_run(self._survey, rows, profile.overhead_ms))
         return replace(overall, rows=rows, spans=profile.spans(), roofline=roofline, profiling_overhead=overhead)

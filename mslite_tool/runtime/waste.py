@@ -61,7 +61,7 @@ def find_waste(survey: Survey, costs: Sequence[Share], whole: str) -> Iterator[W
         ("conversions", "Quantising and dequantising", [each for each in costs if each.is_conversion]),
     ):
         if (share := sum(each.share for each in chosen)) >= _REAL_SHARE:
-            names = tuple(each.name for each in sorted(chosen, key=lambda each: -each.share))
+            names = tuple(each.name for each in sorted(chosen, key=lambda each: -each.share) if each.share)
             yield Waste(kind, f"{what} take {share:.0%} of {whole}: {some(names, _NAMED)}.", names)
 
 

@@ -80,6 +80,17 @@ def test_times_decide_where_there_are_any(tmp_path):
     assert found["layout"].layers == ("added", "second (layout copy)") and "20% of the time" in found["layout"].text
 
 
+@pytest.mark.parametrize(("microseconds", "is_told"), [(4, False), (400, True)])
+def test_what_a_profiler_adds_to_each_node_is_no_waste(cli, tmp_path, microseconds, is_told):
+    path = write_onnx(tmp_path / "m.onnx", "g (float[4] x) => (float[4] y) { [relu] y = Relu(x) }")
+    events = [
+        {"cat": "Node", "name": f"{name}_kernel_time", "ts": at, "dur": microseconds, "args": {"op_name": op}}
+        for at, name, op in ((0, "copy", "ReorderInput"), (microseconds, "relu", "Relu"))
+    ]
+    (profile := tmp_path / "p.json").write_text(json.dumps([*events, {"name": "model_run", "ts": 0, "dur": 900}]))
+    assert ("layout copies take" in cli("benchmark", path, "--profile", profile).out) == is_told
+
+
 @pytest.mark.parametrize("sample", [samples.ONNX, samples.TFLITE])
 def test_a_lean_model_gets_no_note(cli, sample):
     assert waste(cli, sample.model) == {}

@@ -48,7 +48,7 @@ def read_profile(path: Path, graph: Graph, feeds: Mapping[str, Value]) -> Timing
         rows,
         spans,
         warnings=tuple(warnings),
-        waste=waste_in_run(sizes, rows),
+        waste=waste_in_run(sizes, rows, profile.overhead_ms),
     )
 
 

@@ -33,6 +33,7 @@ class DeviceProfile:
     latency: Latency
     threads: int | None = None
     delegated: bool = False  # some nodes belong to a delegate, which does not name the layers that it ran
+    overhead_ms: float = 0  # the most that the profiler adds to the time of one call
 
     def __post_init__(self) -> None:
         if not self.nodes:

@@ -15,6 +15,7 @@ from mslite_tool.profiling.device.nodes import DeviceNode, DeviceProfile, amount
 from mslite_tool.profiling.latency import Latency
 
 _KERNEL = "_kernel_time"
+_OVERHEAD_MS = 0.01  # it books 3 to 7 µs on a desktop core for a node that does nothing, such as Flatten
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 _UNIQUE = re.compile(r"(_token_\d+)+$")  # added to a name that was taken
 _BLOCKED = re.compile(r"(.+?)(?:_bn|_mul)?_nchwc")  # such a node is named after its output
@@ -51,7 +52,8 @@ def parse(text: str) -> DeviceProfile:
     for event in _exclusive([event for event in events if event.start >= starts[0]]):
         groups.setdefault((event.name, event.op, event.index), []).append(event)
     nodes = tuple(_node(group, starts) for group in groups.values())
-    return DeviceProfile("ONNX Runtime", nodes, Latency.of([length / 1e3 for _, length in runs]))
+    latency = Latency.of([length / 1e3 for _, length in runs])
+    return DeviceProfile("ONNX Runtime", nodes, latency, overhead_ms=_OVERHEAD_MS)
 
 
 def _event(record: dict[str, Any]) -> _Event:
