@@ -34,17 +34,23 @@ class Liveness:
 
 
 def liveness(survey: Survey) -> Liveness:
-    """A tensor lives from the layer that writes it to the last that reads it. Weights do not count."""
+    """A tensor lives from its writer to its last reader, and state throughout. Weights do not count."""
     graph = survey.graph
+    variables = (*graph.state, *graph.recurrent_state)
+    state = {name: survey.operands[name].nbytes for name in variables if name in survey.operands}
+
+    def moments() -> Iterator[tuple[Layer, int, Mapping[str, int]]]:
+        return _moments(survey, graph, dict(state), sum(state.values()))
+
     by_layer: dict[Layer, int] = {}
-    for layer, total, _ in _moments(survey, graph, {}, 0):
+    for layer, total, _ in moments():
         by_layer[layer] = max(total, by_layer.get(layer, 0))
     names = (*graph.inputs, *(name for layer in graph.layers for name in layer.outputs))
     is_complete = all(name in survey.operands for name in names)
     if not by_layer:
         return Liveness(by_layer, None, is_complete)
     most = max(by_layer.values())
-    layer, alive = next((layer, alive) for layer, total, alive in _moments(survey, graph, {}, 0) if total == most)
+    layer, alive = next((layer, alive) for layer, total, alive in moments() if total == most)
     tensors = sorted((LiveTensor(*each) for each in alive.items() if each[1]), key=lambda each: -each.bytes)
     return Liveness(by_layer, Peak(most, layer.name, tuple(tensors)), is_complete)
 
@@ -63,9 +69,9 @@ def _moments(
     alive |= own
     total += sum(own.values())
     last_reader = {name: layer for layer in graph.layers for name in layer.reads}
-    returned = set(graph.outputs)
+    returned, in_variables = set(graph.outputs), {*graph.state, *graph.state.values()}
     for layer in graph.layers:
-        for name in layer.outputs:
+        for name in (name for name in layer.outputs if name not in in_variables):
             alive[name] = own[name] = size(name)
             total += own[name]
         yield layer, total, alive
