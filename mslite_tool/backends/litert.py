@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.backends.base import Backend, RunOptions, import_extra
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Graph, Value
 
 _PACKAGE = "ai-edge-litert"
@@ -22,17 +23,22 @@ class LiteRT(Backend):
     exposes = optimises = keeps_state = True
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
+        from mslite_tool.writers.tflite import TfliteCutter  # every backend is imported to look one up
+
         super().__init__(graph, options)
         self._library = import_extra("ai_edge_litert.interpreter", _PACKAGE)
         self.title = f"LiteRT {version(_PACKAGE)}" + (" (reference kernels)" if options.plain_kernels else "")
-        self._schema = schema = import_extra("ai_edge_litert.schema_py_generated", _PACKAGE)
+        self._schema = import_extra("ai_edge_litert.schema_py_generated", _PACKAGE)
+        if graph.weight_files:
+            raise UnsupportedError(f"{self.title} cannot run this model: its interpreter reads no external buffers")
         with self.refusals():
-            self._content = self.path.read_bytes()
-            self._main = main = schema.Model.GetRootAs(self._content).Subgraphs(graph.subgraph)
-            # Tensor names may be empty or repeated, so everything is matched by position.
-            self._inputs = dict(zip(graph.inputs, map(main.Inputs, range(main.InputsLength())), strict=True))
-            outputs = zip(graph.outputs, map(main.Outputs, range(main.OutputsLength())), strict=True)
-            self._indices = _layer_outputs(graph, main) | dict(outputs)
+            cutter = TfliteCutter(graph)
+            # The interpreter runs the first subgraph.
+            self._content = cutter.first() if graph.subgraph else self.path.read_bytes()
+        self._inputs = {name: cutter.keys[name] for name in graph.inputs}
+        self._indices = {
+            name: key for name, key in cutter.keys.items() if name not in self._inputs or name in graph.outputs
+        }
         self._shown: Sequence[str] | None = None
         self._interpreter: Any = None
         self._shapes: list[tuple[int, ...]] | None = None
@@ -62,13 +68,9 @@ class LiteRT(Backend):
             return {name: interpreter.get_tensor(self._indices[name]) for name in shown}
 
     def _open(self, shown: Sequence[str]) -> None:
-        resolvers, content, main = self._library.OpResolverType, self._content, self._main
-        if self.graph.subgraph:  # the interpreter runs the first
-            from mslite_tool.writers.tflite import TfliteCutter  # every backend is imported to look one up
-
-            content = TfliteCutter(self.graph).first()
-            main = self._schema.Model.GetRootAs(content).Subgraphs(0)
+        resolvers, content = self._library.OpResolverType, self._content
         if shown and shown != self.graph.outputs:
+            main = self._schema.Model.GetRootAs(content).Subgraphs(0)
             content = _with_outputs(content, main, list(dict.fromkeys(self._indices[name] for name in shown)))
         has_blocks = any(each.quant and each.quant.block for each in self.graph.tensors.values())
         plain = resolvers.BUILTIN_WITHOUT_DEFAULT_DELEGATES if has_blocks else resolvers.BUILTIN_REF  # which lack those
@@ -79,16 +81,6 @@ class LiteRT(Backend):
                 experimental_op_resolver_type=plain if self.options.plain_kernels else resolvers.AUTO,
             )
         self._shown, self._shapes = shown, None
-
-
-def _layer_outputs(graph: Graph, main: Any) -> dict[str, int]:
-    """The index of each activation that a layer makes. A layer's name ends in its operator's index."""
-    found: dict[str, int] = {}
-    for layer in graph.layers:
-        operator = main.Operators(int(layer.name.rpartition("-")[2].partition("#")[0]))
-        indices = (index for index in map(operator.Outputs, range(operator.OutputsLength())) if index >= 0)
-        found.update(zip(layer.outputs, indices, strict=False))
-    return {name: index for name, index in found.items() if not graph.is_constant(name)}
 
 
 def _with_outputs(content: bytes, main: Any, outputs: Sequence[int]) -> bytes:
