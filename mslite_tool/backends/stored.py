@@ -53,12 +53,18 @@ class Archive:
     def parts_for(self, graph: Graph, samples: Sequence[str]) -> list[Path]:
         """A file or folder for each sample, by its name or else in order; none if the files are not of that kind."""
         own = (name for name, each in self.tensors.entries.items() if each.file.parent == self._folder)
-        if len(samples) < 2 or (self.tensors.kind == "folder" and any(name in graph.tensors for name in own)):
+        is_one_sample = self.tensors.kind == "folder" and any(name in graph.tensors for name in own)
+        if len(samples) < 2 or (is_one_sample and not self._repeats_its_names()):
             return []
         stems = {part.stem if part.is_file() else part.name: part for part in self._parts}
         if all(PurePosixPath(name).stem in stems for name in samples):
             return [stems[PurePosixPath(name).stem] for name in samples]
         return self._parts if len(self._parts) == len(samples) else []
+
+    def _repeats_its_names(self) -> bool:
+        """Whether its files are of one kind, and the later ones only name the tensors of the first again."""
+        files = {each.file for each in self.tensors.entries.values()}
+        return files == set(self._parts[:1]) and len({part.suffix for part in self._parts}) == 1
 
 
 def _read_first(path: Path) -> TensorSet:
