@@ -51,6 +51,8 @@ class Session:
         self.request, self.threads = request, request.threads or default_threads()
         self._opened = opened = None if request.reference is None else OpenedReference(request.reference)
         model, self.load_ms = _timed_graph(request)
+        if opened and model.path and not request.signature and (shared := opened.shared_signature(model)):
+            model, self.load_ms = _timed_graph(replace(request, model=model.path, signature=shared, plugins=()))
         stored = opened.inputs if opened else ()
         self.samples: Samples
         if request.stream:

@@ -58,7 +58,7 @@ class Dump:
     has_our_names: bool = False  # that model is the one under test
     entries: Mapping[str, Entry] = field(default_factory=dict)  # what files say about them
     inputs: Mapping[str, str] = field(default_factory=dict)  # the input of `graph` that each of ours became
-    carried: Mapping[str, str] = field(default_factory=dict)  # for our inputs of state, its tensors of the next one
+    carried: Mapping[str, str] = field(default_factory=dict)  # in a stream, its tensor for each of our state
     outputs: tuple[str, ...] = ()  # what a module returned, in order
     calls: tuple[Call, ...] = ()  # of its submodules, in the order of their ends
 

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, RunOptions
-from mslite_tool.backends.function import public_inputs
+from mslite_tool.backends.feedback import successors
+from mslite_tool.backends.function import public_inputs, public_outputs
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.graph import Array, Graph, Tensor, Value
 from mslite_tool.importers import read_model
-from mslite_tool.runtime.state import explicit_state
+from mslite_tool.runtime.state import Stream, explicit_state
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.fitting import fit
+from mslite_tool.text import some
 
 
 class OtherModel(Backend):
@@ -26,27 +28,57 @@ class OtherModel(Backend):
 
     exposes = True
 
-    def __init__(self, graph: Graph, options: RunOptions, path: Path, is_stream: bool = False) -> None:
+    def __init__(self, graph: Graph, options: RunOptions, path: Path, stream: Stream | None) -> None:
+        """`stream` is that of `graph`, if the samples are frames."""
         super().__init__(graph, options)
-        other, carried = read_model(path), dict[str, str]()
-        own = graph.signature.name if graph.signature else None
-        if own in [each.name for each in other.signatures if each is not other.signature]:
-            other = read_model(path, own)
-        if is_stream and other.is_stateful:
-            stream = explicit_state(other)
-            other, carried = stream.graph, {name: output for output, name in stream.carried.items()}
-        self.title, self.other, self.files = str(path), other, (path, *other.weight_files)
-        if len(other.inputs) != len(graph.inputs):
-            raise InputError(f"{path}: its inputs {list(other.inputs)} do not correspond to {list(graph.inputs)}")
-        self._runtime = Ours(other, RunOptions(options.threads))
+        other = _in_signature_of(graph, path)
+        self._stream = explicit_state(other) if stream and other.is_stateful else Stream(other, {}, {})
+        self.title, self.other, self.files = str(path), (other := self._stream.graph), (path, *other.weight_files)
         named = _namesakes(graph, other)
         left = [name for name in public_inputs(graph).values() if name not in named]
         free = [name for name in public_inputs(other).values() if name not in named.values()]
+        if len(left) != len(free):
+            if stream and named and {*stream.first, *self._stream.first}.issuperset(left + free):
+                whose, extra = ("the model", left) if len(left) > len(free) else ("the reference", free)
+                raise InputError(
+                    f"--stream: {whose} carries more state than the other, which has no namesake of {some(extra)}. "
+                    "If that is meant, compare with the reference's stored results"
+                )
+            raise InputError(f"{path}: its inputs {list(other.inputs)} do not correspond to {list(graph.inputs)}")
+        self._runtime = Ours(other, RunOptions(options.threads))
         self._inputs = named | dict(zip(left, free, strict=True))
-        self._carried = {ours: carried[theirs] for ours, theirs in self._inputs.items() if theirs in carried}
-        if len(left) > 1:
-            listed = ", ".join(f"{name!r} with {self._inputs[name]!r}" for name in left)
-            self.warnings = (f"The two models' inputs have other names, and are paired by position: {listed}.",)
+        self._carried = self._state_partners(stream) if stream else {}
+        unpaired = [output for output in (stream.carried if stream else ()) if output not in self._carried]
+        self.warnings = tuple(self._caveats(left, unpaired))
+
+    def _state_partners(self, stream: Stream) -> dict[str, str]:
+        """The first and the next value of each state, by the input that they are for."""
+        firsts, lasts = ({name: x for x, name in each.items()} for each in (self._stream.initial, self._stream.carried))
+        found = {tensor: firsts.get(self._inputs[name]) for tensor, name in stream.initial.items()}
+        for output, name in stream.carried.items():
+            found[output] = lasts.get(self._inputs[name]) or self._fed_to(self._inputs[name], output)
+        return {ours: theirs for ours, theirs in found.items() if theirs}
+
+    def _fed_to(self, name: str, ours: str) -> str | None:
+        """Its output for its input of state. `ours` is the model's."""
+        other, alike = self.other, public_outputs(self.other)
+        if same := [alike[key] for key, own in public_outputs(self.graph).items() if own == ours and key in alike]:
+            return same[0]
+        found = successors(other, name, [x for x in other.outputs if _may_feed(other.tensors[x], other.tensors[name])])
+        return found[0] if len(found) == 1 else None
+
+    def _caveats(self, placed: Sequence[str], unpaired: Sequence[str]) -> Iterator[str]:
+        if len(placed) > 1:
+            listed = ", ".join(f"{name!r} with {self._inputs[name]!r}" for name in placed)
+            yield f"The two models' inputs have other names, and are paired by position: {listed}."
+        if unpaired:
+            yield (
+                f"The reference's names do not tell which of its outputs is the state {some(unpaired)}. It ran on "
+                "the model's state, and a fault in how that is carried on shows only with --map OURS=THEIRS for each."
+            )
+        own = [each.name for each in self.graph.signatures]
+        if extra := [x.name for x in self.other.signatures if x is not self.other.signature and x.name not in own]:
+            yield f"Not compared: the reference's signature {some(extra)}, which the model lacks."
 
     @property
     def signatures(self) -> Collection[str]:
@@ -59,7 +91,8 @@ class OtherModel(Backend):
         return self._as_another(self._runtime.dump(self._converted(sample), ours, work))
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        return self._as_another(self._runtime.results(self._converted(sample), ours, work))
+        values = self._converted(sample).values | dict(self._stream.first if sample.index == 0 else {})
+        return self._as_another(self._runtime.results(Sample(values), ours, work))
 
     def _as_another(self, dump: Dump) -> Dump:
         return replace(dump, has_our_names=False, inputs=self._inputs, carried=self._carried)
@@ -78,6 +111,25 @@ class OtherModel(Backend):
             real = np.moveaxis(real, -1, 1) if ours else np.moveaxis(real, 1, -1)
         with blaming(f"input {name!r}"):
             return fit(np.ascontiguousarray(real), self.other.tensors[name])[0]
+
+
+def _in_signature_of(graph: Graph, path: Path) -> Graph:
+    other = read_model(path)
+    ours, theirs = ([each.name for each in side.signatures] for side in (graph, other))
+    if not graph.signature or (other.signature and other.signature.name == graph.signature.name):
+        return other
+    if graph.signature.name in theirs:
+        return read_model(path, graph.signature.name)
+    if not set(ours).isdisjoint(theirs):  # the names mean the same on both sides
+        raise InputError(f"{path}: it has no signature {graph.signature.name!r}; it has {some(theirs)}")
+    return other
+
+
+def _may_feed(output: Tensor, fed: Tensor) -> bool:
+    if output.shape is None or fed.shape is None:
+        return True
+    dims = zip(output.shape, fed.shape, strict=False)
+    return len(output.shape) == len(fed.shape) and all(a == b or str in (type(a), type(b)) for a, b in dims)
 
 
 def _namesakes(graph: Graph, other: Graph) -> dict[str, str]:

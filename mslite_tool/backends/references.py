@@ -20,7 +20,7 @@ from mslite_tool.backends.streamed import Streamed
 from mslite_tool.backends.user_code import code_file, named_code
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
-from mslite_tool.importers import is_model
+from mslite_tool.importers import is_model, read_model
 from mslite_tool.tensorio.samples import Samples
 from mslite_tool.tensorio.tensor_set import TensorSet
 
@@ -42,6 +42,14 @@ class OpenedReference:
     def has_signatures(self) -> bool:
         """Whether it can run any signature of the model."""
         return isinstance(self._opened, str | Path)
+
+    def shared_signature(self, model: Graph) -> str | None:
+        """Another of the model's, if the reference is a model that has that one and lacks the one in use."""
+        if not (isinstance(self._opened, Path) and model.signature and len(model.signatures) > 1):
+            return None
+        theirs = [each.name for each in read_model(self._opened).signatures]
+        shared = [each.name for each in model.signatures if each.name in theirs]
+        return shared[0] if shared and model.signature.name not in shared else None
 
     def backend(self, model: Graph, graph: Graph, samples: Samples, options: RunOptions) -> Backend:
         """`graph` is `model`, or in a stream its form with the state as inputs. `options` are a runtime's."""
@@ -66,7 +74,7 @@ class OpenedReference:
             case str():
                 return open_runtime(opened, graph, replace(options, fuse=False))
             case Path():
-                return OtherModel(graph, default, opened, is_stream=isinstance(samples, Frames))
+                return OtherModel(graph, default, opened, samples.stream if isinstance(samples, Frames) else None)
         backend = (PyTorch if is_module(opened) else Function)(graph, default, opened)
         if isinstance(given := self._given, str | os.PathLike):
             backend.title, backend.files = os.fspath(given), (code_file(os.fspath(given)) or Path(given),)

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump
 from mslite_tool.backends.frames import Frames
+from mslite_tool.backends.function import public_outputs
 from mslite_tool.graph import Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.runtime.work import Work
@@ -23,64 +25,101 @@ class Streamed(Backend):
 
     def __init__(self, graph: Graph, inner: Backend, frames: Frames) -> None:
         super().__init__(graph, inner.options)
-        self.title, self.files, self.notes, self.warnings = inner.title, inner.files, inner.notes, inner.warnings
+        self.title, self.files, self.notes = inner.title, inner.files, inner.notes
         self.exposes, self.computes = inner.exposes, inner.computes
         self._inner, self._frames, self._results = inner, frames, list[Dump]()
         self.shares_state = inner.computes and set(frames.stream.first) <= set(inner.graph.inputs)
-        self.probes = inner.probes and self.shares_state
+        self._replays = inner.keeps_state and not self.shares_state
+
+    @property
+    def warnings(self) -> tuple[str, ...]:  # type: ignore[override]
+        return self._inner.warnings
+
+    @cached_property
+    def shipped(self) -> Backend:
+        inner = self._inner.shipped
+        return self if inner is self._inner else Streamed(self.graph, inner, self._frames)
+
+    def at(self, index: int) -> Backend:
+        """The reference of one frame alone, which can be run again and again."""
+        return _Replaying(self._inner, self._frames, index) if self._replays else self._inner
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         return self._inner.run(inputs, names)
-
-    def glimpse(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
-        return self._inner.glimpse(inputs, names, ours, work)
 
     def covers_all(self, ours: Tensors) -> bool:
         return self._inner.covers_all(ours)
 
     def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        if self.shares_state:
-            return self._inner.dump(sample, ours, work)
-        if self._inner.keeps_state:
-            return self._replayed(sample.index, list(self._inner.visible()), work)[-1]
-        return self.results(sample, ours, work)
+        if self._replays:
+            return self.at(sample.index).glimpse(sample.values, list(self._inner.visible()), ours, work)
+        return self._inner.dump(sample, ours, work) if self.shares_state else self.results(sample, ours, work)
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
         if not self.computes:
             return self._inner.results(sample, ours, work)
-        if self._inner.keeps_state and not self._results:
-            self._results = self._replayed(len(self._frames) - 1, None, work)
+        if self._replays and not self._results:
+            runs = _replayed(self._inner, self._frames, len(self._frames), None, work)
+            self._results = [Dump(Tensors(arrays(each)), self._inner.graph, has_our_names=True) for each in runs]
         while len(self._results) <= sample.index:
             frame = self._frames[len(self._results)]
             own = replace(frame, values=frame.values | self._own_state(frame))
             self._results.append(self._inner.results(own, ours, work))
         return self._results[sample.index]
 
-    def _replayed(self, last: int, names: Sequence[str] | None, work: Work) -> list[Dump]:
-        """Of every frame, or with `names` of the last alone."""
-        inner, dumps = self._inner, list[Dump]()
-        inner.restart()
-        for index in range(last + 1):
-            work.check()
-            with inner.refusals():
-                values = Tensors(arrays(inner.run(self._frames[index].values, names)))
-            if names is None or index == last:
-                dumps.append(Dump(values, inner.graph, has_our_names=True))
-        return dumps
-
     def _own_state(self, frame: Sample) -> dict[str, Value]:
         """What it left in the frame before. Nothing, and so ours, if its outputs cannot be told."""
-        carried = self._frames.stream.carried
         if not self._results or not self.shares_state:
             return {}
-        last = self._results[-1]
-        names = [last.carried.get(name, output) for output, name in carried.items()]
-        if not all(name in last.values for name in names):
-            return {}
-        state: dict[str, Value] = {}
-        for theirs, name in zip(names, carried.values(), strict=True):
-            like, value = np.asarray(frame.values[name]), last.real(theirs)
+        last, state = self._results[-1], dict[str, Value]()
+        partners = self._partners(last)
+        for output, name in self._frames.stream.carried.items():
+            if output not in partners:
+                return {}
+            like, value = np.asarray(frame.values[name]), last.real(partners[output])
             if value.size != like.size or (value.ndim > 1 and value.shape != like.shape):
                 return {}
             state[name] = self.graph.tensors[name].stored(value.reshape(like.shape), like.dtype)
         return state
+
+    def _partners(self, results: Dump) -> Mapping[str, str]:
+        """Its tensors for our outputs. Code gives them under their public names, or else in their order."""
+        if results.graph and not results.has_our_names:
+            return results.carried
+        ours, theirs = public_outputs(self.graph), results.outputs or tuple(results.values)
+        named = {name: each for key, name in ours.items() for each in (key, name) if each in theirs}
+        return named or (dict(zip(ours.values(), theirs, strict=True)) if len(ours) == len(theirs) else {})
+
+
+class _Replaying(Backend):
+    """A runtime that hides its state gets to a frame only by running all those before it."""
+
+    def __init__(self, inner: Backend, frames: Frames, index: int) -> None:
+        super().__init__(inner.graph, inner.options)
+        self.title, self._inner, self._frames, self._index = inner.title, inner, frames, index
+
+    @cached_property
+    def shipped(self) -> Backend:
+        inner = self._inner.shipped
+        return self if inner is self._inner else _Replaying(inner, self._frames, self._index)
+
+    def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
+        return self.show(inputs, names, Work())
+
+    def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
+        for _ in _replayed(self._inner, self._frames, self._index, names, work):
+            pass
+        with self.refusals():
+            return self._inner.run(inputs, names)
+
+
+def _replayed(
+    runtime: Backend, frames: Frames, count: int, names: Sequence[str] | None, work: Work
+) -> Iterator[Mapping[str, Value]]:
+    """The first `count` frames, from the model's first state."""
+    runtime.restart()
+    for index in range(count):
+        work.check()
+        with runtime.refusals():
+            values = runtime.run(frames[index].values, names)
+        yield values

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +19,7 @@ class Stream:
     graph: Graph  # has no state; its inputs and outputs are the model's own, and then those of the state
     first: Mapping[str, Value]  # the state's inputs for the first frame
     carried: Mapping[str, str]  # from an output to the input that it is in the next frame
+    initial: Mapping[str, str] = field(default_factory=dict)  # from the tensor with a variable's first value, likewise
 
     def after(self, outputs: Mapping[str, Value]) -> dict[str, Value]:
         """The state's inputs for the frame after the one that gave `outputs`."""
@@ -53,7 +54,9 @@ def explicit_state(graph: Graph) -> Stream:
     inputs, outputs = (*graph.inputs, *carried.values()), (*graph.outputs, *carried)
     plain = replace(graph, inputs=inputs, outputs=outputs, layers=tuple(map(rewired, graph.layers)), tensors=tensors)
     first_inputs = {moved[first]: np.array(values[first]) for first in lasts}
-    return Stream(replace(plain, state={}, recurrent_state={}), first_inputs, carried)
+    return Stream(
+        replace(plain, state={}, recurrent_state={}), first_inputs, carried, {x: moved[x] for x in graph.state}
+    )
 
 
 def _owner(graph: Graph, state: str) -> Layer:

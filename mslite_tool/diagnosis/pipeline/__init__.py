@@ -11,11 +11,11 @@ from mslite_tool.backends import Backend, Crash
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.streamed import Streamed
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.explain.hidden_state import with_state_makers
 from mslite_tool.diagnosis.explain.quantisation import explain_ruin
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.pipeline.comparisons import Comparisons
 from mslite_tool.diagnosis.pipeline.examining import examine, examine_crash
+from mslite_tool.diagnosis.pipeline.frames import in_stream
 from mslite_tool.diagnosis.pipeline.narrow import without_blame_for_narrow_activations
 from mslite_tool.diagnosis.pipeline.parts import frames_to_examine, of_stream
 from mslite_tool.diagnosis.results import Results, measure_results, measured_tensors
@@ -50,20 +50,24 @@ def diagnose(
         ruin = results.ruin(settings.limits) if is_automatic or settings.limits else ""
 
         kept: Examination | None = None
+        passed: Examination | None = None
         worst_first = results.worst_first[: None if settings.thresholds else _EXAMINED]
-        for index in frames_to_examine(results, worst_first) if isinstance(samples, Frames) else worst_first:
-            found = examine(comparisons.whole(index), reference, settings, only)
+        stream = reference if isinstance(reference, Streamed) else None
+        for index in frames_to_examine(results, worst_first) if stream else worst_first:
+            comparison = comparisons.whole(index)
+            found = examine(comparison, stream.at(comparison.sample.index) if stream else reference, settings, only)
             if kept is None or _gravity(found) > _gravity(kept):
                 kept = found
-            if found.explanation.culprits or (ruin and found.numerics.is_twin):
+            if found.explanation.culprits or (ruin and found.numerics.is_twin and not stream):
                 break
+            passed = found
         assert kept
         is_explained = any(hint.edit for hint in kept.explanation.hints)
         if ruin and kept.numerics.is_twin and not is_explained and not samples.first.random:
             kept = _with_cause_of_ruin(kept, comparisons, results, results.is_telling or bool(settings.limits))
         hidden = samples.stream.carried if isinstance(samples, Frames) and _hides_state(reference, kept) else {}
-        if hidden:
-            kept = replace(kept, explanation=with_state_makers(kept.explanation, graph, hidden))
+        if isinstance(samples, Frames) and kept.explanation.culprits and not kept.explanation.blames_quantisation:
+            kept = replace(kept, explanation=in_stream(kept, passed, samples.stream.carried, bool(hidden)))
         diagnosis = conclude(kept, results, ruin, tuple(samples.names[: comparisons.count]), settings)
         if not settings.thresholds:
             diagnosis = without_blame_for_narrow_activations(diagnosis, ruin)
