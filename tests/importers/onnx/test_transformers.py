@@ -144,6 +144,13 @@ def test_group_query_attention_that_is_not_causal(check):
     check_grouped(check, grouped("next chunk"), causal=0)
 
 
+@pytest.mark.parametrize("form", [{"v_quant_type": "PER_TENSOR"}, {"kv_cache_bit_width": 8}, {"qk_output": 1}])
+def test_group_query_attention_ignores_no_attribute(tmp_path, form):
+    inputs = grouped("prompt").values()
+    model, _ = one_node("com.microsoft.GroupQueryAttention", *inputs, num_heads=HEADS, kv_num_heads=2, **form)
+    assert "not implemented" in read_model(saved(model, tmp_path)).layers[0].unsupported
+
+
 def test_group_query_attention_in_half_precision(check):
     check_grouped(partial(check, tolerance=2e-3), grouped("next token", dtype=float16))
 

@@ -180,7 +180,8 @@ def group_query_attention(
     kv_cache_bit_width: int = 0,
 ) -> list[str]:
     """`last_places` has each sequence's length less one, and `length` is that of the longest."""
-    if any(further) or sliding_window_cache or site.wants(3):
+    is_quantised = kv_cache_bit_width or {k_quant_type, v_quant_type} != {"NONE"}
+    if any(further) or is_quantised or sliding_window_cache or qk_output or site.wants(3):
         raise Unusual("quantised and windowed caches, norms of heads, query_seqlens and output_qk are not implemented")
     require(kv_num_heads > 0 and num_heads % kv_num_heads == 0, f"{num_heads} heads do not share {kv_num_heads}")
     require(causal or local_window_size < 0, "local_window_size needs causal attention")
