@@ -144,3 +144,18 @@ def test_the_rounding_of_one_huge_product_is_no_gain(tmp_path):
     net = Net({"y": ("MatMul", "x w")}, {"w": w}, x)
     diagnosis = net.against({"y": (x @ np.float16(w)).astype(np.float16)}, tmp_path)
     assert (diagnosis.verdict, kinds(diagnosis)) == (Verdict.PASS, [])
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_three_times_the_error_of_four_bit_rounding_is_no_noise(seed, tmp_path):
+    """The inputs are positive, so that weights which all moved alike would add up."""
+    net = WIDE.but(x=np.abs(normal(4, 128, seed=seed)), w=normal(128, 64, seed=seed + 10))
+    twin, floats = four_bit(net, tmp_path / "twin.onnx"), net.save(tmp_path / "float.onnx")
+    assert blamed(diagnose(twin, floats, net.x)) == []
+    model = onnx.load(twin)
+    scales = numpy_helper.to_array(model.graph.initializer[1])
+    model.graph.initializer[1].CopyFrom(
+        numpy_helper.from_array(scales * np.resize(np.float32([0.72, 1.28]), scales.size), "s")
+    )
+    onnx.save(model, twin)
+    assert blamed(diagnose(twin, floats, net.x)) == ["h"]

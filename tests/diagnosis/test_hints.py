@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, attention, blamed, kinds, normal, told
+from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, attention, blamed, diagnose, kinds, normal, told
 
 W = CNN.weights
 MEAN, STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -213,3 +213,14 @@ def test_the_birth_of_a_nan_is_told_whatever_its_cause(names, culprit, tmp_path)
     diagnosis = net.against(net.but(k=-0.5).dump(names), tmp_path)
     [birth] = [hint.text for hint in diagnosis.hints if hint.kind == "non-finite"]
     assert (blamed(diagnosis), "born in layer 'ROOT'" in birth) == ([culprit], True)
+
+
+@pytest.mark.parametrize(("gains", "expected"), [((1.2, 1.2), ["weights"]), ((1.2, 1.1), []), ((1.2, 1), [])])
+def test_a_cause_must_hold_for_a_second_sample(gains, expected, tmp_path):
+    net, samples = Net({"y": ("MatMul", "x w")}, {"w": normal(16, 40)}, normal(1, 16)), []
+    (results := tmp_path / "results").mkdir()
+    for index, gain in enumerate(gains):
+        samples.append({"x": (x := normal(1, 16))})
+        np.savez(results / f"{index}.npz", y=x @ net.weights["w"] * np.float32(gain))
+    diagnosis = diagnose(net.save(tmp_path / "model.onnx"), results, samples)
+    assert (blamed(diagnosis), kinds(diagnosis)) == (["y"], expected)

@@ -63,7 +63,11 @@ def misplaced(layers: LayerChecks) -> Hint | None:
             moves[name] = comparison.pairs[best].theirs
     if len(set(moves.values())) < 2:
         return None
-    listed = ", ".join(f"our {ours!r} is its {theirs!r}" for ours, theirs in moves.items())
+    own, other = (
+        {name: alias for alias, name in graph.output_aliases.items()} if graph else {}
+        for graph in (comparison.graph, comparison.dump.graph)
+    )
+    listed = ", ".join(f"our {own.get(x, x)!r} is its {other.get(y, y)!r}" for x, y in moves.items())
     return Hint(HintKind.OUTPUT_ORDER, f"The reference has the outputs in another order: {listed}.", next(iter(moves)))
 
 

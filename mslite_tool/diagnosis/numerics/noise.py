@@ -183,7 +183,9 @@ class _Noise:
         """Copies of one `original` move alike. What a ReLU has set to zero is exact on any runtime."""
         quant = self._draft.tensors[source].quant
         spare = quant.zero_points[0] if quant and spare_zero and not quant.block else None
-        self._nodes.append(make_node("dither", [source], result, seed=self._seeds[original], spare=spare, share=share))
+        attrs = {"seed": self._seeds[original], "spare": spare, "share": share}
+        groups = {"axis": quant.axis, "block": quant.block} if quant else {}
+        self._nodes.append(make_node("dither", [source], result, **attrs, **groups))
 
 
 def _share(bits: int | None) -> float:

@@ -18,6 +18,7 @@ from mslite_tool.diagnosis.pipeline.examining import examine, examine_crash
 from mslite_tool.diagnosis.pipeline.frames import in_stream
 from mslite_tool.diagnosis.pipeline.narrow import without_blame_for_narrow_activations
 from mslite_tool.diagnosis.pipeline.parts import frames_to_examine, of_stream
+from mslite_tool.diagnosis.pipeline.refuting import has_cause_in_a_layer, tried_on
 from mslite_tool.diagnosis.results import Results, measure_results, measured_tensors
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.verdict import Examination, conclude
@@ -50,7 +51,7 @@ def diagnose(
         ruin = results.ruin(settings.limits) if is_automatic or settings.limits else ""
 
         kept: Examination | None = None
-        passed: Examination | None = None
+        passed: Comparison | None = None
         worst_first = results.worst_first[: None if settings.thresholds else _EXAMINED]
         stream = reference if isinstance(reference, Streamed) else None
         for index in frames_to_examine(results, worst_first) if stream else worst_first:
@@ -60,14 +61,18 @@ def diagnose(
                 kept = found
             if found.explanation.culprits or (ruin and found.numerics.is_twin and not stream):
                 break
-            passed = found
+            passed = found.comparison
         assert kept
+        # In a stream, only the frames before the fault are sure to start from the right state.
+        if (passed or (comparisons.count > 1 and not stream)) and has_cause_in_a_layer(kept):
+            others = (index for index in results.worst_first if index != kept.comparison.sample.index)
+            kept = tried_on(passed or comparisons.whole(next(others)), kept)
         is_explained = any(hint.edit for hint in kept.explanation.hints)
         if ruin and kept.numerics.is_twin and not is_explained and not samples.first.random:
             kept = _with_cause_of_ruin(kept, comparisons, results, results.is_telling or bool(settings.limits))
         hidden = samples.stream.carried if isinstance(samples, Frames) and _hides_state(reference, kept) else {}
         if isinstance(samples, Frames) and kept.explanation.culprits and not kept.explanation.blames_quantisation:
-            kept = replace(kept, explanation=in_stream(kept, passed, samples.stream.carried, bool(hidden)))
+            kept = replace(kept, explanation=in_stream(kept, samples.stream.carried, bool(hidden)))
         diagnosis = conclude(kept, results, ruin, tuple(samples.names[: comparisons.count]), settings)
         if not settings.thresholds:
             diagnosis = without_blame_for_narrow_activations(diagnosis, ruin)
