@@ -112,6 +112,8 @@ def quantisation_warnings(graph: Graph) -> Iterator[str]:
     if masks := [each.tensors[0] for each in masked_scores(graph, ranges_of(graph))]:
         yield f"An attention mask is quantised, which leaves no levels for the scores beside it: {some(masks, 3)}."
     real = floated(as_float_products(graph, dynamic_products(graph)), {})
+    if all(each.quant.axis is not None for each in real.tensors.values() if each.quant):
+        return  # none can be starved, and looking would widen them all
     starved = [each.layer.name for each in weights_of(real, None) if max(map(starved_share, each.constants)) >= 0.5]
     if starved:
         yield (

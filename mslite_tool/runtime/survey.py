@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mslite_tool.graph import Graph, Layer, Value
+from mslite_tool.graph import Graph, Layer, Tensor, Value
 from mslite_tool.ops import Operand, macs
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.runtime.executor import Executor, Options, naming_file
@@ -32,9 +32,9 @@ class Survey:
 
     def cost(self, layer: Layer) -> Cost:
         """For one execution, counting only what is known."""
-        files = [self.graph.tensors[name] for name in dict.fromkeys(layer.inputs)]
-        weights = [t.data for t in files if t.data is not None and (t.quant or t.data.dtype.kind not in "iub")]
-        return Cost(sum(data.size for data in weights), self._macs(layer), sum(self.traffic(layer).values()))
+        per_byte = next((8 // node.attrs["bits"] for node in layer.nodes if node.op == "unpack_bits"), 1)
+        parameters = sum(_parameters(self.graph.tensors[name], per_byte) for name in dict.fromkeys(layer.inputs))
+        return Cost(parameters, self._macs(layer), sum(self.traffic(layer).values()))
 
     def traffic(self, layer: Layer) -> dict[str, int]:
         """The bytes that it reads or writes of each tensor. A lookup reads no more of its table than it returns."""
@@ -53,6 +53,15 @@ class Survey:
             for node in layer.nodes
             if node.outputs and all(name in known for name in (*node.inputs, node.outputs[0]) if name)
         )
+
+
+def _parameters(tensor: Tensor, per_byte: int) -> int:
+    """Integers with no scale are sizes or indices, but for matrices of bytes, whose scales are a layer's inputs."""
+    if (data := tensor.data) is None:
+        return 0
+    if tensor.quant or data.dtype.kind not in "iub":
+        return data.size
+    return data.size * per_byte if data.ndim > 1 and data.dtype in (np.int8, np.uint8) else 0
 
 
 def survey(graph: Graph, feeds: Mapping[str, Value]) -> Survey:

@@ -92,7 +92,9 @@ def _weighted(survey: Survey) -> dict[Layer, list[str]]:
 def _subnormal_weights(survey: Survey) -> Iterator[Waste]:
     shares: dict[str, float] = {}
     for layer, names in _weighted(survey).items():
-        weights = [data for name in names if (data := survey.operands[name].data) is not None]
+        makers = survey.graph.producers  # reading dequantised weights would widen them
+        stored = (name for name in names if name not in makers or not converts_only(makers[name]))
+        weights = [data for name in stored if (data := survey.operands[name].data) is not None]
         share = sum(map(_count_subnormal, weights)) / (sum(data.size for data in weights) or 1)
         if share >= _SUBNORMAL_SHARE:
             shares[layer.name] = share

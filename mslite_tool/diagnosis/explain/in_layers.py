@@ -69,8 +69,8 @@ def with_their_weights(lab: Lab) -> Iterator[Hypothesis]:
 
 
 def hypothesis(group: _Group, change: Change, fitted: int = 0) -> Hypothesis:
-    layer = group[0][0]
-    where = layer.label if len(group) == 1 else f"all {len(group)} {layer.type} layers like {layer.name!r}"
+    layer, count = group[0][0], len({each for each, _ in group})  # a fused layer has several nodes of a kind
+    where = layer.label if count == 1 else f"all {count} {layer.type} layers like {layer.name!r}"
     edit = Edit(frozenset(node for _, node in group), change.rule)
     claims = ((change.kind, f"{where} with {change.text}"),)
     return Hypothesis(claims, edit, tuple(x for x, _ in group), change.text, fitted=fitted)

@@ -49,10 +49,10 @@ def describe(comparison: Comparison, flag: Precision | None) -> Numerics:
     )
     if dump.graph and not dump.has_our_names:  # our own executor has run it
         return numerics
-    if numerics.is_twin and not flag and not dump.graph:
-        numerics = probes.with_own_quantisation(comparison, numerics)
     if has_int8_activations(graph):
         numerics = probes.with_int8_activations(comparison, numerics)
+    if numerics.is_twin and not flag and not dump.graph:
+        numerics = probes.with_own_quantisation(comparison, numerics)
     if not numerics.is_twin and any(each.same_steps for each in storage.values()):
         return probes.with_requantisation(comparison, numerics)
     if precision.bits <= FP16.bits and not numerics.is_twin:

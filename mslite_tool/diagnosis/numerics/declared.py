@@ -40,9 +40,8 @@ def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -
         return found, evidence
     if is_same_model:
         return replace(found, name="int8", integer_bits=8, same_weights=True), Evidence.TYPES
-    is_described = (
-        len(widths) == 1 and _integer_bits(graph) and not common.integer_bits and not _scales_at_run_time(graph)
-    )
+    rounds_as_it_runs = _scales_at_run_time(graph) - {"dequantize"}
+    is_described = len(widths) == 1 and _integer_bits(graph) and not common.integer_bits and not rounds_as_it_runs
     found = replace(found, weight_bits=min((bits for each in graphs for bits in _widths(each)), default=8))
     return replace(
         found, name=f"int{min(widths)}", integer_bits=min(widths), unknown_grids=not is_described
@@ -75,8 +74,9 @@ def _float_type(graphs: list[Graph], weights: bool) -> Precision:
     return BF16 if "bfloat16" in types else FP16 if "float16" in types or rounds else FP32
 
 
-def _scales_at_run_time(graph: Graph) -> bool:
-    return any(has(node, Trait.RUN_TIME_SCALES) for layer in graph.walk() for node in layer.nodes)
+def _scales_at_run_time(graph: Graph) -> set[str]:
+    """The ops that do."""
+    return {node.op for layer in graph.walk() for node in layer.nodes if has(node, Trait.RUN_TIME_SCALES)}
 
 
 def _integer_bits(graph: Graph) -> int | None:

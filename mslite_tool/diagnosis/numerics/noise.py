@@ -96,6 +96,10 @@ class _Noise:
             self._input(n) if n and role is not Role.GEOMETRY else n for n, role in zip(node.inputs, roles, strict=True)
         )
         changed = replace(node, inputs=tuple(inputs))
+        if node.op == "dequantize" and self._precision.integer_bits and not self._precision.same_weights:
+            # Integers with no label, such as the rows of a table in blocks, are a twin's rounded values too.
+            self._dither(changed.inputs[0], raw := draft.like(node.inputs[0]), _TWIN_SHARE, node.inputs[0])
+            changed = replace(changed, inputs=(raw, *changed.inputs[1:]))
         if not self._rounds(node):
             return [*self._nodes, changed]
         before, self._nodes = self._nodes, []

@@ -116,7 +116,8 @@ def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numeric
     ]
     bits = min(precision.integer_bits or 8, precision.weight_bits)
     exact = min(4 * precision.unit, 2.0 ** -(bits + 5))  # a tenth of quantisation's least noise
-    if sum(each.error < exact for each in probes) > len(probes) / 2:
+    errors = (measure(each.under(numerics.arithmetic), each.expected).relative_l2 for each in probes)
+    if probes and sum(error < exact for error in errors) >= len(probes) / 2:  # one of two may be the fault
         return replace(numerics, precision=replace(precision, integer_bits=None), hidden=None)
     # A hybrid layer rounds its input to eight bits as it runs, which is far less noise than narrower weights make.
     hybrid = replace(precision, name="int8", integer_bits=8, same_weights=True)
