@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from mslite_tool.graph import Array, Shape, Value, is_float
+from mslite_tool.graph import Array, Value, is_float
 from mslite_tool.ops.registry import op
 from mslite_tool.ops.rules import same_shape
 
@@ -44,12 +44,10 @@ def _without_mask(x: Array) -> Array:
 
 
 @op(shape=same_shape, raw=True)
-def dither(
-    x: Array, *, seed: int, share: float, spare: int | None = None, axis: int | None = None, block: int = 0
-) -> Array:
-    """Move a `share` of the quantised values by one step, half of them as their equals do. The value `spare` stays.
+def dither(x: Array, *, seed: int, share: float, spare: int | None = None, one_scale: bool = True) -> Array:
+    """Move a `share` of the quantised values by one step. The value `spare` stays.
 
-    Values are equal only under one scale; `axis` and `block` are those of their `Quant`.
+    Under `one_scale`, equal values may well have been equal before, so half of them move as their equals do.
     """
     generator, share = np.random.default_rng(seed), max(share, 1 / max(x.size, 2))
 
@@ -58,18 +56,10 @@ def dither(
         return (draws < share / 4).astype(np.int8) - (draws > 1 - share / 4)
 
     raw: Array = x.astype(np.int32 if x.dtype.itemsize < 4 else np.int64)
-    keys = raw if axis is None else raw + _draw_for_each_scale(generator, x.shape, axis % x.ndim, block)
-    moved = raw + (moves((256,))[keys & 255] + moves(x.shape)).clip(-1, 1)
+    moved = raw + ((moves((256,))[raw & 255] if one_scale else moves(x.shape)) + moves(x.shape)).clip(-1, 1)
     info = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
     moved = np.clip(moved, info.min, info.max) if info else np.clip(moved, raw.min(), raw.max())
     return np.where(raw == spare, raw, moved).astype(x.dtype)
-
-
-def _draw_for_each_scale(generator: np.random.Generator, shape: Shape, axis: int, block: int) -> Array:
-    if not block:
-        return generator.integers(256, size=[n if i == axis else 1 for i, n in enumerate(shape)], dtype=np.uint8)
-    blocks = [-(-n // block) if i == axis else n for i, n in enumerate(shape)]
-    return generator.integers(256, size=blocks, dtype=np.uint8).take(np.arange(shape[axis]) // block, axis)
 
 
 @op(shape=same_shape, raw=True)
