@@ -224,3 +224,14 @@ def test_a_cause_must_hold_for_a_second_sample(gains, expected, tmp_path):
         np.savez(results / f"{index}.npz", y=x @ net.weights["w"] * np.float32(gain))
     diagnosis = diagnose(net.save(tmp_path / "model.onnx"), results, samples)
     assert (blamed(diagnosis), kinds(diagnosis)) == (["y"], expected)
+
+
+@pytest.mark.parametrize(("epsilon", "is_bound"), [(1e-3, False), (1e-12, True)])
+def test_a_number_that_the_data_cannot_pin_down_is_given_as_a_bound(epsilon, is_bound, tmp_path):
+    def net(epsilon):
+        layers = {"h": ("Relu", "x"), "y": ("LayerNormalization", "h scale", {"epsilon": epsilon})}
+        return Net(layers, {"scale": np.ones(10)})
+
+    [hint] = told(net(1e-2).against(net(epsilon).dump(), tmp_path))
+    assert "epsilon" in hint.text
+    assert ("any value further" in hint.text) == is_bound

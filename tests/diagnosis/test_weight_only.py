@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import mslite_tool
+from mslite_tool.importers import read_model
+from mslite_tool.runtime.survey import survey
 from tests.importers.onnx.models import ints, noise, on_onnxruntime, parse, saved
 
 WEIGHTS = noise(40, 32)
@@ -39,3 +41,10 @@ def test_a_dump_with_int8_activations_is_not_taken_for_the_float_models(tmp_path
     dump = on_onnxruntime(saved(parse(text, 21, w=w, s=SCALES, t=SCALES), tmp_path), {"x": x})
     model = saved(parse(text, 21, w=w, s=SCALES * np.float32(gain), t=SCALES), tmp_path)
     assert mslite_tool.compare(model, dump, {"x": x}).verdict == verdict
+
+
+@pytest.mark.parametrize(("form", "beside"), [("table", 40), ("float zero points", 80)])
+def test_packed_weights_count_as_parameters(tmp_path, form, beside):
+    _, quantised, x = FORMS[form]
+    graph = read_model(written(tmp_path / "int4", quantised, x, **STORED, z=np.full_like(SCALES, 8)))
+    assert survey(graph, {"x": x}).cost(graph.layers[0]).parameters == WEIGHTS.size + beside

@@ -25,6 +25,7 @@ from mslite_tool.graph.rewrite import Draft
 from mslite_tool.ops import OPS, Role, Trait, has
 
 _SOLVER_STEPS = 12
+_FAR = 1000
 _AS_GOOD = 1.5  # times the least error, which a shorter decimal may leave
 
 
@@ -106,6 +107,14 @@ def solve(lab: Lab, start: float, edit: Callable[[float], Edit]) -> float | None
         if error <= max(_AS_GOOD * least, lab.floor):
             return value
     return best
+
+
+def is_only_a_bound(lab: Lab, start: float, value: float, edit: Callable[[float], Edit]) -> bool:
+    """Whether a value far beyond fits as well, as with an epsilon that is too small to matter."""
+    beyond = value * _FAR if abs(value) > abs(start) else value / _FAR
+    if beyond == value:
+        return False
+    return _least_error(lab, edit(beyond)) <= max(_AS_GOOD * _least_error(lab, edit(value)), lab.floor)
 
 
 def _least_error(lab: Lab, edit: Edit) -> float:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.explain.activations import added_activations, lost_activations
 from mslite_tool.diagnosis.explain.changes import Change, Operands, with_attrs, with_input
-from mslite_tool.diagnosis.explain.dials import Dial, DialKind, dials, scalars, solve
+from mslite_tool.diagnosis.explain.dials import Dial, DialKind, dials, is_only_a_bound, scalars, solve
 from mslite_tool.diagnosis.explain.hints import Edit, HintKind, Hypothesis
 from mslite_tool.diagnosis.explain.lab import Lab
 from mslite_tool.diagnosis.explain.mistakes import mistakes
@@ -97,8 +98,15 @@ def _rounds(groups: list[list[_Site]], operands: Operands) -> list[list[Hypothes
 
 
 def _solved(lab: Lab, group: _Group, dial: Dial) -> Hypothesis | None:
-    value = solve(lab, dial.value, lambda value: hypothesis(group, dial.set_to(value)).edit)
-    return None if value in (None, dial.value) else hypothesis(group, dial.set_to(value or 0.0), fitted=1)
+    def edit(value: float) -> Edit:
+        return hypothesis(group, dial.set_to(value)).edit
+
+    if (value := solve(lab, dial.value, edit)) is None or value == dial.value:
+        return None
+    change = dial.set_to(value)
+    if is_only_a_bound(lab, dial.value, value, edit):
+        change = replace(change, text=f"{change.text}, or any value further that way")
+    return hypothesis(group, change, fitted=1)
 
 
 def _their_span(lab: Lab) -> Graph:
