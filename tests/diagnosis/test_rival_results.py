@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from mslite_tool import samples
@@ -40,3 +41,15 @@ def test_a_result_that_was_printed_with_one_decimal_is_said_to_be_so(error, is_n
     diagnosis = net.against(log, tmp_path)
     assert not diagnosis.passed
     assert any("If it was only printed so" in each for each in diagnosis.warnings) == is_named
+
+
+def test_a_variant_that_is_equal_but_for_rounding_is_not_pointed_out(tmp_path):
+    net = Net({"y": ("Log", "x")}, x=np.float32([[-1, 2, 3]]))
+    y = net.dump()["y"]
+    assert net.against({"y": y, "y_dev": np.nextafter(y, np.float32(9))}, tmp_path).warnings == ()
+
+
+def test_zeros_with_six_decimals_were_not_printed_too_short(tmp_path):
+    (log := tmp_path / "result.txt").write_text("0.000000 0.000000 0.000000")
+    diagnosis = Net({"y": ("Relu", "x")}, x=np.float32([[0.01, 0.02, 0.03]])).against(log, tmp_path)
+    assert (diagnosis.passed, diagnosis.warnings) == (False, ())

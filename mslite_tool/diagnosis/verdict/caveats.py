@@ -11,6 +11,7 @@ import numpy as np
 from mslite_tool.diagnosis.align import Match
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers import Verdict
+from mslite_tool.diagnosis.numerics import FP32
 from mslite_tool.diagnosis.verdict.examination import Examination
 from mslite_tool.graph import is_float
 from mslite_tool.text import plural, some
@@ -61,7 +62,8 @@ def _passed_over(comparison: Comparison) -> Iterator[str]:
         variant, taken = re.compile(rf"(?<![^\W_]){re.escape(pair.theirs)}(?![^\W_])"), dump.values[pair.theirs]
         for other in filter(variant.search, spare):
             values = dump.values[other]
-            if (values.dtype.kind, values.shape) == (taken.dtype.kind, taken.shape) and (values != taken).any():
+            is_alike = (values.dtype.kind, values.shape) == (taken.dtype.kind, taken.shape)
+            if is_alike and not np.allclose(values, taken, FP32.unit * is_float(taken.dtype), 0, equal_nan=True):
                 yield (
                     f"The reference's {other!r} differs from its {pair.theirs!r}, and was not compared. "
                     f"If it is the result to check, give {shlex.join(['--map', f'{name}={other}'])}."
@@ -74,9 +76,9 @@ def _short_numbers(found: Examination) -> Iterator[str]:
     comparison = found.comparison
     for check in (each.check for each in found.explanation.culprits[:1]):
         entry = comparison.dump.entries.get(check.pair.theirs)
-        if entry and entry.precision and comparison.is_paired(check.name):
+        if entry and entry.precision and (entry.precision.decimals or 0) < 2 and comparison.is_paired(check.name):
             ours, theirs = comparison.plain(check.name), comparison.target(check.name)
             for places, text in ((1, "one decimal"), (0, "whole numbers")) if is_float(ours.dtype) else ():
-                if np.allclose(ours.round(places), theirs, rtol=1e-6, atol=0):
+                if np.allclose(ours.round(places), theirs, rtol=1e-6, atol=0, equal_nan=True):
                     yield f"The reference has our {check.name!r} rounded to {text}. If it was only printed so, use %g."
                     break
