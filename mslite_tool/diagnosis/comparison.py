@@ -138,6 +138,14 @@ class Comparison:
         """The layers between `name` and the nearest tensors before it that the reference has."""
         return layers_behind(self.graph, [name], self.is_paired) if self.is_rerunnable(name) else ()
 
+    def their_span(self, name: str) -> Graph:
+        """The same span in another model; no layers if the reference is not one."""
+        other, theirs = self.dump.graph, self.pairs[name].theirs
+        if other is None or self.dump.has_our_names or other.producers.get(theirs) not in other.positions:
+            return self.graph.cut([])
+        paired = {pair.theirs for pair in self.pairs.values()}
+        return other.cut(layers_behind(other, [theirs], paired.__contains__), [theirs])
+
     def trial(self, name: str) -> Trial:
         if name in self.graph.inputs:
             return Trial(replace(self.graph, inputs=(name,), outputs=(name,), layers=()), {name: self.ours[name]}, name)

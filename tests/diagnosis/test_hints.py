@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, attention, blamed, diagnose, kinds, normal, told
+from tests.importers.onnx.models import on_onnxruntime, parse, saved
 
 W = CNN.weights
 MEAN, STD = np.float32([[0.485, 0.456, 0.406], [0.229, 0.224, 0.225]])[..., None, None]
@@ -234,4 +235,26 @@ def test_a_number_that_the_data_cannot_pin_down_is_given_as_a_bound(epsilon, is_
 
     [hint] = told(net(1e-2).against(net(epsilon).dump(), tmp_path))
     assert "epsilon" in hint.text
-    assert ("any value further" in hint.text) == is_bound
+    assert ("any value nearer to zero" in hint.text) == is_bound
+
+
+def test_a_twins_cause_holds_for_a_second_sample_that_its_ranges_clip(tmp_path):
+    text = "g (float[1,64] x) => (y) {{ {} }}"
+    quantised = "h = LeakyRelu<alpha=0.6>(x) q = QuantizeLinear(h, step, zero) y = DequantizeLinear(q, step, zero)"
+    twin = saved(parse(text.format(quantised), step=np.float32(0.02), zero=np.int8(0)), tmp_path)
+    (folder := tmp_path / "float").mkdir()
+    source = saved(parse(text.format("y = LeakyRelu<alpha=0.1>(x)")), folder)
+    diagnosis = diagnose(twin, source, [{"x": normal(1, 64, scale=3)} for _ in range(2)])
+    assert ["alpha 0.1 instead of 0.6" in hint.text for hint in told(diagnosis)] == [True]
+
+
+@pytest.mark.parametrize("size", [1, 11])
+def test_padding_that_hangs_on_the_size_holds_for_a_sample_of_another(size, tmp_path):
+    text, w = "g (float[1,3,H,W] x) => (y) {{ y = Conv<strides=[2,2], {}>(x, w) }}", normal(8, 3, 3, 3)
+    (results := tmp_path / "results").mkdir()
+    device = saved(parse(text.format('auto_pad="SAME_UPPER"'), w=w), tmp_path)
+    samples = [{"x": normal(1, 3, n, n)} for n in (10, size)]
+    for index, sample in enumerate(samples):
+        np.savez(results / f"{index}.npz", **on_onnxruntime(device, sample))
+    model = saved(parse(text.format("pads=[1,1,1,1]"), w=w), tmp_path)
+    assert kinds(diagnose(model, results, samples)) == ["attribute"]

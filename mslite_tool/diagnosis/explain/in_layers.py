@@ -16,9 +16,8 @@ from mslite_tool.diagnosis.explain.hints import Edit, HintKind, Hypothesis
 from mslite_tool.diagnosis.explain.lab import Lab
 from mslite_tool.diagnosis.explain.mistakes import mistakes
 from mslite_tool.diagnosis.metrics import measure
-from mslite_tool.graph import Array, Graph, Layer, Node
+from mslite_tool.graph import Array, Layer, Node
 from mslite_tool.graph.rewrite import Draft, NodeRule
-from mslite_tool.graph.spans import layers_behind
 from mslite_tool.ops import Operand, Trait, has
 from mslite_tool.planner.infer import infer_graph
 
@@ -37,7 +36,7 @@ def in_layers(lab: Lab) -> Iterator[Hypothesis]:
     for layer, node in sites:
         kinds.setdefault((node.op, repr(node.attrs), repr(scalars(node, operands))), []).append((layer, node))
     together, singly = [group for group in kinds.values() if len(group) > 1], [[site] for site in sites]
-    theirs = [node for layer in _their_span(lab).layers for node in layer.nodes]
+    theirs = [node for layer in lab.comparison.their_span(lab.tensor).layers for node in layer.nodes]
     for group in (*together, *singly):
         node = group[0][1]
         others = {repr(other.attrs): other for other in theirs if other.op == node.op}
@@ -58,7 +57,7 @@ def in_layers(lab: Lab) -> Iterator[Hypothesis]:
 
 def with_their_weights(lab: Lab) -> Iterator[Hypothesis]:
     """For weights that differ from another model's in no way that has a name."""
-    span, operands = _their_span(lab), lab.survey.operands
+    span, operands = lab.comparison.their_span(lab.tensor), lab.survey.operands
     known = infer_graph(span, {})
     products = (node for layer in span.layers for node in layer.nodes if has(node, Trait.MULTIPLIES))
     stores = [known.get(node.inputs[1]) for node in products]
@@ -105,17 +104,9 @@ def _solved(lab: Lab, group: _Group, dial: Dial) -> Hypothesis | None:
         return None
     change = dial.set_to(value)
     if is_only_a_bound(lab, dial.value, value, edit):
-        change = replace(change, text=f"{change.text}, or any value further that way")
+        way = "further from" if abs(value) > abs(dial.value) else "nearer to"
+        change = replace(change, text=f"{change.text}, or any value {way} zero")
     return hypothesis(group, change, fitted=1)
-
-
-def _their_span(lab: Lab) -> Graph:
-    """The same span in another model; no layers if the reference is not one."""
-    comparison = lab.comparison
-    other, theirs = comparison.dump.graph, comparison.pairs[lab.tensor].theirs
-    if other is None or comparison.dump.has_our_names or other.producers.get(theirs) not in other.positions:
-        return comparison.graph.cut([])
-    return other.cut(layers_behind(other, [theirs], {pair.theirs for pair in comparison.pairs.values()}.__contains__))
 
 
 def _borrowed(node: Node, other: Node) -> Iterator[Change]:

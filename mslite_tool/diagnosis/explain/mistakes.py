@@ -89,7 +89,7 @@ def _paddings(node: Node, operands: Operands) -> Iterator[Change]:
         if other.result == window.result and (befores := tuple(before for before, _ in other.pads)) not in seen:
             seen.add(befores)
             text = f"padding {show(other.pads)} instead of {show(window.pads)} (before and after, by axis)"
-            yield replace(with_attrs(node, pads=other.pads), text=text)
+            yield replace(with_attrs(node, pads=option), text=text)  # "same" holds for other sizes too
 
 
 @mistakes_in("pool")

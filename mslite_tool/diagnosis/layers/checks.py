@@ -11,6 +11,7 @@ import numpy as np
 from mslite_tool.diagnosis.align import Pair
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.layers.dropouts import drops_nothing
+from mslite_tool.diagnosis.layers.rounded_weights import with_rounded_weights
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
 from mslite_tool.diagnosis.numerics import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float
@@ -95,6 +96,8 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
         ruling = Ruling(Standing.WRONG, "we drop values at random, and the reference drops none")
     else:
         ruling = _rule(comparison, numerics, comparison.trial(name) if name in graph.inputs else trial, result, local)
+        if numerics.is_twin and ruling.standing > Standing.ROUNDING:
+            ruling = _with_rounded_weights(comparison, numerics, trial, result) or ruling
         if name in graph.outputs:
             if ruling.passes and _only_one_side_is_finite(accumulated) and not local.non_finite_mismatches:
                 ruling = Ruling(Standing.WRONG, NOT_FINITE, ruling.allowed, excess=0.0)
@@ -127,6 +130,16 @@ def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Arra
         if lenient.standing <= Standing.ROUNDING:
             return replace(ruling, standing=Standing.DOUBTFUL)
     return ruling
+
+
+def _with_rounded_weights(comparison: Comparison, numerics: Numerics, trial: Trial, result: Array) -> Ruling | None:
+    """A pass, if the float model gives our result once its weights are rounded as ours are."""
+    if (rounded := with_rounded_weights(comparison, trial)) is None:
+        return None
+    expected = rounded.target(trial.tensor)
+    ruling = _rule(rounded, numerics, trial, result, measure(result, expected))
+    moved = measure(expected, comparison.target(trial.tensor)).relative_l2
+    return replace(ruling, allowed=(ruling.allowed or 0) + moved) if ruling.passes else None
 
 
 def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantised: Array) -> Ruling | None:

@@ -11,7 +11,7 @@ import numpy as np
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.numerics.precision import BF16, FP16, FP32, Evidence, Precision
 from mslite_tool.diagnosis.numerics.storage import Storage
-from mslite_tool.graph import Graph, is_float
+from mslite_tool.graph import Graph, Node, is_float
 from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.floating import quantised_activations
 
@@ -52,9 +52,14 @@ def _holds_our_integers(comparison: Comparison, names: Iterable[str]) -> bool:
     """Whether the reference has the integers of a dynamic quantiser or of its product, which a float model has not."""
     graph, pairs = comparison.graph, comparison.pairs
 
+    def is_quantised(node: Node) -> bool:
+        """A float model may have products of plain integers too, such as masks."""
+        has_scales = any(graph.tensors[name].quant for name in node.inputs if name)
+        return has(node, Trait.RUN_TIME_SCALES) or (has(node, Trait.MULTIPLIES) and has_scales)
+
     def is_ours(name: str) -> bool:
         nodes = graph.producers[name].nodes if name in graph.producers and not graph.tensors[name].quant else ()
-        if pairs[name].match.is_guess or not any(has(node, Trait.RUN_TIME_SCALES | Trait.MULTIPLIES) for node in nodes):
+        if pairs[name].match.is_guess or not any(map(is_quantised, nodes)):
             return False
         return (
             comparison.ours[name].dtype.kind in "iu" and comparison.dump.values[pairs[name].theirs].dtype.kind in "iu"

@@ -24,6 +24,8 @@ from mslite_tool.ops import Trait, has
 
 _PROBES = 8  # layers, spread over the model: a few faults leave most of them sound
 _PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
+_FEW_LEVELS = 9  # such as -1, 0 and 1, packed two to a byte
+_SAMPLE = 2**16  # weights that are enough to show more
 _CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
 
 
@@ -109,11 +111,9 @@ def with_requantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
 def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
     """A dump is assumed to come from the float model, unless it matches the quantised model's own layers."""
     precision = numerics.precision
-    probes = [
-        each
-        for each in _probes(comparison, list(numerics.storage))
-        if each.result.any() and _has_integer_weights(each.trial)
-    ]
+    levels = {each: _levels(each.trial) for each in _probes(comparison, list(numerics.storage)) if each.result.any()}
+    # Weights that only pick, average or mask may lose nothing, so that the float model gives the same results.
+    probes = [each for each in levels if levels[each] > _FEW_LEVELS] or [each for each in levels if levels[each]]
     bits = min(precision.integer_bits or 8, precision.weight_bits)
     exact = min(4 * precision.unit, 2.0 ** -(bits + 5))  # a tenth of quantisation's least noise
     errors = (measure(each.under(numerics.arithmetic), each.expected).relative_l2 for each in probes)
@@ -127,9 +127,11 @@ def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numeric
     return numerics
 
 
-def _has_integer_weights(trial: Trial) -> bool:
-    weights = (each.data for each in trial.graph.tensors.values() if each.data is not None)
-    return any(data.ndim > 1 and not is_float(data.dtype) for data in weights)
+def _levels(trial: Trial) -> int:
+    """The most different values in any of its integer weights. Wider integers are indices."""
+    matrices = (each.data for each in trial.graph.tensors.values() if each.data is not None and each.data.ndim > 1)
+    weights = (data for data in matrices if data.dtype.kind in "iu" and data.dtype.itemsize <= 2)
+    return max((np.unique(data.flat[:_SAMPLE]).size for data in weights), default=0)
 
 
 def with_int8_activations(comparison: Comparison, numerics: Numerics) -> Numerics:

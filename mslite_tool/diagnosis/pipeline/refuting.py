@@ -6,10 +6,12 @@ import math
 from dataclasses import replace
 
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.explain import Edit, Explanation, Hint, HintKind
+from mslite_tool.diagnosis.explain import Explanation, Hint, HintKind
 from mslite_tool.diagnosis.explain.contest import FAR_BETTER
-from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.explain.lab import Lab
+from mslite_tool.diagnosis.explain.replay import Budget
 from mslite_tool.diagnosis.verdict import Examination
+from mslite_tool.errors import ModelError
 
 _IN_A_LAYER = (HintKind.ATTRIBUTE, HintKind.WEIGHTS)  # their edits hold nothing of the sample
 
@@ -26,17 +28,17 @@ def tried_on(other: Comparison, found: Examination) -> Examination:
 
 
 def _is_refuted(hint: Hint, other: Comparison, found: Examination) -> bool:
-    check = next((each.check for each in found.explanation.culprits if each.tensor == hint.tensor), None)
-    if not (hint.edit and hint.kind in _IN_A_LAYER and check and check.allowed is not None):
+    culprit = next((each for each in found.explanation.culprits if each.tensor == hint.tensor), None)
+    if not (hint.edit and hint.kind in _IN_A_LAYER and culprit and (check := culprit.check).allowed is not None):
         return False
     if not other.is_paired(check.name) or other.span(check.name) != check.span:
         return False
-    left = _error_with(hint.edit, other, check.name)
-    # The allowance was simulated for the first sample, so it is only a guide here.
-    return left > FAR_BETTER * check.allowed and left > _error_with(Edit(), other, check.name) / FAR_BETTER
-
-
-def _error_with(edit: Edit, comparison: Comparison, name: str) -> float:
-    trial = comparison.trial(name)
-    result, target = comparison.run(replace(trial, graph=edit.applied(trial.graph))), comparison.target(name)
-    return measure(result, target).relative_l2 if result.shape == target.shape else math.inf
+    try:
+        lab = Lab(other, found.numerics, culprit, Budget(math.inf))
+    except ModelError:  # the reference's values do not suit the layers
+        return False
+    if (prediction := lab.predict(hint.edit)) is None:
+        return True
+    # The first sample's allowance is only a guide here, but it saves simulating this one's.
+    is_near = lab.residual(prediction) <= FAR_BETTER * (check.allowed or 0)
+    return not (is_near or lab.error_of(prediction) <= lab.error / FAR_BETTER or lab.accepts(prediction, hint.edit))
