@@ -44,11 +44,8 @@ def _without_mask(x: Array) -> Array:
 
 
 @op(shape=same_shape, raw=True)
-def dither(x: Array, *, seed: int, share: float, spare: int | None = None, one_scale: bool = True) -> Array:
-    """Move a `share` of the quantised values by one step. The value `spare` stays.
-
-    Under `one_scale`, equal values may well have been equal before, so half of them move as their equals do.
-    """
+def dither(x: Array, *, seed: int, share: float, spare: int | None = None, alike: bool = True) -> Array:
+    """Move a `share` of the quantised values by a step: if `alike`, half of them as their equals do. `spare` stays."""
     generator, share = np.random.default_rng(seed), max(share, 1 / max(x.size, 2))
 
     def moves(shape: tuple[int, ...]) -> Array:
@@ -56,7 +53,7 @@ def dither(x: Array, *, seed: int, share: float, spare: int | None = None, one_s
         return (draws < share / 4).astype(np.int8) - (draws > 1 - share / 4)
 
     raw: Array = x.astype(np.int32 if x.dtype.itemsize < 4 else np.int64)
-    moved = raw + ((moves((256,))[raw & 255] if one_scale else moves(x.shape)) + moves(x.shape)).clip(-1, 1)
+    moved = raw + ((moves((256,))[raw & 255] if alike else moves(x.shape)) + moves(x.shape)).clip(-1, 1)
     info = np.iinfo(x.dtype) if x.dtype.kind in "iu" else None
     moved = np.clip(moved, info.min, info.max) if info else np.clip(moved, raw.min(), raw.max())
     return np.where(raw == spare, raw, moved).astype(x.dtype)

@@ -31,4 +31,4 @@ class Likeness:
         if len(self._rows) < 2:
             return False
         spreads, sizes = np.std(self._rows, 0), np.abs(self._rows).max(0)
-        return bool(spreads.any() and np.median(spreads[spreads > 0] / sizes[spreads > 0]) > _ALIKE)
+        return bool((spreads > 0).any() and np.median(spreads[spreads > 0] / sizes[spreads > 0]) > _ALIKE)

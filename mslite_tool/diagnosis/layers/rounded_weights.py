@@ -1,6 +1,6 @@
 """What a float model computes once its weights are rounded as its twin's are.
 
-Simulated rounding moves each weight on its own. Real errors can all have one sign and add up, as when the weights are
+Simulated rounding moves weights at random. Real errors can all have one sign and add up, as when the weights are
 nearly equal, or small and positive beside an outlier.
 """
 

@@ -188,8 +188,8 @@ class _Noise:
         quant = self._draft.tensors[source].quant
         spare = quant.zero_points[0] if quant and spare_zero and not quant.block else None
         attrs = {"seed": self._seeds[original], "spare": spare, "share": share}
-        one_scale = quant is not None and quant.axis is None
-        self._nodes.append(make_node("dither", [source], result, **attrs, one_scale=one_scale))
+        alike = quant is not None and not quant.block  # a block has few levels: moved alike, they err grossly
+        self._nodes.append(make_node("dither", [source], result, **attrs, alike=alike))
 
 
 def _share(bits: int | None) -> float:

@@ -130,7 +130,9 @@ def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numeric
 def _levels(trial: Trial) -> int:
     """The most different values in any of its integer weights. Wider integers are indices."""
     matrices = (each.data for each in trial.graph.tensors.values() if each.data is not None and each.data.ndim > 1)
-    weights = (data for data in matrices if data.dtype.kind in "iu" and data.dtype.itemsize <= 2)
+    weights = (
+        data for data in matrices if not is_float(data.dtype) and data.dtype != bool and data.dtype.itemsize <= 2
+    )
     return max((np.unique(data.flat[:_SAMPLE]).size for data in weights), default=0)
 
 
