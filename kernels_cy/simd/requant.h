@@ -38,14 +38,14 @@ INLINE void store_rounded(char *y, vf steps, const Requant *q, ptrdiff_t n) {
 /* Every kind but the common ones. `sums` has `rows` vectors, for columns `column` on of the rows `y`. */
 static void requantize_rare(const Requant *q, const vi *sums, ptrdiff_t rows, char *const *y, ptrdiff_t column,
                             ptrdiff_t channel, ptrdiff_t n) {
+    vd real = {0};
+    if (n >= LANES) memcpy(&real, q->real + channel, sizeof real);
+    else memcpy(&real, q->real + channel, (size_t)n * sizeof(double));
+    const vf single = load(q->single + channel, n);
     for (ptrdiff_t row = 0; row < rows; row++) {
         vi sum = sums[row];
         if (q->kind == REQUANT_FLOAT64) {
-            vd real = {0};
-            if (n >= LANES) memcpy(&real, q->real + channel, sizeof real);
-            else memcpy(&real, q->real + channel, (size_t)n * sizeof(double));
-            /* It tells which lanes saturate, and might not fit an int32. */
-            const vf estimate = to_float(sum) * load(q->single + channel, n);
+            const vf estimate = to_float(sum) * single; /* tells which lanes saturate, and might not fit an int32 */
             const vi fits = vabs(estimate) < 512;
             const vd scaled = __builtin_convertvector(sum & fits, vd) * real;
             sum = __builtin_convertvector(scaled, vi);

@@ -8,6 +8,8 @@ from mslite_tool.graph import Array, Shape, TensorType
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import ints, require
 
+MASK = 0.9e4  # attention masks take off at least 1e4, and would drown the values beside them
+
 _FLOAT32 = np.dtype(np.float32)
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import numpy as np
 
 from mslite_tool.graph import Array, Value, is_float
+from mslite_tool.ops.attention import MASK
 from mslite_tool.ops.registry import op
 from mslite_tool.ops.rules import same_shape
 
 _CHUNK = 8192  # values, whose temporaries then stay in the cache
-_MASK = 0.9e4  # attention masks take off at least 1e4
 
 
 @op(shape=same_shape, raw=True)
@@ -39,8 +39,8 @@ def coarsen(
 
 def _without_mask(x: Array) -> Array:
     """A mask dwarfs the scores beside it. A grid that covered it would erase them, and so excuse any fault."""
-    rest = x[x > -_MASK] if x.min() <= -_MASK else x
-    return rest if 0 < rest.size < x.size and np.abs(rest).max() < _MASK / 10 else x
+    rest = x[x > -MASK] if x.min() <= -MASK else x
+    return rest if 0 < rest.size < x.size and np.abs(rest).max() < MASK / 10 else x
 
 
 @op(shape=same_shape, raw=True)

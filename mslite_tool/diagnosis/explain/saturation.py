@@ -12,10 +12,10 @@ from mslite_tool.diagnosis.explain.changes import Step, chain, with_input
 from mslite_tool.diagnosis.explain.hints import Edit, HintKind, Hypothesis
 from mslite_tool.diagnosis.explain.lab import Lab
 from mslite_tool.diagnosis.numerics import Standing
-from mslite_tool.graph import Format, Kernels, Node, Quant, Rounding, Tensor
+from mslite_tool.graph import Format, Kernels, Node, Tensor
 from mslite_tool.graph.rewrite import Draft
 from mslite_tool.ops import Operand, make_node
-from mslite_tool.ops.quantized.operands import dialect, quant_of
+from mslite_tool.ops.quantized.operands import WHOLE, quant_of
 from mslite_tool.ops.quantized.saturation import SATURATING, could_saturate, weight_pairs
 from mslite_tool.planner.schedule import schedule
 from mslite_tool.quantisation.levels import quantised_form
@@ -24,7 +24,6 @@ _CHANGE = (
     "products that saturate when added in 16 bits, as on x86 CPUs without VNNI. Quantise with reduce_range, "
     "or give ONNX Runtime the session option session.x64quantprecision=1"
 )
-_WHOLE = Quant.of(1, 0, Rounding.ONNX)
 _SLOWNESS = 20  # of such a product in NumPy, against our kernels
 
 
@@ -69,7 +68,7 @@ def _factors(lab: Lab, node: Node, w: Operand | None) -> _Factors | None:
     if w is None or w.dtype != np.int8 or given is None or given.data is not None:
         return None
     x = whole.tensors[quantised_form(whole, node.inputs[0])]
-    if x.dtype not in (np.int8, np.uint8) or not dialect(replace(given, dtype=x.dtype, quant=x.quant)):
+    if x.dtype not in (np.int8, np.uint8) or not x.quant or x.quant.axis is not None:
         return None
     if node.op == "conv":
         is_plain, channel_axis = given.shape[-1 if node.attrs["channels_last"] else 1] == w.shape[1], 0
@@ -90,18 +89,19 @@ def _saturating(stored_as: Mapping[Node, _Factors], kernels: Kernels, node: Node
         draft.like(source, dtype=factors.x.dtype, quant=quant) for quant in (x_quant, replace(x_quant, scales=(1.0,)))
     )
     w = draft.constant(factors.w.value, replace(w_quant, scales=(1.0,) * len(w_quant.scales)))
-    sums, real = draft.like(y, dtype=np.dtype(np.int32), quant=_WHOLE), draft.like(y)
+    sums, real = draft.like(y, dtype=np.dtype(np.int32), quant=WHOLE), draft.like(y)
     by_channel = (-1,) + (1,) * (factors.w.ndim - 2) * (not node.attrs.get("channels_last"))
     scales = (x_quant.scale * np.array(w_quant.scales)).astype(np.float32).reshape(by_channel)
+    scaled = draft.like(y) if any(bias) else y
     nodes = [
         make_node("convert", [source], stored),
         make_node("identity", [stored], steps),
         replace(node, inputs=(steps, w), outputs=(sums,)),
         make_node("convert", [sums], real),
+        make_node("mul", [real, draft.constant(scales)], scaled),
     ]
     if not any(bias):
-        return [*nodes, make_node("mul", [real, draft.constant(scales)], y)]
-    scaled, offsets = draft.like(y), draft.like(bias[0], shape=None)
+        return nodes
+    offsets = draft.like(bias[0], shape=None)
     shaping: Step = ("reshape", np.array(by_channel), {}) if node.op == "conv" else ("identity", None, {})
-    nodes += make_node("mul", [real, draft.constant(scales)], scaled), *chain(bias[0], offsets, draft, shaping)
-    return [*nodes, make_node("add", [scaled, offsets], y)]
+    return [*nodes, *chain(bias[0], offsets, draft, shaping), make_node("add", [scaled, offsets], y)]

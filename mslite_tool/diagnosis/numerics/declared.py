@@ -105,9 +105,8 @@ def _table_bits(graphs: list[Graph]) -> list[int]:
     for graph in graphs if len(graphs) > 1 else ():
         weights = [each.data for each in graph.tensors.values() if each.data is not None and each.data.ndim > 1]
         data = max(weights, key=np.size, default=np.zeros(0))
-        is_largest = all(
-            each.size < data.size for each in weights if not is_float(each.dtype)
-        )  # or it only rotates them
+        # A float matrix that is no larger than the quantised weights may only rotate them.
+        is_largest = all(each.size < data.size for each in weights if not is_float(each.dtype))
         if is_float(data.dtype) and data.size >= _TABLE_SAMPLE and is_largest:
             widths.append((np.unique(data.flat[:_TABLE_SAMPLE]).size - 1).bit_length())
     return [max(min(widths), 2)] if widths and min(widths) <= 8 < max(widths) else []

@@ -19,6 +19,7 @@ from mslite_tool.diagnosis.numerics.storage import Storage
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, is_float
 from mslite_tool.ops import OPS, Trait
+from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 
@@ -30,7 +31,6 @@ _INTEGER_SIMULATIONS = 24  # these have no guard, so a healthy device is beyond 
 _DOUBT = 1.75  # times the farthest of them; see "Integer noise" in docs/verdict.md
 _USUAL = 0.75  # of a simulation with a guard, which puts real rounding at half of it or less
 _HOPELESS = 30  # times the noise: two simulations are then enough
-_MASK = 0.9e4  # attention masks add at least 1e4, and would drown the values beside them
 _TIES = 1 / 8  # of the values: known roundings part in under 5% of them
 
 
@@ -92,7 +92,7 @@ class Judge:
         if (
             metrics is None
             or metrics.non_finite_mismatches
-            or max(metrics.peak, metrics.reference_peak) > _MASK
+            or max(metrics.peak, metrics.reference_peak) > MASK
             or self.levels.step
         ):
             result = self.comparable(result)
@@ -108,16 +108,16 @@ class Judge:
         if metrics.max_abs <= step:
             return self._within_a_step(result, max(unit, metrics.relative_l2))
         rounded = metrics.relative_l2 <= unit and metrics.max_abs <= 2 * unit * metrics.reference_peak
-        if rounded and metrics.reference_peak < _MASK:
+        if rounded and metrics.reference_peak < MASK:
             return Ruling(Standing.ROUNDING, "", unit, metrics.relative_l2 / unit)
         return self._by_simulation(result, step, unit)
 
     def comparable(self, result: Array) -> Array:
         """Within the range that both sides can hold. A mask of -3e38 does its job as -65504 or -inf too."""
         result = self.levels.clamp(result)
-        if not is_float(result.dtype) or not result.size or not np.nanmin(result, initial=0) < -_MASK:
+        if not is_float(result.dtype) or not result.size or not np.nanmin(result, initial=0) < -MASK:
             return result
-        masked = (np.maximum(result, self.expected) < -_MASK) & (np.minimum(result, self.expected) < -(_MASK**2))
+        masked = (np.maximum(result, self.expected) < -MASK) & (np.minimum(result, self.expected) < -(MASK**2))
         return np.where(masked, self.expected, result)
 
     @cached_property
@@ -139,7 +139,7 @@ class Judge:
 
     def _by_simulation(self, result: Array, step: float, unit: float) -> Ruling:
         error, size = absolute_error(result, self.expected), np.abs(self.expected.astype(np.float64))
-        counted = np.isfinite(error) & np.isfinite(size) & ~((size > _MASK) & (error <= unit * size))
+        counted = np.isfinite(error) & np.isfinite(size) & ~((size > MASK) & (error <= unit * size))
         size, signal = size[counted], norm(size[counted])
         beyond = np.maximum(error[counted] - step, 0)
         seen = np.array([norm(beyond), beyond.max(initial=0), self._odds_apart(result, self.expected, step)])

@@ -73,12 +73,14 @@ def _passed_over(comparison: Comparison) -> Iterator[str]:
 
 def _short_numbers(found: Examination) -> Iterator[str]:
     """A text with under two decimals is taken as exact, since people write 0.5 and 3.0 when they mean just that."""
-    comparison = found.comparison
-    for check in (each.check for each in found.explanation.culprits[:1]):
-        entry = comparison.dump.entries.get(check.pair.theirs)
-        if entry and entry.precision and (entry.precision.decimals or 0) < 2 and comparison.is_paired(check.name):
-            ours, theirs = comparison.plain(check.name), comparison.target(check.name)
-            for places, text in ((1, "one decimal"), (0, "whole numbers")) if is_float(ours.dtype) else ():
-                if np.allclose(ours.round(places), theirs, rtol=1e-6, atol=0, equal_nan=True):
-                    yield f"The reference has our {check.name!r} rounded to {text}. If it was only printed so, use %g."
-                    break
+    if not found.explanation.culprits:
+        return
+    comparison, check = found.comparison, found.explanation.culprits[0].check
+    entry = comparison.dump.entries.get(check.pair.theirs)
+    is_short = entry and entry.precision and (entry.precision.decimals or 0) < 2
+    if not (is_short and comparison.is_paired(check.name) and is_float((ours := comparison.plain(check.name)).dtype)):
+        return
+    for places, text in ((1, "one decimal"), (0, "whole numbers")):
+        if np.allclose(ours.round(places), comparison.target(check.name), rtol=1e-6, atol=0, equal_nan=True):
+            yield f"The reference has our {check.name!r} rounded to {text}. If it was only printed so, use %g."
+            return

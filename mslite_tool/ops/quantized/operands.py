@@ -9,6 +9,8 @@ from mslite_tool.graph import Array, Quant, Rounding, TensorType
 from mslite_tool.ops.quantized.fixed_point import saturate, wide
 from mslite_tool.ops.registry import Operand
 
+WHOLE = Quant.of(1, 0, Rounding.ONNX)  # the label of integers that stand for themselves
+
 
 def dialect(*types: TensorType) -> Rounding | None:
     """Whose arithmetic applies, if all of `types` are 8- or 16-bit tensors with one scale each."""

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from kernels_cy.movement import Copy
+from kernels_cy.product import paired_lanes
 from kernels_cy.runner import Runner
 from kernels_cy.step import Step
 from mslite_tool import limits
@@ -52,6 +53,11 @@ class Calls:
 
     def __call__(self, kernel: Callable[..., Step], /, *args: Any) -> None:
         self.recorded.append(Call(kernel, args, self.layers, self.name))
+
+    @property
+    def paired_lanes(self) -> int:
+        """0 unless 8-bit weights may be rearranged for this CPU's quicker products. One run would not repay that."""
+        return 0 if self.runs_once else paired_lanes()
 
     def forget_since(self, count: int) -> None:
         del self.recorded[count:]

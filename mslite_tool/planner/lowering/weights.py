@@ -9,7 +9,7 @@ import numpy as np
 
 from kernels_cy.movement import Copy
 from kernels_cy.parameters import IDENTITY, Excess, Requant, Window
-from kernels_cy.product import Pack, PairedProduct, Product, packed_columns, paired_lanes
+from kernels_cy.product import Pack, PairedProduct, Product, packed_columns
 from kernels_cy.runner import Runner
 from kernels_cy.windows import Depthwise
 from mslite_tool.graph import Array, Quant, Rounding, Shape
@@ -106,8 +106,7 @@ class IntegerWeights:
     def multiply(self, calls: Calls, a: View, w: View, c: View, _addend: View | None) -> None:
         """`a`'s depth may pass `w`'s by up to 3 bytes, which get weights of zero."""
         taps, depth = math.prod(a.shape[c.ndim - 1 : -1]), a.shape[-1]
-        lanes = 0 if calls.runs_once else paired_lanes()  # one run would not repay the search
-        panels, excess = calls.kept(_packed_bytes, w, self.offset, taps, depth, lanes)
+        panels, excess = calls.kept(_packed_bytes, w, self.offset, taps, depth, calls.paired_lanes)
         unsigned_zero = quant_of(self.unit.operand(0)).zero_point + 128 * (a.dtype.kind == "i")
         fixed, varying = (self.bias, None) if not self.bias or self.bias.is_constant else (None, self.bias)
         bias = calls.kept(_bias_less_zero_point, fixed, unsigned_zero, w, self.offset, (-2, -1))

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from kernels_cy.product import packed_columns, paired_lanes
+from kernels_cy.product import packed_columns
 from kernels_cy.winograd import IntegerWinograd, Winograd, WinogradWeights
 from mslite_tool.graph import Array
 from mslite_tool.ops.quantized.operands import quant_of
@@ -42,7 +42,7 @@ def _is_allowed(calls: Calls, weights: Weights) -> bool:
     if isinstance(weights, FloatWeights):
         sample = weights.w.data[0]  # sums of whole numbers are meant to be exact
         return calls.may_round_differently and not np.array_equal(sample, np.rint(sample))
-    lanes = 0 if calls.runs_once else paired_lanes()
+    lanes = calls.paired_lanes
     if not lanes or weights.offset or weights.w.shape[1] % (2 * lanes):
         return False
     return calls.kept(_largest_sum, weights.w) <= _LARGEST_SUM

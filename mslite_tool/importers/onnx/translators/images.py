@@ -6,10 +6,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from mslite_tool.graph import Quant, Rounding, Shape, Tensor
+from mslite_tool.graph import Shape, Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import Unusual, translates
 from mslite_tool.importers.site import real
+from mslite_tool.ops.quantized.operands import WHOLE
 
 
 @translates("Resize", "Upsample", keeps_scale=True)
@@ -36,7 +37,7 @@ def resize(
     _region, factors, sizes = (*inputs, None, None, None)[:3]
     source = x if mode == "nearest" else site.raw(x)  # ONNX Runtime interpolates the stored integers
     if mode != "nearest" and site.dtype(x) in (np.int8, np.uint8):
-        source = site.emit("identity", source, like=Tensor("", site.dtype(x), quant=Quant.of(1, 0, Rounding.ONNX)))
+        source = site.emit("identity", source, like=Tensor("", site.dtype(x), quant=WHOLE))
     y = site.emit(
         "resize",
         source,

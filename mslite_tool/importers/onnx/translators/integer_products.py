@@ -12,11 +12,11 @@ from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
 from mslite_tool.importers.onnx.translators.scales import Scaling, onnx_dynamic_quantize
 from mslite_tool.importers.onnx.translators.windows import convolution
 from mslite_tool.importers.site import integers, real
+from mslite_tool.ops.quantized.operands import WHOLE
 from mslite_tool.ops.rules import require
 from mslite_tool.ops.runtime_scales import unpack_bits
 
-_WHOLE = Quant.of(1, 0, Rounding.ONNX)
-_SUMS = Tensor("", np.dtype(np.int32), quant=_WHOLE)
+_SUMS = Tensor("", np.dtype(np.int32), quant=WHOLE)
 
 
 def _product(site: Site, op: str, x: str, w: str, x_zero: str | None, w_zero: str | None, **attrs: Any) -> str:
@@ -43,8 +43,8 @@ def _product(site: Site, op: str, x: str, w: str, x_zero: str | None, w_zero: st
         one_row = op == "matmul" and weights is not None and weights.ndim == 2
         ones = site.emit("fill", site.shape_of(x, -1 if one_row else 0), np.array(1, np.uint8))
         minus_zero = site.emit("sub", np.array(0, np.int32), site.cast(site.reshaped(x_zero), np.int32))
-        offset = site.emit("mul", sums(ones, _WHOLE), minus_zero)
-        return sums(x, _WHOLE, offset) if one_row else site.emit("add", sums(x, _WHOLE), offset)
+        offset = site.emit("mul", sums(ones, WHOLE), minus_zero)
+        return sums(x, WHOLE, offset) if one_row else site.emit("add", sums(x, WHOLE), offset)
     centred = (
         site.emit("dequantize", site.raw(name), one, scaling.zero, axis=scaling.axis)
         for name, scaling in ((x, x_scaling), (w, w_scaling))
