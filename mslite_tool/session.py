@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,6 +21,7 @@ from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.model import default_threads
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
+from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.samples import Samples
 from mslite_tool.text import some
@@ -63,17 +64,8 @@ class Session:
         options = RunOptions(self.threads, plain_kernels=not request.default_kernels)
         self.reference = opened.backend(model, self.graph, self.samples, options) if opened else None
         self.sample: Sample = self.samples.first
-
-    @property
-    def sources(self) -> tuple[Path, ...]:
-        """The files that were read, which no output may replace."""
-        labels = self.request.labels if isinstance(self.request.labels, Path) else None
-        files: Iterable[Path | None] = (self.graph.path, *self.graph.weight_files, *self.request.plugins, labels)
-        return tuple(
-            dict.fromkeys(
-                filter(None, (*files, *self.samples.files, *(self.reference.files if self.reference else ())))
-            )
-        )
+        protect((*self.samples.files, *(self.reference.files if self.reference else ())))
+        protect([request.labels] if isinstance(request.labels, Path) else [])
 
     def notes(self, first_only: bool = False) -> tuple[str, ...]:
         """The conversions and defaults, for the user."""

@@ -87,6 +87,7 @@ class Stored(Backend):
         self._archive, self._count = archive, len(samples)
         self._parts = archive.parts_for(graph, samples)
         self.title, self.files = archive.title, (*archive.tensors.files, *self._parts)
+        self.files += tuple(file for part in self._parts if part.is_dir() for file in part.rglob("*"))
         self.notes = () if self._parts else archive.tensors.notes
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:

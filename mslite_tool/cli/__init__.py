@@ -9,7 +9,9 @@ import os
 import sys
 from collections.abc import Sequence
 
-from mslite_tool.cli.failures import enforce_interrupts, exit_status
+from mslite_tool.cli.failures import exit_status
+from mslite_tool.cli.signals import enforce_interrupts
+from mslite_tool.tensorio.guard import guarding_inputs
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -19,8 +21,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         gc.set_threshold(300_000)  # imports and graphs make many objects and no garbage
         atexit.register(gc.freeze)  # nor is there a need to look for any on the way out
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin on our kernels' cores
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a user's module or runner may import it before we do
     arguments = list(sys.argv[1:] if argv is None else argv)
-    return exit_status(lambda: _dispatch(arguments))
+    with guarding_inputs():
+        return exit_status(lambda: _dispatch(arguments))
 
 
 def _dispatch(arguments: list[str]) -> int:

@@ -102,10 +102,9 @@ def benchmark(
     first, *further = options.points()
     session = open_model(first, quiet=True)
     inputs = [first_sample(session.graph, feed_spec(point)) for point in (first, *further)]
-    sources = (*session.sources, *filter(None, (profile, baseline)))
-    for path in filter(None, (*outputs, html)):
-        check_writable(path, sources)
     given = [read_profile(profile, session.graph, session.sample.values)] if profile else []
+    for path in filter(None, (*outputs, html)):
+        check_writable(path)
     settings = Regimen(threads or (session.threads,), names or (() if given else (OURS,)), loops, warmup, max_time)
     for text in (text for feeds in inputs for text in feeds.notes if settings.runtimes):
         note(text)
@@ -118,15 +117,15 @@ def benchmark(
     comparisons = compare(old, report, allowance) if old else ()
 
     if json:
-        write_report(json, documents.report_json(report, comparisons), sources)
+        write_report(json, documents.report_json(report, comparisons))
     if csv:
-        write_report(csv, documents.report_csv(report), sources)
+        write_report(csv, documents.report_csv(report))
     if trace:
-        write_report(trace, documents.report_trace(report), sources)
+        write_report(trace, documents.report_trace(report))
     if html:
         from mslite_tool.reports.html.benchmark import benchmark_page
 
-        write_report(html, benchmark_page(report, comparisons, allowance), sources)
+        write_report(html, benchmark_page(report, comparisons, allowance))
     if not any(map(is_stdout, outputs)):
         view.show_report(report, all_layers)
     view.show_verdicts(report, comparisons, allowance, to_stderr=any(map(is_stdout, outputs)))

@@ -63,10 +63,9 @@ def calibration_diff(
     device = None if runner is None else Command.parse(runner, runner_timeout or _RUNNER_SECONDS)
     with borrowing_files():
         session = Session(comparison_request(options, device or reference, comparing, data))
-        sources = session.sources
         for path in filter(None, (json, csv, html)):
             if not is_stdout(path):
-                check_writable(path, sources)
+                check_writable(path)
         for text in session.notes():
             note(text)
         with progress_bar() as progress:
@@ -77,14 +76,14 @@ def calibration_diff(
     if not diagnosis.passed and session.sample.random and not session.reference.computes:
         note("the input was random: give the one that the reference was made from with --input")
     if json:
-        write_json(json, as_json(diagnosis, options.model, session.reference.title), sources)
+        write_json(json, as_json(diagnosis, options.model, session.reference.title))
     if csv:
-        write_report(csv, as_csv(diagnosis), sources)
+        write_report(csv, as_csv(diagnosis))
     if html:
         from mslite_tool.reports.html.diagnosis import diagnosis_page
 
         samples = session.samples if diagnosis.comparison.graph is session.graph else None  # or of another signature
-        write_report(html, diagnosis_page(diagnosis, samples, options.model, session.reference.title), sources)
+        write_report(html, diagnosis_page(diagnosis, samples, options.model, session.reference.title))
     if repro and not diagnosis.culprits:
         note(f"there is no fault to write to {repro}")
     elif repro:
@@ -92,7 +91,7 @@ def calibration_diff(
         flags = [f"--{key.replace('_', '-')}={value!r}" for key, value in thresholds.items() if value is not None]
         flags += [f"--plugin={plugin.resolve()}" for plugin in options.plugins or ()]
         flags += [] if options.precision is FloatType.FP32 else [f"--precision={options.precision}"]
-        write_repro(diagnosis, repro, flags, sources)
+        write_repro(diagnosis, repro, flags)
         needs_device = diagnosis.smallest and not diagnosis.smallest.pairs
         note(f"{repro / 'repro.sh'} shows the fault again" + ", if you add your --runner" * bool(needs_device))
     if not diagnosis.passed:

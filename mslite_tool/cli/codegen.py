@@ -27,7 +27,7 @@ def codegen(
     graph, feeds = session.graph, session.sample.values
     if first is not None or last is not None:
         graph, feeds = cut_span(graph, feeds, first, last)
-    _show(write_project(graph, feeds, output, session.sources), output)
+    _show(write_project(graph, feeds, output), output)
 
 
 def _show(project: "Project", folder: Path) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -62,14 +62,14 @@ def is_stdout(path: Path | None) -> bool:
     return str(path) == "-"
 
 
-def write_report(path: Path, text: str, protect: Iterable[Path] = ()) -> None:
+def write_report(path: Path, text: str) -> None:
     if is_stdout(path):
         sys.stdout.write(text)
     else:
-        write_text(path, text, protect)
+        write_text(path, text)
 
 
-def write_json(path: Path, report: Mapping[str, Any], protect: Iterable[Path] = ()) -> None:
+def write_json(path: Path, report: Mapping[str, Any]) -> None:
     from mslite_tool.tensorio.reports import to_json
 
-    write_report(path, to_json(report), protect)
+    write_report(path, to_json(report))

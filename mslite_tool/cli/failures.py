@@ -4,55 +4,16 @@ import io
 import os
 import signal
 import sys
-import threading
-import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from mslite_tool.cli.signals import Terminated, status_after
 from mslite_tool.errors import Cancelled, Error
-from mslite_tool.tensorio.writing import remove_drafts
 from mslite_tool.text import printable
 
 BAD_INPUT = 2
-_SIGNALLED = 128  # a shell reports this plus the signal's number
-INTERRUPTED = _SIGNALLED + signal.SIGINT
-PIPE_CLOSED = _SIGNALLED + signal.SIGPIPE
-_GRACE_SECONDS = 0.7
-
-
-class _Terminated(KeyboardInterrupt):
-    """By SIGTERM or SIGHUP. Whatever cleans up after Ctrl-C then does so too."""
-
-    def __init__(self, number: int) -> None:
-        self.number = number
-
-
-def _terminate(number: int, _frame: object) -> None:
-    raise _Terminated(number)
-
-
-def enforce_interrupts() -> None:
-    """Ends the process soon after Ctrl-C, SIGTERM or SIGHUP, even inside one long call to NumPy or another runtime.
-
-    Python runs a signal's handler only between calls, but it writes to the wake-up pipe at once.
-    """
-    reader, writer = os.pipe()
-    os.set_blocking(writer, False)
-    signal.set_wakeup_fd(writer)
-    for number in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is signal.SIG_DFL:  # nohup has it ignored
-            signal.signal(number, _terminate)
-
-    def watch() -> None:
-        while (number := os.read(reader, 1)[0]) not in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            pass
-        time.sleep(_GRACE_SECONDS)
-        try:
-            remove_drafts()
-        finally:
-            os._exit(_SIGNALLED + number)
-
-    threading.Thread(target=watch, daemon=True).start()
+INTERRUPTED = status_after(signal.SIGINT)
+PIPE_CLOSED = status_after(signal.SIGPIPE)
 
 
 def exit_status(command: Callable[[], int]) -> int:
@@ -64,8 +25,8 @@ def exit_status(command: Callable[[], int]) -> int:
     try:
         status = command()
         sys.stdout.flush()
-    except _Terminated as ending:
-        return _fail("terminated", _SIGNALLED + ending.number)
+    except Terminated as ending:
+        return _fail("terminated", ending.status)
     except (KeyboardInterrupt, Cancelled):
         return _fail("interrupted", INTERRUPTED)
     except BrokenPipeError:

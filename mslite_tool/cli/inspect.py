@@ -31,7 +31,7 @@ def inspect(
     report = overview(session.graph, session.sample.values, session.sample.guessed)
     warnings = list(quantisation_warnings(session.graph))
     if json:
-        write_json(json, {"model": model, **vars(report), "warnings": warnings}, session.sources)
+        write_json(json, {"model": model, **vars(report), "warnings": warnings})
     if not is_stdout(json):
         show_overview(model, report)
         for text in warnings:

@@ -59,7 +59,7 @@ def repair(
     check_html(html, *paths)
     session = Session(replace(model_request(options), reference=source))
     for path in filter(None, (*paths, html)):
-        check_writable(path, session.sources)
+        check_writable(path)
     for text in session.notes():
         note(text)
     wanted = Wanted(0.25 if max_float is None else max_float, output, recipe, quantiser)
@@ -70,10 +70,10 @@ def repair(
     for path in filter(None, (output, recipe)):
         note(f"wrote {path}" if found.is_written else f"there is no change to write to {path}")
     if json:
-        write_json(json, repair_json(found, options.model, source, warnings), session.sources)
+        write_json(json, repair_json(found, options.model, source, warnings))
     if html:
         from mslite_tool.reports.html.repair import repair_page
 
-        write_report(html, repair_page(found, options.model, source, warnings), session.sources)
+        write_report(html, repair_page(found, options.model, source, warnings))
     if not found.succeeded:
         raise Exit(1)

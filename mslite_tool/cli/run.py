@@ -38,7 +38,7 @@ def run(
     check_precision(options, [runtime])
     session = open_model(options)
     if output:
-        check_target(output, session.sources)
+        check_target(output)
     graph = session.graph
     patterns = ["*"] if all_layers else layers
     names = select_tensors(graph, patterns) if patterns else None
@@ -49,7 +49,7 @@ def run(
         cause = f"{runtime} does not show them" if backend.reads_file else "their branch or loop did not run"
         note(f"no value for {some(skipped)}: {cause}")
     if output:
-        save_tensors(output, values, session.sources)
+        save_tensors(output, values)
         note(f"saved {plural(len(values), 'tensor')} to {output}")
     for name, value in values.items():
         print(tensor_to_string(name, value, graph.tensors[name].quant))

@@ -9,6 +9,7 @@ from typer import Argument, Exit, Option
 
 from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions
 from mslite_tool.cli.options import FloatType, ModelOptions
+from mslite_tool.cli.signals import end_through
 from mslite_tool.errors import InputError
 
 if TYPE_CHECKING:
@@ -51,10 +52,14 @@ def tui(
     if not has_terminal():
         raise InputError("tui needs a terminal; run, benchmark and calibration-diff work without one")
 
+    import asyncio
+
     from mslite_tool.tui.app import DebuggerApp
 
     app = DebuggerApp(opener, workspace)
-    app.run()
+    with asyncio.Runner() as runner:
+        end_through(runner.get_loop(), lambda status: app.exit(return_code=status))
+        app.run(loop=runner.get_loop())
     if app.return_code:
         raise Exit(app.return_code if app.return_code > 128 else 2)  # by a signal, or by a crash
 

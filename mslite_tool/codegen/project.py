@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 import shutil
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,7 +16,6 @@ from mslite_tool.codegen.program import Program, Variable
 from mslite_tool.codegen.render import arena_source, network_source, tensors_header, weights_source
 from mslite_tool.codegen.site import reported_name
 from mslite_tool.codegen.span import run_reference
-from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.tensorio.calibration import write_calibration
 from mslite_tool.tensorio.writing import atomic_folder
@@ -38,7 +36,7 @@ class Project:
     expects_every_layer: bool  # or else the outputs alone
 
 
-def write_project(graph: Graph, feeds: Mapping[str, Value], folder: Path, protect: Iterable[Path] = ()) -> Project:
+def write_project(graph: Graph, feeds: Mapping[str, Value], folder: Path) -> Project:
     """The sources, `feeds` as raw files, and their right answer. On an error, nothing is written."""
     program = lower(graph, feeds)
     arena = plan_arena(program)
@@ -48,7 +46,7 @@ def write_project(graph: Graph, feeds: Mapping[str, Value], folder: Path, protec
     every_layer = sum(y.size for stage in program.stages for y in stage.outputs) <= MOST_EXPECTED_VALUES
     title = f"{graph.path.name if graph.path else graph.name}, written as C by mslite-tool codegen."
 
-    with atomic_folder(folder, protect) as draft:
+    with atomic_folder(folder, is_one_whole=True) as draft:
         for source in (*operators, SOURCES / "network.h", *SOURCES.glob("harness/*.[ch]")):
             (target := draft / source.relative_to(SOURCES)).parent.mkdir(exist_ok=True)
             shutil.copyfile(source, target)
@@ -61,8 +59,6 @@ def write_project(graph: Graph, feeds: Mapping[str, Value], folder: Path, protec
             (draft / file_name).write_bytes(np.asarray(feeds[name]).tobytes())
         with (draft / EXPECTED).open("wb") as file:
             write_calibration(file, _right_answer(graph, feeds, program, every_layer))
-        _spare_other_work(folder, draft)
-    _remove_unused(folder, operators)
 
     functions = tuple(sorted({call.function for call in calls}))
     weight_bytes = sum(variable.nbytes for variable in program.variables if variable.data is not None)
@@ -95,21 +91,3 @@ def _right_answer(graph: Graph, feeds: Mapping[str, Value], program: Program, ev
     names = [name for name in graph.layer_outputs if reported_name(name) in computed]
     values = run_reference(graph, feeds, list(dict.fromkeys([*names, *graph.outputs])))
     return {reported_name(name): v for name, v in values.items() if isinstance(v, np.ndarray) and v.size}
-
-
-def _spare_other_work(folder: Path, draft: Path) -> None:
-    """Files are replaced only in a folder that was generated before, which its Makefile's first line shows."""
-    makefile, mark = folder / "Makefile", (draft / "Makefile").read_bytes().partition(b"\n")[0]
-    if makefile.is_file() and makefile.read_bytes().startswith(mark):
-        return
-    for file in sorted(draft.rglob("*")):
-        if file.is_file() and (target := folder / file.relative_to(draft)).exists():
-            raise InputError(f"will not write over {target}, which codegen did not make; choose another folder")
-
-
-def _remove_unused(folder: Path, operators: list[Path]) -> None:
-    """Operators that an earlier project left in the folder go, unless they have been edited."""
-    for source in set(SOURCES.glob("ops/*.[ch]")).difference(operators):
-        with suppress(OSError):
-            if (copy := folder / source.relative_to(SOURCES)).read_bytes() == source.read_bytes():
-                copy.unlink()

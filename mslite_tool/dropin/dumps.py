@@ -17,7 +17,7 @@ from mslite_tool.graph import Format, Graph, Layer, Value
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.tensorio.dumps import Role, stand_ins, write_dump
 from mslite_tool.tensorio.saving import write_name_map
-from mslite_tool.tensorio.writing import atomic_folder
+from mslite_tool.tensorio.writing import new_folder
 from mslite_tool.text import some
 
 _VARIABLE = "MINDSPORE_DUMP_CONFIG"
@@ -70,7 +70,7 @@ def dump_tensors(graph: Graph, feeds: Mapping[str, Value], config: DumpConfig, t
     folder = next(path for number in count() if not os.path.lexists(path := config.folder / str(number)))
     renamed = stand_ins(layer.name for layer in layers)
     outputs: dict[str, str] = {}
-    with atomic_folder(folder) as draft:
+    with new_folder(folder) as draft:
         for layer, role, index, name in slots:
             if isinstance(array := values.get(name), np.ndarray):
                 node = renamed.get(layer.name, layer.name)

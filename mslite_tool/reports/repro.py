@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from mslite_tool.diagnosis import PRECISIONS, Culprit, Diagnosis
@@ -16,7 +16,7 @@ from mslite_tool.tensorio.writing import atomic_folder
 from mslite_tool.writers import cutter_of
 
 
-def write_repro(diagnosis: Diagnosis, folder: Path, flags: Sequence[str] = (), protect: Iterable[Path] = ()) -> None:
+def write_repro(diagnosis: Diagnosis, folder: Path, flags: Sequence[str] = ()) -> None:
     """For the likeliest culprit. `flags` are those of the user that the command must repeat."""
     graph, culprit = diagnosis.comparison.graph, diagnosis.culprits[0]
     comparison, name = diagnosis.smallest or diagnosis.comparison, culprit.check.name
@@ -26,7 +26,7 @@ def write_repro(diagnosis: Diagnosis, folder: Path, flags: Sequence[str] = (), p
     ends = (name,) if graph.format is Format.ONNX else (*trial.feeds, name)
     known = {each: comparison.target(each) for each in ends if comparison.is_paired(each)}
     flags = [*flags, *_precision_flag(diagnosis.numerics.precision)]
-    with atomic_folder(folder, protect) as draft:
+    with atomic_folder(folder, is_one_whole=True) as draft:
         save_tensors(draft / "inputs.npz", trial.feeds)
         save_tensors(draft / "ours.npz", {name: comparison.run(trial)})
         if known:  # a device that crashes leaves nothing

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
@@ -18,16 +18,16 @@ from mslite_tool.tensorio.writing import atomic_file, atomic_folder, check_writa
 TEXT_SUFFIXES = (".out", ".txt")
 
 
-def save_tensors(path: Path, values: Mapping[str, Value], protect: Iterable[Path] = ()) -> None:
+def save_tensors(path: Path, values: Mapping[str, Value]) -> None:
     """Write .npz, calibration text, one tensor as .npy or .bin, or else a folder of .npy with a name map."""
     arrays = {name: _portable(array) for name, array in flatten(values).items()}
     suffix = check_target(path)
     if not suffix:
-        _save_folder(path, arrays, protect)
+        _save_folder(path, arrays)
         return
     if suffix in (".npy", ".bin") and len(arrays) != 1:
         raise InputError(f"{path} can hold one tensor, not {len(arrays)}: use .npz, .out or a folder")
-    with atomic_file(path, protect) as file:
+    with atomic_file(path) as file:
         if suffix == ".npz":
             write_npz(file, arrays)
         elif suffix == ".npy":
@@ -38,13 +38,13 @@ def save_tensors(path: Path, values: Mapping[str, Value], protect: Iterable[Path
             write_calibration(file, arrays)
 
 
-def check_target(path: Path, protect: Iterable[Path] = ()) -> str:
+def check_target(path: Path) -> str:
     """The suffix that picks the format, or "" for a folder. Call it before long work to fail early."""
     suffix = "" if path.is_dir() else path.suffix.lower()
     if str(path) == "-" or suffix not in ("", ".npz", ".npy", ".bin", *TEXT_SUFFIXES):
         raise InputError(f"cannot tell a format from {path}: use .npz, .out (text), .npy, .bin or a folder")
     if suffix:
-        check_writable(path, protect)
+        check_writable(path)
     return suffix
 
 
@@ -69,9 +69,9 @@ def _portable(array: Array) -> Array:
     return array
 
 
-def _save_folder(path: Path, arrays: Mapping[str, Array], protect: Iterable[Path]) -> None:
+def _save_folder(path: Path, arrays: Mapping[str, Array]) -> None:
     files = {f"{stem}.npy": name for name, stem in safe_file_names(arrays).items()}
-    with atomic_folder(path, protect) as folder:
+    with atomic_folder(path) as folder:
         for file_name, name in files.items():
             with (folder / file_name).open("wb") as file:
                 write_npy(file, arrays[name])

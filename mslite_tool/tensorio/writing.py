@@ -12,25 +12,35 @@ from pathlib import Path
 from typing import BinaryIO
 
 from mslite_tool.errors import InputError
+from mslite_tool.tensorio.guard import MANIFEST, OwnFiles, check_replaceable, digest, is_input, manifest
 
 _LONGEST_STEM = 120
 _drafts: set[Path] = set()
 _WINDOWS_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)
 
 
-def check_writable(path: Path, protect: Iterable[Path] = ()) -> None:
-    """Refuse one of `protect`, under any of its names, and a path whose folder is missing."""
+def check_writable(path: Path) -> None:
+    """Refuse a file that must not be replaced, or whose folder is missing. Call it before long work to fail early."""
     with _writing(path):
         if not path.parent.is_dir():
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")
-        if path.is_file() and any(source.exists() and path.samefile(source) for source in protect):
-            raise InputError(f"will not write over {path}, which is one of the inputs")
+        check_replaceable(path)
+
+
+def check_folder(path: Path, names: Iterable[str] = ()) -> None:
+    """The same for a folder that is to get files of these names."""
+    with _writing(path):
+        if path.exists() and not path.is_dir():
+            raise InputError(f"cannot write the folder {path}: a file has that name")
+        own = OwnFiles(path)
+        for name in names:
+            own.check_replaceable(name)
 
 
 @contextmanager
-def atomic_file(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO]:
+def atomic_file(path: Path) -> Iterator[BinaryIO]:
     """A file that takes the place of `path` when the block ends without an error."""
-    check_writable(path, protect)
+    check_writable(path)
     with _writing(path):
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
             with path.open("wb") as file:
@@ -47,36 +57,55 @@ def atomic_file(path: Path, protect: Iterable[Path] = ()) -> Iterator[BinaryIO]:
             draft.replace(target)
 
 
-def write_text(path: Path, text: str, protect: Iterable[Path] = ()) -> None:
-    with atomic_file(path, protect) as file:
+def write_text(path: Path, text: str) -> None:
+    with atomic_file(path) as file:
         file.write(text.encode(errors="backslashreplace"))
 
 
 @contextmanager
-def atomic_folder(path: Path, protect: Iterable[Path] = ()) -> Iterator[Path]:
+def atomic_folder(path: Path, is_one_whole: bool = False) -> Iterator[Path]:
     """An empty folder, whose files move to `path` when the block ends without an error.
 
-    If `path` exists, its files of the same names are replaced and its others stay.
+    If `path` exists, only files that we wrote there are replaced. With `is_one_whole`, as for a project, the others
+    that we wrote there are removed.
     """
-    with _writing(path):
-        if path.exists() and not path.is_dir():
-            raise InputError(f"cannot write the folder {path}: a file has that name")
-        with _draft_in(path if path.is_dir() else path.parent) as draft:
-            draft.mkdir(parents=True)
+    check_folder(path)
+    if not path.is_dir():
+        with new_folder(path) as draft:
             yield draft
-            if path.is_dir():
-                _merge(draft, path, tuple(protect))
-            else:
-                draft.rename(path)
+            (draft / MANIFEST).write_text(manifest(_digests(draft)))
+        return
+    with _writing(path), _draft_in(path) as draft:
+        draft.mkdir()
+        yield draft
+        _merge(draft, path, is_one_whole)
 
 
-def _merge(draft: Path, folder: Path, protect: tuple[Path, ...]) -> None:
-    moves = {file: folder / file.relative_to(draft) for file in draft.rglob("*") if file.is_file()}
-    for target in moves.values():
-        target.parent.mkdir(parents=True, exist_ok=True)
-        check_writable(target, protect)
-    for file, target in moves.items():
-        file.replace(target)
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """An empty folder that becomes `path`, which must not exist, when the block ends without an error."""
+    with _writing(path), _draft_in(path.parent) as draft:
+        draft.mkdir(parents=True)
+        yield draft
+        draft.rename(path)
+
+
+def _digests(folder: Path) -> dict[str, str]:
+    return {str(file.relative_to(folder)): each for file in sorted(folder.rglob("*")) if (each := digest(file))}
+
+
+def _merge(draft: Path, folder: Path, is_one_whole: bool) -> None:
+    own, new = OwnFiles(folder), _digests(draft)
+    for name, each in new.items():
+        own.check_replaceable(name, each)
+    left = {name: each for name, each in own.digests.items() if name not in new}
+    for name in [name for name in left if is_one_whole and own.has(name) and not is_input(folder / name)]:
+        (folder / name).unlink()
+        del left[name]
+    (draft / MANIFEST).write_text(manifest({**left, **new}))
+    for name in (*new, MANIFEST):
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (draft / name).replace(folder / name)
 
 
 @contextmanager

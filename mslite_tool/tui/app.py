@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import asyncio
 import os
-import signal
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -26,7 +24,6 @@ from mslite_tool.tui.workspace import Workspace
 
 Opener: TypeAlias = Callable[[Path, str | None], Workspace]  # from a model and a reference
 
-_ENDINGS = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)  # each gives the terminal back before the program ends
 _TURN = 0.0005  # seconds that a busy job keeps the GIL from the UI thread, which asks for it many times a frame
 
 
@@ -58,8 +55,6 @@ class DebuggerApp(App[None]):
 
     def on_mount(self) -> None:
         sys.setswitchinterval(_TURN)
-        for number in () if self.is_headless else _ENDINGS:
-            asyncio.get_running_loop().add_signal_handler(number, partial(self.exit, return_code=128 + number))
         self.run_worker(self._keys.serve())
         workspace, self._first_workspace = self._first_workspace, None
         if workspace:

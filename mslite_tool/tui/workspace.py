@@ -42,7 +42,7 @@ class Workspace:
         self.session, self.graph = session, (graph := session.graph)
         if not graph.layers:
             raise InputError("the model has no layers to debug")
-        self.reference, self.threads, self.sources = session.reference, session.threads, session.sources
+        self.reference, self.threads = session.reference, session.threads
         self.edits = Edits(graph, session.sample)
         self.debugger = Debugger(graph, self.sample.values, Options(self.threads))
         self.timings: list[Timing] = []  # the first is shown

@@ -32,6 +32,7 @@ if __name__ == "__main__":
 def diff(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(sys, "path", list(sys.path))
+    monkeypatch.delitem(sys.modules, "beside", raising=False)
     (tmp_path / "mine.py").write_text(CODE)
     (tmp_path / "beside.py").write_text("GAIN = 1")
     (tmp_path / "bad.py").write_text("\n1 / 0")
@@ -63,4 +64,5 @@ def test_a_wrong_name_is_told_the_cause(diff, reference, problem):
 
 def test_no_report_replaces_the_users_code(diff, tmp_path):
     assert diff("mine.py:right", "--json", "mine.py").code == 2
-    assert (tmp_path / "mine.py").read_text() == CODE
+    assert diff("mine.py:right", "--json", "beside.py").code == 2
+    assert ((tmp_path / "mine.py").read_text(), (tmp_path / "beside.py").read_text()) == (CODE, "GAIN = 1")

@@ -144,3 +144,14 @@ def test_bad_arguments(diff, arguments, message):
     result = diff(*arguments)
     assert result.code == 2
     assert message in result.err
+
+
+def test_no_report_replaces_a_later_samples_result(cli, tmp_path):
+    x = np.load(samples.ONNX.input)
+    for index in range(3):
+        (tmp_path / "x").mkdir(exist_ok=True), (tmp_path / f"y/s{index}").mkdir(parents=True)
+        np.save(tmp_path / f"x/s{index}.npy", x)
+        np.save(tmp_path / f"y/s{index}/probabilities.npy", np.zeros((1, 10), np.float32))
+    for kept in (tmp_path / "y/s2/probabilities.npy", tmp_path / "x/s2.npy"):
+        done = cli("calibration-diff", samples.ONNX.model, tmp_path / "y", "-i", f"image={tmp_path}/x", "--json", kept)
+        assert done.code == 2 and np.load(kept).ndim > 1

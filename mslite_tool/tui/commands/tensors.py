@@ -66,7 +66,7 @@ def save(bench: Workbench) -> None:
     def write(text: str) -> None:
         def work(_: object) -> None:
             value = subject.tensor.real(array).astype("float32") if real and subject.tensor.quant else array
-            save_tensors(path, {name: value}, bench.workspace.sources)
+            save_tensors(path, {name: value})
 
         def go_ahead(choice: int | None = 1) -> None:
             if choice:
