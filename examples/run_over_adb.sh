@@ -10,11 +10,11 @@
 set -eu
 program=$1 model=$2 inputs=$3 outputs=$4
 there=/data/local/tmp/mslite-tool-$$
-copy=$there/model.${model##*.}
+copy=$there/model/model.${model##*.}
 
 trap 'adb shell rm -rf "$there"' EXIT
 adb shell mkdir -p "$there/outputs"
-adb push "$model" "$copy"
+adb push "${model%/*}" "$there/model"  # the folder holds the model and its external data, and nothing else
 adb push "$inputs" "$there/inputs"
 adb shell "$program" "$copy" "$there/inputs" "$there/outputs"
 adb pull "$there/outputs/." "$outputs"

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from mslite_tool.backends.function import as_array, public_inputs
 from mslite_tool.backends.references import Reference
+from mslite_tool.backends.user_code import imports_undone
 from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Graph
@@ -97,8 +98,9 @@ def compare(
         graph, _feed_spec(graph, inputs, bool(stream)), reference, settings, given, threads or loaded._threads
     )
     state = stream if isinstance(stream, Mapping) else {}
-    session = Session(replace(request, signature=signature, stream=bool(stream), state=state))
-    found = session.diagnose()
+    with imports_undone(reference):
+        session = Session(replace(request, signature=signature, stream=bool(stream), state=state))
+        found = session.diagnose()
     assert session.reference
     document = as_document(as_json(found, graph.path, session.reference.title))
     return Report(found.verdict.value, found.passed, found.summary, as_text(found), document)

@@ -61,6 +61,7 @@ class Dump:
     carried: Mapping[str, str] = field(default_factory=dict)  # in a stream, its tensor for each of our state
     outputs: tuple[str, ...] = ()  # what a module returned, in order
     calls: tuple[Call, ...] = ()  # of its submodules, in the order of their ends
+    precision: str | None = None  # the runtime's own word for it; see `Backend.precision`
 
     def real(self, name: str) -> Array:
         return self.graph.tensors[name].real(self.values[name]) if self.graph else self.values[name]
@@ -81,9 +82,10 @@ class Backend(ABC):
     computes = True  # it gives the result of any input; stored files do not
 
     title = ""  # such as "ONNX Runtime 1.20.0"
-    files: tuple[Path, ...] = ()  # what it has read, beside the model
+    files: tuple[Path, ...] = ()  # that it is yet to read, or that native code or another program reads for it
     notes: tuple[str, ...] = ()  # for the user
     warnings: tuple[str, ...] = ()  # for the report
+    precision: str | None = None  # "fp16" or "bf16", if it says that it computes in that; known once it has run
     load_ms: float | None = None  # for the runtime to take in the model, where that is a step of its own
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
@@ -135,15 +137,15 @@ class Backend(ABC):
         if not self.exposes:
             return self.results(sample, ours, work)
         values = Trace(self.graph, sample.values, self.visible(), partial(self.show, work=work), self.resumes)
-        return Dump(values, self.graph, has_our_names=True)
+        return Dump(values, self.graph, True, precision=self.precision)
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
         """The outputs at least, at the least cost."""
-        return Dump(Tensors(arrays(self.show(sample.values, None, work))), self.graph, has_our_names=True)
+        return Dump(Tensors(arrays(self.show(sample.values, None, work))), self.graph, True, precision=self.precision)
 
     def glimpse(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
         """Just the named tensors, under our names, with the rest left as the runtime likes it."""
-        return Dump(Tensors(arrays(self.show(inputs, names, work))), self.graph, has_our_names=True)
+        return Dump(Tensors(arrays(self.show(inputs, names, work))), self.graph, True, precision=self.precision)
 
     def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
         """`run`, as part of a longer job, and from the model's first state."""

@@ -5,16 +5,17 @@ from __future__ import annotations
 import contextlib
 import os
 import re
+import select
 import shlex
+import shutil
 import signal
 import subprocess
-import tempfile
-import threading
 import time
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO
+from subprocess import DEVNULL, PIPE
 
 from mslite_tool.backends.base import Crash
 from mslite_tool.errors import InputError
@@ -23,6 +24,7 @@ from mslite_tool.runtime.work import Work
 _PLACE = re.compile(r"\{(model|inputs|raw_inputs|outputs)\}")
 _SHELL_WORDS = frozenset({"|", "||", "&&", ";", "&", "<", ">", ">>", "2>", "2>&1"})
 _SHOWN_LINES, _SHOWN_BYTES = 5, 600  # of what it printed last
+_PIPE_BYTES = 1 << 20  # the most that a pipe holds, so that one read empties it
 _POLL = 0.05  # seconds
 
 
@@ -48,67 +50,65 @@ class Command:
     def takes(self, place: str) -> bool:
         return any(f"{{{place}}}" in word for word in self.words)
 
+    @property
+    def files(self) -> tuple[Path, ...]:
+        """The program, and whatever its arguments may name, such as a script."""
+        named = (part for word in self.words for part in (word, word.partition("=")[2]) if part)
+        return tuple(map(Path, (shutil.which(self.words[0]) or self.words[0], *named)))
+
     def run(self, paths: Mapping[str, Path], work: Work) -> None:
         words = [_PLACE.sub(lambda found: str(paths[found[1]]), word) for word in self.words]
-        with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-            with _started(words, out, err) as process:
-                status = self._wait(process, work)
-            if status == 0:
-                return
-            log = err if err.seek(0, os.SEEK_END) else out
-            log.seek(max(log.seek(0, os.SEEK_END) - _SHOWN_BYTES, 0))
-            lines = log.read().decode(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
+        with _started(words) as process:
+            status, tail = self._wait(process, work)
+        if status == 0:
+            return
+        lines = tail.decode(errors="replace").strip().splitlines()[-_SHOWN_LINES:]
         printed = f": {' | '.join(line.strip() for line in lines)}" if lines else ""
         if status is None:
             raise InputError(f"its command did not end within {self.seconds:g} s (see --runner-timeout){printed}")
         ending = f"ended with status {status}" if status > 0 else f"was killed ({signal.strsignal(-status)})"
         raise Crash(f"its command {ending}", printed)
 
-    def _wait(self, process: subprocess.Popen[bytes], work: Work) -> int | None:
-        """None if the time is up."""
-        deadline = time.monotonic() + self.seconds
-        while time.monotonic() < deadline:
+    def _wait(self, process: subprocess.Popen[bytes], work: Work) -> tuple[int | None, bytes]:
+        """Its status, or None if the time is up; and the end of its stderr, or else of its stdout.
+
+        A daemon that it has started, such as adb's, may hold the pipes open, so their end is not waited for.
+        """
+        assert process.stderr and process.stdout
+        deadline, tails = time.monotonic() + self.seconds, {process.stderr.fileno(): b"", process.stdout.fileno(): b""}
+        pipes, status = list(tails), None
+        while status is None and time.monotonic() < deadline:
             work.check()
             with contextlib.suppress(subprocess.TimeoutExpired):
-                return process.wait(_POLL)
-        return None
+                status = process.wait(0 if pipes else _POLL)
+            for pipe in select.select(pipes, [], [], _POLL * (status is None))[0] if pipes else ():
+                if chunk := os.read(pipe, _PIPE_BYTES):
+                    tails[pipe] = (tails[pipe] + chunk)[-_SHOWN_BYTES:]
+                else:
+                    pipes.remove(pipe)
+        return status, next(filter(None, tails.values()), b"")
 
 
 @contextlib.contextmanager
-def _started(words: list[str], out: IO[bytes], err: IO[bytes]) -> Iterator[subprocess.Popen[bytes]]:
-    """If it is still running afterwards, it is ended with all that it has started."""
-    process = None
-    try:
-        with _signals_held():  # or one could come when the process exists, and we do not yet know it
-            try:
-                process = subprocess.Popen(
-                    words, stdin=subprocess.DEVNULL, stdout=out, stderr=err, start_new_session=True
-                )
-            except OSError as error:
-                raise InputError(f"{words[0]!r} cannot be started: {error.strerror}") from error
-        yield process
-    finally:
-        if process and process.returncode is None:
-            os.killpg(process.pid, signal.SIGKILL)
-            process.wait()
+def _started(words: list[str]) -> Iterator[subprocess.Popen[bytes]]:
+    """If it is still running afterwards, it is ended with all that it has started.
 
+    Another thread starts it. In this one, Ctrl-C could come when the process exists and we do not yet know of it.
+    """
+    started: list[subprocess.Popen[bytes]] = []
 
-@contextlib.contextmanager
-def _signals_held() -> Iterator[None]:
-    """Only the main thread is interrupted by Python's handlers."""
-    numbers = (
-        (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if threading.current_thread() is threading.main_thread() else ()
-    )
-    held = list[int]()
-    old = {
-        each: signal.signal(each, lambda number, _: held.append(number))
-        for each in numbers
-        if callable(signal.getsignal(each))
-    }
+    def start() -> None:
+        started.append(subprocess.Popen(words, stdin=DEVNULL, stdout=PIPE, stderr=PIPE, start_new_session=True))
+
     try:
-        yield
+        try:
+            with ThreadPoolExecutor(1) as pool:
+                pool.submit(start).result()
+        except OSError as error:
+            raise InputError(f"{words[0]!r} cannot be started: {error.strerror}") from error
+        yield started[0]
     finally:
-        for number, handler in old.items():
-            signal.signal(number, handler)
-        for each in held:
-            signal.raise_signal(each)
+        for process in started:
+            with process:  # which closes its pipes, and waits for it
+                if process.returncode is None:
+                    os.killpg(process.pid, signal.SIGKILL)

@@ -59,5 +59,5 @@ class CuttingRuntime(Backend):
             return _Session(shown, self.graph.inputs, self.open(self.path))
         cut = self._cutter.cut(self.graph.inputs, shown, {})
         with tempfile.TemporaryDirectory() as folder:
-            (path := Path(folder, f"model{self._cutter.suffix}")).write_bytes(cut.content)
+            (path := Path(folder, f"model{self.graph.format.suffix}")).write_bytes(cut.content)
             return _Session(shown, tuple(cut.inputs), self.open(path))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -22,6 +23,7 @@ if TYPE_CHECKING:
     from mslite_tool.writers.onnx import OnnxCutter
 
 _PROVIDER, _EXACT_SUMS = "ExecutionProvider", "session.x64quantprecision"
+_CPU = f"CPU{_PROVIDER}"
 _FATAL_ONLY = 4  # failures reach us as exceptions, so its log would only repeat them
 
 
@@ -32,6 +34,7 @@ class OnnxRuntime(Backend):
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         super().__init__(graph, options)
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # its Linux wheels upload unless this is set at the import
         self._library = import_extra("onnxruntime", "onnxruntime")
         self._library.disable_telemetry_events()
         self._provider = self._provider_called(options.device or "CPU")
@@ -39,11 +42,17 @@ class OnnxRuntime(Backend):
         self.title = f"ONNX Runtime {self._library.__version__}" + f" ({', '.join(traits)})" * bool(traits)
         self._entries: dict[str, str] = {}  # of its sessions' configuration
         self._exposing: tuple[object, Any, list[str]] | None = None  # the last session that showed inner tensors
+        # A provider takes only the nodes that it knows. The profile of the first run, kept here, tells which.
+        self._placement = None if self._provider == _CPU else tempfile.TemporaryDirectory()
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         with self.refusals():
             if names is None:
-                return self._named(self.graph.outputs, self._session.run(None, inputs))
+                results = self._session.run(None, inputs)
+                self._check_placement()
+                return self._named(self.graph.outputs, results)
+            if self._placement:
+                self.run({name: inputs[name] for name in self.graph.inputs})
             key = tuple(inputs), tuple(filter(self._can_show, names))
             if not key[1]:
                 return {}
@@ -83,19 +92,25 @@ class OnnxRuntime(Backend):
     @cached_property
     def _session(self) -> Any:
         with self.loading():
-            return self._open(str(self.path))
+            return self._open(str(self.path), Path(self._placement.name, "profile") if self._placement else None)
+
+    def _check_placement(self) -> None:
+        if not self._placement:
+            return
+        with self._placement:
+            self._placement, events = None, json.loads(_profile_of(self._session))
+        providers = [each["args"]["provider"] for each in events if "provider" in each.get("args", ())]
+        if self._provider not in providers:
+            raise InputError(f"ONNX Runtime's {self._provider} takes no node of this model: all would run on the CPU")
+        if left := providers.count(_CPU):
+            self.warnings = (f"{self._provider} leaves {left:,} of the session's {len(providers):,} nodes to the CPU.",)
 
     def native_profile(self, inputs: Mapping[str, Value], runs: int) -> str:
         with tempfile.TemporaryDirectory() as folder, self.refusals():
             session = self._open(str(self.path), profile_prefix=Path(folder, "profile"))
             for _ in range(runs):
                 session.run(None, inputs)
-            text = read_text(Path(session.end_profiling()))
-        if not text.rstrip().endswith("]"):  # it does not notice that it was cut short
-            raise InputError(
-                f"ONNX Runtime could not write its profile: {tempfile.gettempdir()} may be full; set TMPDIR"
-            )
-        return text
+            return _profile_of(session)
 
     def _open(self, model: str | bytes, profile_prefix: Path | None = None) -> Any:
         settings = self._library.SessionOptions()
@@ -145,3 +160,10 @@ class OnnxRuntime(Backend):
     def _data_folder(self) -> Path:
         """Where the external data really is. In a cache that is made of links, it also has other names there."""
         return Path(os.path.commonpath([file.resolve().parent for file in self.graph.weight_files or [self.path]]))
+
+
+def _profile_of(session: Any) -> str:
+    text = read_text(Path(session.end_profiling()))
+    if not text.rstrip().endswith("]"):  # it does not notice that it was cut short
+        raise InputError(f"ONNX Runtime could not write its profile: {tempfile.gettempdir()} may be full; set TMPDIR")
+    return text

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import sys
 import time
 from collections.abc import Iterator, Mapping
@@ -20,17 +21,24 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.text import some
 
 _CONVERTER = "openvino.tools.ovc"
+_PRECISION, _NARROW_FLOATS = "INFERENCE_PRECISION_HINT", {"bf16": "bf16", "f16": "fp16"}
 
 
 def _import_quietly() -> ModuleType:
     """Its converter reports to Intel when it is imported. We have no use for it, and the package does without it."""
-    if _CONVERTER in sys.modules:
+    if "openvino" in sys.modules:
         return import_extra("openvino", "openvino")
     sys.modules[_CONVERTER] = None  # type: ignore[assignment]
     try:
-        return import_extra("openvino", "openvino")
+        library = import_extra("openvino", "openvino")
     finally:
         del sys.modules[_CONVERTER]
+    vars(library).setdefault("convert_model", _convert_model)  # the program that called us may want it later
+    return library
+
+
+def _convert_model(*arguments: Any, **keywords: Any) -> Any:
+    return importlib.import_module(_CONVERTER).convert_model(*arguments, **keywords)
 
 
 @cache
@@ -48,7 +56,8 @@ class OpenVino(CuttingRuntime):
         super().__init__(graph, options)
         library = _import_quietly()
         self._core, self._device = _core(), options.device.upper() or "CPU"
-        self.title = f"OpenVINO {library.__version__.partition('-')[0]} ({self._device})"
+        self._version = library.__version__.partition("-")[0]
+        self.title = f"OpenVINO {self._version} ({self._device})"
         if options.device and self._device not in (known := self._core.available_devices):
             raise InputError(f"OpenVINO has no device {options.device!r} here; it has {some(known)}")
 
@@ -69,13 +78,17 @@ class OpenVino(CuttingRuntime):
         return Profile(dict(zip(self.graph.outputs, results, strict=True)), steps, idle, 0, seconds)
 
     def _compiled(self, model: Path, **settings: object) -> Any:
-        """Some CPUs compute in bfloat16 unless they are told otherwise, which is right only for what is shipped."""
+        """Some devices compute in 16 bits unless they are told otherwise, which is right only for what is shipped."""
         if self._device == "CPU":
             settings |= {"INFERENCE_NUM_THREADS": self.threads}
-        if not self.options.fuse:
+        if self.options.plain_kernels or not self.options.fuse:
             settings |= {"EXECUTION_MODE_HINT": "ACCURACY"}
         loaded = self._core.read_model(model, config={"ENABLE_MMAP": False})
-        return self._core.compile_model(loaded, self._device, settings)
+        compiled = self._core.compile_model(loaded, self._device, settings)
+        if _PRECISION in compiled.get_property("SUPPORTED_PROPERTIES"):
+            self.precision = _NARROW_FLOATS.get(compiled.get_property(_PRECISION).get_type_name())
+        self.title = f"OpenVINO {self._version} ({', '.join(filter(None, (self._device, self.precision)))})"
+        return compiled
 
     @cached_property
     def _profiled(self) -> tuple[Any, dict[str, tuple[Layer, ...]]]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import math
 import re
+import shutil
 import tempfile
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -35,6 +36,7 @@ class Runner(Backend):
     def __init__(self, graph: Graph, options: RunOptions, command: Command) -> None:
         super().__init__(graph, options)
         self._command, self._runs, self._most_outputs = command, 0, math.inf
+        self.files, self._file_name = command.files, f"model{graph.format.suffix}"
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         work = Work(self.threads)
@@ -46,7 +48,7 @@ class Runner(Backend):
         if len(outputs) <= self._most_outputs and not graph.subgraph:  # another signature goes as a model of its own
             inputs = {name: sample.values[name] for name in graph.inputs}
             try:
-                return self._ask(self.path.resolve(), inputs, dict(zip(outputs, outputs, strict=True)), ours, work)
+                return self._ask(self._whole_model, inputs, dict(zip(outputs, outputs, strict=True)), ours, work)
             except Crash:
                 if len(outputs) == 1:
                     raise
@@ -74,6 +76,19 @@ class Runner(Backend):
     def _cutter(self) -> Cutter[Any]:
         return cutter_of(self.graph)
 
+    @cached_property
+    def _whole_model(self) -> Path:
+        """A copy in a folder of its own, beside copies of its external data. Runtimes refuse links that lead away."""
+        self._scratch = tempfile.TemporaryDirectory(prefix="mslite-runner-")
+        whole = Path(self._scratch.name, self._file_name)
+        folders = self.path.parent, self.path.resolve().parent  # external data may lie beside either
+        with blaming(f"{self.title}'s copy of the model", InputError):
+            for file in (self.path, *self.graph.weight_files):
+                place = next(file.relative_to(each) for each in folders if file.is_relative_to(each))
+                (copy := whole if file == self.path else whole.parent / place).parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(file, copy)
+        return whole
+
     def _ask(
         self, model: Path | bytes, inputs: Mapping[str, Value], outputs: Mapping[str, str], ours: Tensors, work: Work
     ) -> Dump:
@@ -84,7 +99,8 @@ class Runner(Backend):
             for folder in paths.values():
                 folder.mkdir()
             if isinstance(model, bytes):
-                (path := Path(scratch, f"model{self._cutter.suffix}")).write_bytes(model)
+                (path := Path(scratch, "model", self._file_name)).parent.mkdir()
+                path.write_bytes(model)
                 model = path
             inputs = {name: np.asarray(value, order="C") for name, value in inputs.items()}
             save_tensors(npz := Path(scratch, "inputs.npz"), inputs)

@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import importlib.util
 import inspect
+import os
 import re
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -48,12 +50,40 @@ def named_code(reference: str, file: Path) -> Callable[..., Any]:
 
 def _imported(file: Path) -> Any:
     """As a script would, it finds the files beside it. Its `if __name__ == "__main__"` part does not run."""
-    spec = importlib.util.spec_from_file_location(f"mslite_reference_{file.stem}", file.resolve())
+    spec = importlib.util.spec_from_file_location(_module_name(file), file.resolve())
     assert spec and spec.loader
     sys.path.insert(0, str(file.resolve().parent))
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     spec.loader.exec_module(module)
     return module
+
+
+def _module_name(file: Path) -> str:
+    return f"mslite_reference_{file.stem}"
+
+
+@contextmanager
+def imports_undone(reference: object) -> Iterator[None]:
+    """If the reference is a file of code, forget it and the modules beside it afterwards, and put `sys.path` back."""
+    file = code_file(os.fspath(reference)) if isinstance(reference, str | os.PathLike) else None
+    path, modules = list(sys.path), set(sys.modules)
+    try:
+        yield
+    finally:
+        if file:
+            folder = file.resolve().parent
+            new = {name: sys.modules[name] for name in set(sys.modules) - modules}
+            own = {_module_name(file), *(name for name, each in new.items() if _lies_in(each, name, folder))}
+            sys.path[:] = path
+            for name in (name for name in new if name.partition(".")[0] in own):
+                del sys.modules[name]
+
+
+def _lies_in(module: object, name: str, folder: Path) -> bool:
+    """As a file or a package of that name. The libraries of a virtual environment under the folder do not."""
+    spec = getattr(module, "__spec__", None)
+    places = (spec.submodule_search_locations or [spec.origin]) if spec and "." not in name else []
+    return any(place and Path(place).parent == folder for place in places)
 
 
 def _is_defined_in(value: object, file: Path) -> bool:

@@ -18,6 +18,10 @@ class Format(Enum):
     TFLITE = "TFLite"
     MSLITE = "MindSpore Lite"
 
+    @property
+    def suffix(self) -> str:
+        return ".ms" if self is Format.MSLITE else f".{self.name.lower()}"
+
 
 @dataclass(frozen=True, eq=False)
 class Node:

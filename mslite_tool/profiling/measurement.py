@@ -73,7 +73,9 @@ class Measurement:
     def timing(self) -> Timing:
         """Sum up. This may run the model again, so it comes after all measuring."""
         overall = Timing(self.runtime, self._backend.title, self.threads, shapes_of(self.feeds), Latency.of(self.ms))
-        overall = replace(overall, first_run_ms=self.first_run_ms, yardstick_ms=self.yardstick.ms())
+        overall = replace(
+            overall, first_run_ms=self.first_run_ms, yardstick_ms=self.yardstick.ms(), warnings=self._backend.warnings
+        )
         if self._first:
             timing = self._with_steps(overall, self._first)
             return replace(timing, waste=waste_in_run(self._survey, timing.rows))

@@ -166,6 +166,17 @@ def test_a_failing_command_has_its_stderr_shown(cli, tmp_path):
     assert done.code == 2 and "status 1: no device attached" in done.err
 
 
+def test_a_flood_of_output_is_not_stored(cli, tmp_path):
+    code = "import os, sys; print('x' * 10**8, file=sys.stderr); sys.exit(str(os.fstat(2).st_size >= 10**6))"
+    done = real_run(cli, tmp_path, code)
+    assert done.code == 2 and done.err.endswith("x | False\n") and len(done.err) < 1000
+
+
+def test_no_report_replaces_the_runners_script(cli, tmp_path):
+    done = real_run(cli, tmp_path, RAW_DEVICE, "--json", script := tmp_path / "a script; true.py")
+    assert (done.code, script.read_text()) == (2, RAW_DEVICE)
+
+
 def test_a_command_is_ended_with_its_children_when_its_time_is_up(cli, tmp_path):
     code = "import os, sys, time; os.fork(); open(sys.argv[4], 'a').write(f'{os.getpid()} '); time.sleep(60)"
     done = real_run(cli, tmp_path, code, "--runner-timeout", "1", places=f"{PLACES} {tmp_path / 'pids'}")
@@ -189,7 +200,11 @@ def test_a_wrong_command_is_told_so(cli, runner, problem):
 
 
 def test_the_adb_example_moves_its_files(cli, tmp_path, monkeypatch):
-    """Against a stand-in for adb, which keeps the device's files in a folder."""
+    """Against a stand-in for adb, which keeps the device's files in a folder. The model is linked, as in a cache."""
+    onnx.save(onnx.load(samples.ONNX.model), tmp_path / "m.onnx", save_as_external_data=True, location="m.data")
+    (snapshot := tmp_path / "snapshot").mkdir()
+    for name in ("m.onnx", "m.data"):
+        (snapshot / name).symlink_to((tmp_path / name).rename(tmp_path / f"blob{name[-1]}"))
     (adb := tmp_path / "adb").write_text(
         f"""#!{sys.executable}
 import shutil, subprocess, sys, os
@@ -204,5 +219,5 @@ shutil.copytree(*words, dirs_exist_ok=True) if os.path.isdir(words[0]) else shut
     monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
     script = Path(__file__).parents[2] / "examples" / "run_over_adb.sh"
     runner = f"{shlex.quote(str(script))} /data/local/tmp/run_model {{model}} {{raw_inputs}} {{outputs}}"
-    assert cli("calibration-diff", samples.ONNX.model, "-i", samples.ONNX.input, "--runner", runner).code == 0
+    assert cli("calibration-diff", snapshot / "m.onnx", "-i", samples.ONNX.input, "--runner", runner).code == 0
     assert not list(tmp_path.glob("mslite-tool-*"))

@@ -4,6 +4,7 @@ from importlib.util import find_spec
 
 import numpy as np
 import onnx
+import onnxruntime
 import pytest
 
 import mslite_tool
@@ -116,6 +117,34 @@ def test_openvino_times_layers_and_loads_no_telemetry(cli):
 def test_a_device_that_is_not_there_is_refused(name, problem):
     with pytest.raises(InputError, match=problem):
         open_runtime(name, read_model(samples.ONNX.model))
+
+
+@pytest.mark.parametrize(
+    "command", [("calibration-diff",), ("benchmark", "--runtime"), ("run", "--all-layers", "--runtime")]
+)
+def test_a_provider_that_takes_no_node_is_refused(cli, command):
+    if "AzureExecutionProvider" not in onnxruntime.get_available_providers():  # it takes only remote calls
+        pytest.skip("this build of ONNX Runtime has no provider that takes nothing")
+    done = cli(command[0], samples.ONNX.model, *command[1:], "onnxruntime:azure")
+    assert done.code == 2 and "takes no node" in done.err
+
+
+def test_openvino_saves_float32_and_is_judged_at_its_own_precision(cli, tmp_path):
+    """Its default session computes in bfloat16 on a CPU that has it."""
+    graph, feeds = load(samples.ONNX)
+    cli("run", samples.ONNX.model, "-i", samples.ONNX.input, "--runtime", "openvino", "-o", tmp_path / "y.npy")
+    (right,) = onnxruntime.InferenceSession(samples.ONNX.model).run(None, feeds)
+    np.testing.assert_allclose(np.load(tmp_path / "y.npy"), right, rtol=1e-4, atol=1e-7)
+    shipped = open_runtime("openvino", graph)
+    error = np.abs(shipped.run(feeds)[graph.outputs[0]] / right - 1).max()
+    assert (error > 1e-4) == bool(shipped.precision) == shipped.title.endswith("16)")
+
+
+def test_openvino_takes_an_input_that_is_not_used(tmp_path):
+    model = onnx.load(samples.ONNX.model)
+    model.graph.input.insert(0, onnx.helper.make_tensor_value_info("unused", onnx.TensorProto.FLOAT, [2]))
+    onnx.save(model, tmp_path / "m.onnx")
+    assert mslite_tool.compare(tmp_path / "m.onnx", "openvino").verdict == "pass"
 
 
 PACKAGE = """

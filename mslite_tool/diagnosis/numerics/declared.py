@@ -9,7 +9,7 @@ from dataclasses import replace
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.numerics.precision import BF16, FP16, FP32, Evidence, Precision
+from mslite_tool.diagnosis.numerics.precision import BF16, FP16, FP32, PRECISIONS, Evidence, Precision
 from mslite_tool.diagnosis.numerics.storage import Storage
 from mslite_tool.graph import Graph, Node, is_float
 from mslite_tool.ops import Trait, has
@@ -23,6 +23,8 @@ def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -
     graphs = [graph, dump.graph] if dump.graph and not dump.has_our_names else [graph]
     found = _float_type(graphs, weights=not dump.has_our_names)
     evidence = Evidence.DEFAULT if found is FP32 else Evidence.TYPES
+    if dump.precision and PRECISIONS[dump.precision].bits < found.bits:
+        found, evidence = PRECISIONS[dump.precision], Evidence.RUNTIME
     votes = Counter(each.grid for each in storage.values() if each.grid)
     common = max(votes, key=votes.__getitem__, default=FP32)
     if found is FP32 and common is not FP32:

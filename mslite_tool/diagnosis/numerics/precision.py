@@ -12,6 +12,7 @@ class Evidence(StrEnum):
 
     DEFAULT = "default"
     FLAG = "the flag"
+    RUNTIME = "the runtime"
     TYPES = "the models' types"
     VALUES = "the reference's values"
     RERUNS = "reruns of its layers"
