@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-import inspect
+import dataclasses
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from inspect import Parameter, Signature
+from itertools import takewhile
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -19,7 +21,9 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.tensor_set import Entry
 
+_T = TypeVar("_T")
 _NUMBERED = "output_"
+_POSITIONAL = re.compile(r"args_(\d+)")  # as exporters name what was not given by keyword
 _PLACE = re.compile(r"(?:args|inputs?|outputs?|keras_tensor)_(\d+)")
 
 
@@ -32,9 +36,9 @@ class Function(Backend):
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         copies = {key: np.array(inputs[name]) for key, name in public_inputs(self.graph).items()}
-        positional, keywords = as_arguments(self._function, copies)
+        function = self._function
         with users_failures(self.title):
-            result = self._function(*positional, **keywords)
+            result = call_with(copies, signature_of(function), lambda values, named: function(*values, **named))
         return named_results(result)
 
     def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
@@ -65,22 +69,47 @@ def _public(names: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
     return {keys.get(name, name): name for name in ordered}
 
 
-def as_arguments(function: Callable[..., Any], inputs: Mapping[str, Any]) -> tuple[list[Any], dict[str, Any]]:
+def signature_of(function: Callable[..., Any]) -> Signature:
     try:
-        parameters = inspect.signature(function).parameters.values()
+        return Signature.from_callable(function)
     except ValueError:  # a built-in function may not tell
-        return list(inputs.values()), {}
-    if [each.name for each in parameters if each.kind is not each.KEYWORD_ONLY][: len(inputs)] == list(inputs):
-        return list(inputs.values()), {}  # an exported program takes them only as it first got them
-    names = {each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)}
-    return ([], dict(inputs)) if names.issuperset(inputs) else (list(inputs.values()), {})
+        return Signature()
+
+
+def call_with(
+    inputs: Mapping[str, Array], signature: Signature, call: Callable[[list[Array], dict[str, Array]], _T]
+) -> _T:
+    """`call` gets the inputs by name if `signature` has their names, and else in order.
+
+    A wrapper's `**kwargs` hide the names that it takes, so it is tried by keyword first.
+    """
+    kinds = {name: each.kind for name, each in signature.parameters.items()}
+    ordered = [name for name, kind in kinds.items() if kind <= Parameter.POSITIONAL_OR_KEYWORD]
+    numbered = sorted((int(found[1]), name) for name in inputs if (found := _POSITIONAL.fullmatch(name)))
+    leading = [name for _, name in numbered]
+    leading += takewhile(inputs.__contains__, ordered[len(leading) :])  # hooks and decorators may expect these in order
+    positional = [inputs[name] for name in leading]
+    keywords = {name: value for name, value in inputs.items() if name not in leading}
+    if all(kinds.get(name) in (Parameter.POSITIONAL_OR_KEYWORD, Parameter.KEYWORD_ONLY) for name in keywords):
+        return call(positional, keywords)
+    if Parameter.VAR_KEYWORD in kinds.values() and (not ordered or inputs.keys() & ordered):
+        with suppress(Exception):  # the code behind it may refuse unknown names in any way
+            return call(positional, keywords)
+    return call(list(inputs.values()), {})
+
+
+def fields_of(result: Any) -> Any:
+    """A dataclass as a mapping. Anything else stays as it is."""
+    if isinstance(result, Mapping | type) or not dataclasses.is_dataclass(result):
+        return result
+    return {each.name: getattr(result, each.name, None) for each in dataclasses.fields(result)}
 
 
 def named_results(result: Any) -> dict[str, Array]:
     """Those without names are numbered, as `output_0`."""
     if result is None:
         raise InputError("the reference returned nothing")
-    if not isinstance(result, Mapping):
+    if not isinstance(result := fields_of(result), Mapping):
         several = result if isinstance(result, tuple | list) else [result]
         result = {f"{_NUMBERED}{index}": each for index, each in enumerate(several)}
     return {str(name): as_array(value) for name, value in result.items() if value is not None}

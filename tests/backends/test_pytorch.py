@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import json
 import subprocess
 import sys
@@ -269,3 +270,146 @@ def test_a_transformer_with_padding_does_not_take_its_fast_path(tmp_path):
     module, inputs = Encoder().eval(), (torch.randn(1, 5, 8), torch.arange(5)[None] > 2)
     assert exported_and_compared(tmp_path, module, module, *inputs)["verdict"] == "pass"
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+class Shifted(nn.Module):
+    """Its two inputs have one shape, so only the result shows which went where."""
+
+    def __init__(self, pack=lambda y: y):
+        super().__init__()
+        torch.manual_seed(0)
+        self.fc, self.pack = nn.Linear(6, 4), pack
+        self.eval()
+
+    def forward(self, input, Shift, gain=1):
+        return self.pack(self.fc(input - gain * Shift))
+
+
+class Passing(nn.Module):
+    def __init__(self, inner):
+        super().__init__()
+        self.inner = inner
+
+    def forward(self, *args, **kwargs):
+        return self.inner(*args, **kwargs)
+
+
+PAIR = tuple(torch.randn(2, 3, 6, generator=torch.Generator().manual_seed(2)))
+
+
+def shifted_file(folder, names=("input", "Shift"), order=-1):
+    """The export of `Shifted`, by default with its inputs listed backwards; and their values."""
+    torch.onnx.export(Shifted(), PAIR, path := folder / "m.onnx", dynamo=False, input_names=names, output_names=["y"])
+    model = onnx.load(path)
+    listed = [copy.copy(each) for each in model.graph.input if each.name in names][::order]
+    gain = [onnx.numpy_helper.from_array(np.array(1), each.name) for each in model.graph.input if each not in listed]
+    model.graph.ClearField("input")
+    model.graph.input.extend(listed)
+    model.graph.initializer.extend(gain)
+    onnx.save(model, path)
+    return path, dict(zip(names, PAIR, strict=True))
+
+
+def by_keyword(module):
+    return torch.export.export(module, PAIR[:1], {"gain": 1, "Shift": PAIR[1]})
+
+
+def compiled_in_place(module):
+    module.compile()
+    return module
+
+
+WRAPPERS = {
+    "program": lambda module: torch.export.export(module, PAIR),
+    "program with keywords": by_keyword,
+    "a program's module": lambda module: by_keyword(module).module(),
+    "unflattened": lambda module: torch.export.unflatten(by_keyword(module)),
+    "compiled": torch.compile,
+    "compiled in place": compiled_in_place,
+    "parallel": nn.DataParallel,
+    "compiled and parallel": lambda module: torch.compile(nn.DataParallel(module)),
+    "traced": lambda module: torch.jit.trace(module, PAIR),
+    "the user's own": Passing,
+    "the user's own, compiled inside": lambda module: Passing(torch.compile(module)),
+    "function": lambda module: lambda *a, **k: module(*map(torch.tensor, a), **{n: torch.tensor(k[n]) for n in k}),
+}
+
+
+@pytest.mark.parametrize("wrapper", WRAPPERS)
+@pytest.mark.parametrize(("names", "order"), [(("input", "Shift"), -1), (("args_0", "Shift"), -1), (("a", "b"), 1)])
+def test_a_wrapped_module_gets_its_inputs_by_name_or_else_in_order(tmp_path, wrapper, names, order):
+    path, inputs = shifted_file(tmp_path, names, order)
+    assert mslite_tool.compare(path, WRAPPERS[wrapper](Shifted()), inputs).to_dict()["verdict"] == "pass"
+
+
+@pytest.mark.parametrize("wrapper", ["program with keywords", "compiled", "parallel"])
+def test_pytorchs_wrappers_hide_no_module(tmp_path, wrapper):
+    path, inputs = shifted_file(tmp_path)
+    wrong = WRAPPERS[wrapper](drifted(Shifted(), "fc", lambda each: each.bias.add_(1)))
+    report = mslite_tool.compare(path, wrong, inputs).to_dict()
+    assert ([each["module"] for each in report["culprits"]], report["warnings"]) == (["fc"], [])
+
+
+def test_a_hook_of_the_users_still_sees_the_inputs_in_order(tmp_path):
+    module, seen = Shifted(), []
+    module.register_forward_pre_hook(lambda _, positional: seen.append(positional))
+    path, inputs = shifted_file(tmp_path)
+    mslite_tool.compare(path, module, inputs)
+    assert torch.equal(torch.stack(seen[0]), torch.stack(PAIR))
+
+
+def test_a_program_that_takes_a_dict_gets_its_items(tmp_path):
+    class Batched(Shifted):
+        def forward(self, batch):
+            return super().forward(batch["x"], batch["shift"])
+
+    path, inputs = shifted_file(tmp_path, ("batch_x", "batch_shift"))
+    program = torch.export.export(Batched(), (dict(zip(("x", "shift"), PAIR, strict=True)),))
+    assert mslite_tool.compare(path, program, inputs).to_dict()["verdict"] == "pass"
+
+
+@dataclasses.dataclass(slots=True)
+class Result:
+    other: torch.Tensor
+    y: torch.Tensor
+    absent: None = None
+
+
+@pytest.mark.parametrize("wrapper", [lambda module: module, WRAPPERS["function"]])
+def test_a_dataclass_with_slots_gives_its_fields(tmp_path, wrapper):
+    path, inputs = shifted_file(tmp_path)
+    for pack, verdict in (lambda y: Result(-y, y), "pass"), (lambda y: Result(y, -y), "fail"):
+        assert mslite_tool.compare(path, wrapper(Shifted(pack)), inputs).to_dict()["verdict"] == verdict
+
+
+@pytest.mark.parametrize("kind", ["mapping", "dataclass"])
+def test_a_saved_program_needs_no_class_of_its_result(tmp_path, kind):
+    """The mapping is registered as transformers does it. Neither class is known when the file is read."""
+
+    class Output(dict): ...
+
+    if kind == "dataclass":
+        Output = dataclasses.make_dataclass("Output", ["other", "y"])
+        torch.export.register_dataclass(Output, serialized_type_name="elsewhere.Fields")
+    else:
+        torch.utils._pytree.register_pytree_node(
+            Output,
+            lambda each: ([*each.values()], [*each]),
+            lambda values, keys: Output(zip(keys, values, strict=True)),
+            serialized_type_name="elsewhere.Output",
+        )
+    path, inputs = shifted_file(tmp_path)
+    torch.export.save(by_keyword(Shifted(lambda y: Output(other=-y, y=y))), tmp_path / "m.pt2")
+    torch.utils._pytree._deregister_pytree_node(Output)
+    report = mslite_tool.compare(path, tmp_path / "m.pt2", inputs).to_dict()
+    assert report["verdict"] == "pass"
+    assert report["warnings"] == ["The module also returns 'other', which the file does not."]
+
+
+@pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])
+def test_a_sparse_buffer_is_used_and_put_back(tmp_path, layout):
+    module = Shifted(lambda y: module.halves.mul_(2) @ y)
+    module.register_buffer("halves", (torch.eye(3) / 2).to_sparse(layout=layout))
+    path, inputs = shifted_file(tmp_path)
+    assert mslite_tool.compare(path, module, inputs).to_dict()["verdict"] == "pass"
+    assert torch.equal(module.halves.to_dense(), torch.eye(3) / 2)

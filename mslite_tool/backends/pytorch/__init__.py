@@ -29,8 +29,10 @@ def is_module(reference: object) -> bool:
 def read_program(path: Path) -> Any:
     with blaming(str(path), InputError), path.open("rb") as file:
         torch = import_extra("torch", "torch")
+        from mslite_tool.backends.pytorch.programs import load_program
+
         try:
-            return torch.export.load(file)
+            return load_program(file)
         except Exception as error:  # it has no narrower type for a file that it cannot read
             raise InputError(f"PyTorch {torch.__version__} cannot read it as an exported program: {error}") from error
 
@@ -39,11 +41,12 @@ class PyTorch(Backend):
     """It answers with what each submodule took and gave."""
 
     def __init__(self, graph: Graph, options: RunOptions, module: Any) -> None:
-        from mslite_tool.backends.pytorch.capture import with_submodules
+        from mslite_tool.backends.pytorch.calling import unwrapped
+        from mslite_tool.backends.pytorch.programs import Program
 
         super().__init__(graph, options)
-        self.title, self._module = f"PyTorch's {type(module).__name__}", with_submodules(module)
-        if self._module is module and any(each.training for each in module.modules()):
+        self.title, self._module = f"PyTorch's {type(module).__name__}", unwrapped(module)
+        if Program.of(self._module) is None and any(each.training for each in self._module.modules()):
             self.warnings = (
                 "The module is in training mode. It was compared in evaluation mode, and left as it was. "
                 "Call .eval() before you export it, and wherever you use it.",

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import dataclasses
-import warnings
+import sys
 import weakref
 from collections import Counter
-from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,34 +14,38 @@ from typing import Any
 import torch
 
 from mslite_tool.backends.base import Call, Dump
-from mslite_tool.backends.function import as_arguments, as_array
+from mslite_tool.backends.function import as_array, call_with, fields_of
+from mslite_tool.backends.pytorch.calling import entry_of
 from mslite_tool.graph import Array
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.tensorio.tensor_set import Entry
 
 
-def with_submodules(module: Any) -> Any:
-    """An exported program is flat, but remembers its modules."""
-    if not isinstance(module, torch.export.ExportedProgram):
-        return module
-    with warnings.catch_warnings(action="ignore"):  # about its own internals
-        return torch.export.unflatten(module)
-
-
 def capture(module: Any, inputs: Mapping[str, Array], inside: bool, title: str) -> Dump:
+    entry, signature = entry_of(module, inputs)
+    return call_with(inputs, signature, partial(_run, module, entry, inside, title))
+
+
+def _run(
+    module: Any, entry: Callable[..., Any], inside: bool, title: str, values: list[Array], named: dict[str, Array]
+) -> Dump:
     recorder = _Recorder()
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
+
+    def fed(value: Array) -> Any:
+        tensor = torch.tensor(value.copy(), device=like.device)
+        tensor = tensor.to(like.dtype) if tensor.is_floating_point() else tensor
+        recorder.given.add(recorder.copy(tensor, ""))
+        return tensor
+
     with _as_found(module), torch.inference_mode(False), torch.no_grad(), ExitStack() as hooks:
-        feeds = {name: torch.tensor(value.copy(), device=like.device) for name, value in inputs.items()}
-        feeds = {name: each.to(like.dtype) if each.is_floating_point() else each for name, each in feeds.items()}
-        recorder.given = {recorder.copy(each, "") for each in feeds.values()}
+        positional, keywords = list(map(fed, values)), {name: fed(value) for name, value in named.items()}
         for path, each in module.named_modules() if inside else ():
             if path and not isinstance(each, torch.jit.ScriptModule):  # which takes no hooks
                 path = ".".join(part.partition("@")[0] for part in path.split("."))  # a program's later calls
                 hooks.enter_context(each.register_forward_pre_hook(partial(recorder.enter, path), with_kwargs=True))
                 hooks.enter_context(each.register_forward_hook(recorder.leave))
-        positional, keywords = as_arguments(module.forward, feeds)
-        return recorder.dump(module(*positional, **keywords), title)
+        return recorder.dump(entry(*positional, **keywords), title)
 
 
 @contextmanager
@@ -50,6 +53,7 @@ def _as_found(module: Any) -> Iterator[None]:
     """In evaluation mode; then its modes, its buffers and the random generator are put back.
 
     The fast path of transformers is off, as in an export: it skips submodules, and zeroes padded rows.
+    Compiled parts run as written, since each new hook would have them compiled again.
     """
     is_fast = torch.backends.mha.get_fastpath_enabled()
     modes = {each: each.training for each in module.modules()}
@@ -58,7 +62,8 @@ def _as_found(module: Any) -> Iterator[None]:
         torch.backends.mha.set_fastpath_enabled(False)
         for each in modes:
             each.training = False  # `eval` may be overridden to change weights
-        with torch.random.fork_rng(devices=[]):
+        eager = torch.compiler.set_stance("force_eager") if "torch._dynamo" in sys.modules else nullcontext()
+        with eager, torch.random.fork_rng(devices=[]):
             yield
     finally:
         torch.backends.mha.set_fastpath_enabled(is_fast)
@@ -66,7 +71,15 @@ def _as_found(module: Any) -> Iterator[None]:
             each.training = mode
         for each, name, old, values in buffers:
             setattr(each, name, old)
-            old.data = values if not torch.equal(old, values) else old.data
+            _restore(old, values)
+
+
+def _restore(buffer: Any, values: Any) -> None:
+    if buffer.layout is not torch.strided:  # PyTorch cannot compare sparse tensors
+        with torch.inference_mode(buffer.is_inference()), torch.no_grad():
+            buffer.copy_(values)
+    elif not torch.equal(buffer, values):
+        buffer.data = values
 
 
 class _Recorder:
@@ -133,11 +146,9 @@ def _tensors(holder: Any, key: str = "") -> Iterator[tuple[str, Any]]:
     if isinstance(holder, torch.Tensor):
         if holder.layout is torch.strided and not holder.is_nested:
             yield key, holder
-    elif isinstance(holder, Mapping):
+    elif isinstance(holder := fields_of(holder), Mapping):
         for name, each in holder.items():
             yield from _tensors(each, str(name))
-    elif dataclasses.is_dataclass(holder):
-        yield from _tensors(vars(holder))
     elif isinstance(holder, tuple | list):
         for each in holder:
             yield from _tensors(each)
