@@ -12,13 +12,13 @@ import numpy as np
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array
 from mslite_tool.importers.onnx.file import Attribute
-from mslite_tool.importers.onnx.library import defs, proto
+from mslite_tool.importers.onnx.library import proto
+from mslite_tool.importers.onnx.standard import Formal, facts_of
 from mslite_tool.importers.onnx.values import dtype_of
 from mslite_tool.ops.rules import require
 
 MaybeType: TypeAlias = np.dtype[Any] | None
 _CONSTANT_TYPES = {"float": np.float32, "int": np.int64, "string": object}
-_Option = defs.OpSchema.FormalParameterOption
 _ELEMENT_TYPES = {f"tensor({name.lower()})": code for name, code in proto.TensorProto.DataType.items()}
 
 
@@ -72,26 +72,23 @@ def _repeating(parameters: Sequence[Parameter]) -> Iterator[Parameter]:
         yield parameters[-1]
 
 
-def _parameter(formal: defs.OpSchema.FormalParameter) -> Parameter:
-    only = _ELEMENT_TYPES.get(next(iter(formal.types))) if len(formal.types) == 1 else None
-    shared = formal.option != _Option.Variadic or formal.is_homogeneous
-    variable = formal.type_str if shared and only is None else None
-    return Parameter(formal.name, formal.option == _Option.Optional, variable, dtype_of(only) if only else None)
+def _parameter(formal: Formal) -> Parameter:
+    name, optional, variable, only = formal
+    code = _ELEMENT_TYPES.get(only or "")
+    return Parameter(name, optional, None if code else variable, dtype_of(code) if code else None)
 
 
 @functools.lru_cache(maxsize=1024)
 def find_schema(domain: str, kind: str, opset: int) -> Schema | None:
-    try:
-        found = defs.get_schema(kind, max(min(opset, 2**31 - 1), 0), domain)
-    except defs.SchemaError:
+    if (facts := facts_of(domain, kind, opset)) is None:
         return None
     return Schema(
-        tuple(map(_parameter, found.inputs)),
-        tuple(map(_parameter, found.outputs)),
-        range(found.min_input, found.max_input + 1),
-        range(found.min_output, found.max_output + 1),
-        {name: int(each.type) for name, each in found.attributes.items()},  # type: ignore[call-overload]
-        tuple(name for name, each in found.attributes.items() if each.required),
+        tuple(map(_parameter, facts["inputs"])),
+        tuple(map(_parameter, facts["outputs"])),
+        range(facts["input_counts"][0], facts["input_counts"][1] + 1),
+        range(facts["output_counts"][0], facts["output_counts"][1] + 1),
+        facts["attributes"],
+        tuple(facts["required"]),
     )
 
 
