@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -15,7 +16,7 @@ from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.explain.quantisation import case_of, simulation_of
 from mslite_tool.diagnosis.pipeline import Comparisons
 from mslite_tool.diagnosis.results import measured_tensors
-from mslite_tool.errors import InputError
+from mslite_tool.errors import InputError, ModelError
 from mslite_tool.graph import Format, Graph
 from mslite_tool.importers import read_model
 from mslite_tool.quantisation.levels import Levels
@@ -64,18 +65,34 @@ def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair
     file = _onnx_file(study.simulation) if wanted.output or not is_recipe else None
     rules: list[Rule] = [partial(recipes.can_ask, graph)] if is_recipe else []
     means = Means(wanted.max_float, is_recipe, (*rules, file.can_write) if file else tuple(rules))
-    found, written = repair(study.simulation, study.cases, means, work), None
+    if file and wanted.output:
+        file.check_size()  # before the long search
+    found = repair(study.simulation, study.cases, means, work)
     if file and wanted.output and found.is_written:
-        with atomic_file(wanted.output, session.sources) as target:
-            target.write(file.repaired(found.choices))
-        written = read_model(wanted.output)
-    found = checked(found, written, work)
+        found = _write_checked(wanted.output, file.repaired(found.choices), found, work)
+    else:
+        found = checked(found, None, work)
     warnings = list(_warnings(found, file))
     if tool and wanted.recipe and found.is_written:
         text, remarks = _recipe(comparisons.first, found, tool)
-        write_text(wanted.recipe, text, session.sources)
+        write_text(wanted.recipe, text)
         warnings += remarks
     return found, warnings
+
+
+def _write_checked(path: Path, content: bytes, found: Repair, work: Work) -> Repair:
+    """The model reaches `path` only after a copy of it has been read back and run."""
+    with TemporaryDirectory() as folder:
+        with atomic_file(copy := Path(folder, "repaired.onnx")) as file:
+            file.write(content)
+        try:
+            found = checked(found, read_model(copy), work)
+        except ModelError as error:
+            cause = str(error).removeprefix(f"{copy}: ")
+            raise ModelError(f"the repaired model does not run, so {path} was not written: {cause}") from error
+    with atomic_file(path) as file:
+        file.write(content)
+    return found
 
 
 def _is_writable(graph: Graph) -> bool:

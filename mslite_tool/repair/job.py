@@ -108,7 +108,7 @@ def _unrepaired(simulation: Simulation, cases: Sequence[Case], work: Work) -> tu
 
 def checked(found: Repair, written: Graph | None, work: Work) -> Repair:
     """With the error on the held-out samples: of the written model, or else of the simulation."""
-    if not found.steps or not (written or found.held_out):
+    if not (written or (found.steps and found.held_out)):
         return found
     cases = found.held_out or found.cases
     with np.errstate(all="ignore"):

@@ -8,16 +8,22 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
+from onnx.external_data_helper import ExternalDataInfo
 
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Format, Graph
+from mslite_tool.importers.onnx.weights import Weights as TensorReader
 from mslite_tool.ops import Role
 from mslite_tool.quantisation.dynamic import DynamicProduct, integer_lookups
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights
 from mslite_tool.quantisation.simulation import Choices, Form, Setting, Simulation
-from mslite_tool.writers.onnx import read_in_bodies, serialised
+from mslite_tool.writers.onnx import external_tensors, read_in_bodies
 
 CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
+_CLIP_INPUTS_OPSET = 11  # before it, Clip's bounds are attributes
+_WEIGHTS_ARE_NO_INPUTS = 4  # before this IR version, every initializer must be listed as an input
+_LARGEST_MODEL = 2**31 - 2**20  # protobuf's limit, less room for what is neither a node nor a weight
 _FUSED = ("QLinear", "QGemm", "QAttention", "MatMulNBits", "DynamicQuantizeM", "DynamicQuantizeLS", "MatMulIntegerTo")
 _NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax")
 
@@ -31,7 +37,9 @@ class OnnxFile:
 
     def __init__(self, simulation: Simulation) -> None:
         assert simulation.graph.path
-        self._simulation, self._model = simulation, onnx.load(simulation.graph.path)
+        # Our own reader finds the external data, since onnx refuses the links that model caches are made of.
+        self._simulation, self._model = simulation, onnx.load(simulation.graph.path, load_external_data=False)
+        self._tensors = TensorReader(simulation.graph.path)
         self._graph = graph = self._model.graph
         self._nodes = list(graph.node)
         self._makers = {name: node for node in self._nodes for name in node.output}
@@ -43,7 +51,15 @@ class OnnxFile:
         self._outputs = {each.name for each in graph.output}
         self._dynamic = {each.product: each for each in simulation.dynamic}
         self._lookups = integer_lookups(simulation.graph)
-        self.has_axis = any(not x.domain and x.version >= CHANNELS_OPSET for x in self._model.opset_import)
+        self._opset = max((x.version for x in self._model.opset_import if x.domain in ("", "ai.onnx")), default=0)
+        self.has_axis = self._opset >= CHANNELS_OPSET
+
+    def check_size(self) -> None:
+        """It goes by the parts, because protobuf cannot even measure a message that is too large."""
+        inner = sum(each.ByteSize() for each in (*self._graph.node, *self._graph.initializer))
+        outer = sum(ExternalDataInfo(x).length or self._tensors.dense(x).nbytes for x in external_tensors(self._model))
+        if inner + outer > _LARGEST_MODEL:
+            raise UnsupportedError("the repaired model is over 2 GiB, which one ONNX file cannot hold; use --recipe")
 
     def can_write(self, quantiser: Quantiser, setting: Setting) -> bool:
         """The model's inputs and outputs stay as they are, since its callers know their types and scales."""
@@ -97,13 +113,20 @@ class OnnxFile:
             return
         source, hidden = store.input[0], self._simulation.hidden.get(name)
         if hidden and source in self._makers and self._makers[source].op_type not in _NEVER_NEGATIVE:
-            is_relu = (hidden.low, hidden.high) == (0, np.inf)
-            bounds = [] if is_relu else [self._constant(each, real) for each in (hidden.low, hidden.high)]
-            _become(store, "Clip" if bounds else "Relu", [source, *bounds])  # the range did its work
+            self._become_clamp(store, hidden, real)  # the range did its work
         else:
             _become(store, "Identity", [source])
         for node in loads:
             _become(node, "Identity", [name])
+
+    def _become_clamp(self, node: Any, ends: Levels, dtype: np.dtype[Any]) -> None:
+        source, bounds = node.input[0], {"min": float(ends.low), "max": float(ends.high)}
+        if (ends.low, ends.high) == (0, np.inf):
+            _become(node, "Relu", [source])
+        elif self._opset < _CLIP_INPUTS_OPSET:
+            _become(node, "Clip", [source], (helper.make_attribute(*each) for each in bounds.items()))
+        else:
+            _become(node, "Clip", [source, *(self._constant(each, dtype) for each in bounds.values())])
 
     def _set_weights(self, weights: Weights, setting: Setting) -> None:
         for constant in sorted(weights.constants, key=lambda each: each.role is Role.BIAS):
@@ -199,23 +222,28 @@ class OnnxFile:
             sparse_initializer=list(graph.sparse_initializer),
         )
         graph.CopyFrom(rebuilt)
-        return serialised(self._model)
+        self.check_size()
+        for tensor in list(external_tensors(self._model)):
+            tensor.CopyFrom(numpy_helper.from_array(self._tensors.dense(tensor), tensor.name))
+        return bytes(self._model.SerializeToString())
 
     def _value(self, name: str) -> Array:
         """Exporters pass equal constants through Identity and Cast nodes."""
         if name in self._stored:
-            return numpy_helper.to_array(self._stored[name])
+            return self._tensors.dense(self._stored[name])
         node = self._makers[name]
         if node.op_type == "Cast":
             return self._value(node.input[0]).astype(helper.tensor_dtype_to_np_dtype(node.attribute[0].i))
-        return self._value(node.input[0]) if node.input else numpy_helper.to_array(node.attribute[0].t)
+        return self._value(node.input[0]) if node.input else self._tensors.dense(node.attribute[0].t)
 
     def _constant(self, value: Any, dtype: Any = None) -> str:
         name = f"repaired_{len(self._stored)}"
         while name in self._stored or name in self._makers:
             name += "_"
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype, order="C"), name))
-        self._stored[name] = self._graph.initializer[-1]
+        self._stored[name] = stored = self._graph.initializer[-1]
+        if self._model.ir_version < _WEIGHTS_ARE_NO_INPUTS:
+            self._graph.input.append(helper.make_tensor_value_info(name, stored.data_type, stored.dims))
         return name
 
 

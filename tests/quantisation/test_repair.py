@@ -10,6 +10,7 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
+from mslite_tool.repair.onnx_file import OnnxFile
 from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, run, spots
 
 DEAD = classifier(flaw="dead channel")
@@ -100,6 +101,88 @@ def test_before_opset_13_float_weights_stay_float_in_an_optimised_session(here, 
     result = proved(subject)
     assert ("depthwise", "float") in changes(result)
     assert "needs opset 13" in result.report["warnings"][0]
+
+
+def in_opset(subject, opset):
+    model = subject.but().model
+    model.opset_import[0].version, model.ir_version = opset, onnx.helper.find_min_ir_version_for(model.opset_import)
+    if opset < 11:
+        (clip,) = (node for node in model.graph.node if node.op_type == "Clip")
+        del clip.input[1:]
+        clip.attribute.extend(map(onnx.helper.make_attribute, ("min", "max"), (0.0, 6.0)))
+    return replace(subject, model=model)
+
+
+def list_weights_as_inputs(path, ir_version):
+    model = onnx.load(path)
+    model.ir_version = ir_version
+    model.graph.input.extend(
+        onnx.helper.make_tensor_value_info(x.name, x.data_type, x.dims) for x in model.graph.initializer
+    )
+    onnx.save(model, path)
+
+
+@pytest.mark.parametrize(
+    ("opset", "ir_version"), [*((opset, None) for opset in range(10, 27)), (10, 3), (10, 4), (13, 3)]
+)
+def test_every_opset_and_old_ir_versions(here, proved, opset, ir_version):
+    """The ReLU6 that a range stood for must come back, as a Clip of that opset."""
+    subject = in_opset(
+        DEAD.but(
+            w2=lambda w: w * np.reshape([1] + [0.003] * 7, (8, 1, 1, 1)),
+            b2=lambda b: b / 300,
+            w3=lambda w: w * np.reshape([1] + [300] * 7, (8, 1, 1)),
+        ),
+        opset,
+    )
+    subject.save(here).quantise(here / "int8.onnx", per_channel=False)
+    if ir_version:
+        list_weights_as_inputs("int8.onnx", ir_version)
+    proved(subject, "--max-float", "60%", leaves=0.3)
+    assert "Clip" in [node.op_type for node in onnx.load("mended.onnx").graph.node]
+
+
+@pytest.mark.parametrize("damage", ["cut short", "unknown operator"])
+def test_a_model_that_does_not_run_never_reaches_the_target(here, repair, monkeypatch, damage):
+    def damaged(file, choices, right=OnnxFile.repaired):
+        content = right(file, choices)
+        return content[:-99] if damage == "cut short" else content.replace(b"Gemm", b"Gimm")
+
+    monkeypatch.setattr(OnnxFile, "repaired", damaged)
+    DEAD.save(here).quantise(here / "int8.onnx", per_channel=False)
+    Path("mended.onnx").write_text("yesterday's")
+    result = repair("--output", "mended.onnx")
+    assert (result.code, "mended.onnx was not written" in result.err) == (2, True)
+    assert Path("mended.onnx").read_text() == "yesterday's"
+
+
+@pytest.mark.parametrize("weight_type", [QuantType.QInt8, QuantType.QInt4], ids=str)
+def test_external_data_behind_links(here, proved, weight_type):
+    """Hugging Face's cache keeps each file under its hash, and links to it by name."""
+    subject = classifier(flaw="dead channel", opset=21).save(here)
+    subject.quantise(here / "int8.onnx", per_channel=False, weight_type=weight_type)
+    for folder in ("blobs", "snapshot"):
+        Path(folder).mkdir()
+    for name in ("int8", "float"):
+        options = {"save_as_external_data": True, "location": f"{name}.data", "size_threshold": 0}
+        onnx.save(onnx.load(f"{name}.onnx"), f"snapshot/{name}.onnx", **options)
+    for index, path in enumerate(sorted(Path("snapshot").iterdir())):
+        path.symlink_to(Path("..", path.rename(f"blobs/{index}")))
+    proved(subject, "--recipe", "recipe.json", leaves=0.5, model="snapshot/int8.onnx", source="snapshot/float.onnx")
+
+
+def test_a_model_over_2_gib_is_refused(here, repair):
+    model = onnx.load(DEAD.save(here).quantise(here / "int8.onnx", per_channel=False))
+    huge = model.graph.initializer.add(name="huge", data_type=onnx.TensorProto.UINT8, dims=[2**31])
+    huge.data_location = huge.EXTERNAL
+    huge.external_data.add(key="location", value="huge.data")
+    model.graph.node.append(onnx.helper.make_node("Shape", ["huge"], ["size"]))
+    model.graph.output.append(onnx.helper.make_tensor_value_info("size", onnx.TensorProto.INT64, [1]))
+    Path("int8.onnx").write_bytes(model.SerializeToString())
+    with Path("huge.data").open("wb") as file:
+        file.truncate(2**31)  # a hole, which takes no room
+    result = repair("--output", "mended.onnx")
+    assert (result.code, "over 2 GiB" in result.err, Path("mended.onnx").exists()) == (2, True, False)
 
 
 def test_rarer_layers_and_shared_weights(here, proved):
