@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import re
+from collections.abc import Collection
+
 import numpy as np
 
 from mslite_tool.graph import Array
@@ -10,6 +13,12 @@ from mslite_tool.tensorio.feeds import Sample
 MASKED = -0.9e4  # the mildest fill in common use is BERT's -10,000
 _GAP = 16  # times larger than any other value of its tensor is a fill
 _FLOAT16_LEAST, _LARGEST_REAL = -65504.0, 1e8
+_DECODER = re.compile("decoder|tgt|target")
+_OTHER_SEQUENCE = re.compile("encoder|memory|cross|context")  # a decoder attends to it, and answers for its own tokens
+# As transformers and PyTorch name their masks, with what a TFLite converter puts around a name.
+_ATTENTION_MASK = re.compile(r"(?:serving_default_)?(?:decoder_)?attention_mask(?::0)?")
+_PYTORCH_MASK = re.compile(r"(?:serving_default_)?(?:src|tgt)_key_padding_mask(?::0)?")
+_PADDING_IDS = (0, 1)  # of BERT and T5, and of RoBERTa
 
 
 def filled(values: Array) -> Array | None:
@@ -23,19 +32,60 @@ def filled(values: Array) -> Array | None:
 
 
 def unpadded(sample: Sample, values: Array) -> Array:
-    """A row for each token that is no padding, if the sample has a mask for these values."""
-    for name, mask in sample.values.items() if values.ndim == 3 else ():
-        fits = isinstance(mask, np.ndarray) and mask.shape == values.shape[:2] and mask.dtype.kind in "biuf"
-        if fits and (is_real := _real_tokens(name.lower(), np.asarray(mask))) is not None:
-            return values[is_real]
-    return values
+    """A row for each token, if the sample has a mask of their shape.
+
+    Only what is certainly padding is left out, since leaving out a real token would hide its error.
+    """
+    inputs = {
+        name.lower(): each
+        for name, each in {**sample.values, **sample.unquantised}.items()
+        if isinstance(each, np.ndarray) and each.shape[:2] == values.shape[:2] and each.dtype.kind in "biuf"
+    }
+    rows = {name: each for name, each in inputs.items() if each.ndim == 2 and values.ndim == 3}
+    named = {name: each for name, each in rows.items() if "mask" in name or "pad" in name}
+    masks = named or {name: each for name, each in rows.items() if _is_binary(each)}
+    if not masks:
+        return values
+    found = [_padding(name, each, inputs.values()) for name, each in masks.items()]
+    # The values may belong to any of the named masks, so all must agree. Of unnamed inputs, most are no masks.
+    is_padding = np.all(found, 0) if named else np.any(found, 0)
+    may_be_transposed = values.shape[1] == values.shape[2]
+    lacks_decoders_mask = any(map(_DECODER.search, inputs)) and not any(map(_DECODER.search, named))
+    if may_be_transposed or lacks_decoders_mask or is_padding.all():
+        is_padding[:] = False
+    return values[~is_padding]
 
 
-def _real_tokens(name: str, mask: Array) -> Array | None:
-    """A mask has two values, and hides one end of each row."""
-    if not mask.size or len(np.unique(mask)) > 2 or ((mask[:, 1:] != mask[:, :-1]).sum(1) > 1).any():
-        return None
-    if "pad" in name:  # PyTorch marks the padding, and Keras the tokens; both pad at the end
-        return mask == mask[0, 0]
-    is_mask = "mask" in name or (mask.dtype.kind != "f" and mask[:, 0].all() and mask.max() == 1)
-    return mask == mask.max() if is_mask else None
+def _is_binary(mask: Array) -> bool:
+    return bool(((mask == 0) | (mask == 1)).all())
+
+
+def _padding(name: str, mask: Array, inputs: Collection[Array]) -> Array:
+    """The end of each row that `mask` certainly marks as padding; else nothing.
+
+    Libraries differ in whether 1 marks the tokens or the padding, even under one name, so the tokens are asked first.
+    """
+    nothing, marked = np.zeros(mask.shape, bool), mask != 0
+    if _OTHER_SEQUENCE.search(name) or ((marked[:, 1:] != marked[:, :-1]).sum(1) > 1).any():
+        return nothing
+    if "mask" in name and (mask[marked] < MASKED).all():  # it is added to the scores
+        return marked
+    if not _is_binary(mask):
+        return nothing
+    is_known = bool(_ATTENTION_MASK.fullmatch(name))
+    if "pad" in name or is_known:
+        sides = [side for side in (marked, ~marked) if any(_is_filler(each, side) for each in inputs)]
+        if sides:
+            return sides[0] if len(sides) == 1 else nothing
+        if mask.dtype == bool:  # PyTorch's attention hides what is true, but that of transformers what is false
+            return marked if _PYTORCH_MASK.fullmatch(name) else nothing
+        return ~marked if is_known else nothing
+    # Any other mask may mark what is to be predicted, so only the usual ids of the padding token count.
+    ids = (each for each in inputs if each.ndim == 2 and each.dtype.kind in "iu")
+    return ~marked if any(_is_filler(each, ~marked) and each[~marked][0] in _PADDING_IDS for each in ids) else nothing
+
+
+def _is_filler(tokens: Array, side: Array) -> bool:
+    """Whether one token is repeated all over `side`, while the others vary more than a mask or a segment's id does."""
+    there = tokens[side]
+    return len(there) > 1 and bool((there == there[0]).all()) and len(np.unique(tokens[~side], axis=0)) > 2

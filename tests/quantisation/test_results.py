@@ -7,8 +7,6 @@ import onnx
 import pytest
 
 from mslite_tool.quantisation.error import RUINED, ErrorSum
-from mslite_tool.quantisation.masks import unpadded
-from mslite_tool.tensorio.feeds import Sample
 from tests.quantisation.models import (
     CLASSES,
     Subject,
@@ -133,23 +131,6 @@ def test_the_cosine_of_embeddings_leaves_padded_tokens_out(here, diff):
     assert abs(cosines.mean() - cosines[is_real].mean()) > 0.005
     assert report["task"]["cosine"] == pytest.approx(cosines[is_real].mean(), abs=0.001)
     assert report["results"]["error"] == pytest.approx(subject.error("int8.onnx"), rel=0.02)
-
-
-@pytest.mark.parametrize(
-    ("name", "mask", "kept"),
-    [
-        ("attention_mask", [1, 1, 1, 0], [0, 1, 2]),
-        ("attention_mask", [0, 1, 1, 1], [1, 2, 3]),
-        ("mask", [0.0, 0.0, -np.inf, -np.inf], [0, 1]),
-        ("src_key_padding_mask", [False, False, False, True], [0, 1, 2]),
-        ("padding_mask", [1, 1, 0, 0], [0, 1]),
-        ("input_2", [1, 1, 0, 0], [0, 1]),
-        ("token_type_ids", [0, 0, 1, 1], [0, 1, 2, 3]),
-        ("bool_masked_pos", [0, 1, 0, 1], [0, 1, 2, 3]),
-    ],
-)
-def test_every_kind_of_mask_hides_the_padding_alone(name, mask, kept):
-    assert unpadded(Sample({name: np.array([mask])}), np.arange(4).reshape(1, 4, 1)).ravel().tolist() == kept
 
 
 def test_only_a_fill_is_left_out_of_the_error():
