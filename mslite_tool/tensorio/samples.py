@@ -16,6 +16,7 @@ from mslite_tool.tensorio.fitting import suits
 from mslite_tool.tensorio.folders import DataSet, find_samples
 from mslite_tool.tensorio.input_files import Source, assign, by_input
 from mslite_tool.tensorio.labels import Labels, labels_beside
+from mslite_tool.tensorio.sound import SoundAdapter
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 
 
@@ -32,6 +33,7 @@ class Samples:
 
     def __init__(self, graph: Graph, spec: FeedSpec, stored: tuple[TensorSet, ...] = ()) -> None:
         self._graph, self._spec, self._stored = graph, spec, stored
+        self._first_sounds: dict[str, tuple[Path, int]] = {}  # of each input, with its rate
         found = find_samples(graph, spec.files) if spec.files and not spec.arrays else DataSet([], None, [])
         self._label_file, self._notes = found.label_file, found.notes
         self._origins = self._from_arrays() or [_Origin(*each) for each in found.samples] or self._from_stored()
@@ -76,8 +78,19 @@ class Samples:
 
     def _read(self, index: int) -> Sample:
         origin, notes = self._origins[index], [] if index else list(self._notes)
-        sample = read_sample(self._graph, self._spec, self._sources(origin, index, notes), notes)
-        return replace(sample, name=origin.name, index=index)
+        self._check_rates(sources := self._sources(origin, index, notes))
+        return replace(read_sample(self._graph, self._spec, sources, notes), name=origin.name, index=index)
+
+    def _check_rates(self, sources: Mapping[str, Source]) -> None:
+        """A model does not state its rate, but it has only one for each input."""
+        for name, (file, entry) in sources.items():
+            if entry and isinstance(entry.adapt, SoundAdapter):
+                other, rate = self._first_sounds.setdefault(name, (file, entry.adapt.rate))
+                if rate != entry.adapt.rate:
+                    raise InputError(
+                        f"{other} is at {rate:,} Hz, but {file} at {entry.adapt.rate:,} Hz; "
+                        "resample the data set to the rate that the model takes"
+                    )
 
     def _sources(self, origin: _Origin, index: int, notes: list[str]) -> dict[str, Source]:
         stored = self._stored[min(index, len(self._stored) - 1)] if self._stored else None

@@ -14,8 +14,10 @@ import soundfile
 from safetensors.numpy import save_file
 
 from mslite_tool.errors import InputError
+from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.reading import read_tensors
-from tests.tensorio.inputs import feed, tensor
+from mslite_tool.tensorio.samples import Samples
+from tests.tensorio.inputs import feed, taking, tensor
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
@@ -50,6 +52,34 @@ def test_stereo_is_laid_out_as_the_model_asks_or_mixed():
     value, notes = feed(tensor((1, "t")), "a.wav")
     np.testing.assert_array_equal(value[0], PCM.mean(1) / 32768)
     assert "mixed its 2 channels" in notes
+
+
+@pytest.mark.parametrize("length", [0x7FFFF000, 0x7FFFEFFC, 0x80000000, 0xFFFFFFFF])
+def test_a_wav_that_was_piped_is_read_to_its_end(length):
+    """These are the lengths that SoX writes, for two sizes of frame, and those of arecord and FFmpeg."""
+    write_wav("a.wav", PCM)
+    content = bytearray(Path("a.wav").read_bytes())
+    content[4:8], content[40:44] = (min(each, 0xFFFFFFFF).to_bytes(4, "little") for each in (length + 36, length))
+    Path("a.wav").write_bytes(content)
+    np.testing.assert_array_equal(feed(tensor(("t", 2)), "a.wav")[0], PCM / 32768)
+
+
+@pytest.mark.parametrize("kind", ["WAV", "WAVEX", "RF64", "AIFF"])
+def test_any_sound_that_lacks_its_end_is_told(kind):
+    soundfile.write("a.wav", PCM, 16000, format=kind)
+    assert read_tensors(Path("a.wav"))["a"].shape == PCM.T.shape
+    Path("a.wav").write_bytes(Path("a.wav").read_bytes()[:-40])
+    with pytest.raises(InputError, match="cut short"):
+        read_tensors(Path("a.wav"))
+
+
+def test_a_data_set_has_one_rate():
+    for name, rate in ("a.wav", 16000), ("b.wav", 16000), ("c.flac", 44100):
+        soundfile.write(name, PCM[:, 0], rate)
+    with pytest.raises(InputError, match=r"a\.wav is at 16,000 Hz, but c\.flac at 44,100 Hz"):
+        list(Samples(taking(tensor((1, "t"))), FeedSpec((".",))))
+    two = taking(tensor((1, "t"), name="low"), tensor((1, "t"), name="high"))
+    assert len(list(Samples(two, FeedSpec(("low=a.wav", "high=c.flac"))))) == 1
 
 
 @pytest.mark.parametrize(("size", "cause"), [(100, "cut short"), (20, "cannot be read as sound")])
