@@ -56,6 +56,7 @@ def thumbnail(graph: Graph, sample: Sample, size: int, enlarges: bool = True) ->
     pixels = next((each.pixels for each in sample.pictures.values()), None)
     if pixels is None and (pixels := _as_picture(graph, sample)) is None:
         return None
+    pixels = pixels if pixels.dtype == np.uint8 else _as_bytes(pixels)
     image = Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).convert("RGB")
     scale = size / max(*image.size, 0 if enlarges else size)
     width, height = (max(1, round(each * scale)) for each in image.size)
@@ -68,8 +69,14 @@ def _as_picture(graph: Graph, sample: Sample) -> Array | None:
             continue
         layout = image_layout(value.shape, graph.format is Format.ONNX)
         if layout and (is_float(value.dtype) or value.dtype.kind in "iu"):
-            real = np.nan_to_num(sample.real(graph.tensors[name])[0].astype(np.float64), posinf=0, neginf=0)
-            real = (np.moveaxis(real, 0, -1) if layout == "NCHW" else real)[..., :3]
+            real = sample.real(graph.tensors[name])[0]
+            real = np.moveaxis(real, 0, -1) if layout == "NCHW" else real
             if min(real.shape[:2]) >= _SMALLEST:
-                return np.rint(255 * (real - real.min()) / (np.ptp(real) or 1)).astype(np.uint8)
+                return _as_bytes(real)
     return None
+
+
+def _as_bytes(pixels: Array) -> Array:
+    """The colours, stretched from black to white: floats have no fixed white, and few sensors fill 16 bits."""
+    real = np.nan_to_num(pixels[..., :3].astype(np.float64), posinf=0, neginf=0)
+    return np.rint(255 * (real - real.min()) / (np.ptp(real) or 1)).astype(np.uint8)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -118,11 +118,30 @@ def _normalised(pixels: Array, tensor: Tensor, steps: Preprocessing) -> tuple[Ar
             raise InputError(f"{flag} has {len(figures)} values, but the input has {pixels.shape[-1]} channel(s)")
     if 0 in steps.std:
         raise InputError("--std cannot be 0")
-    largest = max(map(abs, (*steps.mean, *steps.std)))
-    divisor = white if largest < 1 else max(white // 255, 1) if largest <= 255 else 1  # the figures tell their scale
+    divisor = _divisor(steps, white)
     mean, std = steps.mean or (0,), steps.std or (1,)
     values = (pixels / divisor - np.array(mean, float)) / std
     return values.astype(np.float32), f"(pixels{f' / {divisor}' * (divisor > 1)} - {_listed(mean)}) / {_listed(std)}"
+
+
+def _divisor(steps: Preprocessing, white: int) -> int:
+    """What brings pixels to the scale of the mean and std. Fractions tell one scale, and figures above 1 another."""
+    sizes = [abs(each) for each in (*steps.mean, *steps.std)]
+    if not any(0 < each < 1 for each in sizes):
+        return max(white // 255, 1) if max(sizes) <= 255 else 1
+    if max(sizes) <= 1 or white == 1:
+        return white
+
+    def flags(change: Callable[[float], float]) -> str:
+        given = {"--mean": steps.mean, "--std": steps.std or (1,)}
+        return " ".join(f"{flag} {','.join(f'{change(x):g}' for x in each)}" for flag, each in given.items() if each)
+
+    raise InputError(
+        f"{flags(float)} mixes fractions and figures above 1, so the scale of the pixels is unclear. "
+        f"If all are for pixels from 0 to 1, write {flags(lambda x: x * white)}. "
+        f"If only the fractions are, write {flags(lambda x: x * 255 if abs(x) < 1 else x)}. "
+        "--std divides, so give a factor such as 1/128 as 128"
+    )
 
 
 def _plain(pixels: Array, tensor: Tensor, dtype: np.dtype[np.generic]) -> tuple[Array, str]:

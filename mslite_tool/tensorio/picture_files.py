@@ -24,7 +24,16 @@ IMAGE_SUFFIXES = (
     *(".png", ".jpg", ".jpeg", ".jfif", ".bmp", ".gif", ".webp", ".avif", ".tif", ".tiff"),
     *(".ppm", ".pgm", ".pbm", ".pnm", ".pfm", ".tga", ".jp2", ".j2k", ".qoi", ".ico", ".pcx", ".dds", ".sgi"),
 )
-_PHOTOMETRIC = 262  # a TIFF tag
+_PHOTOMETRIC, _ORIENTATION = 262, 274  # tags of TIFF and EXIF
+_TURNS = {
+    2: "mirrored",
+    3: "turned by 180 degrees",
+    4: "flipped top to bottom",
+    5: "turned clockwise and mirrored",
+    6: "turned clockwise",
+    7: "turned anticlockwise and mirrored",
+    8: "turned anticlockwise",
+}
 # Pillow's own tests are too weak for a file that may be raw values: some of its formats have no mark at all.
 _MARKS = re.compile(
     rb"\x89PNG\r\n|\xff\xd8\xff[\xdb\xe0-\xef]|GIF8[79]a|RIFF....WEBP|II\*\0|MM\0\*|BM....\0{4}..\0\0[\x0c(l|]\0{3}"
@@ -103,6 +112,8 @@ def _planes(picture: ImageFile, content: bytes, mode: str, remarks: list[str]) -
     from PIL.ImageOps import exif_transpose
 
     stored = str([tile.args for tile in picture.tile])
+    if turn := _TURNS.get(picture.getexif().get(_ORIENTATION, 1)):
+        remarks.append(f"{turn} as its EXIF orientation asks")
     if picture.mode in ("RGB", "RGBA") and _DEEP_COLOUR.search(stored):
         deep = np.asarray(exif_transpose(picture)).astype(np.uint16) << 8 | _low_bytes(content)
         return deep[..., :3], deep[..., 3:] if picture.mode == "RGBA" else None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 from enum import StrEnum
+from fractions import Fraction
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:  # the command line reads the choices, and `--help` does without NumPy
@@ -53,22 +54,29 @@ class Resizing:
     framing: Framing = Framing.STRETCH
     filter: Filter = Filter.BILINEAR
     fill: int = 114  # of a letterbox's bars: the grey that YOLO uses
-    centred: bool = True  # else the picture lies at the top left
+    centred: bool = True  # else the picture lies at the letterbox's top left
     zoom: float = 1.0  # of a crop; ImageNet's recipe takes 224 pixels out of 256
 
     def apply(self, pixels: Array, height: int, width: int) -> Array:
         """`pixels` are [height, width, channels], and keep their type."""
+        frame = {Framing.STRETCH: self._scaled, Framing.CROP: self._cropped, Framing.LETTERBOX: self._boxed}
+        return frame[self.framing](pixels, height, width)
+
+    def _cropped(self, pixels: Array, height: int, width: int) -> Array:
+        """As torchvision's Resize and CenterCrop do it: the longer side is rounded down, and the margin to even."""
+        rows, columns = pixels.shape[:2]
+        ratio = max(Fraction(round(height * self.zoom), rows), Fraction(round(width * self.zoom), columns))
+        scaled = self._scaled(pixels, int(rows * ratio), int(columns * ratio))
+        top, left = round((scaled.shape[0] - height) / 2), round((scaled.shape[1] - width) / 2)
+        return scaled[top : top + height, left : left + width]
+
+    def _boxed(self, pixels: Array, height: int, width: int) -> Array:
         import numpy as np
 
-        if self.framing is Framing.STRETCH:
-            return self._scaled(pixels, height, width)
-        ratios = height / pixels.shape[0], width / pixels.shape[1]
-        ratio = max(ratios) * self.zoom if self.framing is Framing.CROP else min(ratios)
+        ratio = min(height / pixels.shape[0], width / pixels.shape[1])
         scaled = self._scaled(pixels, *(max(round(extent * ratio), 1) for extent in pixels.shape[:2]))
-        spare = abs(scaled.shape[0] - height), abs(scaled.shape[1] - width)
+        spare = height - scaled.shape[0], width - scaled.shape[1]
         top, left = (each // 2 * self.centred for each in spare)
-        if self.framing is Framing.CROP:
-            return scaled[top : top + height, left : left + width]
         bars = [(top, spare[0] - top), (left, spare[1] - left), (0, 0)]
         return np.pad(scaled, bars, constant_values=self.fill * white_of(pixels) / 255)
 

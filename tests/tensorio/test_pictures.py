@@ -1,3 +1,4 @@
+import re
 import struct
 import zlib
 from pathlib import Path
@@ -9,8 +10,11 @@ from onnx import TensorProto, helper
 from PIL import Image
 
 from mslite_tool.errors import InputError
+from mslite_tool.reports.samples import thumbnail
+from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.resizing import Filter, Framing, Resizing
-from tests.tensorio.inputs import feed, tensor
+from mslite_tool.tensorio.samples import first_sample
+from tests.tensorio.inputs import feed, taking, tensor
 
 pytestmark = pytest.mark.usefixtures("in_scratch")
 
@@ -82,6 +86,66 @@ def test_framings():
     boxed = resized(20, 20, framing=Framing.LETTERBOX)
     np.testing.assert_array_equal(boxed[4:16], PIXELS)
     assert (boxed[:4] == 114).all() and (boxed[16:] == 114).all()
+
+
+@pytest.mark.parametrize(
+    ("size", "zoom", "scaled", "corner"),
+    [
+        ((640, 427), 1, (335, 224), (56, 0)),
+        ((500, 375), 1, (298, 224), (37, 0)),
+        ((333, 500), 1, (224, 336), (0, 56)),
+        ((375, 504), 1, (224, 301), (0, 38)),
+        ((640, 427), 256 / 224, (383, 256), (80, 16)),
+    ],
+)
+def test_a_crop_is_torchvisions(size, zoom, scaled, corner):
+    """`scaled` is what its Resize makes of `size`, and `corner` is where its CenterCrop(224) then starts."""
+    (picture := Image.fromarray(PIXELS).resize(size)).save("a.bmp")
+    right = picture.resize(scaled, Image.Resampling.BILINEAR).crop((*corner, *(each + 224 for each in corner)))
+    value, _ = feed(tensor((224, 224, 3), np.uint8), "a.bmp", resizing=Resizing(Framing.CROP, zoom=zoom))
+    np.testing.assert_array_equal(value, right)
+
+
+def test_mixed_scales_are_refused_with_a_way_to_write_each_meaning():
+    Image.fromarray(PIXELS).save("a.png")
+    with pytest.raises(InputError, match="scale of the pixels is unclear") as refusal:
+        feed(tensor(PIXELS.shape), "a.png", mean=(0.5,), std=(58,))
+    advice = re.findall(r"write --mean ([\d.]+) --std (\d+)", str(refusal.value))
+    for (mean, std), right in zip(advice, [(PIXELS / 255 - 0.5) / 58, (PIXELS - 0.5 * 255) / 58], strict=True):
+        value, _ = feed(tensor(PIXELS.shape), "a.png", mean=(float(mean),), std=(float(std),))
+        np.testing.assert_allclose(value, right, atol=1e-6)
+
+
+@pytest.mark.parametrize("name", ["a.png", "a.tiff", "a.webp"])
+@pytest.mark.parametrize(
+    ("orientation", "upright", "note"),
+    [
+        (1, PIXELS, ""),
+        (2, PIXELS[:, ::-1], "mirrored"),
+        (3, np.rot90(PIXELS, 2), "turned by 180 degrees"),
+        (4, PIXELS[::-1], "flipped top to bottom"),
+        (5, np.rot90(PIXELS, -1)[:, ::-1], "turned clockwise and mirrored"),
+        (6, np.rot90(PIXELS, -1), "turned clockwise"),
+        (7, np.rot90(PIXELS)[:, ::-1], "turned anticlockwise and mirrored"),
+        (8, np.rot90(PIXELS), "turned anticlockwise"),
+    ],
+)
+def test_the_exif_turn_is_stated(name, orientation, upright, note):
+    (exif := Image.Exif())[0x0112] = orientation
+    Image.fromarray(PIXELS).save(name, exif=exif, lossless=True)
+    value, notes = feed(tensor(("h", "w", 3), np.uint8), name)
+    np.testing.assert_array_equal(value, upright)
+    assert re.findall(r": ([\w ]+) as its EXIF", notes) == [note] * bool(note)
+
+
+@pytest.mark.parametrize("channels", [1, 3, 4])
+@pytest.mark.parametrize("dtype", [np.uint16, np.float32])
+def test_a_deep_picture_has_a_thumbnail(channels, dtype):
+    ramp = np.arange(256).reshape(16, 16)
+    Image.fromarray((ramp * 16).astype(dtype)).save("a.tiff")
+    graph = taking(tensor((1, channels, 16, 16)))
+    shown = thumbnail(graph, first_sample(graph, FeedSpec(("a.tiff",))), 16)
+    np.testing.assert_array_equal(shown, np.dstack([ramp] * 3))
 
 
 @pytest.mark.parametrize(
