@@ -12,6 +12,7 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Literal
 from weakref import WeakSet
 
 import numpy as np
@@ -98,7 +99,11 @@ def read_bytes(path: Path) -> NDArray[np.uint8]:
     return FileBytes(path).read()
 
 
-def read_text(path: Path) -> str:
-    """UTF-8, or the UTF-16 that PowerShell and Excel write. JSON's rule for telling them apart serves any text."""
-    data = path.read_bytes()
-    return data.decode(json.detect_encoding(data), errors="replace")
+def read_text(path: Path, errors: Literal["strict", "surrogateescape"] = "strict") -> str:
+    """UTF-8, or what a byte order mark says, such as the UTF-16 that PowerShell and Excel write."""
+    try:
+        return (data := path.read_bytes()).decode(json.detect_encoding(data), errors)
+    except UnicodeDecodeError as error:
+        line = error.object[: error.start].decode(error.encoding).count("\n") + 1
+        cause = f"line {line} is not {error.encoding.upper()} text ({error.reason})"
+        raise InputError(f'{cause}; save the file as UTF-8, which Excel calls "CSV UTF-8"') from None

@@ -16,16 +16,45 @@ from mslite_tool.tensorio.loose.json_arrays import json_pieces
 from mslite_tool.tensorio.polygraphy import polygraphy_tensors
 from mslite_tool.tensorio.tensor_set import TensorSet
 
-_CONTROL = re.compile("[\1-\x08\x0e-\x19\ufffd]")
+_UNDECODED = "\udc80-\udcff\ufffd"  # the bytes that we could not decode, or that a terminal before us could not
+_STRAY = re.compile(f"[{_UNDECODED}]")
+_CONTROL = re.compile(f"[\1-\x08\x0e-\x19{_UNDECODED}]")
+_NUMBER = re.compile(r"(?<![A-Za-z_\d])\d")
+_LAST_NUMBER = re.compile(r"\d[ ,;\]})]*$")
+_BURST = 8  # bytes; a line with so many that are not text is noise, and its digits are chance
+_WIDE_DIGITS = re.compile(r"\0[\d.]\0+[\d.,\s]\0")
 _RECORD = re.compile(r'\s*(?:\{".*\}\s*)?')
 _MOSTLY_BINARY = 0.2  # random bytes have 0.5; a serial line's noise at boot is a small part of its log
 
 
 def read_text_file(path: Path) -> TensorSet:
-    text = read_text(path)
+    """A serial line's noise and a heading in a legacy encoding are passed over, as long as no value depends on them."""
+    text = read_text(path, "surrogateescape")
     if len(_CONTROL.findall(head := text[:4096])) > _MOSTLY_BINARY * len(head) and not re.search(r"\d\s*\n", head):
         raise InputError("it is not text; if it is raw bytes, name it .bin")
-    return _read_json(path, text) or _read_lines(path, text)
+    if _WIDE_DIGITS.search(head):
+        raise InputError(
+            "it has zero bytes between its digits, as UTF-16 without a byte order mark has; save it as UTF-8"
+        )
+    _check_stray_bytes(text)
+    found = _read_json(path, text) or _read_lines(path, text)
+    if damaged := next(filter(_STRAY.search, (name for name, each in found.entries.items() if each.named)), None):
+        raise InputError(f"the name {damaged!r} is not UTF-8 text; save the file as UTF-8")
+    return found
+
+
+def _check_stray_bytes(text: str) -> None:
+    """The readers skip a line that they cannot parse, so one stray byte would lose a row of values."""
+    lines = ["", *re.split(r"\r*\n|\r", text), ""] if not text.isascii() and _STRAY.search(text) else []
+    for number, line in enumerate(lines):
+        if not _STRAY.search(line):
+            continue
+        has_values = (_LAST_NUMBER if len(_CONTROL.findall(line)) >= _BURST else _NUMBER).search(line)
+        if has_values or (_LAST_NUMBER.search(lines[number - 1]) and _LAST_NUMBER.search(lines[number + 1])):
+            raise InputError(
+                f"line {number} has bytes that are not UTF-8 text among its numbers; "
+                "save the file as UTF-8, or delete the line if it is noise"
+            )
 
 
 def _read_json(path: Path, text: str) -> TensorSet | None:

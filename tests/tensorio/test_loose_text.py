@@ -254,6 +254,40 @@ def test_what_is_damaged_or_ambiguous_is_refused(text, shape, cause):
         fed(text, tensor(shape))
 
 
+NOISE = b"rl\x00\x9c\x9e|\x8c7\xe0\x03\x0c\x8c\x04l\xec\x84 2 \xe2|\x83\xfb\r\n"  # a boot loader at another baud rate
+
+
+def test_a_serial_line_s_noise_is_passed_over():
+    log = NOISE + b"\xffready\r\nout: 0.5 -1.25 3 4\r\n" + NOISE
+    np.testing.assert_array_equal(fed(log, tensor((1, "t")))[0], ROW, strict=True)
+
+
+@pytest.mark.parametrize("form", ["bare", "heading", "serial", "logcat", "a list a line", "numbered rows"])
+def test_a_stray_byte_loses_no_row(form):
+    text = (CSV | PRINTED)[form].encode()
+    for place in range(len(text)):
+        for damaged in (text[:place] + b"\xa0" + text[place + lost :] for lost in (0, 1)):
+            try:
+                np.testing.assert_array_equal(fed(damaged, tensor(("n", "t")))[0], TABLE)
+            except InputError as error:
+                assert "in.txt" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (b"1 2\n3 \xb54\n", "line 2 has bytes that are not UTF-8"),
+        (b"1\n2\n\xff\n4\n", "line 3 has bytes that are not UTF-8"),
+        (NOISE.strip() + b"1 2\n3 4\n", "line 1 has bytes that are not UTF-8"),
+        ('{"größe":\n[1, 2],\n"b": [3]}'.encode("cp1252"), "the name .* is not UTF-8"),
+        ("1 2\n3 4".encode("utf-16")[:-1], "line 2 is not UTF-16"),
+    ],
+)
+def test_what_cannot_be_decoded_is_refused_with_its_place(content, cause):
+    with pytest.raises(InputError, match=f"in.txt: {cause}"):
+        fed(content, tensor((1, "t")))
+
+
 @pytest.mark.parametrize("first", ["2019,2020,2021\n", "1,2,3\n"])
 def test_rising_integers_above_reals_may_be_names(first):
     with pytest.raises(InputError, match="names or their first values"):
