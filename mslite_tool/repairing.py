@@ -23,6 +23,7 @@ from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.simulation import Form, Simulation
 from mslite_tool.quantisation.study import Study, unbatched
 from mslite_tool.repair import recipes
+from mslite_tool.repair.costs import Costs
 from mslite_tool.repair.job import Outcome, Repair, checked, repair
 from mslite_tool.repair.means import Means, Rule
 from mslite_tool.repair.tools import Tool
@@ -67,7 +68,8 @@ def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair
     means = Means(wanted.max_float, is_recipe, (*rules, file.can_write) if file else tuple(rules))
     if file and wanted.output:
         file.check_size()  # before the long search
-    found = repair(study.simulation, study.cases, means, work)
+    costs = Costs(study)
+    found = repair(study.simulation, study.cases, costs, means, work)
     if file and wanted.output and found.is_written:
         found = _write_checked(wanted.output, file.repaired(found.choices), found, work)
     else:

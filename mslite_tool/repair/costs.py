@@ -1,67 +1,99 @@
-"""What undoing quantisers gives up: a share of the multiply-adds that ran on integers, and of the quantisers."""
+"""What undoing quantisers costs: the multiply-adds that a runtime then does in float, and the quantisers that go."""
 
 from __future__ import annotations
 
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Iterator, Set
+from dataclasses import dataclass
+from functools import cache
 
 from mslite_tool.graph import Format, Layer
-from mslite_tool.ops import Trait, has
-from mslite_tool.quantisation.neighbours import layers_around, readers_of
-from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.quantisation.neighbours import layers_around
+from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.study import Study
+from mslite_tool.repair.fusion import PRODUCTS, Fusion
+from mslite_tool.repair.schemes import Mode, schemes_of
 from mslite_tool.runtime.survey import survey
 
-# Between two quantisers, ONNX Runtime's default session quantises the float weights of these again, with one scale.
-_REQUANTISED = ("Conv", "ConvTranspose", "Gemm")
+_INT8_ACCURACY = 4  # the `accuracy_level` at which MatMulNBits quantises its input
 
 
-class Price(NamedTuple):
-    macs: float
-    quantisers: float
+@dataclass(frozen=True)
+class Price:
+    macs: float  # the share of all that runs in float, with those that did before
+    quantisers: float  # the share of the activations' quantisers that is gone
+    # If not, all the MACs are in float whatever is done, and `macs` is the share in layers that lose a quantiser.
+    has_integer_kernels: bool = True
+
+    @property
+    def macs_title(self) -> str:
+        return "MACs in float" if self.has_integer_kernels else "MACs that lose a quantiser"
+
+    def __str__(self) -> str:
+        gone = f"and {self.quantisers:.0%} of the quantisers gone"
+        if self.has_integer_kernels:
+            return f"{self.macs:.0%} of the MACs in float, {gone}"
+        return f"all MACs in float as before ({self.macs:.0%} lose a quantiser), {gone}"
 
 
 class Costs:
     def __init__(self, study: Study) -> None:
         simulation = study.simulation
-        self._graph = graph = simulation.graph
-        self._ranges = [each for each in simulation.quantisers if isinstance(each, Range)]
-        self._feeding = simulation.feeding
-        weighted = {layer for each in simulation.weights for layer in each.layers}
-        self._readers = {each: tuple(dict.fromkeys(readers_of(graph, each.tensors))) for each in self._ranges}
-        cost = survey(graph, study.cases[0].sample.values).cost
-        inputs = [layer for readers in self._readers.values() for layer in readers if _multiplies(layer)]
-        # A product is one of integers if both its operands are quantised, or its weights alone in a model of such.
-        products = [x for x in graph.layers if _multiplies(x) and inputs.count(x) + (x in weighted) > bool(inputs)]
-        self._macs = {layer: cost(layer).macs for layer in products}
-        self._count = sum(len(each.tensors) for each in self._ranges)
+        graph, surveyed = simulation.graph, survey(simulation.graph, study.cases[0].sample.values)
+        self.schemes = schemes_of(simulation)
         self.around = {each: layers_around(graph, each) for each in simulation.quantisers}
-
-    def price(self, undone: Collection[Quantiser]) -> Price:
-        """A layer without multiply-adds that loses its quantised constants counts as one quantiser."""
-        layers = {
-            layer for each in undone for layer in (self._readers[each] if isinstance(each, Range) else each.layers)
+        self._count = sum(len(each.tensors) for each in self.around if isinstance(each, Range))
+        self._macs = {layer: macs for layer in self.schemes if (macs := surveyed.cost(layer).macs)}
+        self._fusion = Fusion(simulation, surveyed.operands)
+        self._fusable = {x for x in self._macs if graph.format is Format.ONNX and x.type in PRODUCTS}
+        self._own = {layer: {each for each, near in self.around.items() if layer in near} for layer in self._macs}
+        self._deciding = {
+            layer: frozenset(self._fusion.deciding(layer) if layer in self._fusable else own)
+            for layer, own in self._own.items()
         }
-        count = sum(len(x.tensors) if isinstance(x, Range) else x.layer not in self._macs for x in undone)
-        macs = sum(self._macs.get(layer, 0) for layer in layers)
-        return Price(macs / max(sum(self._macs.values()), 1), count / self._count if self._count else 0.0)
+        # The search prices thousands of choices, which differ in little around any one layer.
+        self._is_integer, self._beside = cache(self._runs_on_integers), cache(self._fusion.quantisers_beside)
+        self._has_integer_kernels = any(self._is_integer(layer, frozenset()) for layer in self._macs)
+        self.as_is = self.price(frozenset())
 
-    def moves(self, quantiser: Quantiser) -> list[tuple[Quantiser, ...]]:
-        """The ways to undo it: itself, and what must go with it."""
-        if isinstance(quantiser, Range) or self._graph.format is not Format.ONNX:
-            return [(quantiser,)]
-        layer, before = quantiser.layer, self._feeding.get(quantiser)
-        readers = self._graph.consumers.get(layer.outputs[0], [])
-        last = readers[0] if len(readers) == 1 and readers[0].type in ("Relu", "Clip") else layer
-        after = next((each for each in self._ranges if each.layer is last), None)
-        if layer.type in _REQUANTISED and before and after:
-            return [(quantiser, before), (quantiser, after)]
-        return [(quantiser,)]
+    def price(self, undone: Set[Quantiser]) -> Price:
+        if self._has_integer_kernels:
+            layers = [x for x, deciding in self._deciding.items() if not self._is_integer(x, deciding & undone)]
+        else:
+            layers = [x for x, own in self._own.items() if not own.isdisjoint(undone)]
+        macs = sum(map(self._macs.__getitem__, layers)) / max(sum(self._macs.values()), 1)
+        count = sum(len(each.tensors) for each in undone if isinstance(each, Range))
+        return Price(macs, count / max(self._count, 1), self._has_integer_kernels)
+
+    def is_within(self, price: Price, budget: float) -> bool:
+        """A model that is over the budget as it is may still change in ways that put no more in float."""
+        return price.macs <= max(budget, self.as_is.macs) and price.quantisers <= budget
+
+    def moves(self, quantiser: Quantiser) -> Iterator[tuple[Quantiser, ...]]:
+        """The ways to undo it: itself, and the ranges on either side that must go for its weights to stay float."""
+        for side in (0, 1):
+            move = [quantiser]
+            while (beside := self._requantising(quantiser, frozenset(move))) and (end := beside[side]):
+                move.append(end)
+            if not beside and (len(move) > 1 or not side):
+                yield tuple(move)
+
+    def holds(self, undone: Set[Quantiser]) -> bool:
+        """Whether the runtime leaves all these in float."""
+        return not any(self._requantising(each, undone) for each in undone)
 
     def undone_with(self, layers: frozenset[Layer]) -> list[Quantiser]:
         """The quantisers that go if the layers are left out."""
         return [each for each, around in self.around.items() if around and around <= layers]
 
+    def _requantising(self, quantiser: Quantiser, undone: Set[Quantiser]) -> tuple[Range | None, ...]:
+        layers = quantiser.layers if isinstance(quantiser, Weights) else ()
+        products = (x for x in layers if x in self._fusable)
+        return next(filter(None, (self._beside(x, self._deciding[x] & undone) for x in products)), ())
 
-def _multiplies(layer: Layer) -> bool:
-    return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
+    def _runs_on_integers(self, layer: Layer, undone: frozenset[Quantiser]) -> bool:
+        """But for the QDQ form, a layer has one kernel, which needs the quantisers of its operands and its result."""
+        if layer in self._fusable:
+            return self._fusion.is_fused(layer, undone)
+        mode = self.schemes[layer].mode
+        is_integer = mode in (Mode.STATIC, Mode.DYNAMIC) or layer.attributes.get("accuracy_level") == _INT8_ACCURACY
+        return is_integer and not undone

@@ -15,6 +15,7 @@ from mslite_tool.quantisation.masks import unpadded
 from mslite_tool.quantisation.probabilities import probability_source
 from mslite_tool.quantisation.simulation import Choices, Simulation
 from mslite_tool.quantisation.study import Case, Study, of_usual_shapes
+from mslite_tool.repair.costs import Costs, Price
 from mslite_tool.repair.means import Means
 from mslite_tool.repair.search import GOOD, HELPS, Step, find_steps
 from mslite_tool.runtime.executor import Executor, Options
@@ -43,6 +44,7 @@ class Repair:
     held_out: tuple[Case, ...]
     held_before: float | None  # the error on those; None if there are none
     held_after: float | None
+    price_before: Price
     is_proved_on_file: bool = False  # the last figures are of the written model, and not of the simulation
 
     @property
@@ -84,26 +86,26 @@ class Repair:
         return bool(self.steps) or self.succeeded
 
 
-def repair(simulation: Simulation, cases: Sequence[Case], means: Means, work: Work) -> Repair:
+def repair(simulation: Simulation, cases: Sequence[Case], costs: Costs, means: Means, work: Work) -> Repair:
     with np.errstate(all="ignore"):
-        found, steady = _unrepaired(simulation, cases, work)
+        found, steady = _unrepaired(simulation, cases, costs.as_is, work)
         usual = GOOD if found.before <= GOOD else _UNLIKE * found.before
         if (found.held_before or 0) > usual:  # the search must see the bad samples
-            found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], work)
+            found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], costs.as_is, work)
         if not (found.before > GOOD and found.floor < HELPS * found.before):
             return found
-        steps = tuple(find_steps(Study(simulation, found.cases, work), steady, means))
+        steps = tuple(find_steps(Study(simulation, found.cases, work), costs, steady, means))
     after = steps[-1].error if steps else None
     return replace(found, steps=steps, after=found.before if after is None else after)
 
 
-def _unrepaired(simulation: Simulation, cases: Sequence[Case], work: Work) -> tuple[Repair, float]:
-    """And its steady error."""
+def _unrepaired(simulation: Simulation, cases: Sequence[Case], price: Price, work: Work) -> tuple[Repair, float]:
+    """The model as it is, and its error with probabilities counted by their odds."""
     held = tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
     searched = tuple(of_usual_shapes([each for n, each in enumerate(cases, 1) if n % _HELD_OUT], _SHAPES))
     (before, steady), (floor, _) = Study(simulation, searched, work).both_errors([simulation.as_is, {}])
     held_error = _measured(simulation.graph, held, work) if held else None
-    return Repair(simulation, (), before, before, floor, searched, held, held_error, held_error), steady
+    return Repair(simulation, (), before, before, floor, searched, held, held_error, held_error, price), steady
 
 
 def checked(found: Repair, written: Graph | None, work: Work) -> Repair:

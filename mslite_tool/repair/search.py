@@ -2,18 +2,20 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mslite_tool.graph import Layer
-from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.simulation import Choices, Form
 from mslite_tool.quantisation.study import Study
 from mslite_tool.repair.costs import Costs, Price
 from mslite_tool.repair.means import Means
 from mslite_tool.repair.retuning import NEGLIGIBLE, Retuning
+from mslite_tool.repair.schemes import Mode
 
 GOOD = 0.02  # an error of 34 dB, which is about what a sound 8-bit model has
 HELPS = 0.9  # of the error at most is left; less of a gain is within what other samples would change
@@ -29,17 +31,26 @@ class Step:
     error: float | None = None  # after it, where that was measured
 
 
-def find_steps(study: Study, before: float, means: Means) -> list[Step]:
+def find_steps(study: Study, costs: Costs, before: float, means: Means) -> list[Step]:
     """`before` is the steady error."""
     retuning = Retuning(study, means)
-    retunes = [Step(each, (), Price(0.0, 0.0)) for each in retuning.changes]
-    return _as_far_as_needed(study, before, retunes, list(_in_float(study, retuning.effects, means)))
+    retunes = [Step(each, (), costs.as_is) for each in retuning.changes]
+    thrifty, bold = (list(_in_float(study, costs, retuning.effects, means, flag)) for flag in (True, False))
+
+    def left(steps: list[Step]) -> float:
+        gone = {each for step in steps for each in step.choices}
+        return math.sqrt(sum(effect for each, effect in retuning.effects.items() if each not in gone))
+
+    # Cheap moves can use up the budget that the one which matters needs.
+    return _as_far_as_needed(study, before, retunes, bold if left(bold) < HELPS * left(thrifty) else thrifty)
 
 
-def _in_float(study: Study, effects: Mapping[Quantiser, float], means: Means) -> Iterator[Step]:
-    """Greedily: always the move that removes the most error for its price, among those that the budget still allows."""
-    costs, by_layers = Costs(study), means.is_recipe or bool(study.simulation.dynamic)
-    undone, layers, spent = set[Quantiser](), frozenset[Layer](), Price(0.0, 0.0)
+def _in_float(
+    study: Study, costs: Costs, effects: Mapping[Quantiser, float], means: Means, is_thrifty: bool
+) -> Iterator[Step]:
+    """Of the moves within the budget, always the one that removes the most error; if `is_thrifty`, for its price."""
+    by_layers, undone, spent = means.is_recipe or bool(study.simulation.dynamic), set[Quantiser](), costs.as_is
+    layers = frozenset(layer for layer, scheme in costs.schemes.items() if scheme.mode is Mode.FLOAT)
     least = NEGLIGIBLE * min(sum(effects.values()), 1) / len(effects)
     allowed = {each for each in effects if _can_undo(each) and means.allow(each, Form.FLOAT)}
     heavy = (each for each in effects if effects[each] > least)
@@ -50,9 +61,12 @@ def _in_float(study: Study, effects: Mapping[Quantiser, float], means: Means) ->
             around = frozenset(x for each in move for x in costs.around[each] if by_layers) - layers
             along = costs.undone_with(layers | around) if by_layers else move
             gone = [each for each in along if each in allowed and each not in undone]
-            if move[0] in gone and max(price := costs.price({*undone, *gone})) <= means.max_float:
-                gain = sum(effects[each] for each in gone)
-                options.append((gain / (sum(price) - sum(spent) + 1e-9), gone, around, price))
+            # A layer that is left out has float weights, even if the simulation lacks their originals.
+            after = {*undone, *gone, *(each for each in along if isinstance(each, Weights))}
+            if move[0] in gone and costs.is_within(price := costs.price(after), means.max_float) and costs.holds(after):
+                added = price.macs - spent.macs + price.quantisers - spent.quantisers
+                cost = added if added > 0 else 1 / len(effects)  # float weights take room, though they cost no MACs
+                options.append((sum(effects[each] for each in gone) / (cost if is_thrifty else 1), gone, around, price))
         if not options:
             return
         _, gone, around, spent = max(options, key=lambda option: option[0])

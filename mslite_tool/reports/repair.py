@@ -19,6 +19,7 @@ from mslite_tool.reports.text import Line
 from mslite_tool.text import plural
 
 _BAR = 40  # cells, for the largest error
+_SHOWN = 0.005  # a smaller share would be printed as 0%
 _COLOURS = {Outcome.IMPROVED: "yellow", Outcome.UNHELPED: "red"}
 
 
@@ -30,7 +31,7 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
         return outcome, f"the error is {error:.2g} of the outputs' spread, so there is nothing to repair"
     if not repair.steps:
         blamed = (
-            "no change within the budget helps; raise --max-float"
+            f"no change within the budget helps; {_advice(repair)}"
             if repair.floor < repair.before / 2
             else "it is not the quantisers' doing, or not of those that can be undone; try calibration-diff"
         )
@@ -38,19 +39,23 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
     change = f"the error {'falls' if after < HELPS * before else 'goes'} from {before:.2g} to {after:.2g}"
     if outcome is Outcome.UNHELPED:
         return outcome, f"the changes do not hold up when they are checked: {change}"
-    return outcome, f"{change} of the outputs' spread" + ", which is still ruined; raise --max-float" * (
+    return outcome, f"{change} of the outputs' spread" + f", which is still ruined; {_advice(repair)}" * (
         not repair.succeeded
     )
+
+
+def _advice(repair: Repair) -> str:
+    share = repair.price_before.macs
+    return "raise --max-float" + f", since {share:.0%} of the MACs are in float already" * (share >= _SHOWN)
 
 
 def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
     outcome, text = summary(repair)
     out.print(Text.assemble((outcome.upper(), f"bold {_COLOURS.get(outcome, 'green')}"), "  ", (text, "bold")))
     if repair.steps:
-        price = repair.steps[-1].price
-        out.print(
-            Line("price", f"{price.macs:.0%} of the MACs in float, and {price.quantisers:.0%} of the quantisers gone")
-        )
+        share = repair.price_before.macs
+        already = f"; {share:.0%} of the MACs were in float already" * (share >= _SHOWN)
+        out.print(Line("price", f"{repair.steps[-1].price}{already}"))
         out.print(Line("checked", _check(repair)))
     for warning in warnings:
         out.print(Line("warning", warning, "yellow"))
@@ -79,8 +84,8 @@ def _check(repair: Repair) -> str:
 
 def _curve(repair: Repair) -> Table:
     points = [
-        (0, 0.0, 0.0, repair.before),
-        *((n, *x.price, x.error) for n, x in enumerate(repair.steps, 1) if x.error is not None),
+        (0, repair.price_before.macs, 0.0, repair.before),
+        *((n, x.price.macs, x.price.quantisers, x.error) for n, x in enumerate(repair.steps, 1) if x.error is not None),
     ]
     table, top = Table(">changes", ">MACs", ">quantisers", ">error", ""), max(min(each[3], 1e6) for each in points)
     for count, macs, quantisers, error in points:
@@ -112,12 +117,14 @@ def repair_json(repair: Repair, model: Path, reference: Path, warnings: Sequence
         "warnings": warnings,
         "search": {"samples": repair.searched, "before": repair.before, "after": repair.after},
         "held_out": {"samples": len(repair.held_out), "before": repair.held_before, "after": repair.held_after},
+        "macs_in_float_before": repair.price_before.macs if repair.price_before.has_integer_kernels else 1.0,
         "checked_on_file": repair.is_proved_on_file,
         "steps": [
             {
                 "changes": list(_changes(step)),
                 "layers": [layer.name for layer in step.layers],
-                **step.price._asdict(),
+                "macs": step.price.macs,
+                "quantisers": step.price.quantisers,
                 "error": step.error,
             }
             for step in repair.steps

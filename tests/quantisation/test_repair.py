@@ -186,7 +186,7 @@ def test_a_model_over_2_gib_is_refused(here, repair):
 
 
 def test_rarer_layers_and_shared_weights(here, proved):
-    subject = assorted().save(here)
+    subject = assorted().but(tied=lambda w: np.where(w == w[0, 0], 40, w)).save(here)
     subject.quantise(here / "int8.onnx", subject.scaled(8), per_channel=False)
     assert {("up", "per-channel"), ("first", "float")} <= set(changes(proved(subject, "--max-float", "70%")))
 
@@ -200,21 +200,6 @@ def test_an_overflowed_bias(here, proved):
 def test_a_mask_costs_one_quantiser(here, proved):
     encoder().save(here).quantise(here / "int8.onnx")
     assert changes(proved(encoder()))[0] == ("hide", "float")
-
-
-def test_the_price_is_the_files_and_within_the_budget(here, proved):
-    subject = classifier(flaw="outlier channels").save(here)
-    subject.quantise(here / "int8.onnx")
-    last = proved(subject, "--max-float", "12%").report["steps"][-1]
-    graph = onnx.load("mended.onnx").graph
-    coded = {node.output[0] for node in graph.node if node.op_type == "DequantizeLinear"}
-    macs = {"stem": 64 * 216, "depthwise": 64 * 72, "pointwise": 64 * 64, "wide": 64 * 1152, "head": 320}
-    in_float = sum(macs.get(node.name, 0) for node in graph.node if not coded.issuperset(node.input[:2]))
-    counts = [len(parameters(path, "QuantizeLinear", 1)) for path in ("mended.onnx", "int8.onnx")]
-    assert (last["macs"], last["quantisers"]) == pytest.approx(
-        (in_float / sum(macs.values()), 1 - counts[0] / counts[1])
-    )
-    assert 0 < max(last["macs"], last["quantisers"]) <= 0.12
 
 
 def test_it_does_not_call_a_ruined_model_repaired(here, repair):

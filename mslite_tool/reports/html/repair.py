@@ -34,7 +34,7 @@ def _figures(repair: Repair) -> Iterator[Figure]:
     yield Figure("Error in the search", moved, plural(repair.searched, "sample"))
     if repair.steps:
         price = repair.steps[-1].price
-        yield Figure("MACs in float", f"{price.macs:.0%}")
+        yield Figure(price.macs_title, f"{price.macs:.0%}")
         yield Figure("Quantisers gone", f"{price.quantisers:.0%}")
 
 
@@ -65,5 +65,5 @@ def _changes(repair: Repair) -> Section:
         ]
         for number, step in enumerate(repair.steps, 1)
     ]
-    table = Table((">#", "What", "Change", ">MACs in float", ">Quantisers gone", ">Error"), rows)
+    table = Table((">#", "What", "Change", f">{repair.price_before.macs_title}", ">Quantisers gone", ">Error"), rows)
     return Section("Changes", [table], "The figures of each take in all before it.")

@@ -126,7 +126,7 @@ def _channels(scene: Scene, use: RangeUse) -> Iterator[Strip]:
 
 
 def _remedy(scene: Scene, remedy: Remedy) -> Iterator[Strip]:
-    palette, price = scene.palette, remedy.price
+    palette = scene.palette
     yield from scene.heading(remedy.title, f"simulated on {remedy.evidence}")
     rows: list[list[Part]] = []
     for title, error in (("as it is", remedy.before), ("changed", remedy.after)):
@@ -139,8 +139,7 @@ def _remedy(scene: Scene, remedy: Remedy) -> Iterator[Strip]:
             ]
         )
     yield from table(rows, "<><")
-    cost = f"{price.macs:.0%} of the MACs in float, and {price.quantisers:.0%} of the quantisers gone"
-    yield from wrapped(cost, scene.width, palette.muted)
+    yield from wrapped(str(remedy.price), scene.width, palette.muted)
     if not remedy.kept:
         steps = remedy.steps[: _MOST_STEPS if scene.roomy else 3]
         yield from table([(shortened(what, scene.width // 2), (how, palette.notable)) for what, how in steps], "<<")
