@@ -45,6 +45,7 @@ class Quant:
     """One scale and zero point for the tensor (`axis` None), or one per index along `axis`.
 
     With `block`, that many neighbours along `axis` share one, and each place on the other axes has its own.
+    Only then may a zero point lie between two whole numbers.
     """
 
     scales: Sequence[float] = field(hash=False)
@@ -68,8 +69,9 @@ class Quant:
         cls, scale: NDArray[Any], zero_point: NDArray[Any], rounding: Rounding, axis: int, block: int, bits: int
     ) -> Quant:
         """There may be millions, so they are not kept as Python numbers."""
-        scales, zeros = np.broadcast_arrays(scale.astype(np.float32), zero_point.astype(np.intc))
-        return cls(array("f", scales.tobytes()), array("i", zeros.tobytes()), rounding, axis, block, bits)
+        code = "f" if zero_point.dtype.kind == "f" and (zero_point != np.trunc(zero_point)).any() else "i"
+        scales, zeros = np.broadcast_arrays(scale.astype(np.float32), zero_point.astype(code))
+        return cls(array("f", scales.tobytes()), array(code, zeros.tobytes()), rounding, axis, block, bits)
 
     def __str__(self) -> str:
         def span(values: Sequence[float]) -> str:

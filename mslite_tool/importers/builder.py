@@ -12,7 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from mslite_tool import limits
-from mslite_tool.errors import ModelError, UnsupportedError, blaming
+from mslite_tool.errors import BAD_DATA, ModelError, UnsupportedError, blaming
 from mslite_tool.graph import Array, Dim, Format, Graph, Layer, Node, Origin, Quant, Tensor
 from mslite_tool.importers.origins import origin_in_names
 from mslite_tool.ops import OPS
@@ -41,6 +41,7 @@ class GraphBuilder:
     def __init__(self, file_format: Format, parent: GraphBuilder | None = None) -> None:
         self.format = file_format
         self.tensors: dict[str, Tensor] = parent.tensors if parent else {}
+        self._unreadable: dict[str, str] = parent._unreadable if parent else {}
         self._tensor_names: Names = parent._tensor_names if parent else Names()
         self._layer_names: Names = parent._layer_names if parent else Names()
         self._depth: int = parent._depth + 1 if parent else 0
@@ -71,6 +72,10 @@ class GraphBuilder:
     def constant(self, value: ArrayLike, dtype: DTypeLike | None = None, quant: Quant | None = None) -> str:
         return self.tensor(f"{self._open.name}#constant", quant=quant, data=np.asarray(value, dtype))
 
+    def mark_unreadable(self, tensor: str, reason: str) -> None:
+        """The file stores the tensor in a way that is not known, so no layer that reads or writes it can run."""
+        self._unreadable[tensor] = f"tensor {tensor!r}: {reason}"
+
     @contextmanager
     def layer(
         self,
@@ -80,20 +85,28 @@ class GraphBuilder:
         outputs: Iterable[str],
         attributes: Mapping[str, object] | None = None,
         origin: Origin | None = None,
+        unknown: str | None = None,
     ) -> Iterator[None]:
         """Within it, `emit` the layer's nodes and then `bind` its results.
 
-        An `UnsupportedError` marks the layer as one that cannot run, and the import goes on.
+        An `UnsupportedError` marks the layer as one that cannot run, and the import goes on. So does an
+        unreadable tensor, and `unknown`, which says what the file has on this layer that is not known.
         """
         name, outputs = self._layer_names.claim(name or kind), tuple(filter(None, outputs))
         origin = origin or origin_in_names(name, outputs)
         layer = Layer(name, kind, tuple(filter(None, inputs)), outputs, (), attributes or {}, origin=origin)
         self._open, self._nodes = layer, []
+        refusal = self._first_unreadable((*layer.inputs, *outputs))
         with blaming(layer.label):
             try:
                 yield
             except UnsupportedError as reason:
-                self._layers.append(replace(layer, unsupported=str(reason)))
+                refusal = refusal or str(reason)
+            except (ModelError, *BAD_DATA):
+                if not (refusal or unknown):  # otherwise the layer may only look wrong for want of what is not known
+                    raise
+            if refusal or unknown:
+                self._layers.append(replace(layer, unsupported=refusal or unknown))
                 return
             made = {output for node in self._nodes for output in node.outputs}
             if missing := [output for output in layer.outputs if output not in made]:
@@ -103,6 +116,9 @@ class GraphBuilder:
                     raise ModelError(f"it reads its own output {min(early)!r}, which makes a cycle")
                 made.difference_update(node.outputs)
             self._layers.append(replace(layer, nodes=tuple(self._nodes)))
+
+    def _first_unreadable(self, tensors: Iterable[str]) -> str | None:
+        return next(filter(None, map(self._unreadable.get, tensors)), None) if self._unreadable else None
 
     def emit(self, op: str, /, *inputs: Input, like: Tensor | None = None, **attrs: Any) -> str:
         """Add a node, and return its result.
@@ -155,6 +171,8 @@ class GraphBuilder:
 
     def finish(self, name: str, inputs: Iterable[str], outputs: Iterable[str]) -> Graph:
         inputs, outputs = tuple(inputs), tuple(outputs)
+        if reason := self._first_unreadable(x for x in outputs if self.tensors[x].data is not None):
+            raise UnsupportedError(reason)  # there is no layer to refuse
         return Graph(name, self.format, inputs, outputs, self._sorted(set(inputs), outputs), self.tensors)
 
     def _sorted(self, inputs: set[str], outputs: Sequence[str]) -> tuple[Layer, ...]:

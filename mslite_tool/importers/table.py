@@ -7,17 +7,23 @@ position, then by keyword the attributes that it needs. It returns its result or
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from functools import cache
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 from mslite_tool.errors import ModelError
+from mslite_tool.importers.options import Options
 from mslite_tool.importers.site import BaseSite
 from mslite_tool.ops.registry import Function
 
 Translator: TypeAlias = Callable[..., str | list[str]]
 
 _signature = cache(inspect.signature)
+
+
+@cache
+def _keywords(translator: Translator) -> list[str]:
+    return [each.name for each in _signature(translator).parameters.values() if each.kind is each.KEYWORD_ONLY]
 
 
 class Table(dict[str, Translator]):
@@ -32,10 +38,10 @@ class Table(dict[str, Translator]):
 
     def keywords(self, kind: str) -> list[str]:
         """The attributes that a type's translator takes."""
-        return [each.name for each in _signature(self[kind]).parameters.values() if each.kind is each.KEYWORD_ONLY]
+        return _keywords(self[kind])
 
-    def translate(self, kind: str, site: BaseSite, inputs: Sequence[str], attributes: Mapping[str, Any]) -> list[str]:
-        taken = {key: attributes[key] for key in self.keywords(kind) if key in attributes}
+    def translate(self, kind: str, site: BaseSite, inputs: Sequence[str], options: Options) -> list[str]:
+        taken = {key: options[key] for key in self.keywords(kind) if key in options}
         try:
             _signature(self[kind]).bind(site, *inputs, **taken)
         except TypeError as error:

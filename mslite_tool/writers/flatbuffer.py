@@ -1,14 +1,17 @@
-"""Take a flatbuffer's tables apart, and write them again. Only the fields that point elsewhere need to be known."""
+"""Take a flatbuffer's tables apart, and write them again."""
 
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, TypeAlias
 
 import flatbuffers
 import numpy as np
+
+from mslite_tool.errors import UnsupportedError
+from mslite_tool.importers.slots import STRING, Layout
 
 _SCALARS = {1: "Uint8", 2: "Uint16", 4: "Uint32", 8: "Uint64"}
 _DATA_ALIGNMENT = 16  # runtimes compute on weights in place
@@ -32,12 +35,20 @@ class Vector:
         return np.frombuffer(self.data, "<i4").tolist()
 
 
-# By slot: a scalar's bytes, a `Vector`, a table, or a list of tables.
+@dataclass(frozen=True)
+class Unknown:
+    """A field that the layout lacks. It may point elsewhere, so it cannot be written again."""
+
+    slot: int
+
+
+# By slot: a scalar's bytes, a `Vector`, a table, a list of tables, or `Unknown`.
 Table: TypeAlias = dict[int, Any]
-# By slot, what a field points at: a vector's item size, a table's layout, or a list of one for a vector of tables.
-# For a union it is a function of the type's number, which is in the slot before.
-Layout: TypeAlias = Mapping[int, "int | Layout | list[Layout] | Callable[[int], Layout]"]
-STRING = 0
+
+
+def unknown_fields(table: Table) -> Table:
+    """For a new table that takes the place of this one, so that it does not lose them unnoticed."""
+    return {slot: each for slot, each in table.items() if isinstance(each, Unknown)}
 
 
 def number(table: Table, slot: int, size: int = 4) -> int:
@@ -57,8 +68,11 @@ def read_table(content: memoryview, layout: Layout, field: int = 0) -> Table:
     offsets = struct.unpack_from(f"<{length // 2 - 2}H", content, vtable + 4)
     table: Table = {}
     for slot, offset in ((slot, offset) for slot, offset in enumerate(offsets) if offset):
-        at, kind = start + offset, layout.get(slot)
-        if kind is None:  # as wide as its room and its place allow: that is its own width, or has padding after it
+        at = start + offset
+        if slot >= len(layout):
+            table[slot] = Unknown(slot)
+        elif (kind := layout[slot]) is None:
+            # It is as wide as its room and its place allow: that is its own width, or has padding after it.
             room = min((each for each in offsets if each > offset), default=size) - offset
             table[slot] = bytes(content[at : at + max(n for n in _SCALARS if n <= max(room, 1) and at % n == 0)])
         elif isinstance(kind, int | list):
@@ -83,7 +97,11 @@ def file_of(root: Table, identifier: bytes) -> bytes:
     return bytes(builder.Output())
 
 
-def _written(builder: Any, value: Table | Vector | list[Table]) -> int:
+def _written(builder: Any, value: Table | Vector | list[Table] | Unknown) -> int:
+    if isinstance(value, Unknown):
+        raise UnsupportedError(
+            f"the model cannot be cut: a copy would lose field {value.slot} of a table, which is not known"
+        )
     if isinstance(value, Vector):
         if value.item == STRING:
             return int(builder.CreateString(bytes(value.data)))

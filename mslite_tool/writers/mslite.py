@@ -14,8 +14,9 @@ from mslite_tool.importers.builder import GraphBuilder
 from mslite_tool.importers.mslite.file import ModelFile
 from mslite_tool.importers.mslite.schema import DTYPES, IDENTIFIER, SCALARS, fields_of, primitive_name
 from mslite_tool.importers.mslite.tensors import declare_tensors
+from mslite_tool.importers.slots import STRING, Layout
 from mslite_tool.writers.base import Cut, Cutter, Typed
-from mslite_tool.writers.flatbuffer import STRING, Layout, Table, Vector, file_of, read_table, scalar
+from mslite_tool.writers.flatbuffer import Table, Vector, file_of, read_table, scalar, unknown_fields
 
 _VARIABLE = 2  # the `nodeType` of a tensor that holds no constant
 
@@ -62,9 +63,10 @@ class MsliteCutter(Cutter[int]):
             nodeIndices=Vector.of(range(len(nodes))),
             tensorIndices=Vector.of(numbers.values()),
         )
+        for whole in self._root.get(_slots("MetaGraph")["subGraph"], []):
+            subgraph |= unknown_fields(whole)
         lists = {"nodes": nodes, "allTensors": list(tensors.values()), "subGraph": [subgraph]}
         root = self._root | _fields("MetaGraph", inputIndex=first, outputIndex=last, **lists)
-        root.pop(len(fields_of("MetaGraph")), None)  # the data of obfuscation
         return Cut(file_of(root, IDENTIFIER), *({name: name for name in names} for names in (inputs, outputs)))
 
     def _tensor(self, index: int) -> Table:
@@ -95,4 +97,4 @@ def _layout(table: str) -> Layout:
             found[slot] = [_layout(field.type)] if field.is_vector else _layout(field.type)
         elif field.is_vector:
             found[slot] = np.dtype(SCALARS[field.type]).itemsize
-    return found
+    return tuple(map(found.get, range(len(fields_of(table)))))

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any
+
+from google.protobuf.message import EncodeError
 
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Graph
 from mslite_tool.importers.external import ExternalFiles
 from mslite_tool.importers.onnx.library import proto
-from mslite_tool.importers.onnx.values import dtype_of, element_type_of
+from mslite_tool.importers.onnx.values import element_type_of
+from mslite_tool.importers.onnx.weights import external_place
 from mslite_tool.writers.base import Cut, Cutter, Typed
 
 _LARGEST_FILE = 2**31
+_TOO_LARGE = "the model to write is over 2 GiB, which one ONNX file cannot hold"
 _WEIGHTS_ARE_NO_INPUTS = 4  # since this IR version
 
 
@@ -22,6 +25,7 @@ class OnnxCutter(Cutter[str]):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
+        _require_fits(self.path.stat().st_size)
         self._model = proto.ModelProto.FromString(self.path.read_bytes())
         source = self._model.graph
         self.nodes = [(list(reads(node)), list(filter(None, node.output))) for node in source.node]
@@ -33,12 +37,11 @@ class OnnxCutter(Cutter[str]):
 
     def cut(self, given: Collection[str], outputs: Sequence[str], types: Mapping[str, Typed]) -> Cut:
         model, inputs = self.cut_model(given, outputs, types)
-        files = ExternalFiles(self.path)
-        for tensor in external_tensors(model) if self.graph.weight_files else ():
-            where = {each.key: each.value for each in tensor.external_data}
-            offset, length = (int(where.get(key) or 0) for key in ("offset", "length"))
-            whole = math.prod(tensor.dims) * dtype_of(tensor.data_type).itemsize
-            tensor.raw_data = files.read(where.get("location", ""), offset, length or whole).tobytes()
+        files, tensors = ExternalFiles(self.path), list(external_tensors(model) if self.graph.weight_files else ())
+        places = list(map(external_place, tensors))
+        _require_fits(sum(length for _, _, length in places))  # before gigabytes are read in vain
+        for tensor, place in zip(tensors, places, strict=True):
+            tensor.raw_data = files.read(*place).tobytes()
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
         return Cut(serialised(model), *({name: self.keys[name] for name in each} for each in (inputs, outputs)))
@@ -96,6 +99,15 @@ def external_tensors(message: Any) -> Iterator[Any]:
 
 
 def serialised(model: Any) -> bytes:
-    if model.ByteSize() >= _LARGEST_FILE:
-        raise UnsupportedError("the model to write is over 2 GiB, which one ONNX file cannot hold")
-    return bytes(model.SerializeToString())
+    """Some releases of protobuf refuse a model that is too large, and others write a file that nothing can read."""
+    try:
+        content = bytes(model.SerializeToString())
+    except EncodeError as error:
+        raise UnsupportedError(_TOO_LARGE) from error
+    _require_fits(len(content))
+    return content
+
+
+def _require_fits(size: int) -> None:
+    if size >= _LARGEST_FILE:
+        raise UnsupportedError(_TOO_LARGE)

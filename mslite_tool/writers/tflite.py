@@ -2,78 +2,24 @@
 
 from __future__ import annotations
 
-import functools
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
-from types import SimpleNamespace
-
-import tflite
+from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.files import read_bytes
 from mslite_tool.graph import Graph
-from mslite_tool.importers.tflite.options import enum_names
+from mslite_tool.importers.tflite import layouts
 from mslite_tool.writers.base import Cut, Cutter, Typed
-from mslite_tool.writers.flatbuffer import STRING, Layout, Table, Vector, file_of, number, read_table, scalar
+from mslite_tool.writers.flatbuffer import Table, Vector, file_of, number, read_table, scalar, unknown_fields
 
 _VERSION, _CODES, _SUBGRAPHS, _BUFFERS, _METADATA = 0, 1, 2, 4, 6  # of the model
 _TENSORS, _INPUTS, _OUTPUTS, _OPERATORS, _TITLE = range(5)  # of a subgraph; an operator's lists are at 1 and 2 too
 _CODE, _CUSTOM_OPTIONS, _INTERMEDIATES, _CUSTOM_OFFSET = 0, 5, 8, 9  # of an operator
-_SHAPE, _BUFFER, _NAME, _QUANTISATION, _SIGNATURE = 0, 2, 3, 4, 7  # of a tensor
-_DETAILS_TYPE, _DETAILS, _BLOCKWISE = 4, 5, 2  # of its quantisation
+_SHAPE, _BUFFER, _NAME, _QUANTISATION, _SIGNATURE, _EXTERNAL_BUFFER = 0, 2, 3, 4, 7, 10  # of a tensor
+_DETAILS_TYPE, _DETAILS = 4, 5  # of its quantisation
 _DATA, _DATA_OFFSET = 0, 1  # of a buffer
-_STALE_METADATA = (b"OfflineMemoryAllocation", b"TFLITE_METADATA")  # they describe the tensors of the whole model
-
-
-def _options(union: type) -> Callable[[int], Layout]:
-    """The bindings keep no schema, so their functions that write a table are asked which slots they point from."""
-
-    def layout(kind: int) -> Layout:
-        table, found = enum_names(union).get(kind), dict[int, int]()
-        for field in (name.removeprefix(f"{table}Add") for name in dir(tflite) if name.startswith(f"{table}Add")):
-            start = getattr(tflite, f"{table}Start{field}Vector", None)
-            item = start(SimpleNamespace(StartVector=lambda item, *_: item), 0) if start else STRING
-            getattr(tflite, f"{table}Add{field}")(_Recorder(found, item), 0)
-        return found
-
-    return functools.cache(layout)
-
-
-class _Recorder:
-    def __init__(self, found: dict[int, int], item: int) -> None:
-        self._found, self._item = found, item
-
-    def __getattr__(self, method: str) -> Callable[..., None]:
-        return lambda slot, *_: self._found.update({slot: self._item} if "Offset" in method else {})
-
-
-def _sparse_indices(kind: int) -> Layout:
-    return {0: 8 >> kind}  # of 32, 16 or 8 bits
-
-
-_TENSOR: Layout = {
-    _SHAPE: 4,
-    _NAME: STRING,
-    _QUANTISATION: {0: 4, 1: 4, 2: 4, 3: 8, _DETAILS: lambda kind: {0: 1} if kind == 1 else {}},
-    6: {0: 4, 1: 4, 2: [{3: _sparse_indices, 5: _sparse_indices}]},
-    _SIGNATURE: 4,
-    9: [{0: 4}],
-}
-_OPERATOR: Layout = {
-    _INPUTS: 4,
-    _OUTPUTS: 4,
-    4: _options(tflite.BuiltinOptions),
-    _CUSTOM_OPTIONS: 1,
-    7: 1,
-    _INTERMEDIATES: 4,
-    12: _options(tflite.BuiltinOptions2),
-}
-_MODEL: Layout = {
-    _CODES: [{1: STRING}],
-    _SUBGRAPHS: [{_TENSORS: [_TENSOR], _INPUTS: 4, _OUTPUTS: 4, _OPERATORS: [_OPERATOR], _TITLE: STRING}],
-    _BUFFERS: [{_DATA: 1}],
-    _METADATA: [{0: STRING}],
-}
+# These describe the tensors and operators of the whole model.
+_STALE_METADATA = (b"OfflineMemoryAllocation", b"TFLITE_METADATA", b"model_control_dependencies")
 
 
 class TfliteCutter(Cutter[int]):
@@ -81,10 +27,11 @@ class TfliteCutter(Cutter[int]):
 
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
-        if graph.weight_files:
-            raise UnsupportedError("a TFLite model whose weights are in other files cannot be cut")
         self._content = read_bytes(self.path).data
-        self._model = read_table(self._content, _MODEL)
+        self._model = read_table(self._content, layouts.MODEL)
+        tensors = (tensor for each in self._model[_SUBGRAPHS] for tensor in each.get(_TENSORS, []))
+        if any(number(tensor, _EXTERNAL_BUFFER) for tensor in tensors):
+            raise UnsupportedError("a TFLite model whose weights are in other files cannot be cut")
         self._main = main = self._model[_SUBGRAPHS][graph.subgraph]
         self.nodes = [(_listed(x, _INPUTS), _listed(x, _OUTPUTS)) for x in main.get(_OPERATORS, [])]
         # Tensor names may be empty or repeated, so all is matched by position. A layer's name ends in its own.
@@ -107,9 +54,11 @@ class TfliteCutter(Cutter[int]):
             if name in inputs and name not in self.graph.inputs:
                 tensor[_SHAPE] = tensor[_SIGNATURE] = Vector.of(types[name].shape)
         ends = ([self.keys[name] for name in names] for names in (inputs, outputs))
-        main = _renumbered(tensors, [self._main[_OPERATORS][place] for place in places], *ends)
+        main = _renumbered(tensors, [self._main[_OPERATORS][place] for place in places], *ends) | unknown_fields(
+            self._main
+        )
         keys = (key for place in places if place in self._layers for key in self._layers[place].attributes)
-        calls = self.graph.state or any(key.endswith("subgraph_index") for key in keys)
+        calls = self.graph.state or any("subgraph" in key or key == "called_computations" for key in keys)
         content = self._file([main, *(self._model[_SUBGRAPHS][1:] if calls else ())])
         return Cut(content, *({name: name for name in names} for names in (inputs, outputs)))
 
@@ -139,7 +88,7 @@ class TfliteCutter(Cutter[int]):
             _BUFFERS: [self._inlined(stored[index], _DATA, _DATA_OFFSET) for index in buffers],
             _METADATA: metadata,
         }
-        return file_of(root, b"TFL3")
+        return file_of(root | unknown_fields(self._model), b"TFL3")
 
     def _inlined(self, table: Table, slot: int, offset_slot: int) -> Table:
         """Large files keep data behind the flatbuffer, at an offset with its size in the next slot."""
@@ -169,7 +118,10 @@ def _renumbered(tensors: Sequence[Table], operators: list[Table], inputs: list[i
     subgraph[_OPERATORS] = [x | {slot: counted(x[slot].integers()) for slot in lists if slot in x} for x in operators]
     while len(kept := subgraph[_TENSORS]) < len(numbers):
         for tensor in [tensors[index] for index in list(numbers)[len(kept) :]]:
-            if number(quantisation := tensor.get(_QUANTISATION, {}), _DETAILS_TYPE, 1) == _BLOCKWISE:
+            if number(quantisation := tensor.get(_QUANTISATION, {}), _DETAILS_TYPE, 1) in (
+                layouts.BLOCKWISE,
+                layouts.MULTI_AXIS,
+            ):
                 details = quantisation[_DETAILS]  # its scales and zero points are tensors
                 indices = (int.from_bytes(details.get(slot, b"")[:4], "little", signed=True) for slot in range(2))
                 moved = dict(enumerate(map(scalar, counted(indices).integers())))

@@ -4,14 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 from mslite_tool.errors import ModelError, UnsupportedError
 from mslite_tool.graph import Array
 from mslite_tool.importers.external import ExternalFiles
-from mslite_tool.importers.mslite.flatbuffer import Record, read_root
+from mslite_tool.importers.mslite.flatbuffer import Record, defaults_of, read_root
 from mslite_tool.importers.mslite.schema import primitive_name
+from mslite_tool.importers.options import Options, Unnamed
+from mslite_tool.importers.unknown import unknown_value
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,6 +27,10 @@ class Operator:
     outputs: tuple[int, ...]
     attributes: Mapping[str, Any]
     quant_type: str
+    unknown: str | None  # what it has that is not known, or else the model has
+
+    def options(self) -> Options:
+        return Options(self.attributes, _default_attributes(self.type))
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,7 +52,7 @@ class ModelFile:
         self.external = ExternalFiles(path)
         self.name: str = root.name or path.stem
         self.tensors: Sequence[Record] = root.allTensors
-        self.operators = [self._operator(node) for node in root.nodes]
+        self.operators = [self._operator(node, root.unknown) for node in root.nodes]
         self.subgraphs = [self._subgraph(each) for each in root.subGraph]
         entry = self.subgraphs[0] if self.subgraphs else Subgraph(self.name, (), (), tuple(self.operators))
         self.subgraphs[:1] = [entry]
@@ -70,14 +77,16 @@ class ModelFile:
     def _tensor_indices(self, indices: tuple[int, ...], place: str) -> tuple[int, ...]:
         return _in_range(indices, len(self.tensors), place, "tensor")
 
-    def _operator(self, node: Record) -> Operator:
+    def _operator(self, node: Record, unknown: str | None) -> Operator:
         kind = primitive_name(node.primitive.type)
         place = f"layer {node.name!r} ({kind})"
         if kind == "NONE":
             raise ModelError(f"layer {node.name!r}: it has no primitive")
         inputs, outputs = (self._tensor_indices(each, place) for each in (node.inputIndex, node.outputIndex))
-        attributes = {key: _plain(value) for key, value in vars(node.primitive.value).items()}
-        return Operator(node.name, kind, inputs, outputs, attributes, node.quantType)
+        if isinstance(node.quantType, Unnamed):
+            unknown = str(unknown_value("quant_type", int(node.quantType)))
+        attributes = _attributes(node.primitive.value)
+        return Operator(node.name, kind, inputs, outputs, attributes, node.quantType, node.unknown or unknown)
 
     def _subgraph(self, record: Record) -> Subgraph:
         place = f"subgraph {record.name!r}"
@@ -90,6 +99,15 @@ def _in_range(indices: tuple[int, ...], count: int, place: str, what: str) -> tu
     if max(indices, default=-1) >= count:
         raise ModelError(f"{place}: there is no {what} {max(indices)}; the file has {count}")
     return indices
+
+
+def _attributes(primitive: Record) -> dict[str, Any]:
+    return {key: _plain(value) for key, value in vars(primitive).items() if key != "unknown"}
+
+
+@cache
+def _default_attributes(primitive: str) -> dict[str, Any]:
+    return _attributes(defaults_of(primitive))
 
 
 def _plain(value: Any) -> Any:

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from mslite_tool.errors import ModelError, UnsupportedError
 from mslite_tool.importers.builder import GraphBuilder
 from mslite_tool.importers.mslite.file import ModelFile, Operator
+from mslite_tool.importers.mslite.ignored import without_effect
 from mslite_tool.importers.mslite.schema import dtype_of
 from mslite_tool.importers.mslite.site import Site
 from mslite_tool.importers.mslite.tensors import Declared
@@ -35,7 +36,9 @@ class LayerWriter:
             kind, shown = given["type"] or kind, dict(given["attr"])
         elif operator.quant_type != "QUANT_NONE":
             shown["quant_type"] = operator.quant_type
-        return self.builder.layer(operator.name, kind, self.names(operator.inputs), outputs, shown)
+        return self.builder.layer(
+            operator.name, kind, self.names(operator.inputs), outputs, shown, unknown=operator.unknown
+        )
 
     def add(self, operator: Operator) -> None:
         outputs = self.names(operator.outputs)
@@ -54,8 +57,9 @@ class LayerWriter:
             on_integers = any(tensor.quant and tensor.data is None for tensor in (*activations, *tensors))
             keeps_storage = on_integers or operator.type == "QuantDTypeCast"
             inputs = [self.operand(index, dequantize=not keeps_storage) for index in operator.inputs]
-            site = Site(self.builder, self.file, operator, tensors)
-            self.builder.bind(outputs, TRANSLATORS.translate(operator.type, site, inputs, operator.attributes))
+            site = Site(self.builder, self.file, operator, operator.options(), tensors)
+            self.builder.bind(outputs, TRANSLATORS.translate(operator.type, site, inputs, site.options))
+            site.options.require_read(without_effect(operator.type))
 
     def needs_decoding(self, index: int) -> bool:
         """Whether a constant's stored form differs from what layers compute on."""

@@ -18,10 +18,11 @@ IDENTIFIER = b"MSL2"
 
 TENSOR_LIST = 17
 STRING = 12
+FIRST_UNSETTLED_TYPE = 45  # bfloat16 was put in here, so the ids from this one on differ between releases
 DTYPES = {
     30: "bool", 32: "int8", 33: "int16", 34: "int32", 35: "int64", 37: "uint8", 38: "uint16", 39: "uint32",
     40: "uint64", 42: "float16", 43: "float32", 44: "float64",
-    31: "int32", 36: "uint32", 41: "float32", 45: "float64",  # the ids without a width
+    31: "int32", 36: "uint32", 41: "float32",  # the ids without a width
 }  # fmt: skip
 
 SCALARS = {"bool": "?", "byte": "i1", "ubyte": "u1", "int": "<i4", "uint": "<u4", "long": "<i8"}
@@ -34,7 +35,8 @@ _ENUMS = {
     "Compression": "int NONE INDEXING SPARSE FSE BITPACKING FSE_INT FSE_INFER",
     "CoordinateTransformMode": "byte ASYMMETRIC ALIGN_CORNERS HALF_PIXEL",
     "EltwiseMode": "byte PROD SUM MAXIMUM",
-    "Format": "int NCHW NHWC NHWC4 HWKC HWCK KCHW CKHW KHWC CHWK HW HW4 NC NC4 NC4HW4 NUM_OF_FORMAT NCDHW NWC NCW",
+    "Format": "int NCHW NHWC NHWC4 HWKC HWCK KCHW CKHW KHWC CHWK HW HW4 NC NC4 NC4HW4 NUM_OF_FORMAT NCDHW NWC NCW "
+    "NC8HW8",
     "NearestMode": "byte NORMAL ROUND_HALF_DOWN ROUND_HALF_UP FLOOR CEIL",
     "PadMode": "byte PAD SAME VALID",
     "PaddingMode": "byte CONSTANT REFLECT SYMMETRIC",
@@ -47,15 +49,16 @@ _ENUMS = {
 
 _FILE_FIELDS = {
     "MetaGraph": "name:string version:string fmkType:int inputIndex:[uint] outputIndex:[uint] mempoolSize:uint "
-    "nodes:[CNode] allTensors:[Tensor] subGraph:[SubGraph] obfuscate:bool",
+    "nodes:[CNode] allTensors:[Tensor] subGraph:[SubGraph] obfuscate:bool obfMetaData:[ubyte]",
     "SubGraph": "name:string inputIndices:[uint] outputIndices:[uint] nodeIndices:[uint] tensorIndices:[uint]",
-    "CNode": "name:string nodeType:int primitive:Primitive inputIndex:[uint] outputIndex:[uint] quantType:QuantType",
+    "CNode": "name:string nodeType:int primitive:Primitive inputIndex:[uint] outputIndex:[uint] quantType:QuantType "
+    "deviceType:int=-1",
     "Primitive": "type:ubyte value:union",
     "Tensor": "nodeType:int dataType:int dims:[int] format:Format refCount:int offset:int data:[ubyte] "
     "quantParams:[QuantParam] quantClusters:[float] name:string enableHuffmanCode:bool compression:Compression "
     "externalData:[ExternalData]",
     "QuantParam": "scale:double=1 zeroPoint:int min:double max:double narrowRange:bool=1 numBits:int=8 inited:bool "
-    "varCorr:float=1 meanCorr:float",
+    "varCorr:float=1 meanCorr:float dstDtype:int=32 roundType:int=1 multiplier:int=1",
     "ExternalData": "checkSum:string location:string offset:long length:long=-1",
     "Attribute": "name:string data:[ubyte]",
     "Vec": "data:[long]",
@@ -91,14 +94,14 @@ _PRIMITIVES = """
 """
 
 _PRIMITIVE_FIELDS = {
-    "Activation": "activation_type:ActivationType alpha:float min_val:float max_val:float approximate:bool",
+    "Activation": "activation_type:ActivationType alpha:float min_val:float max_val:float approximate:bool beta:float",
     "ActivationGrad": "activation_type:ActivationType alpha:float",
     "Adam": "use_locking:bool use_nesterov:bool",
     "AddFusion": "activation_type:ActivationType",
     "All": "keep_dims:long",
     "ApplyMomentum": "use_nesterov:bool use_locking:bool gradient_scale:float",
     "ArgMaxFusion": "axis:long top_k:long=1 keep_dims:bool out_max_value:bool",
-    "ArgMinFusion": "axis:long top_k:long keep_dims:bool out_max_value:bool",
+    "ArgMinFusion": "axis:long top_k:long=1 keep_dims:bool out_max_value:bool",
     "Assert": "summarize:long",
     "AvgPoolFusion": "kernel_size:[long] strides:[long] pad:[long] pad_mode:PadMode round_mode:RoundMode "
     "format:Format global:bool activation_type:ActivationType",
@@ -112,7 +115,7 @@ _PRIMITIVE_FIELDS = {
     "Call": "is_tail_call:bool=1",
     "Clip": "max:float min:float",
     "Concat": "axis:long",
-    "ConstantOfShape": "data_type:long value:[float]",
+    "ConstantOfShape": "data_type:long value:[float] element_size:int shape:[long]",
     "Conv2DBackpropFilterFusion": "format:Format kernel_size:[long] stride:[long] dilation:[long] pad_mode:PadMode "
     "pad_list:[long] mode:long group:long in_channel:long out_channel:long "
     "activation_type:ActivationType",

@@ -12,6 +12,7 @@ from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Shape, Tensor
 from mslite_tool.importers.builder import Input
 from mslite_tool.importers.mslite.file import ModelFile, Operator
+from mslite_tool.importers.options import Options
 from mslite_tool.importers.site import BaseSite, integers
 from mslite_tool.importers.table import Table
 
@@ -23,6 +24,7 @@ translates = TRANSLATORS.translates
 class Site(BaseSite):
     file: ModelFile
     operator: Operator
+    options: Options
     outputs: Sequence[Tensor]
 
     @property

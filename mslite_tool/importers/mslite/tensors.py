@@ -15,7 +15,9 @@ from mslite_tool.importers.builder import GraphBuilder
 from mslite_tool.importers.mslite import encodings
 from mslite_tool.importers.mslite.file import ModelFile, Operator
 from mslite_tool.importers.mslite.flatbuffer import Record
-from mslite_tool.importers.mslite.schema import DTYPES, TENSOR_LIST
+from mslite_tool.importers.mslite.schema import DTYPES, FIRST_UNSETTLED_TYPE, TENSOR_LIST
+from mslite_tool.importers.options import Unnamed
+from mslite_tool.importers.unknown import NO_DATA
 from mslite_tool.ops.rules import require
 
 _WEIGHTS_ONLY = ("QUANT_WEIGHT", "WeightQuant")
@@ -55,6 +57,9 @@ def _default_name(file: ModelFile, index: int) -> str:
 def _declare(file: ModelFile, index: int, name: str, builder: GraphBuilder) -> Declared:
     record = file.tensors[index]
     is_constant = index not in file.writers and index not in file.parameters
+    if reason := _unreadable(record):
+        builder.mark_unreadable(name := builder.tensor(name, data=NO_DATA if is_constant else None), reason)
+        return Declared(name)
     if record.dataType == TENSOR_LIST:
         return Declared(builder.tensor(name, data=record.data.view("<i4") if is_constant else None), is_list=True)
     if record.dataType not in DTYPES:  # a layer that reads such a constant cannot run
@@ -70,6 +75,14 @@ def _declare(file: ModelFile, index: int, name: str, builder: GraphBuilder) -> D
         parts = (builder.tensor(f"{name}:{part}", np.float32) for part in ("scale", "zero_point"))
         return Declared(name, run_time_quant=tuple(parts))
     return Declared(name, mean_correction=correction)
+
+
+def _unreadable(record: Record) -> str | None:
+    if isinstance(record.compression, Unnamed):
+        return f"its compression, {record.compression}, is not known"
+    if record.dataType >= FIRST_UNSETTLED_TYPE:
+        return f"its data type, {record.dataType}, is not implemented"
+    return record.unknown
 
 
 def _constant(record: Record, stored: Array, dtype: np.dtype[Any]) -> Array | None:
@@ -100,12 +113,10 @@ def _decoded(record: Record, stored: Array, count: int, dtype: np.dtype[Any]) ->
             return encodings.huffman(stored, count)
         case "NONE" | "BITPACKING" if dtype in (np.int8, np.int16) and 0 < width < 16 and width != 8:
             values = encodings.bit_packed(stored, count, width)
-        case "NONE" | "BITPACKING":
+        case _:
             wanted = count * dtype.itemsize
             require(len(stored) == wanted, f"it has {len(stored)} bytes, but {dtype}{list(record.dims)} takes {wanted}")
             return stored != 0 if dtype.kind == "b" else stored.view(dtype)
-        case unknown:
-            raise ValueError(f"unknown compression {unknown}")
     return values.astype(dtype if dtype.kind == "i" else np.int32)
 
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import mmap
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -11,13 +11,14 @@ from typing import Any, TypeAlias
 
 from google.protobuf.message import DecodeError
 
-from mslite_tool.errors import ModelError, blaming
+from mslite_tool.errors import ModelError, UnsupportedError, blaming
 from mslite_tool.graph import Array, Origin, Tensor
 from mslite_tool.importers.onnx.library import proto
-from mslite_tool.importers.onnx.values import declared, text
+from mslite_tool.importers.onnx.values import declared, require_known, text
 from mslite_tool.importers.onnx.weights import Weights
 from mslite_tool.importers.onnx.wire import split_weights
 from mslite_tool.importers.origins import origin_in_metadata
+from mslite_tool.importers.unknown import NO_DATA
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
 
@@ -39,6 +40,7 @@ class FileNode:
     outputs: tuple[str, ...]
     attributes: Mapping[str, Attribute]
     origin: Origin | None = None
+    unknown: str | None = None  # what it has that is not known
 
     @property
     def label(self) -> str:
@@ -69,7 +71,8 @@ class FileGraph:
     outputs: tuple[str, ...]
     nodes: tuple[FileNode, ...]
     constants: Mapping[str, Array]
-    declared: Mapping[str, Tensor]
+    declared: Mapping[str, Tensor | None]
+    unreadable: Mapping[str, str]  # by tensor, with the reason
 
     @cached_property
     def captures(self) -> tuple[str, ...]:
@@ -139,39 +142,57 @@ class Decoder:
     weights: Weights
 
     def graph(self, graph: proto.GraphProto, places: Sequence[slice | None] = ()) -> FileGraph:
-        constants, types = {}, {}
+        constants, types, unreadable = {}, {}, {}
+
+        def decoded(name: str, instead: Any, decode: Callable[..., Any], *stored: Any) -> Any:
+            with blaming(f"tensor {name!r}"):
+                try:
+                    return decode(*stored)
+                except UnsupportedError as reason:
+                    unreadable[name] = str(reason)
+                    return instead
+
         for index, tensor in enumerate(graph.initializer):
-            with blaming(f"tensor {text(tensor.name)!r}"):
-                constants[text(tensor.name)] = self.weights.dense(tensor, places[index] if places else None)
+            name = text(tensor.name)
+            constants[name] = decoded(name, NO_DATA, self.weights.dense, tensor, places[index] if places else None)
         for sparse in graph.sparse_initializer:
-            with blaming(f"tensor {text(sparse.values.name)!r}"):
-                constants[text(sparse.values.name)] = self.weights.sparse(sparse)
+            name = text(sparse.values.name)
+            constants[name] = decoded(name, NO_DATA, self.weights.sparse, sparse)
         for info in (*graph.value_info, *graph.output, *graph.input):
-            with blaming(f"tensor {text(info.name)!r}"):
-                types[text(info.name)] = declared(info)
+            name = text(info.name)
+            types[name] = decoded(name, None, declared, info)
         # Old files list their weights among the inputs.
         inputs = tuple(name for name in _names(each.name for each in graph.input) if name not in constants)
         outputs = _names(each.name for each in graph.output)
-        return FileGraph(text(graph.name), inputs, outputs, tuple(map(self.node, graph.node)), constants, types)
+        return FileGraph(
+            text(graph.name), inputs, outputs, tuple(map(self.node, graph.node)), constants, types, unreadable
+        )
 
     def function(self, function: proto.FunctionProto) -> FileFunction:
         nodes = tuple(map(self.node, function.node))
-        graph = FileGraph(text(function.name), _names(function.input), _names(function.output), nodes, {}, {})
+        graph = FileGraph(text(function.name), _names(function.input), _names(function.output), nodes, {}, {}, {})
         return FileFunction(graph, _opsets(function.opset_import), self.attributes(function.attribute_proto))
 
     def node(self, node: proto.NodeProto) -> FileNode:
         kind, outputs = text(node.op_type), _names(node.output)
         name = text(node.name) or next(filter(None, outputs), kind)
         with blaming(f"layer {name!r} ({kind})"):
-            attributes = self.attributes(node.attribute)
+            try:
+                require_known(node)
+                attributes, unknown = self.attributes(node.attribute), None
+            except UnsupportedError as reason:
+                attributes, unknown = {}, str(reason)
         metadata = {text(each.key): text(each.value) for each in node.metadata_props}
         origin = origin_in_metadata(metadata) if metadata else None
         inputs = _names(node.input)
-        return FileNode(name, _domain(node.domain), kind, text(node.overload), inputs, outputs, attributes, origin)
+        return FileNode(
+            name, _domain(node.domain), kind, text(node.overload), inputs, outputs, attributes, origin, unknown
+        )
 
     def attributes(self, attributes: Iterable[proto.AttributeProto]) -> dict[str, Attribute]:
         found = {}
         for each in attributes:
+            require_known(each)
             if not each.type:
                 raise ModelError(f"its attribute {text(each.name)!r} has no type")
             value = None if each.ref_attr_name else self.value(_content(each))

@@ -39,7 +39,6 @@ def _results(site: Site, domain: str, inputs: Inputs, attributes: Attributes) ->
         schema.check(inputs, site.outputs, attributes)
         types = schema.result_types(input_types, len(site.outputs))
     elif translator:
-        translator.check_types({name: each.value for name, each in attributes.items()})
         known: dict[int | None, MaybeType] = {} if translator.as_stored else dict(enumerate(input_types))
         types = [known.get(place) for place in translator.typed_like or [0] * len(site.outputs)]
     else:
@@ -62,11 +61,9 @@ def _results(site: Site, domain: str, inputs: Inputs, attributes: Attributes) ->
 
 
 def _translated(site: Site, translator: Translator, inputs: Inputs, attributes: Attributes) -> list[str]:
-    values = {name: each.value for name, each in attributes.items()}
-    try:
-        translator.signature.bind(site, *inputs, **values)
-    except TypeError as error:
-        raise Unusual(f"it does not fit the operator's signature: {error}") from None
+    values = translator.keywords({name: each.value for name, each in attributes.items()})
+    if misfit := translator.misfit(len(inputs), tuple(values)):
+        raise Unusual(f"it does not fit the operator's signature: {misfit}")
 
     def prepared(x: str) -> str:
         quant = site.tensors[x].quant

@@ -15,6 +15,7 @@ from mslite_tool.importers.onnx.file import Attribute
 from mslite_tool.importers.onnx.library import proto
 from mslite_tool.importers.onnx.standard import Formal, facts_of
 from mslite_tool.importers.onnx.values import dtype_of
+from mslite_tool.importers.unknown import unknown_attribute
 from mslite_tool.ops.rules import require
 
 MaybeType: TypeAlias = np.dtype[Any] | None
@@ -40,6 +41,8 @@ class Schema:
     required: tuple[str, ...]
 
     def check(self, inputs: Sequence[str | None], outputs: Sequence[str], attributes: Mapping[str, Attribute]) -> None:
+        if unknown := attributes.keys() - self.attribute_kinds.keys():
+            raise unknown_attribute(min(unknown))
         require(len(inputs) in self.input_counts, f"it cannot have {len(inputs)} inputs")
         require(len(outputs) in self.output_counts, f"it cannot have {len(outputs)} outputs")
         for name, parameter in zip(inputs, _repeating(self.inputs), strict=False):
@@ -47,7 +50,6 @@ class Schema:
         for name in self.required:
             require(name in attributes, f"its attribute {name!r} is missing")
         for name, attribute in attributes.items():
-            require(name in self.attribute_kinds, f"it has an unknown attribute {name!r}")
             if attribute.kind != self.attribute_kinds[name]:
                 given, wanted = map(
                     proto.AttributeProto.AttributeType.Name, (attribute.kind, self.attribute_kinds[name])

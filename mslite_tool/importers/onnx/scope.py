@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from mslite_tool import limits
-from mslite_tool.errors import ModelError, blaming
+from mslite_tool.errors import ModelError, UnsupportedError, blaming
 from mslite_tool.graph import Array, Format, Graph, Tensor
 from mslite_tool.importers.builder import GraphBuilder
 from mslite_tool.importers.onnx.file import Attribute, FileFunction, FileGraph, FileModel, FileNode, FunctionKey
@@ -54,6 +54,8 @@ class Scope:
     def _declare(self, name: str, source: FileGraph) -> str:
         hint = source.declared.get(name) or Tensor(name)
         self.names[name] = self.builder.tensor(self.prefix + name, hint.dtype, hint.shape)
+        if name in source.unreadable:
+            self.builder.mark_unreadable(self.names[name], source.unreadable[name])
         return self.names[name]
 
     def _set(self, tensor: str, data: Array) -> None:
@@ -76,18 +78,20 @@ class Scope:
         with blaming(node.label):
             inputs, outputs = ([name and self.resolve(name) for name in names] for names in (node.inputs, node.outputs))
             attributes = self._attributes(node)
-            if (node.domain, node.type) == ("", "Constant"):
+            if (node.domain, node.type) == ("", "Constant") and not node.unknown:
                 data = constant_value(outputs, attributes)
                 self._set(outputs[0], data)
                 return
             if node.key not in self.functions and not node.domain and "" not in self.opsets:
                 raise ModelError("the model does not say which opset it uses")
-        if node.key in self.functions:
+        if node.key in self.functions and not node.unknown:
             self._inline(node, inputs, outputs, attributes)
             return
         shown = {key: a.value.source.name if isinstance(a.value, _Body) else a.value for key, a in attributes.items()}
         site = Site(self.builder, node.type, self.opsets.get(node.domain, 1), outputs, self.unread)
         with self.builder.layer(node.name, node.type, inputs, outputs, shown, node.origin):
+            if node.unknown:
+                raise UnsupportedError(node.unknown)
             translate(site, node.domain, inputs, attributes)
         self.unread.difference_update(inputs)
 

@@ -5,10 +5,13 @@ from __future__ import annotations
 from typing import Any
 
 import numpy as np
+from google.protobuf.message import Message
+from google.protobuf.unknown_fields import UnknownFieldSet
 
-from mslite_tool.errors import ModelError
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Dim, Tensor
 from mslite_tool.importers.onnx.library import proto
+from mslite_tool.importers.unknown import unknown_field
 
 _NAMES = {"FLOAT": "float32", "DOUBLE": "float64", "STRING": "object"} | {
     name.upper(): name
@@ -28,6 +31,12 @@ def text(field: str | bytes) -> str:
     return field if isinstance(field, str) else field.decode(errors="backslashreplace")
 
 
+def require_known(message: Message) -> None:
+    """Protobuf sets aside the fields, and the values of enumerations, that are newer than the onnx package."""
+    if len(fields := UnknownFieldSet(message)):
+        raise UnsupportedError(unknown_field(type(message).__name__, fields[0].field_number))
+
+
 def dtype_of(element_type: int) -> np.dtype[Any]:
     if element_type in _NUMPY_TYPES:
         return _NUMPY_TYPES[element_type]
@@ -36,7 +45,7 @@ def dtype_of(element_type: int) -> np.dtype[Any]:
     try:
         return helper.tensor_dtype_to_np_dtype(element_type)
     except KeyError:
-        raise ModelError(f"{element_type} is not an ONNX element type") from None
+        raise UnsupportedError(f"its element type, {element_type}, is not known") from None
 
 
 def element_type_of(dtype: np.dtype[Any]) -> int:

@@ -6,18 +6,21 @@ import math
 import re
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from mslite_tool import limits
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.files import FileBytes
 from mslite_tool.graph import Array, Shape
 from mslite_tool.importers.external import ExternalFiles
 from mslite_tool.importers.onnx.library import proto
-from mslite_tool.importers.onnx.values import dtype_of, text
+from mslite_tool.importers.onnx.values import dtype_of, require_known, text
 from mslite_tool.ops.rules import require
 
 _NARROW = re.compile(r"(?:u?int|float)([246])(?:_|$)")  # the types that are packed several to a byte
+_EXTERNAL_KEYS = {"location", "offset", "length", "checksum", "basepath"}
 _PLAIN_FIELDS: dict[int, str] = {
     proto.TensorProto.FLOAT: "float_data",
     **dict.fromkeys((proto.TensorProto.INT8, proto.TensorProto.UINT8, proto.TensorProto.INT32), "int32_data"),
@@ -39,11 +42,14 @@ class Weights:
 
     def dense(self, tensor: proto.TensorProto, place: slice | None = None) -> Array:
         """`place` is where its bytes lie in the model's file, if they were left there."""
+        require_known(tensor)
+        if tensor.HasField("segment"):
+            raise UnsupportedError("it is stored in segments")
         dtype, shape = dtype_of(tensor.data_type), _shape(tensor)
         narrow = _NARROW.match(dtype.name)
-        needed = -(-math.prod(shape) * (int(narrow[1]) if narrow else 8 * dtype.itemsize) // 8)
+        needed = _stored_size(dtype, shape)
         if tensor.data_location == tensor.EXTERNAL:
-            raw = self._external(tensor, needed)
+            raw = self.external.read(*external_place(tensor))
         elif place is not None:
             raw = self._content.read(place.start, place.stop - place.start)
         elif tensor.HasField("raw_data"):
@@ -61,6 +67,7 @@ class Weights:
         return _read_only(values.reshape(shape))
 
     def sparse(self, tensor: proto.SparseTensorProto) -> Array:
+        require_known(tensor)
         values, indices, shape = self.dense(tensor.values), self.dense(tensor.indices), _shape(tensor)
         limits.TENSOR_BYTES.check(math.prod(shape) * values.itemsize, f"a sparse tensor of shape {list(shape)}")
         require(indices.shape[:1] == values.shape, "its values and indices differ in number")
@@ -71,10 +78,19 @@ class Weights:
             result.reshape(-1)[indices] = values
         return _read_only(result)
 
-    def _external(self, tensor: proto.TensorProto, needed: int) -> Array:
-        entries = {entry.key: text(entry.value) for entry in tensor.external_data}
-        offset, length = (int(entries.get(key) or 0) for key in ("offset", "length"))
-        return self.external.read(entries.get("location", ""), offset, length or needed)
+
+def external_place(tensor: proto.TensorProto) -> tuple[str, int, int]:
+    """The file, offset and length of a tensor's external data."""
+    entries = {text(entry.key): text(entry.value) for entry in tensor.external_data}
+    if unknown := entries.keys() - _EXTERNAL_KEYS:
+        raise UnsupportedError(f"its external data has the key {min(unknown)!r}, which is not known")
+    offset, length = (int(entries.get(key) or 0) for key in ("offset", "length"))
+    return entries.get("location", ""), offset, length or _stored_size(dtype_of(tensor.data_type), _shape(tensor))
+
+
+def _stored_size(dtype: np.dtype[Any], shape: Shape) -> int:
+    narrow = _NARROW.match(dtype.name)
+    return -(-math.prod(shape) * (int(narrow[1]) if narrow else 8 * dtype.itemsize) // 8)
 
 
 def _shape(tensor: proto.TensorProto | proto.SparseTensorProto) -> Shape:

@@ -14,12 +14,13 @@ from mslite_tool.errors import ModelError, UnsupportedError, blaming
 from mslite_tool.files import read_bytes
 from mslite_tool.graph import Array
 from mslite_tool.importers.external import ExternalFiles
-from mslite_tool.importers.tflite import newer
-from mslite_tool.importers.tflite.options import builtin_options, custom_options, enum_names
+from mslite_tool.importers.slots import require_known, unknown_in
+from mslite_tool.importers.tflite import layouts, newer
+from mslite_tool.importers.tflite.options import FileOptions, builtin_options, custom_options
 from mslite_tool.importers.tflite.tensors import FileTensor, read_tensor, vector, with_block_scales
 
 OMITTED = -1  # in place of a tensor's index
-_BUILTINS = enum_names(tflite.BuiltinOperator)
+_BUILTINS = layouts.enum_names(tflite.BuiltinOperator)
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Operator:
     outputs: list[int]
     intermediates: list[int]
     options: Mapping[str, Any]
+    defaults: Mapping[str, Any]
+    unknown: str | None  # what it has that is not known, or else its subgraph or the model has
 
 
 @dataclass(frozen=True)
@@ -105,8 +108,10 @@ class _Parser:
     def _subgraph(self, table: Any) -> Subgraph:
         stored = self._tables(table.Tensors, table.TensorsLength())
         tensors = with_block_scales([read_tensor(each, self._content_of) for each in stored])
+        unknown = unknown_in(self.model._tab, len(layouts.MODEL), "Model")
+        unknown = unknown or unknown_in(table._tab, len(layouts.SUBGRAPH), "SubGraph")
         operators = [
-            self._operator(index, each, len(tensors))
+            self._operator(index, each, len(tensors), unknown)
             for index, each in enumerate(self._tables(table.Operators, table.OperatorsLength()))
         ]
         with blaming("the graph's inputs and outputs"):
@@ -115,24 +120,29 @@ class _Parser:
             )
         return Subgraph(_text(table.Name()), tensors, inputs, outputs, operators)
 
-    def _operator(self, index: int, table: Any, tensor_count: int) -> Operator:
+    def _operator(self, index: int, table: Any, tensor_count: int, unknown: str | None) -> Operator:
         if (code := table.OpcodeIndex()) >= len(self.codes):
             raise ModelError(f"operator {index}: it uses operator code {code}, but there are {len(self.codes)}")
-        builtin, kind = self.codes[code]
+        builtin, kind, unknown_in_code = self.codes[code]
         if builtin == "CUSTOM":
             outside = self._outside(table.LargeCustomOptionsOffset(), table.LargeCustomOptionsSize())
-            options = custom_options(bytes(outside or vector(table.CustomOptionsAsNumpy())))
+            options = FileOptions(custom_options(bytes(outside or vector(table.CustomOptionsAsNumpy()))), {})
         else:
             options = builtin_options(table)
         lists = table.InputsAsNumpy(), table.OutputsAsNumpy(), table.IntermediatesAsNumpy()
         with blaming(f"layer '{builtin}-{index}'"):
             inputs, outputs, intermediates = (_indices(each, tensor_count, OMITTED) for each in lists)
-        return Operator(builtin, kind, inputs, outputs, intermediates, options)
+        unknown = (
+            options.unknown or unknown_in(table._tab, len(layouts.OPERATOR), "Operator") or unknown_in_code or unknown
+        )
+        return Operator(builtin, kind, inputs, outputs, intermediates, options.values, options.defaults, unknown)
 
     def _content_of(self, tensor: Any) -> memoryview:
         if key := newer.external_buffer_id(tensor):
             if (place := self.external_buffers.get(key)) is None:
                 raise ModelError(f"its external buffer, {key}, does not exist")
+            if place.unknown:
+                raise UnsupportedError(place.unknown)
             if place.packing not in ("", "unpacked"):
                 raise UnsupportedError(f"it is stored with the packing {place.packing!r}")
             return self.external.read(place.location, place.offset, place.length).data
@@ -141,6 +151,7 @@ class _Parser:
                 raise ModelError(f"its buffer, {index}, does not exist")
             return self.content[:0]
         table = self.model.Buffers(index)
+        require_known(table._tab, layouts.BUFFER, "Buffer")
         return self._outside(table.Offset(), table.Size()) or vector(table.DataAsNumpy()).data
 
     def _outside(self, offset: int, size: int) -> memoryview | None:
@@ -154,13 +165,15 @@ def _text(field: bytes | None) -> str:
     return (field or b"").decode(errors="replace")
 
 
-def _code(table: Any) -> tuple[str, str]:
+def _code(table: Any) -> tuple[str, str, str | None]:
+    """The builtin, the type, and what is not known."""
     # The bindings prefer the old field whenever the new one is small, but either may be the one set.
     field = table._tab.Offset(10)
     new = struct.unpack_from("<i", table._tab.Bytes, table._tab.Pos + field)[0] if field else 0
     number = max(new, table.DeprecatedBuiltinCode())
     builtin = _BUILTINS.get(number, f"BUILTIN_{number}")
-    return builtin, (builtin == "CUSTOM" and _text(table.CustomCode())) or builtin
+    kind = (builtin == "CUSTOM" and _text(table.CustomCode())) or builtin
+    return builtin, kind, unknown_in(table._tab, len(layouts.OPERATOR_CODE), "OperatorCode")
 
 
 def _indices(field: Array | int, count: int, least: int) -> list[int]:

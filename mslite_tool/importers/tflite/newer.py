@@ -5,19 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from flatbuffers.number_types import Int32Flags, Uint32Flags, Uint64Flags
+from flatbuffers.number_types import Uint32Flags, Uint64Flags
 
-from mslite_tool.importers.slots import field_at, number_at, string_at, tables_at
-
-BLOCKWISE = 2  # in the union QuantizationDetails
-
-
-@dataclass(frozen=True)
-class Blocks:
-    scales: int  # the index of a tensor
-    zero_points: int  # the same, or -1
-    size: int  # along the last axis
-    shape: tuple[int, ...]  # of a block, if the file gives that too
+from mslite_tool.importers.slots import number_at, string_at, tables_at, unknown_in
+from mslite_tool.importers.tflite import layouts
 
 
 @dataclass(frozen=True)
@@ -26,14 +17,7 @@ class ExternalBuffer:
     offset: int
     length: int
     packing: str
-
-
-def blocks(quantization: Any) -> Blocks:
-    if (table := quantization.Details()) is None:
-        raise ValueError("no details")
-    scales, zero_points, size = (number_at(table, slot, Int32Flags) for slot in range(3))
-    shape = table.GetVectorAsNumpy(Int32Flags, field).tolist() if (field := field_at(table, 3)) else ()
-    return Blocks(scales, zero_points, size, tuple(shape))
+    unknown: str | None
 
 
 def external_buffer_id(tensor: Any) -> int:
@@ -50,6 +34,7 @@ def external_buffers(model: Any) -> dict[int, ExternalBuffer]:
             number_at(each, 2, Uint64Flags),
             number_at(each, 3, Uint64Flags),
             string_at(each, 4),
+            unknown_in(each, len(layouts.EXTERNAL_BUFFER), "ExternalBuffer"),
         )
         for each in tables_at(model._tab, 9)
     }

@@ -6,18 +6,17 @@ import re
 import struct
 from collections.abc import Callable
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import tflite
 from flatbuffers import flexbuffers
+from flatbuffers.number_types import Uint8Flags
 
 from mslite_tool.errors import BAD_DATA
-
-
-def enum_names(enum: type) -> dict[int, str]:
-    return {number: name for name, number in vars(enum).items() if not name.startswith("_")}
-
+from mslite_tool.importers.options import Unnamed
+from mslite_tool.importers.slots import field_at, unknown_in
+from mslite_tool.importers.tflite.layouts import QUANT_SPEC, enum_names, options_layout
 
 _UNIONS = enum_names(tflite.BuiltinOptions), enum_names(tflite.BuiltinOptions2)
 _TYPE_FIELDS = ("in_data_type", "out_data_type", "output_type", "out_type", "idx_out_type", "quantized_bias_type")
@@ -29,18 +28,39 @@ _ENUMS = {
     "mode": enum_names(tflite.MirrorPadMode),
     **dict.fromkeys(_TYPE_FIELDS, enum_names(tflite.TensorType)),
 }
+_EMPTY_TABLE = struct.pack("<HHi", 4, 4, 4), 4  # a vtable with no field, and where the table that uses it starts
 
 
-def builtin_options(operator: Any) -> dict[str, Any]:
+class FileOptions(NamedTuple):
+    values: dict[str, Any]
+    defaults: dict[str, Any]
+    unknown: str | None = None  # what the table has besides
+
+
+def builtin_options(operator: Any) -> FileOptions:
     if number := operator.BuiltinOptionsType():
         name, table = _UNIONS[0].get(number), operator.BuiltinOptions()
     else:
-        name, table = _UNIONS[1].get(operator.BuiltinOptions2Type()), operator.BuiltinOptions2()
-    if table is None or not hasattr(tflite, name or "NONE"):
-        return {}
-    options = getattr(tflite, str(name))()
-    options.Init(table.Bytes, table.Pos)
-    return {field: _plain(field, read(options)) for field, read in _fields(str(name)).items()}
+        name, table = _UNIONS[1].get(number := operator.BuiltinOptions2Type()), operator.BuiltinOptions2()
+    if table is None or not number:
+        return FileOptions({}, {})
+    if name is None:
+        return FileOptions({}, {}, unknown_in(table, 0, f"options of type {number}"))
+    values, defaults = _values(name, table.Bytes, table.Pos), _defaults(name)
+    if name == "FullyConnectedOptions" and (field := field_at(table, QUANT_SPEC)) and table.VectorLen(field):
+        values["quant_spec"] = custom_options(table.GetVectorAsNumpy(Uint8Flags, field).tobytes())
+    return FileOptions(values, defaults, unknown_in(table, len(options_layout(name)), name))
+
+
+def _values(name: str, content: bytes, position: int) -> dict[str, Any]:
+    options = getattr(tflite, name)()
+    options.Init(content, position)
+    return {field: _plain(field, read(options)) for field, read in _fields(name).items()}
+
+
+@cache
+def _defaults(name: str) -> dict[str, Any]:
+    return _values(name, *_EMPTY_TABLE)
 
 
 @cache
@@ -62,7 +82,7 @@ def _vector_reader(accessor: Callable[[Any], Any]) -> Callable[[Any], list[Any]]
 def _plain(field: str, value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return _ENUMS[field].get(value, str(value)) if field in _ENUMS and isinstance(value, int) else value
+    return _ENUMS[field].get(value, Unnamed(value)) if field in _ENUMS and isinstance(value, int) else value
 
 
 def custom_options(raw: bytes) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from mslite_tool.graph import Array, Graph, Quant, Shape, Tensor
 from mslite_tool.importers.builder import Input
 from mslite_tool.importers.site import BaseSite
 from mslite_tool.importers.table import Table
+from mslite_tool.importers.tflite.blocks import Blocks
 
 TRANSLATORS = Table()
 translates = TRANSLATORS.translates
@@ -29,6 +30,7 @@ class Site(BaseSite):
 
     outputs: list[str]
     intermediates: list[Quant | None]
+    blocks: Blocks | None  # how its weights are stored, if in blocks
     body: Callable[[int], Graph]
     state: dict[str, str] = field(default_factory=dict)  # from what the layer overwrites, to the new value
 

@@ -9,7 +9,10 @@ from typing import Any
 import numpy as np
 import tflite
 
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Shape
+from mslite_tool.importers.slots import require_known
+from mslite_tool.importers.tflite import layouts
 from mslite_tool.ops.rules import require
 
 _INDEX_VECTORS = {1: tflite.Int32Vector, 2: tflite.Uint16Vector, 3: tflite.Uint8Vector}
@@ -63,20 +66,26 @@ def _children(places: Array, level: _Level, extent: int, stride: int) -> Array:
 def read_sparsity(table: Any) -> Sparsity | None:
     if table is None:
         return None
+    require_known(table._tab, layouts.SPARSITY, "SparsityParameters")
     order = [table.TraversalOrder(i) for i in range(table.TraversalOrderLength())]
     blocked_axes = [table.BlockMap(i) for i in range(table.BlockMapLength())]
     return Sparsity(order, blocked_axes, [_level(table.DimMetadata(i)) for i in range(table.DimMetadataLength())])
 
 
 def _level(table: Any) -> _Level:
+    require_known(table._tab, layouts.DIMENSION, "DimensionMetadata")
+    if table.Format() not in (tflite.DimensionType.DENSE, tflite.DimensionType.SPARSE_CSR):
+        raise UnsupportedError(f"its sparse format, {table.Format()}, is not known")
     is_dense = table.Format() == tflite.DimensionType.DENSE
     segments = None if is_dense else _index_vector(table.ArraySegmentsType(), table.ArraySegments())
     return _Level(table.DenseSize(), segments, _index_vector(table.ArrayIndicesType(), table.ArrayIndices()))
 
 
 def _index_vector(kind: int, table: Any) -> Array:
-    if table is None or kind not in _INDEX_VECTORS:
+    if table is None or not kind:
         return np.empty(0, np.int64)
+    if kind not in _INDEX_VECTORS:
+        raise UnsupportedError(f"the type of its sparse indices, {kind}, is not known")
     values = _INDEX_VECTORS[kind]()
     values.Init(table.Bytes, table.Pos)
     return np.array(values.ValuesAsNumpy() if values.ValuesLength() else [], np.int64)

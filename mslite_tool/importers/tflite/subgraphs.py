@@ -16,6 +16,7 @@ from mslite_tool.importers.tflite.layer import translate
 from mslite_tool.importers.tflite.site import Site
 from mslite_tool.importers.tflite.tensors import FileTensor
 from mslite_tool.importers.tflite.variables import VARIABLE_OPERATORS, Variables
+from mslite_tool.importers.unknown import NO_DATA
 
 # Operators for which a scale on a 32- or 64-bit tensor has a meaning. Elsewhere it is a leftover.
 _WIDE_SCALES = ("CONV", "FULLY_CONNECTED", "LSTM", "SVDF", "QUANTIZE")
@@ -70,16 +71,19 @@ class Importer:
         if variables is not None and operator.type in VARIABLE_OPERATORS:
             variables.layer(name, operator, inputs, outputs, builder, lambda i, v: self.graph(i, builder.body(), v))
             return
-        with builder.layer(name, operator.type, inputs, outputs, operator.options):
-            for index in (*operator.inputs, *operator.outputs):
-                if index != OMITTED and (reason := subgraph.tensors[index].unsupported):
-                    raise UnsupportedError(reason)
-                if index != OMITTED and subgraph.tensors[index].blocks and operator.type not in _READERS_OF_BLOCKS:
-                    raise UnsupportedError(f"tensor {names[index]!r} is quantised by blocks")
+        with builder.layer(name, operator.type, inputs, outputs, operator.options, unknown=operator.unknown):
+            stored = (subgraph.tensors[i] for i in (*operator.inputs, *operator.outputs) if i != OMITTED)
+            in_blocks = next((each for each in stored if each.blocks), None)
+            if in_blocks and operator.type not in _READERS_OF_BLOCKS:
+                raise UnsupportedError(f"tensor {in_blocks.name!r} is quantised by blocks")
             if operator.type in VARIABLE_OPERATORS:
                 raise UnsupportedError("variables are not supported inside loops and branches")
-            intermediates = [subgraph.tensors[i].quant for i in operator.intermediates if i != OMITTED]
-            site = Site(builder, outputs, intermediates, lambda index: self.body(index, builder))
+            intermediates = [subgraph.tensors[i] for i in operator.intermediates if i != OMITTED]
+            for each in intermediates:
+                if each.unsupported:
+                    raise UnsupportedError(f"tensor {each.name!r}: {each.unsupported}")
+            quants, blocks = [each.quant for each in intermediates], in_blocks.blocks if in_blocks else None
+            site = Site(builder, outputs, quants, blocks, lambda index: self.body(index, builder))
             builder.bind(outputs, translate(site, operator, inputs))
             self._recurrent_state |= site.state
 
@@ -117,11 +121,13 @@ def _declare(subgraph: Subgraph, builder: GraphBuilder) -> dict[int, str]:
             data = None if index in fed else tensor.data if index in written else _initial_value(tensor)
         shape = tensor.signature if tensor.signature or index in fed or data is not None else None
         names[index] = builder.tensor(_name(subgraph, index), tensor.dtype, shape, tensor.quant, data)
+        if tensor.unsupported:
+            builder.mark_unreadable(names[index], tensor.unsupported)
     return names
 
 
 def _check_zero_points(tensor: FileTensor) -> None:
-    if tensor.quant and tensor.dtype is not None:
+    if tensor.quant and tensor.dtype is not None and not tensor.blocks:  # those of blocks are subtracted as floats
         bounds = np.iinfo(tensor.dtype)
         zero_points = np.asarray(tensor.quant.zero_points)
         if ((zero_points < bounds.min) | (zero_points > bounds.max)).any():
@@ -131,7 +137,7 @@ def _check_zero_points(tensor: FileTensor) -> None:
 def _initial_value(tensor: FileTensor) -> Array | None:
     """A recurrent layer's state starts each run at zero. An empty constant has no buffer."""
     if tensor.unsupported:
-        return np.empty(0)  # never read: the layers that would do so cannot run
+        return NO_DATA
     if tensor.data is not None or tensor.dtype is None or not (tensor.is_state or 0 in tensor.shape):
         return tensor.data
     limits.TENSOR_BYTES.check(math.prod(tensor.shape) * tensor.dtype.itemsize, f"shape {list(tensor.shape)}")

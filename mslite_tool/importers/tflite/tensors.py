@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import math
+import re
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -14,15 +15,18 @@ import tflite
 from mslite_tool import limits
 from mslite_tool.errors import ModelError, UnsupportedError, blaming
 from mslite_tool.graph import Array, Dim, Quant, Rounding, Shape
-from mslite_tool.importers.tflite import newer
-from mslite_tool.importers.tflite.options import enum_names
+from mslite_tool.importers.slots import require_known
+from mslite_tool.importers.tflite import layouts
+from mslite_tool.importers.tflite.blocks import Blocks, read_blocks
 from mslite_tool.importers.tflite.sparse import Sparsity, read_sparsity
 
-_TYPE_NAMES = enum_names(tflite.TensorType) | {19: "INT2", 20: "UINT4"}  # these are newer than the bindings
+_NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}  # than the bindings
+_TYPE_NAMES = layouts.enum_names(tflite.TensorType) | _NEWER_TYPES
 _PACKED_BITS = {"INT4": 4, "UINT4": 4, "INT2": 2}  # widened to a byte each when read
 _STAND_INS = {"INT4": "int8", "UINT4": "uint8", "INT2": "int8", "STRING": "object", "RESOURCE": "int32"}
 _MOST_AXES = 64  # as in NumPy
-_NUMERIC = ("FLOAT", "INT", "UINT", "BOOL", "COMPLEX")
+_IN_NUMPY = re.compile(r"BOOL|U?INT(8|16|32|64)|FLOAT(16|32|64)|COMPLEX(64|128)")
+_OTHER_DETAILS = {layouts.CUSTOM: "in a custom way", layouts.MULTI_AXIS: "along several axes"}
 
 
 @dataclass(frozen=True)
@@ -35,7 +39,7 @@ class FileTensor:
     data: Array | None = None
     is_state: bool = False
     unsupported: str | None = None
-    blocks: newer.Blocks | None = None
+    blocks: Blocks | None = None
     bits: int | None = None  # if fewer than its dtype has
 
 
@@ -46,57 +50,41 @@ def vector(field: Array | int) -> Array:
 
 def read_tensor(table: Any, content_of: Callable[[Any], memoryview]) -> FileTensor:
     name = (table.Name() or b"").decode(errors="replace")
-    kind = _TYPE_NAMES.get(table.Type(), f"number {table.Type()}")
+    try:
+        return _tensor(name, table, content_of)
+    except UnsupportedError as reason:
+        return FileTensor(name, unsupported=str(reason).removeprefix(f"tensor {name!r}: "))
+
+
+def _tensor(name: str, table: Any, content_of: Callable[[Any], memoryview]) -> FileTensor:
+    require_known(table._tab, layouts.TENSOR, "Tensor")
+    kind = _TYPE_NAMES.get(number := table.Type(), f"number {number}")
     shape, signature = (_shape(name, each) for each in (table.ShapeAsNumpy(), table.ShapeSignatureAsNumpy()))
     dims = tuple("?" if n < 0 else n for n in (signature if len(signature) == len(shape) else shape))
-    is_state, details = table.IsVariable(), table.Quantization()
-    blocks = newer.blocks(details) if details and details.DetailsType() == newer.BLOCKWISE else None
-    quantization, sparsity = _quantization(details), read_sparsity(table.Sparsity())
-    try:
-        with blaming(f"tensor {name!r}"):
-            raw = content_of(table)
-    except UnsupportedError as reason:
-        return FileTensor(name, unsupported=str(reason))
+    is_state, dtype, bits = table.IsVariable(), _dtype(kind), _PACKED_BITS.get(kind)
+    (scaling, blocks), sparsity = _quantization(table.Quantization()), read_sparsity(table.Sparsity())
     with blaming(f"tensor {name!r}"):
-        try:
-            dtype = _dtype(kind)
-            quant = (
-                _quant(*quantization, shape, _PACKED_BITS.get(kind)) if quantization and dtype.kind in "iu" else None
-            )
-        except UnsupportedError as reason:
-            return FileTensor(name, unsupported=f"tensor {name!r} {reason}")
+        raw = content_of(table)
+        quant = _quant(*scaling, shape, bits) if scaling and dtype.kind in "iu" else None
         data = _constant(raw, kind, dtype, shape, sparsity) if raw and not is_state else None
-        return FileTensor(name, dtype, shape, dims, quant, data, is_state, blocks=blocks, bits=_PACKED_BITS.get(kind))
+    return FileTensor(name, dtype, shape, dims, quant, data, is_state, blocks=blocks, bits=bits)
 
 
 def with_block_scales(tensors: list[FileTensor]) -> list[FileTensor]:
-    """The scales and zero points of blocks are tensors of the same subgraph."""
     return [_by_blocks(each, each.blocks, tensors) if each.blocks else each for each in tensors]
 
 
-def _by_blocks(tensor: FileTensor, blocks: newer.Blocks, tensors: list[FileTensor]) -> FileTensor:
-    data, size = tensor.data, blocks.size
-    if (
-        data is None
-        or data.dtype.kind not in "iu"
-        or not data.ndim
-        or blocks.shape not in ((), (*[1] * (data.ndim - 1), size))
-    ):
-        return FileTensor(
-            tensor.name, unsupported=f"tensor {tensor.name!r} is not a constant in blocks along its last axis"
-        )
-
-    def per_block(index: int, what: str) -> Array:
-        values = tensors[index].data if 0 <= index < len(tensors) else None
-        if values is None or size < 1 or values.size != math.prod(data.shape[:-1]) * -(-data.shape[-1] // size):
-            raise ModelError(f"its {what} do not fit blocks of {size} in shape {list(data.shape)}")
-        return values.ravel()
-
+def _by_blocks(tensor: FileTensor, blocks: Blocks, tensors: list[FileTensor]) -> FileTensor:
+    if (data := tensor.data) is None or data.dtype.kind not in "iu" or not data.ndim:
+        return FileTensor(tensor.name, unsupported="it is in blocks, but is not a constant of integers")
+    scales, zeros = (
+        tensors[i] if 0 <= i < len(tensors) else FileTensor("") for i in (blocks.scales, blocks.zero_points)
+    )
+    for each in (scales, zeros):
+        if each.unsupported:
+            return FileTensor(tensor.name, unsupported=f"its blocks need {each.name!r}, and {each.unsupported}")
     with blaming(f"tensor {tensor.name!r}"):
-        scales = per_block(blocks.scales, "scales")
-        zeros = per_block(blocks.zero_points, "zero points") if blocks.zero_points >= 0 else np.zeros(1)
-        bits = tensor.bits or 8 * data.itemsize
-        return replace(tensor, quant=Quant.of_blocks(scales, zeros, Rounding.TFLITE, data.ndim - 1, size, bits))
+        return replace(tensor, quant=blocks.quant(data, scales.data, zeros.data, tensor.bits or 8 * data.itemsize))
 
 
 def _shape(name: str, field: Array | int) -> Shape:
@@ -106,25 +94,24 @@ def _shape(name: str, field: Array | int) -> Shape:
 
 
 def _dtype(kind: str) -> np.dtype[Any]:
-    if kind not in _STAND_INS and not kind.startswith(_NUMERIC):
-        raise UnsupportedError(f"has type {kind}")
+    if kind not in _STAND_INS and not _IN_NUMPY.fullmatch(kind):
+        raise UnsupportedError(f"its type is {kind}")
     return np.dtype(_STAND_INS.get(kind, kind.lower()))
 
 
-def _quantization(table: Any) -> tuple[Array, Array, int, int] | None:
+def _quantization(table: Any) -> tuple[tuple[Array, Array, int] | None, Blocks | None]:
+    """The scales, the zero points and their axis, or else the blocks."""
     if table is None:
-        return None
-    return (
-        vector(table.ScaleAsNumpy()),
-        vector(table.ZeroPointAsNumpy()),
-        table.QuantizedDimension(),
-        table.DetailsType(),
-    )
+        return None, None
+    require_known(table._tab, layouts.QUANTIZATION, "QuantizationParameters")
+    if (details := table.DetailsType()) == layouts.BLOCKWISE:
+        return None, read_blocks(table)
+    if details:
+        raise UnsupportedError(f"it is quantised {_OTHER_DETAILS.get(details, f'by method {details}')}")
+    return (vector(table.ScaleAsNumpy()), vector(table.ZeroPointAsNumpy()), table.QuantizedDimension()), None
 
 
-def _quant(scales: Array, zero_points: Array, axis: int, details: int, shape: Shape, bits: int | None) -> Quant | None:
-    if details > newer.BLOCKWISE:
-        raise UnsupportedError("is quantised along several axes")
+def _quant(scales: Array, zero_points: Array, axis: int, shape: Shape, bits: int | None) -> Quant | None:
     if not np.isfinite(scales).all() or (scales < 0).any():
         raise ModelError("a scale is negative or not finite")
     if scales.size <= 1 and not scales.any():

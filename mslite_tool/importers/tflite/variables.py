@@ -49,7 +49,7 @@ class Variables:
             self._initial = dict(self._values)
         elif operator.type == "ASSIGN_VARIABLE" and len(inputs) == 2 and all(inputs):
             outputs = [self._assign(self._handles.get(inputs[0], inputs[0]), inputs[1], builder)]
-        with builder.layer(name, operator.type, inputs, outputs, options):
+        with builder.layer(name, operator.type, inputs, outputs, options, unknown=operator.unknown):
             match operator.type, inputs, outputs:
                 case "CALL_ONCE", _, _:
                     results = builder.emit_many("call", len(outputs), body=body)

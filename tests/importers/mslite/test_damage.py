@@ -34,7 +34,7 @@ def conv_with(**attributes):
         ("tensors", 1, {"data": bytes(20)}, r"tensor 'w': it has 20 bytes, but float32\[3, 1, 1, 2\] takes 24"),
         ("tensors", 1, {"dims": [-3, 1, 1, -2]}, "tensor 'w': a constant has shape"),
         ("tensors", 1, {"data": b""}, "layer 'conv'.*nothing produces 'w'"),
-        ("tensors", 1, {"compression": 40}, "tensor 'w': unknown compression 40"),
+        ("tensors", 1, {"compression": 40}, "tensor 'w': its compression, 40, is not known"),
         ("tensors", 1, {"dataType": 12}, "layer 'conv'.*strings"),
         ("tensors", 1, {"dataType": 32, "data": bytes(6), "quantParams": quant_params([1, 2, 3, 4])}, "fit no axis"),
         ("tensors", 1, {"dataType": 32, "data": bytes(6), "quantParams": quant_params(np.nan)}, "scale is out of"),
@@ -48,7 +48,7 @@ def conv_with(**attributes):
         ("nodes", 0, conv_with(stride=[0, 1]), r"layer 'conv'.*strides \[0, 1\] are out of range"),
         ("nodes", 0, conv_with(pad_list=[1]), r"layer 'conv'.*cannot pad by \[1\]"),
         ("nodes", 0, conv_with(group=2), "layer 'conv'.*2 groups"),
-        ("nodes", 0, conv_with(activation_type=77), "layer 'conv'.*unknown activation 77"),
+        ("nodes", 0, conv_with(activation_type=77), "layer 'conv'.*'activation_type' is 77"),
         ("subgraphs", 0, {"outputIndices": [7]}, "subgraph 'main': there is no tensor 7"),
     ],
 )

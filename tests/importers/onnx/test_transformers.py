@@ -140,6 +140,11 @@ def test_group_query_attention_with_positions_and_a_bias(check):
     check_grouped(check, grouped("next token") | further, do_rotary=1)
 
 
+@pytest.mark.parametrize("smooth", [-1, 0, 1])
+def test_smooth_softmax_is_on_only_at_1(check, smooth):
+    check_grouped(check, grouped("prompt") | {5: int32([2, 0])}, smooth_softmax=smooth, local_window_size=1)
+
+
 def test_group_query_attention_that_is_not_causal(check):
     check_grouped(check, grouped("next chunk"), causal=0)
 

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.importers.builder import Input
 from mslite_tool.importers.mslite.site import Site, translates
 from mslite_tool.importers.site import FLOAT32, integers, real
+from mslite_tool.importers.unknown import unknown_value
 
 _PLAIN: dict[str, tuple[str, dict[str, float]]] = {
     "RELU": ("clip", {"low": 0.0}),
@@ -35,7 +38,13 @@ def activation(
     min_val: float = 0.0,
     max_val: float = 0.0,
     approximate: bool = False,
+    beta: float = 0.0,
 ) -> str:
+    # Only new converters write `beta`. With the usual hard sigmoid's numbers, it is the same whether or not it counts.
+    if beta and not (
+        activation_type in ("HSIGMOID", "HSWISH") and beta == 0.5 and np.float32(alpha) == np.float32(1 / 6)
+    ):
+        raise unknown_value("beta", beta)
     match activation_type:
         case plain if plain in _PLAIN:
             op, attrs = _PLAIN[plain]
@@ -61,7 +70,7 @@ def activation(
 
 def fused(site: Site, op: str, /, *inputs: Input, **attrs: Any) -> str:
     """An op, followed by the primitive's own `activation_type` if it has one."""
-    kind = site.operator.attributes.get("activation_type", "NO_ACTIVATION")
+    kind = site.options.get("activation_type", "NO_ACTIVATION")
     result = site.result(op, *inputs, **attrs)
     return result if kind == "NO_ACTIVATION" else activation(site, result, activation_type=kind)
 

@@ -40,8 +40,6 @@ def binary(site: Site, a: str, b: str) -> str:
 
 @translates("AddN", "Eltwise")
 def combine(site: Site, first: str, *others: str, mode: str = "SUM") -> str:
-    if mode not in _ELTWISE:
-        raise UnsupportedError(f"unknown mode {mode}")
     if not others:
         return site.as_output(first)
     partial = reduce(lambda a, b: site.emit(_ELTWISE[mode], a, b), others[:-1], first)

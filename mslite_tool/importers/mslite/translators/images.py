@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from mslite_tool.errors import ModelError, UnsupportedError
+from mslite_tool.errors import ModelError
 from mslite_tool.graph import Shape
 from mslite_tool.importers.mslite.site import Site, translates
 from mslite_tool.importers.mslite.translators.activations import fused
 from mslite_tool.importers.site import FLOAT32, INT32, integers
+from mslite_tool.importers.unknown import unknown_value
 from mslite_tool.ops.window import Pads
 
 _METHODS = {"LINEAR": "linear", "NEAREST": "nearest", "CUBIC": "cubic"}
@@ -17,7 +18,7 @@ _COORDINATES = {"ASYMMETRIC": "asymmetric", "ALIGN_CORNERS": "align_corners", "H
 
 def _pads(mode: str, listed: Shape) -> Pads:
     """`listed` is top, bottom, left, right. It counts in PAD mode alone."""
-    if mode not in ("PAD", "SAME", "VALID") or (mode == "PAD" and len(listed) not in (0, 4)):
+    if mode == "PAD" and len(listed) not in (0, 4):
         raise ModelError(f"cannot pad by {list(listed)} in mode {mode}")
     if mode == "PAD" and listed:
         return (listed[0], listed[1]), (listed[2], listed[3])
@@ -26,7 +27,7 @@ def _pads(mode: str, listed: Shape) -> Pads:
 
 def conv_window(site: Site) -> dict[str, Any]:
     """The attributes that convolutions and their gradients share. Gradients list strides for all of NCHW."""
-    given = site.operator.attributes
+    given = site.options
     return {
         "strides": given["stride"][-2:],
         "dilations": given["dilation"][-2:],
@@ -37,14 +38,14 @@ def conv_window(site: Site) -> dict[str, Any]:
 
 def pool_window(site: Site) -> dict[str, Any]:
     """The attributes that pooling and its gradients share."""
-    given = site.operator.attributes
+    given = site.options
     kind = "max" if site.type.startswith("Max") else "average"
+    kernel, strides, mode, listed = given["kernel_size"], given["strides"], given["pad_mode"], given.get("pad", ())
     if given.get("global"):
         return {"kind": kind}
-    if not given["kernel_size"]:
+    if not kernel:
         raise ModelError("it has no kernel size")
-    pads = _pads(given["pad_mode"], given.get("pad", ()))
-    return {"kind": kind, "kernel": given["kernel_size"][-2:], "strides": given["strides"][-2:], "pads": pads}
+    return {"kind": kind, "kernel": kernel[-2:], "strides": strides[-2:], "pads": _pads(mode, listed)}
 
 
 def conv_weights(site: Site, w: str) -> str:
@@ -82,8 +83,6 @@ def resize(
     cubic_coeff: float,
 ) -> str:
     """The runtime ignores `nearest_mode`: it rounds with aligned corners, and otherwise takes the floor."""
-    if method not in _METHODS or coordinate_transform_mode not in _COORDINATES:
-        raise UnsupportedError(f"resizing by method {method} with coordinates {coordinate_transform_mode}")
     return site.result(
         "resize",
         x,
@@ -110,13 +109,15 @@ def _target_size(site: Site, x: str, target: str) -> str:
 
 @translates("NonMaxSuppression")
 def suppress(site: Site, boxes: str, scores: str, *thresholds: str, center_point_box: int) -> str:
+    if center_point_box not in (0, 1):
+        raise unknown_value("center_point_box", center_point_box)
     rows = site.emit("non_max_suppression", boxes, scores, *thresholds, centred=bool(center_point_box))
     return site.emit("cast", rows, to=INT32)
 
 
 @translates("DetectionPostProcess")
 def detection(site: Site, boxes: str, scores: str, anchors: str, *, scale: tuple[float, ...]) -> list[str]:
-    given = site.operator.attributes
+    given = site.options
     height, width, x, y = scale
     return site.emit_many(
         "detection_postprocess",

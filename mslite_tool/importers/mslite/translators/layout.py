@@ -8,6 +8,7 @@ from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Shape
 from mslite_tool.importers.mslite.site import Site, either, translates
 from mslite_tool.importers.site import integers, real
+from mslite_tool.importers.unknown import unknown_value
 
 _TO_THE_END = 2**31 - 1
 _FORMAT_ORDERS = {("NCHW", "NHWC"): (0, 2, 3, 1), ("NHWC", "NCHW"): (0, 3, 1, 2)}
@@ -111,7 +112,7 @@ def strided_slice(site: Site, x: str, begin: str, end: str, *rest: str, shrink_a
     """TensorFlow's form ends with the strides. ONNX's has axes before them, and no masks."""
     if len(rest) == 2:
         return site.move("slice", x, begin, end, *rest)
-    masks = {key: site.operator.attributes[key] for key in ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask")}
+    masks = {key: site.options[key] for key in ("begin_mask", "end_mask", "ellipsis_mask", "new_axis_mask")}
     return site.move("strided_slice", x, begin, end, *rest, shrink_mask=shrink_axis_mask, **masks)
 
 
@@ -141,14 +142,14 @@ def pad(
     padding_mode: str,
     constant_value: float,
 ) -> str:
-    if padding_mode not in ("CONSTANT", "REFLECT", "SYMMETRIC"):
-        raise UnsupportedError(f"unknown padding mode {padding_mode}")
     fill = site.as_output(value) if value else _padding(site, constant_value)
     return site.move("pad", x, either(widths, paddings), fill, mode=padding_mode.lower())
 
 
 @translates("DepthToSpace")
 def depth_to_space(site: Site, x: str, *, block_size: int, mode: str) -> str:
+    if mode not in ("", "DCR", "CRD"):
+        raise unknown_value("mode", mode)
     return site.move("depth_to_space", x, block=block_size, channels_last=True, blocks_first=mode != "CRD")
 
 

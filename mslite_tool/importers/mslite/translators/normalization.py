@@ -11,6 +11,7 @@ from mslite_tool.importers.mslite.site import Site, translates
 from mslite_tool.importers.mslite.translators.activations import fused
 from mslite_tool.importers.mslite.translators.reduction import axes_from
 from mslite_tool.importers.site import integers, real
+from mslite_tool.importers.unknown import unknown_value
 
 
 @translates("BatchNorm")
@@ -77,5 +78,7 @@ def lp_normalize(site: Site, x: str, *, axis: int, p: int) -> str:
 
 
 @translates("LRN")
-def lrn(site: Site, x: str, *, depth_radius: int, bias: float, alpha: float, beta: float) -> str:
+def lrn(site: Site, x: str, *, depth_radius: int, bias: float, alpha: float, beta: float, norm_region: str) -> str:
+    if norm_region not in ("", "ACROSS_CHANNELS"):
+        raise unknown_value("norm_region", norm_region)
     return site.result("lrn", x, axis=-1, before=depth_radius, after=depth_radius, bias=bias, alpha=alpha, beta=beta)

@@ -55,7 +55,7 @@ def _rows_of(site: Site, w: str) -> str:
 
 def _unpacked(site: Site, flat: str, directions: int) -> list[str]:
     """w, r and the biases. `flat` has the gates as input, forget, cell, output."""
-    hidden, features = (site.operator.attributes[key] for key in ("hidden_size", "input_size"))
+    hidden, features = (site.options[key] for key in ("hidden_size", "input_size"))
     gates = 4 * hidden
 
     def cut(x: str, rows: int, *sizes: int) -> list[str]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from mslite_tool.errors import UnsupportedError
 from mslite_tool.importers.builder import Input
 from mslite_tool.importers.mslite.site import Site, translates
 from mslite_tool.importers.site import INT32, integers
@@ -39,8 +38,6 @@ def reduce(
     coeff: float = 0.0,
 ) -> str:
     """A `coeff` of 0 does not scale."""
-    if mode not in _REDUCTIONS:
-        raise UnsupportedError(f"unknown mode {mode}")
     before, kind, after = _REDUCTIONS[mode]
     axes = axes_from(site, x, axes) if reduce_to_end and axes else axes
     x = site.emit(before, x) if before else x

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -39,14 +39,11 @@ def _attend(
     mask: str | None,
     bias: str | None,
     *,
-    unidirectional: int = 0,
+    unidirectional: bool = False,
     scale: float = 0.0,
     mask_filter_value: float = -10000.0,
-    **unknown: object,
 ) -> list[str]:
     """The output, and the keys and values with those of the `past` in front."""
-    if unknown:
-        raise Unusual(f"its attribute {min(unknown)!r} is not implemented")
     q, k, v = qkv
     if past:
         k, v = (site.emit("concat", old, new, axis=2) for old, new in zip(past, (k, v), strict=True))
@@ -54,7 +51,7 @@ def _attend(
     if mask or unidirectional:
         before = site.extent(past[0], 2) if past else 0
         extents = site.extents(site.extent(q, 0), site.extent(q, 2), site.extent(k, 2), before)
-        masking = site.emit("mask_bias", extents, mask, causal=bool(unidirectional), masked=mask_filter_value)
+        masking = site.emit("mask_bias", extents, mask, causal=unidirectional, masked=mask_filter_value)
         bias = site.emit("add", bias, masking) if bias else masking
     weights = site.emit("softmax", site.emit("add", scores, bias) if bias else scores)
     return [_joined(site, site.emit("matmul", weights, v)), k, v]
@@ -69,9 +66,9 @@ def _self_attention(
     *,
     num_heads: int = 0,
     qkv_hidden_sizes: Sequence[int] = (),
-    do_rotary: int = 0,
+    do_rotary: bool = False,
     rotary_embedding_dim: int = 0,
-    past_present_share_buffer: int = 0,
+    past_present_share_buffer: bool = False,
     **attributes: Any,
 ) -> list[str]:
     if do_rotary or past_present_share_buffer:
@@ -86,7 +83,7 @@ def _self_attention(
     return [y, site.emit("concat", *(site.emit("unsqueeze", x, integers([0])) for x in present), axis=0)]
 
 
-@translates("Attention", domain=MICROSOFT)
+@translates("Attention", domain=MICROSOFT, passes_to=(_self_attention, _attend))
 def attention(
     site: Site,
     x: str,
@@ -101,7 +98,7 @@ def attention(
     return _self_attention(site, site.emit("matmul", x, weights, bias), mask, past, attention_bias, **attributes)
 
 
-@translates("QAttention", domain=MICROSOFT, typed_like=(2, 2))
+@translates("QAttention", domain=MICROSOFT, typed_like=(2, 2), passes_to=(_self_attention, _attend))
 def quantized_attention(
     site: Site,
     x: str,
@@ -119,7 +116,7 @@ def quantized_attention(
     return _self_attention(site, projected, mask, past, None, **attributes)
 
 
-@translates("MultiHeadAttention", domain=MICROSOFT)
+@translates("MultiHeadAttention", domain=MICROSOFT, passes_to=(_attend,))
 def multi_head_attention(
     site: Site,
     q: str,
@@ -167,13 +164,15 @@ def group_query_attention(
     kv_num_heads: int,
     scale: float = 0.0,
     softcap: float = 0.0,
-    do_rotary: int = 0,
-    rotary_interleaved: int = 0,
+    do_rotary: bool = False,
+    rotary_interleaved: bool = False,
     local_window_size: int = -1,
-    smooth_softmax: int = 0,
-    causal: int = 1,
+    smooth_softmax: Literal[-1, 0, 1] = -1,
+    causal: bool = True,
     qk_norm_epsilon: float = 1e-6,
-    sliding_window_cache: int = 0,
+    q_norm_epsilon: float = 1e-6,
+    k_norm_epsilon: float = 1e-6,
+    sliding_window_cache: bool = False,
     qk_output: int = 0,
     k_quant_type: str = "NONE",
     v_quant_type: str = "NONE",
@@ -205,7 +204,7 @@ def group_query_attention(
             positions = site.emit("where", is_prompt, site.emit("add", first, places), positions)
         tables = [site.emit("gather", each, positions or places, integers(0)) for each in (cos, sin)]
         tables = [site.emit("unsqueeze", each, integers([1])) for each in tables]
-        q, k = (rotated(site, x, *tables, interleaved=bool(rotary_interleaved)) for x in (q, k))
+        q, k = (rotated(site, x, *tables, interleaved=rotary_interleaved) for x in (q, k))
     k, v = (
         site.emit("extend_cache", x, site.reshaped(starts, -1), length, old) for x, old in ((k, past_k), (v, past_v))
     )
@@ -222,12 +221,13 @@ def group_query_attention(
         scores = site.emit(
             "add", scores, site.emit("slice", bias, integers([0]), site.extent(scores, 3), integers([3]))
         )
+    has_sink = bool(sink) or smooth_softmax == 1
     # ONNX Runtime's tiled kernel slides a window on over the padding. The one that has these features does not.
-    slides_on = not (softcap or sink or smooth_softmax)
+    slides_on = not (softcap or has_sink)
     keys = site.count_to(site.extent(scores, 3))
-    visible = _visible(site, keys, places, ends, bool(causal), local_window_size, slides_on)
+    visible = _visible(site, keys, places, ends, causal, local_window_size, slides_on)
     scores = site.emit("where", visible, scores, real(-math.inf))
-    if sink or smooth_softmax:
+    if has_sink:
         weights = _softmax_with_sink(site, scores, sink or site.builder.constant(real(0)))
     else:
         weights = site.emit("softmax", scores)

@@ -10,6 +10,7 @@ import numpy as np
 from mslite_tool.graph import Array, Graph, Shape
 from mslite_tool.importers.onnx.site import Site, Subgraph
 from mslite_tool.importers.onnx.table import translates
+from mslite_tool.importers.unknown import unknown_value
 from mslite_tool.ops.rules import require
 
 
@@ -78,6 +79,8 @@ def scan(
 
 def _walks(count: int, axes: Sequence[int], backwards: Sequence[int]) -> tuple[tuple[int, int], ...]:
     require(count >= 0 and {len(axes), len(backwards)} <= {0, count}, f"it needs {count} axes and directions")
+    if not set(backwards) <= {0, 1}:
+        raise unknown_value("directions", backwards)
     steps = [-1 if backward else 1 for backward in backwards or [0] * count]
     return tuple(zip(axes or [0] * count, steps, strict=True))
 
@@ -108,13 +111,13 @@ def sequence_length(site: Site, items: str) -> str:
 
 
 @translates("SplitToSequence", as_stored=True)
-def split_to_sequence(site: Site, x: str, sizes: str | None = None, *, axis: int = 0, keepdims: int = 1) -> str:
-    return site.emit("sequence_split", x, sizes, axis=axis, keep_dims=bool(keepdims))
+def split_to_sequence(site: Site, x: str, sizes: str | None = None, *, axis: int = 0, keepdims: bool = True) -> str:
+    return site.emit("sequence_split", x, sizes, axis=axis, keep_dims=keepdims)
 
 
 @translates("ConcatFromSequence")
-def concat_from_sequence(site: Site, items: str, *, axis: int, new_axis: int = 0) -> str:
-    return site.emit("sequence_join", items, axis=axis, new_axis=bool(new_axis))
+def concat_from_sequence(site: Site, items: str, *, axis: int, new_axis: bool = False) -> str:
+    return site.emit("sequence_join", items, axis=axis, new_axis=new_axis)
 
 
 @translates("SequenceMap", as_stored=True)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
 from mslite_tool.importers.onnx.values import dtype_of
 from mslite_tool.importers.site import real
-from mslite_tool.ops.rules import require
 
 _RENAMED = {
     "Abs": "abs",
@@ -79,7 +78,7 @@ def variadic(site: Site, *inputs: str) -> str:
 
 
 @translates("Mod")
-def mod(site: Site, a: str, b: str, *, fmod: int = 0) -> str:
+def mod(site: Site, a: str, b: str, *, fmod: bool = False) -> str:
     return site.emit("trunc_mod" if fmod else "floor_mod", a, b)
 
 
@@ -89,7 +88,7 @@ def is_nan(site: Site, x: str) -> str:
 
 
 @translates("IsInf")
-def is_inf(site: Site, x: str, *, detect_negative: int = 1, detect_positive: int = 1) -> str:
+def is_inf(site: Site, x: str, *, detect_negative: bool = True, detect_positive: bool = True) -> str:
     if detect_negative and detect_positive:
         return site.emit("equal", site.emit("abs", x), real(math.inf))
     return site.emit("equal", x, real(-math.inf if detect_negative else math.inf if detect_positive else math.nan))
@@ -145,8 +144,7 @@ def hard_sigmoid(site: Site, x: str, *, alpha: float = 0.2, beta: float = 0.5) -
 
 
 @translates("Gelu")
-def gelu(site: Site, x: str, *, approximate: str = "none") -> str:
-    require(approximate in ("none", "tanh"), f"unknown approximation {approximate!r}")
+def gelu(site: Site, x: str, *, approximate: Literal["none", "tanh"] = "none") -> str:
     return site.emit("gelu", x, approximate=approximate == "tanh")
 
 
@@ -181,7 +179,16 @@ def thresholded_relu(site: Site, x: str, *, alpha: float = 1.0) -> str:
 
 
 @translates("Dropout", as_stored=True)
-def dropout(site: Site, x: str, _ratio: str | None = None, training: str | None = None, **_: object) -> list[str]:
+def dropout(
+    site: Site,
+    x: str,
+    _ratio: str | None = None,
+    training: str | None = None,
+    *,
+    ratio: float = 0.5,
+    seed: int = 0,
+    is_test: bool = False,
+) -> list[str]:
     if training and ((mode := site.value(training)) is None or mode.any()):
         raise Unusual
     if not site.wants(1):
@@ -198,10 +205,14 @@ def _cast(site: Site, x: str, target: np.dtype[Any] | None) -> str:
 
 
 @translates("Cast", as_stored=True)
-def cast(site: Site, x: str, *, to: int, saturate: int = 1, round_mode: str = "up") -> str:
+def cast(
+    site: Site, x: str, *, to: int, saturate: bool = True, round_mode: Literal["up", "down", "nearest"] = "up"
+) -> str:
     return _cast(site, x, dtype_of(to))
 
 
 @translates("CastLike", as_stored=True)
-def cast_like(site: Site, x: str, like: str, *, saturate: int = 1, round_mode: str = "up") -> str:
+def cast_like(
+    site: Site, x: str, like: str, *, saturate: bool = True, round_mode: Literal["up", "down", "nearest"] = "up"
+) -> str:
     return _cast(site, x, site.dtype(like))

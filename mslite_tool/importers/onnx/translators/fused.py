@@ -9,7 +9,7 @@ from typing import Any
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, TRANSLATORS, Unusual, translates
 from mslite_tool.importers.onnx.translators.products import gemm
-from mslite_tool.importers.onnx.translators.windows import conv
+from mslite_tool.importers.onnx.translators.windows import CONVOLUTION, conv
 
 # Each activation's attributes, in the order of `activation_params`.
 _PARAMETERS = {
@@ -30,7 +30,7 @@ def _activated(site: Site, x: str, activation: str, given: dict[str, float | Non
     return str(TRANSLATORS["", activation].function(replace(site, type=activation), x, **attributes))
 
 
-@translates("FusedConv", domain=MICROSOFT)
+@translates("FusedConv", domain=MICROSOFT, passes_to=CONVOLUTION)
 def fused_conv(
     site: Site,
     x: str,
@@ -47,7 +47,7 @@ def fused_conv(
     return _activated(site, site.emit("add", y, addend) if addend else y, activation, dict(given))
 
 
-@translates("FusedGemm", domain=MICROSOFT)
+@translates("FusedGemm", domain=MICROSOFT, passes_to=(gemm,))
 def fused_gemm(
     site: Site,
     a: str,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -10,7 +11,9 @@ from mslite_tool.graph import Shape, Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import Unusual, translates
 from mslite_tool.importers.site import real
+from mslite_tool.ops.grid_sample import Padding
 from mslite_tool.ops.quantized.operands import WHOLE
+from mslite_tool.ops.resize import Aspect, Coordinates, Mode, Nearest
 
 
 @translates("Resize", "Upsample", keeps_scale=True)
@@ -18,16 +21,16 @@ def resize(
     site: Site,
     x: str,
     *inputs: str | None,
-    mode: str = "nearest",
+    mode: Literal[Mode, "bilinear"] = "nearest",
     scales: Sequence[float] = (),
     axes: Shape = (),
-    coordinate_transformation_mode: str = "half_pixel",
-    nearest_mode: str = "round_prefer_floor",
+    coordinate_transformation_mode: Literal[Coordinates, "tf_crop_and_resize"] = "half_pixel",
+    nearest_mode: Nearest = "round_prefer_floor",
     cubic_coeff_a: float = -0.75,
-    exclude_outside: int = 0,
+    exclude_outside: bool = False,
     extrapolation_value: float = 0.0,
-    antialias: int = 0,
-    keep_aspect_ratio_policy: str = "stretch",
+    antialias: bool = False,
+    keep_aspect_ratio_policy: Aspect = "stretch",
 ) -> str:
     if coordinate_transformation_mode == "tf_crop_and_resize":
         raise Unusual
@@ -49,8 +52,8 @@ def resize(
         coordinates=coordinate_transformation_mode,
         nearest=nearest_mode,
         cubic_a=cubic_coeff_a,
-        exclude_outside=bool(exclude_outside),
-        antialias=bool(antialias),
+        exclude_outside=exclude_outside,
+        antialias=antialias,
         aspect=keep_aspect_ratio_policy,
     )
     return y if source is x else site.labelled(site.raw(y), site.tensors[x].quant)
@@ -58,12 +61,18 @@ def resize(
 
 @translates("GridSample")
 def grid_sample(
-    site: Site, x: str, grid: str, *, mode: str = "linear", padding_mode: str = "zeros", align_corners: int = 0
+    site: Site,
+    x: str,
+    grid: str,
+    *,
+    mode: Literal[Mode, "bilinear", "bicubic"] = "linear",
+    padding_mode: Padding = "zeros",
+    align_corners: bool = False,
 ) -> str:
     if mode.endswith("cubic"):
         raise Unusual
     return site.emit(
-        "grid_sample", x, grid, mode=mode.removeprefix("bi"), padding=padding_mode, align_corners=bool(align_corners)
+        "grid_sample", x, grid, mode=mode.removeprefix("bi"), padding=padding_mode, align_corners=align_corners
     )
 
 
@@ -71,12 +80,12 @@ def grid_sample(
 def roi_align(
     site: Site,
     *inputs: str,
-    mode: str = "avg",
+    mode: Literal["avg", "max"] = "avg",
     output_height: int = 1,
     output_width: int = 1,
     sampling_ratio: int = 0,
     spatial_scale: float = 1.0,
-    coordinate_transformation_mode: str = "half_pixel",
+    coordinate_transformation_mode: Literal["half_pixel", "output_half_pixel"] = "half_pixel",
 ) -> str:
     half_pixel = site.opset >= 16 and coordinate_transformation_mode == "half_pixel"
     size = (output_height, output_width)
@@ -86,5 +95,5 @@ def roi_align(
 
 
 @translates("NonMaxSuppression")
-def non_max_suppression(site: Site, *inputs: str | None, center_point_box: int = 0) -> str:
-    return site.emit("non_max_suppression", *inputs, centred=bool(center_point_box))
+def non_max_suppression(site: Site, *inputs: str | None, center_point_box: bool = False) -> str:
+    return site.emit("non_max_suppression", *inputs, centred=center_point_box)

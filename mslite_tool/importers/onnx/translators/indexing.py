@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+from typing import Literal
+
 import numpy as np
 
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import Unusual, translates
 from mslite_tool.importers.site import integers
-
-_REDUCTIONS = ("none", "add", "mul", "min", "max")
+from mslite_tool.ops.indexing import Reduction
 
 
 @translates("TopK")
 def top_k(
-    site: Site, x: str, count: str | None = None, *, k: int = 0, axis: int = -1, largest: int = 1, sorted: int = 1
+    site: Site,
+    x: str,
+    count: str | None = None,
+    *,
+    k: int = 0,
+    axis: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
 ) -> list[str]:
-    return site.emit_many("top_k", 2, x, count or integers(k), axis=axis, largest=bool(largest))
+    return site.emit_many("top_k", 2, x, count or integers(k), axis=axis, largest=largest)
 
 
 @translates("OneHot")
@@ -35,22 +43,26 @@ def gather_elements(site: Site, x: str, indices: str, *, axis: int = 0) -> str:
 
 
 @translates("ScatterND")
-def scatter_nd(site: Site, x: str, indices: str, updates: str, *, reduction: str = "none") -> str:
-    if reduction not in _REDUCTIONS:
+def scatter_nd(
+    site: Site, x: str, indices: str, updates: str, *, reduction: Literal[Reduction, "mean"] = "none"
+) -> str:
+    if reduction == "mean":
         raise Unusual
     return site.emit("scatter_nd", x, indices, updates, reduction=reduction)
 
 
 @translates("ScatterElements", "Scatter")
-def scatter_elements(site: Site, x: str, indices: str, updates: str, *, axis: int = 0, reduction: str = "none") -> str:
-    if reduction not in _REDUCTIONS:
+def scatter_elements(
+    site: Site, x: str, indices: str, updates: str, *, axis: int = 0, reduction: Literal[Reduction, "mean"] = "none"
+) -> str:
+    if reduction == "mean":
         raise Unusual
     return site.emit("scatter_elements", x, indices, updates, axis=axis, reduction=reduction)
 
 
 @translates("CumSum")
-def cumsum(site: Site, x: str, axis: str, *, exclusive: int = 0, reverse: int = 0) -> str:
-    return site.emit("cumsum", x, axis, exclusive=bool(exclusive), reverse=bool(reverse))
+def cumsum(site: Site, x: str, axis: str, *, exclusive: bool = False, reverse: bool = False) -> str:
+    return site.emit("cumsum", x, axis, exclusive=exclusive, reverse=reverse)
 
 
 @translates("ReverseSequence", as_stored=True)
@@ -59,8 +71,8 @@ def reverse_sequence(site: Site, x: str, lengths: str, *, batch_axis: int = 1, t
 
 
 @translates("Trilu")
-def trilu(site: Site, x: str, diagonal: str | None = None, *, upper: int = 1) -> str:
-    return site.emit("triangle", x, diagonal, upper=bool(upper))
+def trilu(site: Site, x: str, diagonal: str | None = None, *, upper: bool = True) -> str:
+    return site.emit("triangle", x, diagonal, upper=upper)
 
 
 @translates("NonZero")
@@ -75,8 +87,8 @@ def compress(site: Site, x: str, condition: str, *, axis: int | None = None) -> 
 
 
 @translates("Unique")
-def unique(site: Site, x: str, *, axis: int | None = None, sorted: int = 1) -> list[str]:
+def unique(site: Site, x: str, *, axis: int | None = None, sorted: bool = True) -> list[str]:
     values, inverse, first, counts = site.emit_many(
-        "unique", 4, x, axis=axis, ascending=bool(sorted), dtype=np.dtype(np.int64)
+        "unique", 4, x, axis=axis, ascending=sorted, dtype=np.dtype(np.int64)
     )
     return [values, first, inverse, counts]

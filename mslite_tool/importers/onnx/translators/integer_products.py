@@ -10,7 +10,7 @@ from mslite_tool.graph import Quant, Rounding, Shape, Tensor
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, Unusual, translates
 from mslite_tool.importers.onnx.translators.scales import Scaling, onnx_dynamic_quantize
-from mslite_tool.importers.onnx.translators.windows import convolution
+from mslite_tool.importers.onnx.translators.windows import CONVOLUTION, convolution
 from mslite_tool.importers.site import integers, real
 from mslite_tool.ops.quantized.operands import WHOLE
 from mslite_tool.ops.rules import require
@@ -57,7 +57,7 @@ def matmul_integer(site: Site, a: str, b: str, a_zero: str | None = None, b_zero
     return _product(site, "matmul", a, b, a_zero, b_zero)
 
 
-@translates("ConvInteger")
+@translates("ConvInteger", passes_to=CONVOLUTION)
 def conv_integer(
     site: Site, x: str, w: str, x_zero: str | None = None, w_zero: str | None = None, **attributes: Any
 ) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 
@@ -10,6 +11,7 @@ from mslite_tool.graph import Array, Tensor
 from mslite_tool.importers.onnx.site import Site, either
 from mslite_tool.importers.onnx.table import translates
 from mslite_tool.importers.site import integers, real
+from mslite_tool.ops.movement import PadMode
 from mslite_tool.ops.rules import require
 
 _RENAMED = {"Identity": "identity", "Expand": "expand", "Tile": "tile"}
@@ -42,7 +44,7 @@ def range_(site: Site, start: str, limit: str, delta: str, *, stash_type: int = 
 
 
 @translates("Reshape", as_stored=True)
-def reshape(site: Site, x: str, shape: str, *, allowzero: int = 0) -> str:
+def reshape(site: Site, x: str, shape: str, *, allowzero: bool = False) -> str:
     return site.emit("reshape", x, shape, zero_copies=not allowzero)
 
 
@@ -106,7 +108,7 @@ def pad(
     fill: str | None = None,
     axes: str | None = None,
     *,
-    mode: str = "constant",
+    mode: PadMode = "constant",
     pads: Sequence[int] | None = None,
     value: float = 0.0,
 ) -> str:
@@ -118,7 +120,6 @@ def pad(
 
 
 @translates("DepthToSpace", "SpaceToDepth", as_stored=True)
-def blocks(site: Site, x: str, *, blocksize: int, mode: str = "DCR") -> str:
-    require(mode in ("DCR", "CRD"), f"unknown mode {mode!r}")
+def blocks(site: Site, x: str, *, blocksize: int, mode: Literal["DCR", "CRD"] = "DCR") -> str:
     op = "depth_to_space" if site.type == "DepthToSpace" else "space_to_depth"
     return site.emit(op, x, block=blocksize, blocks_first=mode == "DCR")

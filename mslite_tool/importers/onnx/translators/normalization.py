@@ -19,8 +19,8 @@ def batch_norm(
     *statistics: str,
     epsilon: float = 1e-5,
     momentum: float = 0.9,
-    spatial: int = 1,
-    training_mode: int = 0,
+    spatial: bool = True,
+    training_mode: bool = False,
 ) -> str:
     if training_mode or site.wants(1):
         raise Unusual

@@ -23,10 +23,10 @@ def gemm(
     *,
     alpha: float = 1.0,
     beta: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    transA: bool = False,
+    transB: bool = False,
 ) -> str:
-    flips: dict[str, Any] = {"transpose_a": bool(transA), "transpose_b": bool(transB)}
+    flips: dict[str, Any] = {"transpose_a": transA, "transpose_b": transB}
     bias = site.affine(c, beta) if c and beta else None
     if alpha == 1:
         return site.emit("matmul", a, b, bias, **flips)
@@ -34,8 +34,10 @@ def gemm(
     return site.emit("add", product, bias) if bias else product
 
 
-@translates("FusedMatMul", domain=MICROSOFT)
-def fused_matmul(site: Site, a: str, b: str, *, transBatchA: int = 0, transBatchB: int = 0, **attributes: Any) -> str:
+@translates("FusedMatMul", domain=MICROSOFT, passes_to=(gemm,))
+def fused_matmul(
+    site: Site, a: str, b: str, *, transBatchA: bool = False, transBatchB: bool = False, **attributes: Any
+) -> str:
     a, b = (_rows_inside(site, x) if moved else x for x, moved in ((a, transBatchA), (b, transBatchB)))
     return gemm(site, a, b, **attributes)
 

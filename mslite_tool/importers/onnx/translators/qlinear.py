@@ -9,7 +9,7 @@ from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, translates
 from mslite_tool.importers.onnx.translators.normalization import along_axis
 from mslite_tool.importers.onnx.translators.scales import Scaling
-from mslite_tool.importers.onnx.translators.windows import convolution, pooling
+from mslite_tool.importers.onnx.translators.windows import CONVOLUTION, POOLING, convolution, pooling
 from mslite_tool.importers.site import real
 from mslite_tool.ops.rules import require
 
@@ -30,7 +30,7 @@ def _bias(site: Site, bias: str | None, x_scale: str, w_scale: str) -> str | Non
     return Scaling(site, site.emit("mul", x_scale, w_scale), None, axis=-1).of(bias)
 
 
-@translates("QLinearConv", as_stored=True)
+@translates("QLinearConv", as_stored=True, passes_to=CONVOLUTION)
 def conv(
     site: Site,
     x: str,
@@ -73,14 +73,14 @@ def gemm(
     y_zero: str | None = None,
     *,
     alpha: float = 1.0,
-    transA: int = 0,
-    transB: int = 0,
+    transA: bool = False,
+    transB: bool = False,
 ) -> str:
     known, dtype = site.value(a_scale), site.dtype(a)
     a_scale = site.affine(a_scale, alpha) if known is None else site.builder.constant(real(alpha) * known)
     a, b = Scaling(site, a_scale, a_zero).of(a), Scaling(site, b_scale, b_zero, axis=0 if transB else 1).of(b)
     bias = _bias(site, bias, a_scale, b_scale)
-    product = partial(site.emit, "matmul", a, b, bias, transpose_a=bool(transA), transpose_b=bool(transB))
+    product = partial(site.emit, "matmul", a, b, bias, transpose_a=transA, transpose_b=transB)
     return Scaling(site, y_scale, y_zero).store(product, dtype) if y_scale else product()
 
 
@@ -108,13 +108,13 @@ def leaky_relu(site: Site, *inputs: str | None, alpha: float = 0.01) -> str:
 
 
 @translates("QLinearGlobalAveragePool", domain=MICROSOFT, as_stored=True)
-def global_average_pool(site: Site, *inputs: str | None, channels_last: int = 0) -> str:
-    return _unary(site, "pool", inputs, kind="average", channels_last=bool(channels_last))
+def global_average_pool(site: Site, *inputs: str | None, channels_last: bool = False) -> str:
+    return _unary(site, "pool", inputs, kind="average", channels_last=channels_last)
 
 
-@translates("QLinearAveragePool", domain=MICROSOFT, as_stored=True)
-def average_pool(site: Site, *inputs: str | None, channels_last: int = 0, **attributes: Any) -> str:
-    return _unary(site, "pool", inputs, kind="average", channels_last=bool(channels_last), **pooling(**attributes))
+@translates("QLinearAveragePool", domain=MICROSOFT, as_stored=True, passes_to=POOLING)
+def average_pool(site: Site, *inputs: str | None, channels_last: bool = False, **attributes: Any) -> str:
+    return _unary(site, "pool", inputs, kind="average", channels_last=channels_last, **pooling(**attributes))
 
 
 @translates("QLinearSoftmax", domain=MICROSOFT, as_stored=True)

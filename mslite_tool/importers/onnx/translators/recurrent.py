@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from mslite_tool.importers.onnx.site import Site
 from mslite_tool.importers.onnx.table import MICROSOFT, translates
 from mslite_tool.importers.site import integers
+from mslite_tool.importers.unknown import unknown_value
 from mslite_tool.ops.recurrent.onnx import Activation
 from mslite_tool.ops.rules import require
 
@@ -31,7 +32,8 @@ def _activations(names: Sequence[str], alphas: Sequence[float], betas: Sequence[
     supplies = iter(alphas), iter(betas)
     found = []
     for name in map(str.lower, names):
-        require(name in _PARAMETERS, f"unknown activation {name!r}")
+        if name not in _PARAMETERS:
+            raise unknown_value("activations", name)
         found.append(
             (name, tuple(next(supply, usual) for supply, usual in zip(supplies, _PARAMETERS[name], strict=False)))
         )
@@ -51,24 +53,23 @@ def recurrent(
     peepholes: str | None = None,
     *,
     hidden_size: int = 0,
-    direction: str = "forward",
-    layout: int = 0,
+    direction: Literal["forward", "reverse", "bidirectional"] = "forward",
+    layout: bool = False,
     activations: Sequence[str] = (),
     activation_alpha: Sequence[float] = (),
     activation_beta: Sequence[float] = (),
     clip: float = math.inf,
-    input_forget: int = 0,
-    linear_before_reset: int = 0,
+    input_forget: bool = False,
+    linear_before_reset: bool = False,
 ) -> list[str]:
-    require(direction in _DIRECTIONS, f"unknown direction {direction!r}")
     cell, directions = site.type.lower().removeprefix("dynamicquantize"), _DIRECTIONS[direction]
     count = len(_USUAL[cell])
     functions = _activations(activations or _USUAL[cell] * 2, activation_alpha, activation_beta)
     require(len(functions) >= count * len(directions), f"it needs {count} activations for each direction")
     options: dict[str, Any] = {
         "clip": clip,
-        "coupled": bool(input_forget),
-        "reset_last": bool(linear_before_reset),
+        "coupled": input_forget,
+        "reset_last": linear_before_reset,
         "quantized": site.type == "DynamicQuantizeLSTM",
     }
     if layout:
@@ -88,9 +89,7 @@ def recurrent(
             attrs = {"cell": cell, "backward": backward, "activations": chosen, **options}
             runs.append(site.emit_many("onnx_recurrent", 3, x, own_w, own_r, biases, *rest, **attrs))
     results = list(zip(*runs, strict=True))[: len(site.outputs)]
-    return [
-        _joined(site, parts, is_sequence=index == 0, batch_first=bool(layout)) for index, parts in enumerate(results)
-    ]
+    return [_joined(site, parts, is_sequence=index == 0, batch_first=layout) for index, parts in enumerate(results)]
 
 
 def _joined(site: Site, parts: Sequence[str], is_sequence: bool, batch_first: bool) -> str:
@@ -102,7 +101,7 @@ def _joined(site: Site, parts: Sequence[str], is_sequence: bool, batch_first: bo
     return site.emit("concat", *stacked, axis=axis) if len(stacked) > 1 else stacked[0]
 
 
-@translates("DynamicQuantizeLSTM", domain=MICROSOFT)
+@translates("DynamicQuantizeLSTM", domain=MICROSOFT, passes_to=(recurrent,))
 def quantized_lstm(site: Site, x: str, w: str, r: str, *inputs: str | None, **attributes: Any) -> list[str]:
     """Its weights are transposed, with a scale per direction or per row."""
     *rest, w_scale, w_zero, r_scale, r_zero = inputs

@@ -32,11 +32,11 @@ def reduce(
     given: str | None = None,
     *,
     axes: Sequence[int] | None = None,
-    keepdims: int = 1,
-    noop_with_empty_axes: int = 0,
+    keepdims: bool = True,
+    noop_with_empty_axes: bool = False,
 ) -> str:
     over = either(given or (), axes)
-    extent: dict[str, Any] = {"keep_dims": bool(keepdims), "empty_means_all": not noop_with_empty_axes}
+    extent: dict[str, Any] = {"keep_dims": keepdims, "empty_means_all": not noop_with_empty_axes}
     if site.type == "ReduceLogSumExp":
         return site.emit("log_sum_exp", x, over, **extent)
     before, kind, after = _REDUCTIONS[site.type]
@@ -46,13 +46,13 @@ def reduce(
 
 
 @translates("ArgMax", "ArgMin")
-def arg_reduce(site: Site, x: str, *, axis: int = 0, keepdims: int = 1, select_last_index: int = 0) -> str:
+def arg_reduce(site: Site, x: str, *, axis: int = 0, keepdims: bool = True, select_last_index: bool = False) -> str:
     return site.emit(
         "arg_reduce",
         x,
         integers(axis),
         kind="max" if site.type == "ArgMax" else "min",
         dtype=np.dtype(np.int64),
-        keep_dims=bool(keepdims),
-        last_on_ties=bool(select_last_index),
+        keep_dims=keepdims,
+        last_on_ties=select_last_index,
     )

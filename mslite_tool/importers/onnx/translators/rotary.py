@@ -31,10 +31,10 @@ def rotary_embedding(
     cos: str,
     sin: str,
     *,
-    interleaved: int = 0,
+    interleaved: bool = False,
     num_heads: int = 0,
     rotary_embedding_dim: int = 0,
-    is_packed_batching: int = 0,
+    is_packed_batching: bool = False,
     scale: float = 1.0,
 ) -> str:
     """`x` is [batch, position, features] or [batch, head, position, feature]. ONNX Runtime ignores `scale`."""
@@ -56,4 +56,4 @@ def rotary_embedding(
     places = site.emit("add", positions, site.reshaped(steps, 1, -1))
     head_axis = site.emit("sub", integers(5), rank)
     tables = [site.emit("unsqueeze", site.emit("gather", each, places, integers(0)), head_axis) for each in (cos, sin)]
-    return site.emit("reshape", rotated(site, heads, *tables, interleaved=bool(interleaved)), site.shape_of(x))
+    return site.emit("reshape", rotated(site, heads, *tables, interleaved=interleaved), site.shape_of(x))

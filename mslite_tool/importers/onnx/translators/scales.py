@@ -110,7 +110,7 @@ def quantize(
     axis: int = 1,
     block_size: int = 0,
     output_dtype: int = 0,
-    saturate: int = 1,
+    saturate: bool = True,
     precision: int = 0,
 ) -> str:
     if precision and dtype_of(precision) != np.float32:

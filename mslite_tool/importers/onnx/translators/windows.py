@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal
 
 from mslite_tool.graph import Shape
 from mslite_tool.importers.onnx.site import Site, either
@@ -11,14 +11,14 @@ from mslite_tool.importers.onnx.table import translates
 from mslite_tool.ops.rules import require
 from mslite_tool.ops.window import Pads
 
+AutoPad = Literal["", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER"]
 _AUTO_PADS: dict[str, Pads] = {"VALID": (), "SAME_UPPER": "same", "SAME_LOWER": "same_lower"}
 
 
 def window(
-    *, auto_pad: str = "NOTSET", pads: Sequence[int] = (), strides: Shape = (), dilations: Shape = ()
+    *, auto_pad: AutoPad = "NOTSET", pads: Sequence[int] = (), strides: Shape = (), dilations: Shape = ()
 ) -> dict[str, Any]:
     """The attributes that all sliding windows share, in our terms."""
-    require(auto_pad in ("", "NOTSET", *_AUTO_PADS), f"unknown auto_pad {auto_pad!r}")
     require(len(pads) % 2 == 0, f"pads {list(pads)} are not in pairs")
     pairs = tuple(zip(pads, pads[len(pads) // 2 :], strict=False))
     return {"pads": _AUTO_PADS.get(auto_pad, pairs), "strides": strides, "dilations": dilations}
@@ -32,17 +32,22 @@ def convolution(site: Site, w: str, *, group: int = 1, kernel_shape: Shape = (),
     return {"groups": group, **window(**geometry)}
 
 
-def pooling(*, kernel_shape: Shape, ceil_mode: int = 0, count_include_pad: int = 0, **geometry: Any) -> dict[str, Any]:
-    rounding = {"ceil_mode": bool(ceil_mode), "count_pads": bool(count_include_pad)}
+def pooling(
+    *, kernel_shape: Shape, ceil_mode: bool = False, count_include_pad: bool = False, **geometry: Any
+) -> dict[str, Any]:
+    rounding = {"ceil_mode": ceil_mode, "count_pads": count_include_pad}
     return {"kernel": kernel_shape, **rounding, **window(**geometry)}
 
 
-@translates("Conv")
+CONVOLUTION, POOLING = (convolution, window), (pooling, window)
+
+
+@translates("Conv", passes_to=CONVOLUTION)
 def conv(site: Site, x: str, w: str, bias: str | None = None, **attributes: Any) -> str:
     return site.emit("conv", x, w, bias, **convolution(site, w, **attributes))
 
 
-@translates("ConvTranspose")
+@translates("ConvTranspose", passes_to=CONVOLUTION)
 def conv_transpose(
     site: Site,
     x: str,
@@ -59,17 +64,17 @@ def conv_transpose(
     return site.emit("conv_transpose", x, w, bias, either(output_shape or None), output_padding=output_padding, **attrs)
 
 
-@translates("MaxPool", keeps_scale=True)
-def max_pool(site: Site, x: str, *, storage_order: int = 0, **attributes: Any) -> list[str]:
+@translates("MaxPool", keeps_scale=True, passes_to=POOLING)
+def max_pool(site: Site, x: str, *, storage_order: bool = False, **attributes: Any) -> list[str]:
     attrs = pooling(**attributes)
     y = site.emit("pool", x, kind="max", like=site.tensors[x], **attrs)
     if not site.wants(1):
         return [y]
     del attrs["count_pads"]
-    return [y, site.emit("max_pool_indices", x, column_major=bool(storage_order), **attrs)]
+    return [y, site.emit("max_pool_indices", x, column_major=storage_order, **attrs)]
 
 
-@translates("AveragePool")
+@translates("AveragePool", passes_to=POOLING)
 def average_pool(site: Site, x: str, **attributes: Any) -> str:
     attrs = pooling(**attributes)
     # PyTorch and ONNX Runtime never count the overhang of ceil_mode, and exported models depend on that.
@@ -87,7 +92,7 @@ def _with_overhang(*, kernel: Shape, strides: Shape, dilations: Shape, pads: Pad
     return tuple((before, max(after, min(after + s - 1, (k - 1) * d))) for (before, after), s, k, d in axes)
 
 
-@translates("LpPool")
+@translates("LpPool", passes_to=POOLING)
 def lp_pool(site: Site, x: str, *, p: int = 2, **attributes: Any) -> str:
     attrs = pooling(**attributes)
     require(p > 0, f"p is {p}")

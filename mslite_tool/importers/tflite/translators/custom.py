@@ -6,6 +6,7 @@ import numpy as np
 
 from mslite_tool.importers.tflite.site import Site, translates
 from mslite_tool.importers.tflite.translators.products import transpose_conv
+from mslite_tool.importers.unknown import unknown_value
 
 
 @translates("TFLite_Detection_PostProcess")
@@ -45,7 +46,9 @@ def detection_postprocess(
 
 @translates("Convolution2DTransposeBias")
 def transpose_conv_with_bias(site: Site, x: str, w: str, bias: str, *, custom_options: bytes) -> str:
-    """MediaPipe's. Its options are a C struct, in which padding 1 means SAME."""
+    """MediaPipe's. Its options are a C struct, in which padding 1 means SAME and 2 VALID."""
     padding, stride_w, stride_h = np.frombuffer(custom_options, "<i4", 3).tolist()
+    if padding not in (1, 2):
+        raise unknown_value("padding", padding)
     mode = "SAME" if padding == 1 else "VALID"
     return transpose_conv(site, "", w, x, bias, padding=mode, stride_h=stride_h, stride_w=stride_w)

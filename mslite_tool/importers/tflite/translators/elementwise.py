@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from functools import reduce
 from typing import Any
 
@@ -16,8 +17,8 @@ from mslite_tool.importers.tflite.site import TRANSLATORS, Site, translates
 CLIPS = {"RELU": (0, np.inf), "RELU6": (0, 6), "RELU_N1_TO_1": (-1, 1), "RELU_0_TO_1": (0, 1)}
 
 _UNARY = """ABS CEIL COS ELU EXP FLOOR HARD_SWISH LOG LOGICAL_NOT NEG ROUND RSQRT SIGN SIN SQRT SQUARE TANH"""
-_BINARY = """ADD ATAN2 BITWISE_XOR DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND
-    LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW PRELU RIGHT_SHIFT SQUARED_DIFFERENCE SUB"""
+_BINARY = """ATAN2 BITWISE_XOR DIV EQUAL FLOOR_DIV FLOOR_MOD GREATER GREATER_EQUAL LESS LESS_EQUAL LOGICAL_AND
+    LOGICAL_OR MAXIMUM MINIMUM MUL NOT_EQUAL POW PRELU RIGHT_SHIFT SQUARED_DIFFERENCE"""
 
 
 def _unary(op: str, **attrs: Any) -> Translator:
@@ -28,10 +29,28 @@ def _binary(op: str) -> Translator:
     return lambda site, a, b: site.result(op, a, b)
 
 
+def _sum(op: str) -> Translator:
+    def translator(site: Site, a: str, b: str, *, pot_scale_int16: bool = False) -> str:
+        """With that option, and scales that are powers of two, the finer operand is rounded before it is added."""
+        y = site.output
+        if pot_scale_int16 and y.dtype == np.int16 and y.quant:
+            scales = [quant.scale if (quant := site.tensor(x).quant) else 0.0 for x in (a, b)]
+            if max(scales) == y.quant.scale and all(math.frexp(each)[0] == 0.5 for each in scales):
+                a, b = (
+                    x if site.tensor(x).quant == y.quant else site.result("convert", site.emit("convert", x))
+                    for x in (a, b)
+                )
+        return site.result(op, a, b)
+
+    return translator
+
+
 TRANSLATORS.update({name: _unary(name.lower()) for name in _UNARY.split()})
 TRANSLATORS.update({name: _binary(name.lower()) for name in _BINARY.split()})
 TRANSLATORS.update({name: _unary("clip", low=float(low), high=float(high)) for name, (low, high) in CLIPS.items()})
 TRANSLATORS.update(
+    ADD=_sum("add"),
+    SUB=_sum("sub"),
     LOGISTIC=_unary("sigmoid"),
     STABLEHLO_ADD=_binary("add"),
     STABLEHLO_MULTIPLY=_binary("mul"),

@@ -111,8 +111,6 @@ def pad(site: Site, x: str, pads: str, value: str = "") -> str:
 
 @translates("MIRROR_PAD")
 def mirror_pad(site: Site, x: str, pads: str, *, mode: str = "REFLECT") -> str:
-    if mode not in ("REFLECT", "SYMMETRIC"):
-        raise ModelError(f"its mode is {mode}, not REFLECT or SYMMETRIC")
     return site.result("pad", x, pads, mode=mode.lower())
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.errors import ModelError, UnsupportedError
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Tensor, is_float
 from mslite_tool.importers.site import real
 from mslite_tool.importers.table import Translator
@@ -19,8 +19,6 @@ Product = Callable[[str, str, str], str]  # emits the layer for an input, weight
 
 
 def pads_of(padding: str) -> Pads:
-    if padding not in ("SAME", "VALID"):
-        raise ModelError(f"its padding is {padding}, not SAME or VALID")
     return "same" if padding == "SAME" else ()
 
 
@@ -41,8 +39,8 @@ def _hybrid(
 ) -> str:
     quant = site.tensor(w).quant
     assert quant is not None
-    if quant.block:  # each block's scale enters the sums, and the runtime never takes the input as symmetric
-        weights, w_scales, symmetric = site.emit("convert", w), real([1]), False
+    if quant.block:  # each block's scale enters the sums
+        weights, w_scales = site.emit("convert", w), real([1])
     else:
         weights, w_scales = whole_weights(site, w), real(quant.scales)
     steps, scales = site.emit_many("tflite_dynamic_quantize", 2, x, symmetric=symmetric, axis=axis)
@@ -89,8 +87,19 @@ def _spatial(site: Site, shape: str) -> str:
 
 @translates("TRANSPOSE_CONV")
 def transpose_conv(
-    site: Site, shape: str, w: str, x: str, bias: str = "", *, padding: str, stride_h: int, stride_w: int
+    site: Site,
+    shape: str,
+    w: str,
+    x: str,
+    bias: str = "",
+    *,
+    padding: str,
+    stride_h: int,
+    stride_w: int,
+    quantized_bias_type: str = "FLOAT32",
 ) -> str:
+    if not bias and quantized_bias_type == "INT32" and site.output.dtype == np.int16:
+        bias = site.builder.constant(np.zeros(site.extents(w, 4)[0], np.int32))  # its type says how the sums are scaled
     size = _spatial(site, shape)
     product = _convolution(site, "conv_transpose", [3, 0, 1, 2], size, padding=padding, strides=(stride_h, stride_w))
     return _hybrid(site, product, x, w, bias, symmetric=False, axis=1) if is_hybrid(site, x, w) else product(x, w, bias)
@@ -147,6 +156,8 @@ def fully_connected(
             raise UnsupportedError("weights in blocks need a float input")
         return product(x, w, bias)
     rows = x if keep_num_dims else site.emit("reshape", x, int32([-1, site.extents(w, 2)[1]]))
+    if site.blocks and not site.blocks.shape:  # the runtime's kernel for the older form has no symmetric mode
+        asymmetric_quantize_inputs = True
     return _hybrid(site, product, rows, w, bias, symmetric=not asymmetric_quantize_inputs, axis=-1)
 
 
