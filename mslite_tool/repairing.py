@@ -12,20 +12,19 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mslite_tool.backends.other_model import OtherModel
-from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.explain.quantisation import case_of, simulation_of
 from mslite_tool.diagnosis.pipeline import Comparisons
 from mslite_tool.diagnosis.results import measured_tensors
 from mslite_tool.errors import InputError, ModelError
 from mslite_tool.graph import Format, Graph
 from mslite_tool.importers import read_model
-from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.simulation import Form, Simulation
 from mslite_tool.quantisation.study import Study, unbatched
 from mslite_tool.repair import recipes
 from mslite_tool.repair.costs import Costs
 from mslite_tool.repair.job import Outcome, Repair, checked, repair
 from mslite_tool.repair.means import Means, Rule
+from mslite_tool.repair.recipes.order import Order
 from mslite_tool.repair.tools import Tool
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
@@ -59,24 +58,26 @@ def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair
         raise InputError(
             "--output writes ONNX models in QDQ form or with dynamic quantisation; for this one, use --recipe"
         )
-    tool = recipes.tool_for(graph.format, _float_model(session).other, wanted.tool) if wanted.recipe else None
+    if wanted.recipe:
+        recipes.check_request(graph.format, _float_model(session).other, wanted.tool)
     comparisons = _comparisons(session, work)
     study = _study(comparisons, work)
+    costs = Costs(study)
+    tool = recipes.tool_for(graph.format, costs.schemes, wanted.tool) if wanted.recipe else None
     is_recipe = bool(tool) or not is_writable
     file = _onnx_file(study.simulation) if wanted.output or not is_recipe else None
     rules: list[Rule] = [partial(recipes.can_ask, graph)] if is_recipe else []
     means = Means(wanted.max_float, is_recipe, (*rules, file.can_write) if file else tuple(rules))
     if file and wanted.output:
         file.check_size()  # before the long search
-    costs = Costs(study)
     found = repair(study.simulation, study.cases, costs, means, work)
     if file and wanted.output and found.is_written:
         found = _write_checked(wanted.output, file.repaired(found.choices), found, work)
     else:
         found = checked(found, None, work)
-    warnings = list(_warnings(found, file))
+    warnings = list(_warnings(found, costs, file))
     if tool and wanted.recipe and found.is_written:
-        text, remarks = _recipe(comparisons.first, found, tool)
+        text, remarks = recipes.recipe(tool, Order(comparisons.first, study.simulation, costs.schemes, found.steps))
         write_text(wanted.recipe, text)
         warnings += remarks
     return found, warnings
@@ -142,9 +143,14 @@ def _study(comparisons: Comparisons, work: Work) -> Study:
     return Study(simulation, unbatched(simulation, cases, _MOST_SAMPLES), work)
 
 
-def _warnings(found: Repair, file: OnnxFile | None) -> Iterator[str]:
-    """What the search could not try."""
+def _warnings(found: Repair, costs: Costs, file: OnnxFile | None) -> Iterator[str]:
+    """What the errors leave out, and what the search could not try."""
     simulation = found.simulation
+    if layers := costs.requantised({each for each, setting in found.choices.items() if setting is Form.FLOAT}):
+        yield (
+            f"ONNX Runtime's default session quantises the float weights of {some((x.name for x in layers), 3)}, which "
+            "lie between two quantisers. The errors here are without that."
+        )
     if found.outcome is Outcome.GOOD:
         return
     if strange := [each.layer.name for each in simulation.weights if each.constants[0].exact is None]:
@@ -154,17 +160,3 @@ def _warnings(found: Repair, file: OnnxFile | None) -> Iterator[str]:
         )
     if file and not file.has_axis and not simulation.dynamic and any(x.can_split for x in simulation.weights):
         yield "A weight scale for each channel needs opset 13, so that was not tried. Convert the models to it."
-
-
-def _recipe(comparison: Comparison, found: Repair, tool: Tool) -> tuple[str, list[str]]:
-    """Its text, and what the user must do beside it."""
-    names, lost = recipes.names_for(tool, comparison, [layer for step in found.steps for layer in step.layers])
-    settings = [setting for step in found.steps for setting in step.choices.values()]
-    remarks = []
-    if lost:
-        remarks.append(f"The recipe lacks {some(lost)}: the float model has no named layer like that.")
-    if any(isinstance(each, Levels) for each in settings):
-        remarks.append("A recipe holds no ranges: calibrate on these samples, by their least and greatest values.")
-    if Form.PER_CHANNEL in settings and tool in (Tool.TENSORFLOW, Tool.AI_EDGE):
-        remarks.append("Turn on per-channel weights in the quantiser too; the recipe only lists the layers in float.")
-    return recipes.recipe(tool, names, Form.PER_CHANNEL in settings), remarks

@@ -8,5 +8,5 @@ fusion     which products ONNX Runtime runs on integers
 schemes    how each layer is quantised
 means      which changes can be carried out
 onnx_file  the repaired model
-recipes    the list, for the quantiser that made the model
+recipes    what to tell the quantiser that made the model
 """

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cache
 
 from mslite_tool.graph import Format, Layer
-from mslite_tool.quantisation.neighbours import layers_around
+from mslite_tool.quantisation.neighbours import layers_around, readers_of
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.study import Study
 from mslite_tool.repair.fusion import PRODUCTS, Fusion
@@ -15,6 +15,11 @@ from mslite_tool.repair.schemes import Mode, schemes_of
 from mslite_tool.runtime.survey import survey
 
 _INT8_ACCURACY = 4  # the `accuracy_level` at which MatMulNBits quantises its input
+# ONNX Runtime's quantiser takes these only if it has quantised their input.
+_FOLLOWERS = (
+    "Relu", "Clip", "MaxPool", "AveragePool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Slice",
+    "Resize",
+)  # fmt: skip
 
 
 @dataclass(frozen=True)
@@ -39,12 +44,15 @@ class Costs:
     def __init__(self, study: Study) -> None:
         simulation = study.simulation
         graph, surveyed = simulation.graph, survey(simulation.graph, study.cases[0].sample.values)
-        self.schemes = schemes_of(simulation)
+        self._graph, self.schemes = graph, schemes_of(simulation)
         self.around = {each: layers_around(graph, each) for each in simulation.quantisers}
         self._count = sum(len(each.tensors) for each in self.around if isinstance(each, Range))
         self._macs = {layer: macs for layer in self.schemes if (macs := surveyed.cost(layer).macs)}
+        self._weighted = {x for x in self._macs if any(map(graph.is_constant, filter(None, x.inputs[:2])))}
         self._fusion = Fusion(simulation, surveyed.operands)
         self._fusable = {x for x in self._macs if graph.format is Format.ONNX and x.type in PRODUCTS}
+        floats = {x for x in self._fusable & self._weighted if self.schemes[x].mode is Mode.FLOAT}
+        self._floats = sorted(floats, key=graph.positions.__getitem__)
         self._own = {layer: {each for each, near in self.around.items() if layer in near} for layer in self._macs}
         self._deciding = {
             layer: frozenset(self._fusion.deciding(layer) if layer in self._fusable else own)
@@ -55,12 +63,14 @@ class Costs:
         self._has_integer_kernels = any(self._is_integer(layer, frozenset()) for layer in self._macs)
         self.as_is = self.price(frozenset())
 
-    def price(self, undone: Set[Quantiser]) -> Price:
+    def price(self, undone: Set[Quantiser], left_out: Set[Layer] = frozenset()) -> Price:
+        """A layer that a tool is told to leave out has float weights, even if they are no quantiser of ours."""
         if self._has_integer_kernels:
             layers = [x for x, deciding in self._deciding.items() if not self._is_integer(x, deciding & undone)]
         else:
             layers = [x for x, own in self._own.items() if not own.isdisjoint(undone)]
-        macs = sum(map(self._macs.__getitem__, layers)) / max(sum(self._macs.values()), 1)
+        layers += (x for x in left_out if x in self._weighted)
+        macs = sum(map(self._macs.__getitem__, set(layers))) / max(sum(self._macs.values()), 1)
         count = sum(len(each.tensors) for each in undone if isinstance(each, Range))
         return Price(macs, count / max(self._count, 1), self._has_integer_kernels)
 
@@ -78,8 +88,20 @@ class Costs:
                 yield tuple(move)
 
     def holds(self, undone: Set[Quantiser]) -> bool:
-        """Whether the runtime leaves all these in float."""
-        return not any(self._requantising(each, undone) for each in undone)
+        """Whether the runtime leaves in float all these, and all the weights that it left so before."""
+        is_no_worse = set(self.requantised(undone)).issubset(self.requantised(frozenset()))
+        return is_no_worse and not any(self._requantising(each, undone) for each in undone)
+
+    def requantised(self, undone: Set[Quantiser]) -> list[Layer]:
+        """The layers that the file has in float, and whose weights the runtime quantises all the same."""
+        return [x for x in self._floats if self._beside(x, self._deciding[x] & undone)]
+
+    def with_followers(self, layers: Iterable[Layer]) -> frozenset[Layer]:
+        """These, and the layers after them that a tool leaves out with them."""
+        found = list(layers)
+        for layer in found if self._graph.format is Format.ONNX else ():  # it grows while it is read
+            found += [x for x in readers_of(self._graph, layer.outputs) if x.type in _FOLLOWERS and x not in found]
+        return frozenset(found)
 
     def undone_with(self, layers: frozenset[Layer]) -> list[Quantiser]:
         """The quantisers that go if the layers are left out."""

@@ -8,22 +8,22 @@ from typing import Any
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
-from onnx.external_data_helper import ExternalDataInfo
 
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Format, Graph
 from mslite_tool.importers.onnx.weights import Weights as TensorReader
+from mslite_tool.importers.onnx.weights import external_place
 from mslite_tool.ops import Role
 from mslite_tool.quantisation.dynamic import DynamicProduct, integer_lookups
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights
 from mslite_tool.quantisation.simulation import Choices, Form, Setting, Simulation
-from mslite_tool.writers.onnx import external_tensors, read_in_bodies
+from mslite_tool.writers.onnx import external_tensors, read_in_bodies, serialised
 
 CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
 _CLIP_INPUTS_OPSET = 11  # before it, Clip's bounds are attributes
 _WEIGHTS_ARE_NO_INPUTS = 4  # before this IR version, every initializer must be listed as an input
-_LARGEST_MODEL = 2**31 - 2**20  # protobuf's limit, less room for what is neither a node nor a weight
+_LARGEST_FILE = 2**31
 _FUSED = ("QLinear", "QGemm", "QAttention", "MatMulNBits", "DynamicQuantizeM", "DynamicQuantizeLS", "MatMulIntegerTo")
 _NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax")
 
@@ -55,11 +55,9 @@ class OnnxFile:
         self.has_axis = self._opset >= CHANNELS_OPSET
 
     def check_size(self) -> None:
-        """It goes by the parts, because protobuf cannot even measure a message that is too large."""
-        inner = sum(each.ByteSize() for each in (*self._graph.node, *self._graph.initializer))
-        outer = sum(ExternalDataInfo(x).length or self._tensors.dense(x).nbytes for x in external_tensors(self._model))
-        if inner + outer > _LARGEST_MODEL:
-            raise UnsupportedError("the repaired model is over 2 GiB, which one ONNX file cannot hold; use --recipe")
+        """The repaired model is one file, which takes in all the external data."""
+        if sum(external_place(each)[2] for each in external_tensors(self._model)) >= _LARGEST_FILE:
+            raise UnsupportedError("the repaired model would be over 2 GiB, too large for one ONNX file; use --recipe")
 
     def can_write(self, quantiser: Quantiser, setting: Setting) -> bool:
         """The model's inputs and outputs stay as they are, since its callers know their types and scales."""
@@ -222,10 +220,9 @@ class OnnxFile:
             sparse_initializer=list(graph.sparse_initializer),
         )
         graph.CopyFrom(rebuilt)
-        self.check_size()
         for tensor in list(external_tensors(self._model)):
             tensor.CopyFrom(numpy_helper.from_array(self._tensors.dense(tensor), tensor.name))
-        return bytes(self._model.SerializeToString())
+        return serialised(self._model)
 
     def _value(self, name: str) -> Array:
         """Exporters pass equal constants through Identity and Cast nodes."""

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from mslite_tool.graph import Layer
-from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
+from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.quantisation.simulation import Choices, Form
 from mslite_tool.quantisation.study import Study
 from mslite_tool.repair.costs import Costs, Price
@@ -50,20 +50,20 @@ def _in_float(
 ) -> Iterator[Step]:
     """Of the moves within the budget, always the one that removes the most error; if `is_thrifty`, for its price."""
     by_layers, undone, spent = means.is_recipe or bool(study.simulation.dynamic), set[Quantiser](), costs.as_is
-    layers = frozenset(layer for layer, scheme in costs.schemes.items() if scheme.mode is Mode.FLOAT)
+    layers = in_float = frozenset(layer for layer, scheme in costs.schemes.items() if scheme.mode is Mode.FLOAT)
     least = NEGLIGIBLE * min(sum(effects.values()), 1) / len(effects)
     allowed = {each for each in effects if _can_undo(each) and means.allow(each, Form.FLOAT)}
     heavy = (each for each in effects if effects[each] > least)
     moves = [move for each in heavy for move in costs.moves(each) if allowed.issuperset(move)]
+    needed = {x: costs.with_followers(y for each in x for y in costs.around[each] if by_layers) for x in moves}
     while True:
         options = []
         for move in (each for each in moves if each[0] not in undone):
-            around = frozenset(x for each in move for x in costs.around[each] if by_layers) - layers
+            around = needed[move] - layers
             along = costs.undone_with(layers | around) if by_layers else move
             gone = [each for each in along if each in allowed and each not in undone]
-            # A layer that is left out has float weights, even if the simulation lacks their originals.
-            after = {*undone, *gone, *(each for each in along if isinstance(each, Weights))}
-            if move[0] in gone and costs.is_within(price := costs.price(after), means.max_float) and costs.holds(after):
+            price = costs.price(after := {*undone, *gone}, (layers | around) - in_float)
+            if move[0] in gone and costs.is_within(price, means.max_float) and costs.holds(after):
                 added = price.macs - spent.macs + price.quantisers - spent.quantisers
                 cost = added if added > 0 else 1 / len(effects)  # float weights take room, though they cost no MACs
                 options.append((sum(effects[each] for each in gone) / (cost if is_thrifty else 1), gone, around, price))

@@ -155,3 +155,13 @@ def test_a_model_without_integer_kernels_says_so(here, repair):
     result = repair("--output", "mended.onnx")
     assert result.report["macs_in_float_before"] == share_in_float("mended.onnx", CLASSIFIER_MACS) == 1
     assert "all MACs in float as before" in result.out
+
+
+def test_a_float_layer_that_the_session_quantises_is_told_of(here, repair):
+    subject = classifier(flaw="outlier channels").save(here)
+    subject.quantise(here / "int8.onnx", nodes_to_exclude=["stem"], op_types_to_quantize=["Conv", "Gemm"])
+    subject.quantise(here / "between.onnx", nodes_to_exclude=["pointwise"])
+    for name, is_told in (("int8.onnx", False), ("between.onnx", True)):
+        report = repair("--max-float", "0%", model=name).report
+        assert (share_in_float(name, CLASSIFIER_MACS) == 0) == is_told
+        assert any("quantises the float weights" in each for each in report["warnings"]) == is_told

@@ -1,10 +1,11 @@
 """Makes the files beside it with the real quantisers: python -m tests.quantisation.files.make AI_EDGE MINDSPORE
 
 The arguments are two Pythons, one with ai-edge-quantizer 0.10.0 and one (3.7) with mindspore-lite 2.0.0.
-Each `*.recipe` is what `repair` wrote for `quantised.*`, and `mended.*` is what the quantiser made with it.
+Each `*.recipe` is what `repair` wrote for `*quantised.*`, and `*mended.*` is what the quantiser made with it.
 """
 
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -21,13 +22,31 @@ HERE = Path(__file__).parent
 AI_EDGE = """
 import json, sys, numpy
 from ai_edge_quantizer import quantizer, recipe
-source, target, samples, *more = sys.argv[1:]
-tool = quantizer.Quantizer(source, recipe.static_wi8_ai8() + [x for path in more for x in json.load(open(path))])
+source, target, samples, entries = sys.argv[1:]
+
+def float_at(regex, operation="*"):
+    return [{"regex": regex, "operation": operation, "algorithm_key": "no_quantize", "op_config": {}}]
+
+def changed(entries, regex=".*", **weights):
+    entries[0]["regex"] = regex
+    entries[0]["op_config"]["weight_tensor_config"].update(weights)
+    return entries
+
+tool = quantizer.Quantizer(source, eval(entries))
 runs = [tool.calibrate({"main": [{"x": each}]}) for each in numpy.load(samples)]  # together, it would average them
 ends = {"min": numpy.min, "max": numpy.max}
 ranges = {name: {key: end([run[name][key] for run in runs], 0) for key, end in ends.items()} for name in runs[0]}
 tool.quantize(ranges).export_model(target, overwrite=True)
 """
+AI_EDGE_FORMS = {  # by the start of the files' names
+    "": "recipe.static_wi8_ai8()",
+    "16x8_": "recipe.static_wi8_ai16()",
+    "partly_": "recipe.static_wi8_ai8() + float_at('net/stem') + float_at('^', 'INPUT') + float_at('^', 'OUTPUT')",
+    "per_tensor_": "changed(recipe.static_wi8_ai16(), granularity='TENSORWISE')",
+    "weight_only_": "recipe.weight_only_wi8_afp32() + changed(recipe.weight_only_wi4_afp32(), 'net/stem')",
+    "mixed_": "recipe.static_wi8_ai8() + changed(recipe.static_wi8_ai16(), 'net/stem')"
+    " + changed(recipe.dynamic_wi8_afp32(), 'net/wide')",
+}
 MINDSPORE = """
 import sys, mindspore_lite as lite
 converter = lite.Converter()
@@ -83,23 +102,26 @@ def make(ai_edge, mindspore):
     def call(python, code, *arguments):
         subprocess.run([python, "-c", code, *map(str, arguments)], check=True, env={"PATH": os.environ["PATH"]})
 
-    def recipe(suffix, tool):
-        words = (HERE / f"quantised.{suffix}", HERE / f"float.{suffix}", "-i", "samples.npy", "--quantiser", tool)
-        path = HERE / f"{suffix}.recipe"
+    def recipe(form, suffix, tool):
+        words = (HERE / f"{form}quantised.{suffix}", HERE / f"float.{suffix}", "-i", "samples.npy", "--quantiser", tool)
+        path = HERE / f"{form}{suffix}.recipe"
         assert not main(["repair", *map(str, words), "--recipe", str(path)])
         return path
 
-    def convert(name, skipped=None):
-        Path("config").write_text(WEIGHT_QUANT + (skipped or ""))
-        call(mindspore, MINDSPORE, "float.onnx", HERE / name, "" if skipped is None else "config")
+    def convert(name, config=""):
+        Path("config").write_text(config)
+        call(mindspore, MINDSPORE, "float.onnx", "converted", config and "config")
+        shutil.copyfile("converted.ms", HERE / f"{name}.ms")
+        Path("converted.ms").unlink()  # it is read-only
 
     subject = classifier(flaw="outlier channels")
     np.save("seen.npy", channels_last(subject.calibration))
     np.save("samples.npy", channels_last(subject.samples))
     (HERE / "float.tflite").write_bytes(float_tflite())
-    call(ai_edge, AI_EDGE, HERE / "float.tflite", HERE / "quantised.tflite", "seen.npy")
-    more = recipe("tflite", "ai-edge-quantizer")
-    call(ai_edge, AI_EDGE, HERE / "float.tflite", HERE / "mended.tflite", "seen.npy", more)
+    for form, entries in AI_EDGE_FORMS.items():
+        call(ai_edge, AI_EDGE, HERE / "float.tflite", HERE / f"{form}quantised.tflite", "seen.npy", entries)
+        again = f"json.load(open({str(recipe(form, 'tflite', 'ai-edge-quantizer'))!r}))"
+        call(ai_edge, AI_EDGE, HERE / "float.tflite", HERE / f"{form}mended.tflite", "seen.npy", again)
 
     model = subject.but().model
     for node in (node for node in model.graph.node if node.op_type == "Conv"):  # the converter has no defaults
@@ -108,8 +130,8 @@ def make(ai_edge, mindspore):
         node.attribute.extend(onnx.helper.make_attribute(*each) for each in given.items())
     onnx.save(model, "float.onnx")
     convert("float")
-    convert("quantised", "")
-    convert("mended", recipe("ms", "mindspore").read_text().removeprefix("[common_quant_param]\n"))
+    convert("quantised", WEIGHT_QUANT)
+    convert("mended", WEIGHT_QUANT + recipe("", "ms", "mindspore").read_text())
 
 
 if __name__ == "__main__":

@@ -1,0 +1,69 @@
+"""What to tell the tool that quantised a model, so that it makes the repaired one.
+
+order         what the tool must make, whichever it is
+names         the float model's layers for ours
+onnx_runtime, ai_edge, tensorflow, mindspore   each tool's `Recipe` for an order
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Format, Graph, Layer
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.quantisation.simulation import Form, Setting
+from mslite_tool.repair.recipes import ai_edge, mindspore, onnx_runtime, tensorflow
+from mslite_tool.repair.recipes.order import FIXED_RANGES, Order, Recipe
+from mslite_tool.repair.schemes import Mode, Scheme
+from mslite_tool.repair.tools import Tool
+
+_TOOLS = {
+    Format.ONNX: {Tool.ONNXRUNTIME: onnx_runtime.recipe},
+    Format.TFLITE: {Tool.TENSORFLOW: tensorflow.recipe, Tool.AI_EDGE: ai_edge.recipe},
+    Format.MSLITE: {Tool.MINDSPORE: mindspore.recipe},
+}
+_OBSTACLES = {Tool.TENSORFLOW: tensorflow.obstacle, Tool.AI_EDGE: ai_edge.obstacle}
+
+
+def check_request(quantised: Format, source: Graph, asked: Tool | None) -> None:
+    """Only MindSpore Lite's converter takes a model of another format."""
+    tools = _TOOLS[quantised]
+    if asked and asked not in tools:
+        raise InputError(f"{asked} does not write {quantised.value} models; --quantiser may be {' or '.join(tools)}")
+    if source.format is not quantised and quantised is not Format.MSLITE:
+        raise InputError(f"--recipe needs the layers' names in the float {quantised.value} model; give that as FLOAT")
+    if quantised is Format.ONNX and not onnx_runtime.node_names(source):
+        raise InputError(f"{source.path}: a recipe goes by the nodes' names, and these have none; use --output")
+
+
+def tool_for(quantised: Format, schemes: Mapping[Layer, Scheme], asked: Tool | None) -> Tool:
+    """The one that is asked for, or the first that can make a model of this form."""
+    if all(each.mode is Mode.FLOAT for each in schemes.values()):
+        raise InputError("a recipe goes by layers, and none of this model's is quantised")
+    reasons = []
+    for tool in [asked] if asked else _TOOLS[quantised]:
+        if not (obstacle := _OBSTACLES[tool](schemes) if tool in _OBSTACLES else None):
+            return tool
+        reasons.append(obstacle)
+    raise InputError(f"a recipe would not give this model back: {'; '.join(reasons)}")
+
+
+def can_ask(graph: Graph, quantiser: Quantiser, setting: Setting) -> bool:
+    """Whether quantising again can make the change."""
+    kind = quantiser.layer.type if quantiser.layer else ""
+    if not isinstance(quantiser, Range):
+        # Of MindSpore Lite's quantisers, only the full one has a switch for it.
+        has_switch = graph.format is not Format.MSLITE or graph.tensors[quantiser.layer.outputs[0]].quant is not None
+        return setting is not Form.PER_CHANNEL or (has_switch and kind != onnx_runtime.ONE_SCALE_ONLY)
+    if isinstance(setting, Levels):
+        return kind not in FIXED_RANGES
+    return {*graph.inputs, *graph.outputs}.isdisjoint(quantiser.tensors)
+
+
+def recipe(tool: Tool, order: Order) -> Recipe:
+    text, remarks = _TOOLS[order.graph.format][tool](order)
+    if any(isinstance(each, Levels) for each in order.changes.values()):
+        remarks.append("A recipe holds no ranges: calibrate on these samples, by their least and greatest values.")
+    return Recipe(text, remarks)
