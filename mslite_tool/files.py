@@ -5,7 +5,6 @@ A mapping costs nothing to make, but a file that is rewritten under it changes t
 
 from __future__ import annotations
 
-import json
 import mmap
 import os
 import threading
@@ -16,6 +15,7 @@ from typing import Literal
 from weakref import WeakSet
 
 import numpy as np
+import webencodings
 from numpy.typing import NDArray
 
 from kernels_cy import mappings
@@ -100,9 +100,9 @@ def read_bytes(path: Path) -> NDArray[np.uint8]:
 
 
 def read_text(path: Path, errors: Literal["strict", "surrogateescape"] = "strict") -> str:
-    """UTF-8, or what a byte order mark says, such as the UTF-16 that PowerShell and Excel write."""
+    """UTF-8, or the UTF-16 with a byte order mark that PowerShell and Excel write."""
     try:
-        return (data := path.read_bytes()).decode(json.detect_encoding(data), errors)
+        return webencodings.decode(path.read_bytes(), "utf-8", errors)[0]
     except UnicodeDecodeError as error:
         line = error.object[: error.start].decode(error.encoding).count("\n") + 1
         cause = f"line {line} is not {error.encoding.upper()} text ({error.reason})"

@@ -254,7 +254,7 @@ def test_what_is_damaged_or_ambiguous_is_refused(text, shape, cause):
         fed(text, tensor(shape))
 
 
-NOISE = b"rl\x00\x9c\x9e|\x8c7\xe0\x03\x0c\x8c\x04l\xec\x84 2 \xe2|\x83\xfb\r\n"  # a boot loader at another baud rate
+NOISE = b"r\x00l\x9c\x9e|\x8c7\xe0\x03\x0c\x8c\x04l\xec\x84 2 \xe2|\x83\xfb\r\n"  # a boot loader at another baud rate
 
 
 def test_a_serial_line_s_noise_is_passed_over():
@@ -280,6 +280,8 @@ def test_a_stray_byte_loses_no_row(form):
         (b"1\n2\n\xff\n4\n", "line 3 has bytes that are not UTF-8"),
         (NOISE.strip() + b"1 2\n3 4\n", "line 1 has bytes that are not UTF-8"),
         ('{"größe":\n[1, 2],\n"b": [3]}'.encode("cp1252"), "the name .* is not UTF-8"),
+        ("1 2\n3 4".encode("utf-16-le"), "it has zero bytes between its digits"),
+        ("1 2\n3 4".encode("utf-32"), "it has zero bytes between its digits"),
         ("1 2\n3 4".encode("utf-16")[:-1], "line 2 is not UTF-16"),
     ],
 )
