@@ -60,7 +60,9 @@ def compare(
     min_cosine: float | None = None,
     min_agreement: float | None = None,
     max_drop: float | None = None,
-    strict: bool = False,
+    map: Mapping[str, str | None] | None = None,
+    probe: bool = True,
+    strict: bool = True,
     signature: str | None = None,
     stream: bool | Mapping[str, str] = False,
     threads: int | None = None,
@@ -81,7 +83,9 @@ def compare(
         PRECISIONS.get(reference_precision or ""),
         Thresholds(atol, rtol, min_cosine),
         Limits(min_agreement, max_drop),
+        tuple(f"{ours}={theirs or ''}" for ours, theirs in (map or {}).items()),
         strict=strict,
+        probes=probe,
         command="compare again, with all of them as the reference.",
     )
     given = (

@@ -12,14 +12,13 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from mslite_tool.backends.other_model import OtherModel
-from mslite_tool.diagnosis.explain.quantisation import case_of, simulation_of
-from mslite_tool.diagnosis.pipeline import Comparisons
-from mslite_tool.diagnosis.results import measured_tensors
+from mslite_tool.diagnosis.comparisons import Comparisons
+from mslite_tool.diagnosis.experiments.simulation import Form, Simulation
+from mslite_tool.diagnosis.experiments.study import Study, unbatched
+from mslite_tool.diagnosis.twins import cases_of, measured_tensors
 from mslite_tool.errors import InputError, ModelError
 from mslite_tool.graph import Format, Graph
 from mslite_tool.importers import read_model
-from mslite_tool.quantisation.simulation import Form, Simulation
-from mslite_tool.quantisation.study import Study, unbatched
 from mslite_tool.repair import recipes
 from mslite_tool.repair.costs import Costs
 from mslite_tool.repair.job import Outcome, Repair, checked, repair
@@ -123,23 +122,18 @@ def _comparisons(session: Session, work: Work) -> Comparisons:
 
 
 def _study(comparisons: Comparisons, work: Work) -> Study:
-    graph, measured = comparisons.first.graph, measured_tensors(comparisons.first)
+    first, measured = comparisons.first, measured_tensors(comparisons.first)
     if not measured:
         raise InputError("the two models share no output of real numbers to measure the error on")
-    simulation = simulation_of(comparisons.first, measured)
+    simulation = Simulation(first.constants, measured, work)
     if not simulation.quantisers:
-        raise InputError(f"{graph.path}: it has no quantiser that can be undone; give the quantised model first")
-    compared = comparisons.outputs if set(graph.outputs).issuperset(measured) else comparisons.whole
+        raise InputError(f"{first.graph.path}: it has no quantiser that can be undone; give the quantised model first")
     # Drawn at random, since a folder's samples may be sorted by class.
-    indices = np.random.default_rng(0).permutation(comparisons.count)[:_MOST_SAMPLES]
-    cases = []
-    for done, index in enumerate(indices.tolist()):
-        work.report("running the float model", done, len(indices))
-        if not (case := case_of(each := compared(index), measured)):
-            raise InputError(f"the two models' outputs differ in shape on sample {each.sample.name!r}")
-        if each.sample.random:
-            raise InputError(f"repair needs real samples, and no --input gives {some(each.sample.random)}")
-        cases.append(case)
+    indices = np.random.default_rng(0).permutation(len(comparisons.samples))[:_MOST_SAMPLES].tolist()
+    if len(cases := cases_of(comparisons, measured, indices)) < len(indices):
+        raise InputError("the two models' outputs differ in shape on some samples; calibration-diff shows which")
+    if random := next((each.sample.random for each in cases if each.sample.random), None):
+        raise InputError(f"repair needs real samples, and no --input gives {some(random)}")
     return Study(simulation, unbatched(simulation, cases, _MOST_SAMPLES), work)
 
 

@@ -11,8 +11,7 @@ from mslite_tool.backends import RunOptions
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.references import OpenedReference, Reference
-from mslite_tool.diagnosis import Diagnosis, Settings, diagnose
-from mslite_tool.diagnosis.pipeline.parts import of_signatures
+from mslite_tool.diagnosis import Diagnosis, Evidence, Limits, Settings, decide, gather
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
 from mslite_tool.importers import importer_for, read_model
@@ -24,7 +23,6 @@ from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.samples import Samples
-from mslite_tool.text import some
 
 
 @dataclass(frozen=True)
@@ -72,29 +70,33 @@ class Session:
         taken = [f"took the first of {len(self.samples):,} samples"] if first_only and len(self.samples) > 1 else []
         return (*taken, *self.sample.notes, *(self.reference.notes if self.reference else ()))
 
-    def diagnose(self, work: Work | None = None, graph: Graph | None = None) -> Diagnosis:
-        """Over all the samples. With `graph`, the model or a changed copy of it, the other signatures are left out."""
-        found = self._diagnose(graph or self.graph, self.samples, work, self._labels())
-        own = self.graph.signature
-        if not own or self.request.signature or len(self.graph.signatures) < 2:
-            return found
-        others = {name: self._other(name)._diagnose_own(work) for name in (() if graph else self._shared_signatures())}
-        left = [each.name for each in self.graph.signatures if each is not own and each.name not in others]
-        advice = f"Not compared: signature {some(left)}. Choose it with --signature."
-        found = of_signatures({own.name: found, **others})
-        return replace(found, warnings=(*found.warnings, *[advice] * bool(left)))
+    def diagnose(self, work: Work | None = None) -> Diagnosis:
+        work = work or Work(self.threads)
+        found = [self.evidence(self.graph, work), *self.other_signatures(work)]
+        work.finish()
+        return decide(found)
+
+    def other_signatures(self, work: Work) -> list[Evidence]:
+        found = []
+        for name in self._shared_signatures():
+            with blaming(f"signature {name!r}"):
+                found.append((other := self._other(name)).evidence(other.graph, work))
+        return found
 
     def diagnose_sample(self, sample: Sample, graph: Graph, work: Work) -> Diagnosis:
         """Of one sample alone, on the model or a changed copy of it."""
-        return self._diagnose(graph, self.samples.only(sample), work, None)
-
-    def _diagnose(self, graph: Graph, samples: Samples, work: Work | None, labels: Labels | None) -> Diagnosis:
         assert self.reference
-        return diagnose(graph, samples, self.reference, self.request.settings, work or Work(self.threads), labels)
+        settings = replace(self.request.settings, limits=Limits(), probes=False)
+        found = gather(graph, self.samples.only(sample), self.reference, settings, work)
+        work.finish()
+        return decide([found])
 
-    def _diagnose_own(self, work: Work | None) -> Diagnosis:
-        with blaming(f"signature {self.request.signature!r}"):
-            return self.diagnose(work)
+    def evidence(self, graph: Graph, work: Work) -> Evidence:
+        """Over all the samples, on the model or a changed copy of it."""
+        assert self.reference
+        request = self.request
+        settings = replace(request.settings, seed=request.inputs.seed, has_signature=bool(request.signature))
+        return gather(graph, self.samples, self.reference, settings, work, self._labels())
 
     def _labels(self) -> Labels | None:
         if isinstance(given := self.request.labels, Path):
@@ -106,7 +108,7 @@ class Session:
         request, reference = self.request, self.reference
         if not (reference and self._opened and self._opened.has_signatures) or request.stream:
             return []
-        if request.settings.pairs or request.settings.layers:
+        if request.signature or not self.graph.signature or request.settings.pairs or request.settings.layers:
             return []
         theirs = reference.signatures
         return [each.name for each in self.graph.signatures if each is not self.graph.signature and each.name in theirs]
@@ -114,7 +116,7 @@ class Session:
     def _other(self, signature: str) -> Session:
         """On the user's inputs if they fit it, and else on random ones."""
         assert self.graph.path
-        settings = replace(self.request.settings, limits=Settings().limits)
+        settings = replace(self.request.settings, limits=Limits())
         request = replace(self.request, model=self.graph.path, signature=signature, settings=settings, labels=None)
         try:
             return Session(replace(request, plugins=()))

@@ -16,7 +16,7 @@ __all__ = ["assert_matches"]
 def assert_matches(
     model: str | os.PathLike[str] | Model, reference: Reference, inputs: Any = None, **options: Any
 ) -> Report:
-    """`compare`, which raises `AssertionError` with the report unless it passes. An inconclusive one warns."""
+    """`compare`, which raises `AssertionError` with the report unless it passes. With `strict=False`, doubt warns."""
     __tracebackhide__ = True  # pytest shows the caller's line instead
     report = compare(model, reference, inputs, **options)
     if not report.passed:

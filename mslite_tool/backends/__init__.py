@@ -9,13 +9,25 @@ import functools
 from dataclasses import replace
 from importlib.metadata import EntryPoints, entry_points
 
-from mslite_tool.backends.base import Backend, Call, Crash, Dump, RunOptions
+from mslite_tool.backends.base import Backend, Call, Crash, Dump, Kind, RunOptions, Scope
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.ops.registry import import_families
 
-__all__ = ["OURS", "Backend", "Call", "Crash", "Dump", "RunOptions", "is_runtime", "open_runtime", "runtime_class"]
+__all__ = [
+    "OURS",
+    "Backend",
+    "Call",
+    "Crash",
+    "Dump",
+    "Kind",
+    "RunOptions",
+    "Scope",
+    "is_runtime",
+    "open_runtime",
+    "runtime_class",
+]
 
 OURS = Ours.name
 ENTRY_POINTS = "mslite_tool.backends"

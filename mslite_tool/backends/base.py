@@ -7,11 +7,12 @@ import time
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
 from functools import cached_property, partial
 from pathlib import Path
 from types import ModuleType
-from typing import ClassVar
+from typing import ClassVar, TypeAlias
 
 from mslite_tool.errors import Cancelled, Error, InputError, ModelError
 from mslite_tool.graph import Array, Graph, Value
@@ -49,19 +50,52 @@ class Call:
     has_statistics: bool  # as a BatchNorm has
 
 
+class Kind(Enum):
+    """What a reference is, which says how far its names, types and layouts can be trusted."""
+
+    SAME_MODEL = auto()  # a runtime runs the model's own file, so its tensors have our names and types
+    OTHER_MODEL = auto()
+    MODULE = auto()  # of PyTorch
+    STORED = auto()  # bare tensors: from files, a function or a device
+
+    @property
+    def is_model(self) -> bool:
+        """Whether we have fed it ourselves, and know the type of each of its tensors."""
+        return self in (Kind.SAME_MODEL, Kind.OTHER_MODEL)
+
+
+class Scope(Enum):
+    OUTPUTS = auto()  # at least those, at the least cost
+    ALL = auto()  # that the backend can show
+
+
+Shown: TypeAlias = Scope | Sequence[str]  # named tensors come under our names, and the rest may stay fused
+
+
 @dataclass(frozen=True)
 class Dump:
     """A backend's tensors for one sample, as it stores them and in its own order, with all that is known of them."""
 
+    kind: Kind
     values: Tensors
-    graph: Graph | None = None  # the model that types them
-    has_our_names: bool = False  # that model is the one under test
+    graph: Graph | None = None  # the model that types them, if the reference is one
     entries: Mapping[str, Entry] = field(default_factory=dict)  # what files say about them
-    inputs: Mapping[str, str] = field(default_factory=dict)  # the input of `graph` that each of ours became
+    inputs: Mapping[str, str] = field(default_factory=dict)  # the input of another model that each of ours became
     carried: Mapping[str, str] = field(default_factory=dict)  # in a stream, its tensor for each of our state
-    outputs: tuple[str, ...] = ()  # what a module returned, in order
-    calls: tuple[Call, ...] = ()  # of its submodules, in the order of their ends
+    outputs: tuple[str, ...] = ()  # of another model or a module, in order
+    calls: tuple[Call, ...] = ()  # of a module's submodules, in the order of their ends
     precision: str | None = None  # the runtime's own word for it; see `Backend.precision`
+
+    @property
+    def other_model(self) -> Graph | None:
+        return self.graph if self.kind is Kind.OTHER_MODEL else None
+
+    def without(self, names: Collection[str]) -> Dump:
+        def kept(some: tuple[str, ...]) -> tuple[str, ...]:
+            return tuple(each for each in some if each not in names)
+
+        calls = tuple(replace(each, inputs=kept(each.inputs), outputs=kept(each.outputs)) for each in self.calls)
+        return replace(self, values=self.values.without(names), outputs=kept(self.outputs), calls=calls)
 
     def real(self, name: str) -> Array:
         return self.graph.tensors[name].real(self.values[name]) if self.graph else self.values[name]
@@ -74,7 +108,7 @@ class Backend(ABC):
     formats: ClassVar[tuple[str, ...]] = ("ONNX", "TFLITE", "MSLITE")  # of the files that it runs
     exposes = False  # `run` can show the tensors between the layers
     resumes = False  # and can start from such tensors, if they are among its inputs
-    probes = False  # it shows them only a few a run, by `glimpse`, and can run any part of the model alone
+    is_device = False  # it shows only the few that are named in a run, and can run any part of the model alone
     keeps_state = False  # a model's state lasts from one `run` to the next, until `restart`
     optimises = False  # its default session rewrites the model, and may give other results than a plain one
     has_devices = False  # it heeds `options.device`
@@ -128,24 +162,22 @@ class Backend(ABC):
         """The tensors that it can show."""
         return (*self.graph.layer_outputs, *self.graph.outputs) if self.exposes else self.graph.outputs
 
-    def covers_all(self, ours: Tensors) -> bool:
-        """Whether it has the results of every sample, and not of the first alone."""
-        return True
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
+        """The one way in which a comparison runs it. `ours` are the model's tensors, which type raw bytes."""
+        values: Tensors
+        if shown is Scope.ALL and self.exposes:
+            values = Trace(self.graph, sample.values, self.visible(), partial(self.show, work=work), self.resumes)
+        else:
+            values = Tensors(arrays(self.show(sample.values, None if isinstance(shown, Scope) else shown, work)))
+        return Dump(Kind.SAME_MODEL, values, self.graph, precision=self.precision)
 
-    def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        """All that it can show. `ours` has the tensors of the model under test, which give raw bytes their types."""
-        if not self.exposes:
-            return self.results(sample, ours, work)
-        values = Trace(self.graph, sample.values, self.visible(), partial(self.show, work=work), self.resumes)
-        return Dump(values, self.graph, True, precision=self.precision)
+    def weights(self) -> Graph | Mapping[str, Array] | None:
+        """Another model or a module's arrays, if it has weights of its own."""
+        return None
 
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        """The outputs at least, at the least cost."""
-        return Dump(Tensors(arrays(self.show(sample.values, None, work))), self.graph, True, precision=self.precision)
-
-    def glimpse(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
-        """Just the named tensors, under our names, with the rest left as the runtime likes it."""
-        return Dump(Tensors(arrays(self.show(inputs, names, work))), self.graph, True, precision=self.precision)
+    def load(self) -> None:
+        """Have a runtime take in the model without running it. Raises `ModelError` if it refuses."""
+        raise NotImplementedError
 
     def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
         """`run`, as part of a longer job, and from the model's first state."""

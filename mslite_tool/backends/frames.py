@@ -28,6 +28,7 @@ class Frames(Samples):
             raise InputError("--stream needs two frames or more: give a folder of them with --input")
         if state and graph.is_stateful:
             raise InputError("--state: this model keeps its state by itself")
+        self.model = graph  # as its file has it
         if graph.is_stateful:
             self.stream = explicit_state(graph)
         else:

@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Dump, RunOptions
+from mslite_tool.backends.base import Backend, Dump, Kind, RunOptions, Shown
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
@@ -41,7 +41,7 @@ class Function(Backend):
             result = call_with(copies, signature_of(function), lambda values, named: function(*values, **named))
         return named_results(result)
 
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
         return dump_of(arrays(self.run({**sample.values, **sample.unquantised})), self.title)
 
 
@@ -131,4 +131,4 @@ def dump_of(values: Mapping[str, Array], title: str) -> Dump:
             name, Path(title), values[name].view, named=not is_numbered, index=int(place) if is_numbered else None
         )
 
-    return Dump(Tensors(values), entries={name: entry(name) for name in values})
+    return Dump(Kind.STORED, Tensors(values), entries={name: entry(name) for name in values})

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Dump, RunOptions
+from mslite_tool.backends.base import Backend, Dump, Kind, RunOptions, Scope, Shown
 from mslite_tool.backends.feedback import successors
 from mslite_tool.backends.function import public_inputs, public_outputs
 from mslite_tool.backends.ours import Ours
@@ -85,19 +85,18 @@ class OtherModel(Backend):
         return [each.name for each in self.other.signatures]
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
-        return self._runtime.run(self._converted(Sample(dict(inputs))).values, names)
+        return self._runtime.run(self.converted(Sample(dict(inputs))).values, names)
 
-    def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        return self._as_another(self._runtime.dump(self._converted(sample), ours, work))
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
+        first = self._stream.first if sample.index == 0 and shown is Scope.OUTPUTS else {}
+        dump = self._runtime.dump(Sample({**self.converted(sample).values, **first}), shown, ours, work)
+        outputs = tuple(name for name in self.other.outputs if name not in self._stream.carried)
+        return replace(dump, kind=Kind.OTHER_MODEL, inputs=self._inputs, carried=self._carried, outputs=outputs)
 
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        values = self._converted(sample).values | dict(self._stream.first if sample.index == 0 else {})
-        return self._as_another(self._runtime.results(Sample(values), ours, work))
+    def weights(self) -> Graph:
+        return self.other
 
-    def _as_another(self, dump: Dump) -> Dump:
-        return replace(dump, has_our_names=False, inputs=self._inputs, carried=self._carried)
-
-    def _converted(self, sample: Sample) -> Sample:
+    def converted(self, sample: Sample) -> Sample:
         with blaming(self.title):
             return Sample({theirs: self._input(sample, ours, theirs) for ours, theirs in self._inputs.items()})
 

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Crash, Dump, RunOptions
+from mslite_tool.backends.base import Backend, Crash, Dump, Kind, RunOptions, Scope, Shown
 from mslite_tool.backends.command import Command
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, Value
@@ -31,7 +31,7 @@ from mslite_tool.writers import Cutter, cutter_of
 
 class Runner(Backend):
     title = "the runner"
-    probes = True
+    is_device = True
 
     def __init__(self, graph: Graph, options: RunOptions, command: Command) -> None:
         super().__init__(graph, options)
@@ -40,9 +40,11 @@ class Runner(Backend):
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         work = Work(self.threads)
-        return self.glimpse(inputs, names or self.graph.outputs, trace(self.graph, inputs, work), work).values
+        return self._from_cuts(inputs, names or self.graph.outputs, trace(self.graph, inputs, work), work).values
 
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
+        if not isinstance(shown, Scope):
+            return self._from_cuts(sample.values, shown, ours, work)
         graph = self.graph
         outputs = [name for name in graph.outputs if name in ours]
         if len(outputs) <= self._most_outputs and not graph.subgraph:  # another signature goes as a model of its own
@@ -53,9 +55,9 @@ class Runner(Backend):
                 if len(outputs) == 1:
                     raise
                 self._most_outputs = len(outputs) // 2
-        return self.glimpse(sample.values, outputs, ours, work)
+        return self._from_cuts(sample.values, outputs, ours, work)
 
-    def glimpse(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
+    def _from_cuts(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
         """A device that fails on many outputs is asked for fewer at a time. The last go together."""
         left, values, entries = list(names), dict[str, Array](), dict[str, Entry]()
         while left:
@@ -70,7 +72,7 @@ class Runner(Backend):
                 self._most_outputs = len(wanted) // 2
                 continue
             values, entries, left = {**shown.values, **values}, {**shown.entries, **entries}, left[: -len(wanted)]
-        return Dump(Tensors(values), entries=entries)
+        return Dump(Kind.STORED, Tensors(values), entries=entries)
 
     @cached_property
     def _cutter(self) -> Cutter[Any]:
@@ -123,7 +125,9 @@ def _left_in(folder: Path, outputs: Mapping[str, str], ours: Tensors) -> Dump:
     files = read_tensors(folder).entries
     entries = {name: replace(entry, name=name, named=True) for name, entry in _paired(files, outputs)}
     values = {name: _read(entry, ours[name]) for name, entry in entries.items()}
-    return Dump(Tensors(values), entries={name: replace(each, untyped=False) for name, each in entries.items()})
+    return Dump(
+        Kind.STORED, Tensors(values), entries={name: replace(each, untyped=False) for name, each in entries.items()}
+    )
 
 
 def _paired(files: Mapping[str, Entry], outputs: Mapping[str, str]) -> Iterator[tuple[str, Entry]]:

@@ -10,7 +10,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from mslite_tool import limits
-from mslite_tool.backends.base import Backend, Dump, RunOptions
+from mslite_tool.backends.base import Backend, Dump, Kind, RunOptions, Shown
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
@@ -93,19 +93,18 @@ class Stored(Backend):
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         return self._archive.loaded.result()
 
-    def covers_all(self, ours: Tensors) -> bool:
-        return self._count == 1 or bool(self._parts) or self._is_stacked(self._whole(ours), ours)
-
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
         if self._parts:
             entries = read_tensors(self._parts[sample.index]).entries
             if len(entries) == 1 and not (only := next(iter(entries.values()))).named:  # named after its sample
                 entries = {"output": only}
-            return Dump(_Loaded(self._typed(entries, ours, 1)), entries=entries)
+            return Dump(Kind.STORED, _Loaded(self._typed(entries, ours, 1)), entries=entries)
         whole = self._whole(ours)
         if self._is_stacked(whole, ours):
             whole = Tensors({name: _row(value, sample.index, self._count) for name, value in whole.items()})
-        return Dump(whole, entries=self._archive.tensors.entries)
+        elif self._count > 1:
+            raise InputError(f"{self.title} does not hold a result for each of the {self._count:,} samples")
+        return Dump(Kind.STORED, whole, entries=self._archive.tensors.entries)
 
     def _whole(self, ours: Tensors) -> Tensors:
         entries = self._archive.tensors.entries

@@ -8,10 +8,10 @@ from functools import cached_property
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Dump
+from mslite_tool.backends.base import Backend, Dump, Kind, Scope, Shown
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.function import public_outputs
-from mslite_tool.graph import Graph, Value
+from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
@@ -26,7 +26,7 @@ class Streamed(Backend):
     def __init__(self, graph: Graph, inner: Backend, frames: Frames) -> None:
         super().__init__(graph, inner.options)
         self.title, self.files, self.notes = inner.title, inner.files, inner.notes
-        self.exposes, self.computes = inner.exposes, inner.computes
+        self.exposes, self.computes, self.reads_file = inner.exposes, inner.computes, inner.reads_file
         self._inner, self._frames, self._results = inner, frames, list[Dump]()
         self.shares_state = inner.computes and set(frames.stream.first) <= set(inner.graph.inputs)
         self._replays = inner.keeps_state and not self.shares_state
@@ -47,24 +47,21 @@ class Streamed(Backend):
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         return self._inner.run(inputs, names)
 
-    def covers_all(self, ours: Tensors) -> bool:
-        return self._inner.covers_all(ours)
+    def weights(self) -> Graph | Mapping[str, Array] | None:
+        return self._inner.weights()
 
-    def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        if self._replays:
-            return self.at(sample.index).glimpse(sample.values, list(self._inner.visible()), ours, work)
-        return self._inner.dump(sample, ours, work) if self.shares_state else self.results(sample, ours, work)
-
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        if not self.computes:
-            return self._inner.results(sample, ours, work)
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
+        if shown is Scope.ALL and self._replays:
+            return self.at(sample.index).dump(sample, list(self._inner.visible()), ours, work)
+        if not self.computes or (shown is Scope.ALL and self.shares_state):
+            return self._inner.dump(sample, shown, ours, work)
         if self._replays and not self._results:
             runs = _replayed(self._inner, self._frames, len(self._frames), None, work)
-            self._results = [Dump(Tensors(arrays(each)), self._inner.graph, has_our_names=True) for each in runs]
+            self._results = [Dump(Kind.SAME_MODEL, Tensors(arrays(each)), self._inner.graph) for each in runs]
         while len(self._results) <= sample.index:
             frame = self._frames[len(self._results)]
             own = replace(frame, values=frame.values | self._own_state(frame))
-            self._results.append(self._inner.results(own, ours, work))
+            self._results.append(self._inner.dump(own, Scope.OUTPUTS, ours, work))
         return self._results[sample.index]
 
     def _own_state(self, frame: Sample) -> dict[str, Value]:
@@ -84,7 +81,7 @@ class Streamed(Backend):
 
     def _partners(self, results: Dump) -> Mapping[str, str]:
         """Its tensors for our outputs. Code gives them under their public names, or else in their order."""
-        if results.graph and not results.has_our_names:
+        if results.other_model:
             return results.carried
         ours, theirs = public_outputs(self.graph), results.outputs or tuple(results.values)
         named = {name: each for key, name in ours.items() for each in (key, name) if each in theirs}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
@@ -39,7 +38,7 @@ def calibration_diff(
     json: JsonOption = None,
     csv: Annotated[Path | None, Option(metavar="FILE|-", help="Write the tensors' metrics as CSV.")] = None,
     html: HtmlOption = None,
-    repro: Annotated[Path | None, Option(metavar="DIR", help="Write what shows the first fault on its own.")] = None,
+    repro: Annotated[Path | None, Option(metavar="DIR", help="Write the least that shows the first fault.")] = None,
 ) -> None:
     """Compare a model with a reference, and name the layer that is wrong and why."""
     from mslite_tool.backends.command import Command
@@ -47,8 +46,8 @@ def calibration_diff(
     from mslite_tool.cli.opening import comparison_request
     from mslite_tool.files import borrowing_files
     from mslite_tool.reports.data import as_csv, as_json
-    from mslite_tool.reports.repro import write_repro
     from mslite_tool.reports.text import show_diagnosis
+    from mslite_tool.reproducing import check_repro, write_repro
     from mslite_tool.runtime.work import Work
     from mslite_tool.session import Session
     from mslite_tool.tensorio.writing import check_writable
@@ -66,6 +65,8 @@ def calibration_diff(
         for path in filter(None, (json, csv, html)):
             if not is_stdout(path):
                 check_writable(path)
+        if repro:
+            check_repro(repro, session.graph)
         for text in session.notes():
             note(text)
         with progress_bar() as progress:
@@ -84,15 +85,7 @@ def calibration_diff(
 
         samples = session.samples if diagnosis.comparison.graph is session.graph else None  # or of another signature
         write_report(html, diagnosis_page(diagnosis, samples, options.model, session.reference.title))
-    if repro and not diagnosis.culprits:
-        note(f"there is no fault to write to {repro}")
-    elif repro:
-        thresholds = asdict(session.request.settings.thresholds)
-        flags = [f"--{key.replace('_', '-')}={value!r}" for key, value in thresholds.items() if value is not None]
-        flags += [f"--plugin={plugin.resolve()}" for plugin in options.plugins or ()]
-        flags += [] if options.precision is FloatType.FP32 else [f"--precision={options.precision}"]
-        write_repro(diagnosis, repro, flags)
-        needs_device = diagnosis.smallest and not diagnosis.smallest.pairs
-        note(f"{repro / 'repro.sh'} shows the fault again" + ", if you add your --runner" * bool(needs_device))
+    for text in write_repro(session, diagnosis, repro) if repro else ():
+        note(text)
     if not diagnosis.passed:
         raise Exit(1)

@@ -42,7 +42,9 @@ class ComparisonOptions:
     ] = None
     pairs: Annotated[
         list[str] | None,
-        Option("--map", metavar="OURS=THEIRS", help="Pair two tensors; OURS= leaves one out. Repeatable."),
+        Option(
+            "--map", metavar="OURS=THEIRS", help="Pair two tensors; NAME= leaves out one of either side. Repeatable."
+        ),
     ] = None
     layers: Annotated[
         list[str] | None,
@@ -58,6 +60,10 @@ class ComparisonOptions:
     default_kernels: Annotated[
         bool, Option("--default-kernels", help="Run litert with its default kernels, not its reference ones.")
     ] = False
+    no_probe: Annotated[
+        bool,
+        Option("--no-probe", help="Try no other shapes or values than yours, nor loading in the format's runtime."),
+    ] = False
 
 
 @dataclass(frozen=True)
@@ -71,4 +77,11 @@ class DataSetOptions:
     max_drop: Annotated[
         float | None, Option(metavar="PERCENT", parser=share, help="Fail if accuracy falls by more points.")
     ] = None
-    strict: Annotated[bool, Option("--strict", help="Exit 1 if the verdict is inconclusive, too.")] = False
+    strict: Annotated[
+        bool,
+        Option(
+            "--strict/--no-strict",
+            show_default=False,
+            help="Exit 0 only on a pass (the default), or on an inconclusive verdict too.",
+        ),
+    ] = True

@@ -57,7 +57,8 @@ def comparison_request(
         tuple(comparing.pairs or ()),
         tuple(comparing.layers or ()),
         data.strict,
-        shlex.join(
+        not comparing.no_probe,
+        command=shlex.join(
             [
                 PROGRAM,
                 "calibration-diff",

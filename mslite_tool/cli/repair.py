@@ -35,7 +35,7 @@ def repair(
         Path | None, Option(metavar="FILE", help="Write the layers to leave in float, for your quantiser.")
     ] = None,
     quantiser: Annotated[
-        Tool | None, Option(metavar="NAME", help=f"Whom the recipe is for: {', '.join(Tool)}. Default: by the format.")
+        Tool | None, Option(metavar="NAME", help=f"Whom the recipe is for: {', '.join(Tool)}. Default: by the model.")
     ] = None,
     json: JsonOption = None,
     html: HtmlOption = None,

@@ -9,14 +9,16 @@ from functools import cached_property
 
 import numpy as np
 
-from mslite_tool.backends import Dump
+from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align import Alignment
+from mslite_tool.diagnosis.align.constants import Constants
 from mslite_tool.diagnosis.detections import Detections, count_output, detection_outputs
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Graph, Layer, Value
 from mslite_tool.graph.spans import layers_behind
 from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.levels import Levels, declared_levels, only_converts
-from mslite_tool.runtime.trace import Tensors, arrays, run_unfused
+from mslite_tool.runtime.trace import Tensors, arrays, run_unfused, trace
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 
@@ -29,6 +31,10 @@ class Trial:
     feeds: Mapping[str, Value]
     tensor: str
     is_floated: bool = False  # its quantised activations have been made real ones
+    is_unrounded: bool = False  # and it has the float model's own weights too
+
+    def with_graph(self, graph: Graph) -> Trial:
+        return replace(self, graph=graph)
 
     def has(self, trait: Trait) -> bool:
         return any(has(node, trait) for layer in self.graph.walk() for node in layer.nodes)
@@ -41,7 +47,23 @@ class Comparison:
     ours: Tensors  # from a plain run
     dump: Dump
     pairs: Alignment
+    constants: Constants
     work: Work
+
+    @classmethod
+    def alone(cls, graph: Graph, sample: Sample, work: Work) -> Comparison:
+        """With no reference yet."""
+        ours = trace(graph, sample.values, work)
+        return cls(graph, sample, ours, Dump(Kind.STORED, Tensors({})), {}, Constants(graph), work)
+
+    def part(self, layers: Iterable[Layer], name: str) -> Comparison:
+        """A model of the layers `alone`, on what they got in the whole."""
+        graph, values = self.graph.cut(layers, [name]).trimmed(), self.sample.values
+        if missing := [each for each in graph.inputs if each not in self.ours and each not in values]:
+            raise UnsupportedError(f"{missing[0]!r} is not a tensor of numbers")
+        inner = (each for each in graph.inputs if each not in self.graph.inputs)
+        values = values | {each: self.stored(each) if self.is_paired(each) else self.ours[each] for each in inner}
+        return Comparison.alone(graph, Sample({each: values[each] for each in graph.inputs}), self.work)
 
     def without(self, names: Collection[str]) -> Comparison:
         return replace(self, pairs={name: pair for name, pair in self.pairs.items() if name not in names})
@@ -102,7 +124,7 @@ class Comparison:
 
     def input_levels(self, name: str) -> Levels:
         """Those that another model squeezes one of our inputs into."""
-        other = self.dump.graph
+        other = self.dump.other_model
         return declared_levels(other, self.dump.inputs[name]) if other and name in self.dump.inputs else Levels()
 
     def given(self, name: str) -> Array:
@@ -140,8 +162,8 @@ class Comparison:
 
     def their_span(self, name: str) -> Graph:
         """The same span in another model; no layers if the reference is not one."""
-        other, theirs = self.dump.graph, self.pairs[name].theirs
-        if other is None or self.dump.has_our_names or other.producers.get(theirs) not in other.positions:
+        other, theirs = self.dump.other_model, self.pairs[name].theirs
+        if other is None or other.producers.get(theirs) not in other.positions:
             return self.graph.cut([])
         paired = {pair.theirs for pair in self.pairs.values()}
         return other.cut(layers_behind(other, [theirs], paired.__contains__), [theirs])

@@ -12,6 +12,7 @@ import numpy as np
 
 from mslite_tool.graph import Array, Graph
 from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.quantisation.probabilities import last_computation
 from mslite_tool.runtime.trace import Tensors
 
 _WIDTHS = range(4, 8)  # four coordinates, and perhaps a score, a class and a batch index
@@ -23,9 +24,17 @@ _CONFIDENT = 0.5  # of the best score: below it, boxes come and go with the last
 
 def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
     """The outputs that have a row for each box that a layer has selected; the one with the coordinates first."""
+
+    def is_ranking(name: str) -> bool:
+        """The best few values, or their indices, are no boxes."""
+        return (node := last_computation(graph, name)) is not None and node.op == "top_k"
+
     selected = downstream_of(graph, Trait.SELECTS)
     shapes = {name: ours.shape(name) for name in graph.outputs if name in selected and name in ours}
-    boxes = next((name for name, shape in shapes.items() if len(shape) > 1 and shape[-1] in _WIDTHS), None)
+    boxes = next(
+        (name for name, shape in shapes.items() if len(shape) > 1 and shape[-1] in _WIDTHS and not is_ranking(name)),
+        None,
+    )
     if boxes is None or math.prod(shapes[boxes][:-2]) != 1 or (count := shapes[boxes][-2]) > _MOST_BOXES:
         return []
     lists = (name for name, shape in shapes.items() if math.prod(shape) == count and count in shape and count != 1)

@@ -5,8 +5,15 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from mslite_tool.diagnosis.layers import Thresholds
-from mslite_tool.diagnosis.numerics import Precision
-from mslite_tool.diagnosis.results import Limits
+from mslite_tool.diagnosis.rounding import Precision
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The user's own budget, as fractions. Each takes the place of our limit on the same figure, and of no other."""
+
+    min_agreement: float | None = None
+    max_drop: float | None = None
 
 
 @dataclass(frozen=True)
@@ -14,7 +21,10 @@ class Settings:
     precision: Precision | None = None  # the reference's; found out if None
     thresholds: Thresholds = field(default_factory=Thresholds)
     limits: Limits = field(default_factory=Limits)
-    pairs: tuple[str, ...] = ()  # each is OURS=THEIRS, or OURS= for no partner
+    pairs: tuple[str, ...] = ()  # each is OURS=THEIRS, or NAME= to leave a tensor of either side out
     layers: tuple[str, ...] = ()  # patterns of the only layers or tensors to check
-    strict: bool = False  # an inconclusive comparison does not pass
+    strict: bool = True  # an inconclusive comparison does not pass
+    probes: bool = True  # other inputs are tried too, and so is the format's runtime
+    seed: int = 0  # of those inputs
+    has_signature: bool = False  # the user has chosen one, and so the others are not missed
     command: str = "mslite-tool calibration-diff MODEL dump.npz"  # for advice: how to compare with that file instead

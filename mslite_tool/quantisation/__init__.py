@@ -1,1 +1,1 @@
-"""A quantised model as a float one with quantisers that can be undone, one at a time."""
+"""What a quantised model's file holds: its ranges and weights, and the same model with real activations."""

@@ -11,13 +11,15 @@ import numpy as np
 from mslite_tool.graph import Graph, Node, Tensor
 from mslite_tool.graph.rewrite import Draft, renamed, rewrite_nodes
 from mslite_tool.ops import OPS, Role, Trait, has, make_node
-from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products, with_float_lookups
+from mslite_tool.quantisation.levels import Levels, quantised_form
+from mslite_tool.quantisation.probabilities import last_computation
 
 _FLOAT32 = np.dtype(np.float32)
 _RELU6 = 6.0
 
 
-def constants_of(graph: Graph) -> set[str]:
+def _constant_names(graph: Graph) -> set[str]:
     """The tensors that depend on weights alone, those within layers included."""
     found = {name for name, tensor in graph.tensors.items() if tensor.data is not None}
     for node in (node for layer in graph.layers for node in layer.nodes):
@@ -28,7 +30,7 @@ def constants_of(graph: Graph) -> set[str]:
 
 def quantised_activations(graph: Graph) -> list[str]:
     """Those of 8 or 16 bits, in running order. Wider ones are the sums of integer products."""
-    fixed = constants_of(graph)
+    fixed = _constant_names(graph)
     made = (name for layer in graph.layers for node in layer.nodes for name in node.outputs)
     tensors = (graph.tensors[name] for name in (*graph.inputs, *made) if name and name not in fixed)
     return [each.name for each in tensors if each.quant and each.dtype is not None and each.dtype.itemsize <= 2]
@@ -42,6 +44,28 @@ def hidden_activations(graph: Graph) -> dict[str, Levels]:
         if levels.starts_at_zero and not (node.op == "convert" and node.inputs[0] in graph.inputs):
             found[node.outputs[0]] = Levels(0, 0, _RELU6 if abs(levels.high - _RELU6) < levels.step else math.inf)
     return found
+
+
+def hidden_bounds(graph: Graph, other: Graph | None, partners: Mapping[str, str]) -> dict[str, Levels]:
+    """The clamps that our ranges stand for. Another model shows, in our tensors' `partners`, which were dropped."""
+    found = hidden_activations(graph)
+    if other is None or not quantised_activations(graph):
+        return found
+    for name, theirs in partners.items():
+        form, node = quantised_form(graph, name), last_computation(other, theirs)
+        own = Levels.of(graph.tensors[form])
+        if node and node.op == "clip":
+            if node.attrs["low"] - own.step <= own.low and own.high <= node.attrs["high"] + own.step:
+                found[form] = Levels(0, node.attrs["low"], node.attrs["high"])
+        elif node and all(layer.nodes[0].op != "clip" for layer in other.consumers.get(theirs, ()) if layer.nodes):
+            found.pop(form, None)  # the calibration data just had no negative value there
+    return found
+
+
+def with_real_activations(graph: Graph, bounds: Mapping[str, Levels]) -> Graph:
+    """`floated`, and without ONNX's dynamic quantisers too."""
+    products = dynamic_products(graph)
+    return floated(with_float_lookups(as_float_products(graph, products) if products else graph), bounds)
 
 
 def all_ranges(graph: Graph) -> dict[str, Levels]:

@@ -1,23 +1,15 @@
-"""Where a model rounds: its activations' ranges, and its weights beside the float ones that they were made from."""
+"""Where a model rounds: the ranges of its activations, and the weights of its layers."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 
-import numpy as np
-
-from mslite_tool.graph import Array, Graph, Layer, Node, Tensor, is_float
-from mslite_tool.ops import OPS, Operand, Role, Trait, has
-from mslite_tool.planner.infer import infer_graph
+from mslite_tool.graph import Graph, Layer, Tensor, is_float
+from mslite_tool.ops import OPS, Role
+from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.floating import quantised_activations
 from mslite_tool.quantisation.levels import Levels, only_converts
-
-_COMPARED = 256  # elements that rule out most float weights before all are looked at
-_REDUCED = 64  # the largest weight of 7 bits, which keep the sums of processors without VNNI from saturating
-_DEAD = 2.0**-12  # of the largest channel: a smaller scale would leave no room for the bias in 32 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,41 +19,6 @@ class Range:
     layer: Layer | None  # that computes the values; None for an input
     tensors: tuple[str, ...]
     levels: Levels | None  # None if it fits itself to the values of each run
-
-
-@dataclass(frozen=True, eq=False)
-class Constant:
-    """A quantised constant, in the layout in which a node reads it."""
-
-    name: str
-    stored: Tensor  # in the file
-    role: Role
-    rounded: Array  # its real values
-    exact: Array | None  # the float model's, if it has the like
-    channel_axis: int | None  # for a product's weights
-
-    @property
-    def can_split(self) -> bool:
-        """Whether it has one scale where it could have one for each channel."""
-        quant, axis = self.stored.quant, self.channel_axis
-        return (
-            self.exact is not None
-            and axis is not None
-            and bool(quant and quant.axis is None)
-            and self.rounded.shape[axis] > 1
-        )
-
-    def by_channel(self) -> tuple[Array, Array]:
-        """The whole numbers and the scales, which broadcast together. They are symmetric, in as many bits as now."""
-        assert self.exact is not None and self.channel_axis is not None
-        levels = Levels.of(self.stored)
-        top = levels.count // 2 - 1
-        if top > _REDUCED and np.abs(self.rounded).max() < (_REDUCED + 0.5) * levels.step and top < 2 * _REDUCED:
-            top = _REDUCED
-        others = tuple(axis for axis in range(self.exact.ndim) if axis != self.channel_axis)
-        peaks = np.abs(self.exact).max(others, keepdims=True)
-        scales = (np.maximum(peaks, peaks.max() * _DEAD or 1) / top).astype(np.float32)
-        return np.rint(self.exact / scales), scales
 
 
 @dataclass(frozen=True, eq=False)
@@ -140,106 +97,12 @@ def computed_by(graph: Graph, name: str) -> Layer | None:
     return layer
 
 
-class _FloatConstant(NamedTuple):
-    name: str
-    layer: Layer
-    data: Array
-
-
-def weights_of(real: Graph, source: Graph | None) -> list[Weights]:
-    """`real` is the quantised model with real activations, and `source` the float one."""
-    known = infer_graph(real, {})
-    makers = {name: node for layer in real.layers for node in layer.nodes for name in node.outputs}
-    floats: dict[int, list[_FloatConstant]] = {}
-    for each in _float_constants(source) if source else ():
-        floats.setdefault(each.data.size, []).append(each)
-    found, readers = list[Weights](), dict[str, list[Layer]]()
-    for layer in real.layers:
-        constants, partner = [], None
-        for node, index, operand in _constant_inputs(layer, known):
-            name, quant = node.inputs[index], operand.quant
-            readers.setdefault(name, []).append(layer)
-            if len(readers[name]) > 1 or not (quant or is_float(operand.dtype)):
-                continue
-            if stored := _stored_form(real, makers, name):
-                rounded = np.asarray(quant.decode(operand.value) if quant else operand.value, np.float32)
-                original = _original(rounded, stored, floats.get(rounded.size, []), partner)
-                partner, exact = (original.layer, original.data) if original else (partner, None)
-                role, axis = OPS[node.op].role(index), _channel_axis(node, index, operand)
-                constants.append(Constant(name, stored, role, rounded, exact, axis))
-        found += [Weights(layer, tuple(constants))] if constants else []
-    sharers = ({x: None for c in each.constants for x in readers[c.name] if x is not each.layer} for each in found)
-    return [replace(each, sharers=tuple(layers)) for each, layers in zip(found, sharers, strict=True)]
-
-
-def _constant_inputs(layer: Layer, known: Mapping[str, Operand]) -> Iterator[tuple[Node, int, Operand]]:
-    """Of the nodes that compute from activations."""
-    for node in layer.nodes:
-        if node.outputs and node.outputs[0] not in known:
-            yield from ((node, index, known[name]) for index, name in enumerate(node.inputs) if name in known)
-
-
-def _float_constants(graph: Graph) -> Iterator[_FloatConstant]:
-    known = infer_graph(graph, {})
-    for layer in graph.layers:
-        for node, index, each in _constant_inputs(layer, known):
-            if is_float(each.dtype):
-                yield _FloatConstant(node.inputs[index], layer, np.asarray(each.value, np.float32))
-
-
-def _stored_form(graph: Graph, makers: Mapping[str, Node], name: str) -> Tensor | None:
-    """The quantised tensor that a constant is made from, and that is nearest to the file."""
-    found = None
-    while True:
-        found = graph.tensors[name] if graph.tensors[name].quant else found
-        if name not in makers or not makers[name].inputs:
-            return found
-        name = makers[name].inputs[0]
-
-
-def _original(
-    rounded: Array, stored: Tensor, candidates: Sequence[_FloatConstant], partner: Layer | None
-) -> _FloatConstant | None:
-    """The float constant that quantising made into `rounded`, in its layout.
-
-    Under a coarse step many could have been it. Then one of the `partner` layer goes first, or a namesake.
-    """
-    levels, fitting = Levels.of(stored), []
-    reach = levels.step + 1e-6 * np.abs(rounded).max(initial=0)
-    lost = overflowed(stored)  # these may have wrapped around, and tell nothing
-    is_lost = lost.reshape(rounded.shape) if lost.size == rounded.size else np.broadcast_to(False, rounded.shape)
-
-    def fits(data: Array, count: int | None) -> bool:
-        distances = np.abs(levels.clamp(data.flat[:count]) - rounded.flat[:count])
-        return bool(distances.max(initial=0, where=~is_lost.flat[:count]) <= reach)
-
-    for each in candidates:
-        for data in _layouts(each.data.squeeze(), rounded.squeeze().shape):
-            if fits(data, _COMPARED) and fits(data, None):
-                fitting.append(each._replace(data=data.reshape(rounded.shape)))
-    return min(
-        fitting,
-        key=lambda x: (x.layer is not partner, not stored.name.startswith(x.name), np.abs(x.data - rounded).sum()),
-        default=None,
-    )
-
-
-def _layouts(data: Array, shape: tuple[int, ...]) -> Iterator[Array]:
-    """A converter may have put the axes in another order."""
-    orders = itertools.permutations(range(data.ndim)) if data.ndim <= 5 else [tuple(range(data.ndim))]
-    return (moved for order in orders if (moved := data.transpose(order)).shape == shape)
-
-
-def overflowed(tensor: Tensor) -> Array:
-    """Where a bias is at an end of int32."""
-    if tensor.data is None or tensor.data.dtype != np.int32:
-        return np.zeros(1, bool)
-    return np.abs(tensor.data.astype(np.int64)) >= np.iinfo(np.int32).max
-
-
-def _channel_axis(node: Node, index: int, weights: Operand) -> int | None:
-    if not has(node, Trait.MULTIPLIES) or index != 1 or weights.ndim < 2:
-        return None
-    if node.op == "matmul":
-        return 1 - node.attrs["transpose_b"] if weights.ndim == 2 else None
-    return (1 if node.attrs["groups"] == 1 else None) if node.op == "conv_transpose" else 0
+def weights_of(graph: Graph, constants: Iterable[Constant]) -> list[Weights]:
+    """The quantised ones among `constants`, by the first layer that reads each."""
+    layers, found = {layer.name: layer for layer in graph.layers}, dict[str, list[Constant]]()
+    for each in (each for each in constants if each.stored.quant and layers.keys() >= set(each.layers)):
+        found.setdefault(each.layers[0], []).append(each)
+    sharers = ({layers[x]: None for each in own for x in each.layers[1:]} for own in found.values())
+    return [
+        Weights(layers[x], tuple(own), tuple(others)) for (x, own), others in zip(found.items(), sharers, strict=True)
+    ]

@@ -8,9 +8,9 @@ import numpy as np
 
 from mslite_tool.graph import Graph, Layer, Tensor
 from mslite_tool.ops import Trait, has
-from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products
-from mslite_tool.quantisation.floating import floated
-from mslite_tool.quantisation.quantisers import Constant, Range, overflowed, ranges_of, weights_of
+from mslite_tool.quantisation.constants import Constant, constants_in, overflowed
+from mslite_tool.quantisation.floating import with_real_activations
+from mslite_tool.quantisation.quantisers import Range, ranges_of, weights_of
 from mslite_tool.text import plural, some
 
 _STARVED = 16  # times smaller than the largest: such a channel keeps 4 of its 8 bits
@@ -111,10 +111,14 @@ def quantisation_warnings(graph: Graph) -> Iterator[str]:
         )
     if masks := [each.tensors[0] for each in masked_scores(graph, ranges_of(graph))]:
         yield f"An attention mask is quantised, which leaves no levels for the scores beside it: {some(masks, 3)}."
-    real = floated(as_float_products(graph, dynamic_products(graph)), {})
+    real = with_real_activations(graph, {})
     if all(each.quant.axis is not None for each in real.tensors.values() if each.quant):
         return  # none can be starved, and looking would widen them all
-    starved = [each.layer.name for each in weights_of(real, None) if max(map(starved_share, each.constants)) >= 0.5]
+    starved = [
+        each.layer.name
+        for each in weights_of(graph, constants_in(real))
+        if max(map(starved_share, each.constants)) >= 0.5
+    ]
     if starved:
         yield (
             f"In {plural(len(starved), 'layer')}, one scale for all the weights leaves most channels under 4 bits: "

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cache
 
+from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.graph import Format, Layer
 from mslite_tool.quantisation.neighbours import layers_around, readers_of
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
-from mslite_tool.quantisation.study import Study
 from mslite_tool.repair.fusion import PRODUCTS, Fusion
 from mslite_tool.repair.schemes import Mode, schemes_of
 from mslite_tool.runtime.survey import survey

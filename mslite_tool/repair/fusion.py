@@ -10,11 +10,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mslite_tool.diagnosis.experiments.simulation import Simulation
 from mslite_tool.graph import Layer, Tensor
 from mslite_tool.ops import Operand
 from mslite_tool.quantisation.levels import Levels, only_converts, quantised_form
 from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.quantisation.simulation import Simulation
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 _MOVES = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "MaxPool")  # it copies a quantiser across these

@@ -8,17 +8,13 @@ from enum import StrEnum
 
 import numpy as np
 
+from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
+from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
+from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
 from mslite_tool.graph import Graph
-from mslite_tool.quantisation.error import RUINED, ErrorSum
-from mslite_tool.quantisation.likeness import Likeness
-from mslite_tool.quantisation.masks import unpadded
-from mslite_tool.quantisation.probabilities import probability_source
-from mslite_tool.quantisation.simulation import Choices, Simulation
-from mslite_tool.quantisation.study import Case, Study, of_usual_shapes
 from mslite_tool.repair.costs import Costs, Price
 from mslite_tool.repair.means import Means
-from mslite_tool.repair.search import GOOD, HELPS, Step, find_steps
-from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.repair.search import HELPS, Step, find_steps
 from mslite_tool.runtime.work import Work
 
 _HELD_OUT = 4  # one sample in so many is kept out of the search
@@ -104,7 +100,7 @@ def _unrepaired(simulation: Simulation, cases: Sequence[Case], price: Price, wor
     held = tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
     searched = tuple(of_usual_shapes([each for n, each in enumerate(cases, 1) if n % _HELD_OUT], _SHAPES))
     (before, steady), (floor, _) = Study(simulation, searched, work).both_errors([simulation.as_is, {}])
-    held_error = _measured(simulation.graph, held, work) if held else None
+    held_error = Study(simulation, held, work).error_of(simulation.graph) if held else None
     return Repair(simulation, (), before, before, floor, searched, held, held_error, held_error, price), steady
 
 
@@ -115,24 +111,8 @@ def checked(found: Repair, written: Graph | None, work: Work) -> Repair:
     cases = found.held_out or found.cases
     with np.errstate(all="ignore"):
         if written:
-            after = _measured(replace(written, outputs=tuple(cases[0].right)), cases, work)
+            after = Study(found.simulation, cases, work).error_of(written)
         else:
             (after,) = Study(found.simulation, cases, work).errors([found.choices])
     found = replace(found, held_after=after) if found.held_out else replace(found, after=after)
     return replace(found, is_proved_on_file=bool(written))
-
-
-def _measured(graph: Graph, cases: Sequence[Case], work: Work) -> float:
-    """The error of a real model, on our executor."""
-    executor = Executor(graph, options=Options(work.threads))
-    is_varied = Likeness(each.sample for each in cases).differ
-    sums = {
-        name: ErrorSum(bool(probability_source(graph, name)), has_varied_inputs=is_varied) for name in cases[0].right
-    }
-    for index, case in enumerate(cases):
-        work.report("running the model", index, len(cases))
-        values = executor.run(case.sample.values, work.cancel)
-        for name, right in case.right.items():
-            ours = graph.tensors[name].real(np.asarray(values[name]))
-            sums[name].add(unpadded(case.sample, ours), unpadded(case.sample, right))
-    return max(each.error for each in sums.values())

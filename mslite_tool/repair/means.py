@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
+from mslite_tool.diagnosis.experiments.simulation import Setting
 from mslite_tool.quantisation.quantisers import Quantiser
-from mslite_tool.quantisation.simulation import Setting
 
 Rule: TypeAlias = Callable[[Quantiser, Setting], bool]  # whether the change can be carried out
 

@@ -9,15 +9,16 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Setting, Simulation
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Format, Graph
 from mslite_tool.importers.onnx.weights import Weights as TensorReader
 from mslite_tool.importers.onnx.weights import external_place
 from mslite_tool.ops import Role
+from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.dynamic import DynamicProduct, integer_lookups
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Constant, Quantiser, Range, Weights
-from mslite_tool.quantisation.simulation import Choices, Form, Setting, Simulation
+from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.writers.onnx import external_tensors, read_in_bodies, serialised
 
 CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since

@@ -5,11 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Setting
+from mslite_tool.diagnosis.experiments.study import STRETCHED, Study, fitted
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.signs import mask_holders
-from mslite_tool.quantisation.simulation import Choices, Form, Setting
-from mslite_tool.quantisation.study import STRETCHED, Study, fitted
 from mslite_tool.repair.means import Means
 
 NEGLIGIBLE = 0.02  # of the squared error, shared among all the quantisers that are left alone

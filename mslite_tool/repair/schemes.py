@@ -6,11 +6,11 @@ from collections.abc import Iterable
 from enum import Enum, auto
 from typing import NamedTuple
 
+from mslite_tool.diagnosis.experiments.simulation import Simulation
 from mslite_tool.graph import Format, Graph, Layer, Tensor, is_float
 from mslite_tool.ops import Role, Trait, has
 from mslite_tool.quantisation.levels import only_converts, quantised_form
 from mslite_tool.quantisation.neighbours import layers_around
-from mslite_tool.quantisation.simulation import Simulation
 
 
 class Mode(Enum):

@@ -8,16 +8,16 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form
+from mslite_tool.diagnosis.experiments.study import Study
+from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.graph import Layer
 from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.quantisation.simulation import Choices, Form
-from mslite_tool.quantisation.study import Study
 from mslite_tool.repair.costs import Costs, Price
 from mslite_tool.repair.means import Means
 from mslite_tool.repair.retuning import NEGLIGIBLE, Retuning
 from mslite_tool.repair.schemes import Mode
 
-GOOD = 0.02  # an error of 34 dB, which is about what a sound 8-bit model has
 HELPS = 0.9  # of the error at most is left; less of a gain is within what other samples would change
 _WORTH = 0.95  # of the error at most must further changes leave, or they are not made
 _POINTS = 8  # of the curve that are measured

@@ -89,8 +89,8 @@ class Counterpart:
 
 def counterpart(comparison: Comparison, layer: Layer) -> Counterpart | None:
     """`layer` is of the compared graph. None unless the reference is a model that has its result, or a near one."""
-    graph, other = comparison.graph, comparison.dump.graph
-    if other is None or comparison.dump.has_our_names or layer not in graph.positions:
+    graph, other = comparison.graph, comparison.dump.other_model
+    if other is None or layer not in graph.positions:
         return None
     paired, reached = {pair.theirs for pair in comparison.pairs.values()}, [layer]
     for index, each in enumerate(reached):  # grows while it is read

@@ -16,7 +16,7 @@ _COLUMNS = ["name", "layer", "op", "reference_name", "matched_by", "verdict", "r
 
 def as_json(diagnosis: Diagnosis, model: Path | None, reference: str) -> dict[str, Any]:
     numerics, results, names = diagnosis.numerics, diagnosis.results, diagnosis.sample_names
-    worst = results.worst_first[0]
+    worst, drop, probing = results.worst_first[0], results.task.drop, diagnosis.evidence[0].probing
     return {
         "model": model,
         "reference": reference,
@@ -24,15 +24,16 @@ def as_json(diagnosis: Diagnosis, model: Path | None, reference: str) -> dict[st
         "passed": diagnosis.passed,
         "summary": diagnosis.summary,
         "warnings": diagnosis.warnings,
+        "checked": [{"check": each.topic, "status": each.status, "text": each.text} for each in diagnosis.checked],
         "results": {
             "output": results.output,
             "error": results.error,
             "worst_sample": names[worst],
             "worst_error": results.errors[worst],
         },
-        "task": {key: getattr(results.task, key) for key in _TASK},
+        "task": {key: getattr(results.task, key) for key in _TASK} | {"drop_interval": drop and drop[1:]},
         "could_miss": diagnosis.could_miss,
-        "precision": {"name": numerics.precision.name, "source": numerics.evidence},
+        "precision": {"name": numerics.precision.name, "source": numerics.source},
         "culprits": list(map(_culprit, diagnosis.culprits)),
         "hints": [
             {key: getattr(hint, key) for key in ("kind", "text", "tensor", "residual")} for hint in diagnosis.hints
@@ -42,6 +43,7 @@ def as_json(diagnosis: Diagnosis, model: Path | None, reference: str) -> dict[st
         "unmatched": diagnosis.unmatched,
         "samples": len(names),
         "sample": diagnosis.comparison.sample.index + 1,
+        "probe": probing.failed.name if probing and probing.failed else None,
         "quantisation": list(map(_noise, diagnosis.quantisation)),
     }
 

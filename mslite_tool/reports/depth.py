@@ -10,7 +10,7 @@ from typing import NamedTuple
 from rich.text import Text
 
 from mslite_tool.diagnosis import Diagnosis, Metrics, TensorCheck, Verdict
-from mslite_tool.diagnosis.numerics import Precision
+from mslite_tool.diagnosis.rounding import Precision
 from mslite_tool.reports.marks import Mark, check_mark
 
 _FLOOR, _CEILING = -8, 1  # powers of ten: below float32's rounding, above a wholly wrong tensor

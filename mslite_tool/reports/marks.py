@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 from mslite_tool.diagnosis import Diagnosis, TensorCheck, Verdict
-from mslite_tool.diagnosis.numerics import Standing
+from mslite_tool.diagnosis.rounding import Standing
 from mslite_tool.quantisation.levels import quantised_form
 
 

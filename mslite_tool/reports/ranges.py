@@ -8,9 +8,9 @@ import numpy as np
 
 from mslite_tool.diagnosis import Diagnosis, channel_axis
 from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.outputs.masks import MASKED
 from mslite_tool.graph import Array, Graph, Tensor
 from mslite_tool.quantisation.levels import Levels, quantised_form
-from mslite_tool.quantisation.masks import MASKED
 from mslite_tool.reports.counterpart import their_weights
 
 _MOST = 1 << 20  # values that a histogram is made of

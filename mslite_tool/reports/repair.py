@@ -9,9 +9,9 @@ from typing import Any
 from rich.console import Console
 from rich.text import Text
 
+from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, place
-from mslite_tool.quantisation.simulation import Form
 from mslite_tool.repair.job import Outcome, Repair
 from mslite_tool.repair.search import HELPS, Step
 from mslite_tool.reports.table import Table

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mslite_tool.diagnosis import Diagnosis
-from mslite_tool.diagnosis.results.task import Answer
+from mslite_tool.diagnosis.outputs.task import Answer
 from mslite_tool.graph import Array, Format, Graph, is_float
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.images import image_layout

@@ -11,8 +11,9 @@ from rich.console import Console, ConsoleOptions
 from rich.text import Text
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, Hint, HintKind, Metrics, TensorCheck, Verdict
-from mslite_tool.diagnosis.explain.hints import INPUT_KINDS, QUANTISATION_KINDS
-from mslite_tool.diagnosis.numerics import OWN, Evidence
+from mslite_tool.diagnosis.causes.hints import INPUT_KINDS, QUANTISATION_KINDS
+from mslite_tool.diagnosis.checked import Status
+from mslite_tool.diagnosis.rounding import OWN, Source
 from mslite_tool.reports.depth import text_plot
 from mslite_tool.reports.table import Table
 from mslite_tool.text import format_shape, plural, printable, some
@@ -80,12 +81,19 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
         yield from (_hint(each) for each in hints if each.kind is HintKind.NEXT_STEP)
     if rest := diagnosis.culprits[len(shown) :]:
         yield Line("also", some(map(_short_name, rest), 3))
-    if count == 1:
+    if count == 1 or diagnosis.comparison.sample.is_probe:
         yield from _output(diagnosis, shown)
     explained = {culprit.tensor for culprit in diagnosis.culprits}
     general = [hint for hint in diagnosis.hints if hint.tensor not in explained]
     yield from map(_hint, general if show_all else general[:_MOST_HINTS])
     yield from (Line("warning", text, "yellow") for text in diagnosis.warnings)
+    for label, status in (("checked", Status.SHOWN), ("untried", Status.UNTRIED)):
+        texts = [each.text for each in diagnosis.checked if each.status is status]
+        if texts and (diagnosis.verdict is Verdict.PASS or show_all):
+            yield Line(label, "; ".join(texts))
+    yield from (
+        Line("also", x.text) for x in diagnosis.checked if x.status is Status.FAILED and x.text not in diagnosis.summary
+    )
     if diagnosis.could_miss is not None:
         yield Line("unseen", _unseen(diagnosis), "dim")
 
@@ -203,7 +211,7 @@ def _coverage(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text]:
     ways = Counter(check.pair.match for check in diagnosis.tensors)
     matched = ", ".join(f"{count:,} by {way}" for way, count in ways.most_common())
     numerics, names = diagnosis.numerics, diagnosis.sample_names
-    source = "" if numerics.evidence is Evidence.DEFAULT else f", from {numerics.evidence}"
+    source = "" if numerics.source is Source.DEFAULT else f", from {numerics.source}"
     sample = f" Layers were examined on {diagnosis.comparison.sample.name!r}." if len(names) > 1 else ""
     yield Text(printable(f"Matched {matched}. Precision: {numerics.precision.name}{source}.{sample}"), "dim")
     left = {"Unchecked in the model": diagnosis.unchecked, "Unmatched in the reference": diagnosis.unmatched}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
 import numpy as np
@@ -35,6 +35,11 @@ class Tensors(Mapping[str, Array]):
 
     def shape(self, name: str) -> Shape:
         return self._shapes[name]
+
+    def without(self, names: Collection[str]) -> Tensors:
+        view = Tensors({})
+        view._values, view._shapes = self, {name: each for name, each in self._shapes.items() if name not in names}
+        return view
 
     def __getitem__(self, name: str) -> Array:
         return self._values[name]

@@ -48,6 +48,11 @@ class Sample:
     pictures: Mapping[str, Picture] = field(default_factory=dict)
     name: str = ""
     index: int = 0
+    is_probe: bool = False  # made from the sample of that index; its name then says how
+
+    def is_same(self, other: Sample) -> bool:
+        """Whatever has been done to its values since."""
+        return (self.index, self.is_probe and self.name) == (other.index, other.is_probe and other.name)
 
     def real(self, tensor: Tensor) -> Array:
         """The numbers that the user meant an input to have."""

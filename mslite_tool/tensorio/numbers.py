@@ -56,8 +56,8 @@ def typed(text: bytes, start: int, values: Array, found: Scan) -> Array:
 
 
 def precision_of(scans: Iterable[Scan]) -> TextPrecision:
-    """Short numbers such as 0.5 say little about their writer, so they earn no coarse precision."""
+    """Only numbers that all have the same decimals show a format. Other short ones, such as 0.5, may be exact."""
     reals = [each for each in scans if not each.whole]
     decimals = {each.decimals for each in reals}
-    fixed = min(decimals) if len(decimals) == 1 and min(decimals) >= 2 else None
+    fixed = min(decimals) if len(decimals) == 1 and min(decimals) >= 1 else None
     return TextPrecision(max([4, *(each.digits for each in reals)]) if reals else 17, fixed)

@@ -56,7 +56,7 @@ def title(state: State, flags: Sequence[str], palette: Palette, width: int) -> S
         f"{len(what_if.replacements)} replaced" * bool(what_if.replacements),
         plural(len(state.edits), "edit") * bool(state.edits),
     ]
-    sample = f"{shortened(state.sample.name, width // 4)}  " if len(state.samples) > 1 else ""
+    sample = f"{shortened(state.sample.name, width // 4)}  " if len(state.samples) > 1 or state.sample.is_probe else ""
     progress = f"{state.position:,}/{len(graph.layers):,} run"
     if state.entered:
         progress += f", pass {'.'.join(map(str, state.entered.values()))}"
@@ -66,10 +66,8 @@ def title(state: State, flags: Sequence[str], palette: Palette, width: int) -> S
 
 def verdict(state: State, palette: Palette, width: int) -> Strip:
     """With the outputs' error, and what it is taken over."""
-    if not (diagnosis := state.headline):
+    if not (diagnosis := state.judgement.of_file):
         return line((" NOT COMPARED ", palette.badge(palette.muted)))
-    if diagnosis.verdict is not Verdict.FAIL:
-        diagnosis = state.other_signature or diagnosis
     glyph, style = Tone.of(diagnosis.verdict).value, palette.of_verdict(diagnosis.verdict)
     left = line(
         link(f" {glyph}{diagnosis.verdict.upper()} ", palette.badge(style), command="show_depth"),

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
-from mslite_tool.diagnosis import Diagnosis, Verdict
+from mslite_tool.diagnosis import Diagnosis, Evidence, decide
 from mslite_tool.graph import Graph
 from mslite_tool.reports.depth import DepthPoint, ErrorAxis, depth_points, error_of
 from mslite_tool.reports.marks import Mark, layer_marks
@@ -21,26 +21,31 @@ from mslite_tool.tensorio.feeds import Sample
 class Judgement:
     """What is known of the model as it is now. Nothing, until it has been compared."""
 
-    headline: Diagnosis | None = None  # whose verdict is shown: of all the samples, where that holds
+    of_file: Diagnosis | None = None  # whose verdict is shown; it may be about another signature
+    headline: Diagnosis | None = None  # of the open signature: on all the samples, where that holds
     diagnosis: Diagnosis | None = None  # of the loaded sample
     marks: Mapping[str, Mark] = field(default_factory=dict)
-    errors: Mapping[str, float] = field(
-        default_factory=dict
-    )  # of each layer's worst output; local, where that is known
+    errors: Mapping[str, float] = field(default_factory=dict)  # of each layer's worst output; local, if that is known
     depth: tuple[ErrorAxis, list[DepthPoint]] | None = None
 
     @classmethod
-    def of(cls, own: Diagnosis, overall: Diagnosis | None) -> Judgement:
-        """A layer that harms the other samples keeps its mark, and a fault in this one is not hidden by their pass."""
-        marks, errors = layer_marks(own), dict[str, float]()
+    def of(cls, own: Diagnosis, overall: Diagnosis | None, others: Sequence[Evidence]) -> Judgement:
+        """The loaded sample's layers join the evidence of all. A layer that harms the other samples keeps its mark."""
+        marks, errors, found = layer_marks(own), dict[str, float](), (overall or own).evidence[0]
         if overall and overall is not own:
             marks = {name: max(mark, marks[name]) for name, mark in layer_marks(overall).items()}
+            found = replace(found, examinations=(*found.examinations, own.examination))
         for check in own.tensors:
             if check.layer:
                 error = error_of(check.local or check.accumulated)
                 errors[check.layer.name] = max(error, errors.get(check.layer.name, 0))
-        headline = overall if overall and (overall.verdict is Verdict.FAIL or not own.culprits) else own
-        return cls(headline, own, marks, errors, depth_points(own, marks))
+        of_file = decide([found, *others])
+        headline = (
+            of_file
+            if of_file.evidence[0] is found
+            else decide([replace(found, settings=replace(found.settings, has_signature=True))])
+        )
+        return cls(of_file, headline, own, marks, errors, depth_points(own, marks))
 
 
 class Judge:
@@ -53,7 +58,7 @@ class Judge:
         self._judged: WhatIf | None = None
         self._judgement = Judgement()
         self._visited: int | None = None
-        self.other_signature: Diagnosis | None = None  # the file's worst, if that is not the open one
+        self._other_signatures: list[Evidence] = []
 
     def known(self, debugger: Debugger) -> Judgement:
         return self._judgement if self._judged is debugger.what_if else Judgement()
@@ -67,29 +72,22 @@ class Judge:
 
     def of_all(self, debugger: Debugger, work: Work) -> Diagnosis:
         if (variant := _variant(debugger)) not in self._overall:
-            found = self._diagnose_all(debugger.graph, work)
+            if not self._overall:
+                self._other_signatures = self._session.other_signatures(work)
+            found = decide([self._session.evidence(debugger.graph, work)])
+            work.finish()
             self._overall = dict([*self._overall.items()][:1]) | {variant: (found, sample_rows(found))}
             self._judged = None
         return self._overall[variant][0]
-
-    def _diagnose_all(self, graph: Graph, work: Work) -> Diagnosis:
-        """The first time, the file's other signatures are compared too, so that a fault there is not passed."""
-        session = self._session
-        if not self._overall and len(graph.signatures) > 1:
-            whole = session.diagnose(work)
-            if whole.comparison.graph is not session.graph:
-                self.other_signature = whole
-            elif graph is session.graph:
-                return whole
-        return session.diagnose(work, graph)
 
     def judge(self, debugger: Debugger, sample: Sample, is_alone: bool, work: Callable[[], Work]) -> Judgement:
         """It takes in all the samples if they have been compared before, unless a change is of this one alone."""
         if self._judged is not debugger.what_if:
             own = overall = self.of_all(debugger, work()) if self._overall and not is_alone else None
-            if not own or own.comparison.sample.index != sample.index:
+            if not own or not own.comparison.sample.is_same(sample):
                 own = self._session.diagnose_sample(sample, debugger.graph, work())
-            self._judgement, self._judged, self._visited = Judgement.of(own, overall), debugger.what_if, None
+            self._judgement = Judgement.of(own, overall, self._other_signatures)
+            self._judged, self._visited = debugger.what_if, None
         return self._judgement
 
     def next_culprit(self, stride: int) -> int:

@@ -6,10 +6,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from mslite_tool.backends.other_model import OtherModel
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form
+from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.errors import InputError
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.simulation import Choices, Form
-from mslite_tool.quantisation.study import Study
 from mslite_tool.repair.costs import Costs, Price
 from mslite_tool.repair.job import Outcome
 from mslite_tool.repairing import Wanted, repair_session, study_of

@@ -52,7 +52,6 @@ class State:
     sizes: Sizes | None
     reference: str | None
     judgement: Judgement
-    other_signature: Diagnosis | None  # of the file, if it fared worse than the open one
     timing: Timing | None
 
     @property
@@ -62,7 +61,8 @@ class State:
     @property
     def elsewhere(self) -> str:
         """What to do about another signature that does not pass."""
-        signature = self.other_signature and self.other_signature.comparison.graph.signature
+        of_file = self.judgement.of_file
+        signature = of_file and of_file is not self.headline and of_file.comparison.graph.signature
         return f"Signature {signature.name!r} does not pass; start with --signature to open it." if signature else ""
 
     @property

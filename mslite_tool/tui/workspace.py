@@ -93,7 +93,6 @@ class Workspace:
             self._sizes,
             self._reference_name(),
             self.judge.known(debugger),
-            self.judge.other_signature,
             self.timings[0] if self.timings else None,
         )
 
@@ -113,9 +112,12 @@ class Workspace:
         )
 
     def load_sample(self, job: Job, index: int) -> None:
+        self._load(job, self.session.samples[index])
+
+    def _load(self, job: Job, sample: Sample) -> None:
         """What was replaced in the last one is dropped."""
         shapes = shapes_of(self.sample.values)
-        self.edits.load(self.session.samples[index])
+        self.edits.load(sample)
         self._restart()
         if shapes != shapes_of(self.sample.values):
             self.settle_shapes(job)
@@ -143,12 +145,12 @@ class Workspace:
         return Work(self.threads, job.cancel, report)
 
     def compare_all(self, job: Job) -> Diagnosis:
-        """Over all the samples. The one whose layers that examines is loaded."""
+        """Over all the samples. The one whose layers that examines is loaded, even if it is a probe."""
         self._require_reference()
         if self.is_about_one_sample:
             raise InputError("a change to this sample alone is in force; u undoes it")
-        if (index := self.judge.of_all(self.debugger, self._work(job)).comparison.sample.index) != self.sample.index:
-            self.load_sample(job, index)
+        if not (examined := self.judge.of_all(self.debugger, self._work(job)).comparison.sample).is_same(self.sample):
+            self._load(job, examined)
         return self.diagnose(job)
 
     def _judgement(self, job: Job) -> Judgement:

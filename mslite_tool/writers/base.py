@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Generic, Protocol, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
@@ -32,7 +32,6 @@ class Cut:
 
 
 class Cutter(ABC, Generic[Key]):
-    suffix: ClassVar[str]
     keys: Mapping[str, Key]  # of the inputs and of all that can be shown
     nodes: Sequence[tuple[Sequence[Key], Sequence[Key]]]  # the file's, each as what it reads and what it writes
 
@@ -42,7 +41,7 @@ class Cutter(ABC, Generic[Key]):
 
     @abstractmethod
     def cut(self, given: Collection[str], outputs: Sequence[str], types: Mapping[str, Typed]) -> Cut:
-        """A model of just the nodes that compute `outputs`, from those of `given` that they need.
+        """A model of just the nodes that compute `outputs`, from those of `given` that they need, without metadata.
 
         `given` has the model's inputs, and may have inner tensors. `types` has at least those of the latter.
         """

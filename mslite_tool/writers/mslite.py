@@ -22,8 +22,6 @@ _VARIABLE = 2  # the `nodeType` of a tensor that holds no constant
 
 
 class MsliteCutter(Cutter[int]):
-    suffix = ".ms"
-
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self._file = file = ModelFile(self.path)
@@ -66,7 +64,7 @@ class MsliteCutter(Cutter[int]):
         for whole in self._root.get(_slots("MetaGraph")["subGraph"], []):
             subgraph |= unknown_fields(whole)
         lists = {"nodes": nodes, "allTensors": list(tensors.values()), "subGraph": [subgraph]}
-        root = self._root | _fields("MetaGraph", inputIndex=first, outputIndex=last, **lists)
+        root = self._root | _fields("MetaGraph", name=Vector.text("model"), inputIndex=first, outputIndex=last, **lists)
         return Cut(file_of(root, IDENTIFIER), *({name: name for name in names} for names in (inputs, outputs)))
 
     def _tensor(self, index: int) -> Table:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from google.protobuf.message import EncodeError
@@ -21,8 +21,6 @@ _WEIGHTS_ARE_NO_INPUTS = 4  # since this IR version
 
 
 class OnnxCutter(Cutter[str]):
-    suffix = ".onnx"
-
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         _require_fits(self.path.stat().st_size)
@@ -44,6 +42,7 @@ class OnnxCutter(Cutter[str]):
             tensor.raw_data = files.read(*place).tobytes()
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
+        _drop_remarks(model)
         return Cut(serialised(model), *({name: self.keys[name] for name in each} for each in (inputs, outputs)))
 
     def cut_model(
@@ -65,16 +64,15 @@ class OnnxCutter(Cutter[str]):
 
         graph = proto.GraphProto(
             node=[source.node[place] for place in places],
-            name=source.name or "model",
+            name="model",
             input=list(map(declared, inputs)),
             output=list(map(declared, {self.keys[name]: name for name in outputs}.values())),
             initializer=[each for each in source.initializer if each.name in read],
             sparse_initializer=[each for each in source.sparse_initializer if each.values.name in read],
         )
         model, version = self._model, max(self._model.ir_version, _WEIGHTS_ARE_NO_INPUTS)
-        cut = proto.ModelProto(
-            graph=graph, functions=model.functions, opset_import=model.opset_import, ir_version=version
-        )
+        functions = _called(graph.node, model.functions)
+        cut = proto.ModelProto(graph=graph, functions=functions, opset_import=model.opset_import, ir_version=version)
         return cut, inputs
 
 
@@ -88,14 +86,35 @@ def read_in_bodies(node: Any) -> Iterator[str]:
         yield from (name for inner in body.node for name in reads(inner))
 
 
+def _called(nodes: Iterable[Any], functions: Sequence[Any]) -> list[Any]:
+    left, wanted = {(each.domain, each.name, each.overload): each for each in functions}, list(nodes)
+    for node in wanted if left else ():  # grows while it is read
+        wanted += (inner for each in node.attribute for body in (each.g, *each.graphs) for inner in body.node)
+        if (function := left.pop((node.domain, node.op_type, node.overload), None)) is not None:
+            wanted += function.node
+    return [each for each in functions if (each.domain, each.name, each.overload) not in left]
+
+
+def _drop_remarks(message: Any) -> None:
+    """Exporters put stack traces there, with the paths of the user's files."""
+    for name in filter(message.DESCRIPTOR.fields_by_name.__contains__, ("doc_string", "metadata_props")):
+        message.ClearField(name)
+    for child in () if isinstance(message, proto.TensorProto) else _children(message):
+        _drop_remarks(child)
+
+
+def _children(message: Any) -> Iterator[Any]:
+    for field, value in message.ListFields():
+        yield from () if not field.message_type else value if isinstance(value, Sequence) else [value]
+
+
 def external_tensors(message: Any) -> Iterator[Any]:
     """Those within a protobuf message whose data is in another file."""
     if isinstance(message, proto.TensorProto):
         yield from [message] * (message.data_location == message.EXTERNAL)
         return
-    for field, value in message.ListFields():
-        for child in () if not field.message_type else value if isinstance(value, Sequence) else [value]:
-            yield from external_tensors(child)
+    for child in _children(message):
+        yield from external_tensors(child)
 
 
 def serialised(model: Any) -> bytes:

@@ -18,13 +18,11 @@ _CODE, _CUSTOM_OPTIONS, _INTERMEDIATES, _CUSTOM_OFFSET = 0, 5, 8, 9  # of an ope
 _SHAPE, _BUFFER, _NAME, _QUANTISATION, _SIGNATURE, _EXTERNAL_BUFFER = 0, 2, 3, 4, 7, 10  # of a tensor
 _DETAILS_TYPE, _DETAILS = 4, 5  # of its quantisation
 _DATA, _DATA_OFFSET = 0, 1  # of a buffer
-# These describe the tensors and operators of the whole model.
-_STALE_METADATA = (b"OfflineMemoryAllocation", b"TFLITE_METADATA", b"model_control_dependencies")
+# Runtimes heed these. The others describe the whole model, or tell of its maker.
+_KEPT_METADATA = (b"min_runtime_version", b"reduced_precision_support", b"keep_stablehlo_constant")
 
 
 class TfliteCutter(Cutter[int]):
-    suffix = ".tflite"
-
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self._content = read_bytes(self.path).data
@@ -79,7 +77,7 @@ class TfliteCutter(Cutter[int]):
             for each in subgraphs
         ]
         named = (each for each in self._model.get(_METADATA, []) if 0 in each)
-        metadata = [_moved(each, 1, buffers) for each in named if bytes(each[0].data) not in _STALE_METADATA]
+        metadata = [_moved(each, 1, buffers) for each in named if bytes(each[0].data) in _KEPT_METADATA]
         stored = self._model.get(_BUFFERS) or [{}]
         root = {
             _VERSION: self._model[_VERSION],

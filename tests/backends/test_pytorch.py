@@ -248,13 +248,13 @@ def test_a_step_that_the_file_lacks_is_not_blamed_on_its_neighbours(tmp_path, fo
     [
         (lambda m, x: (m.a(x).softmax(-1), m.b(x)), "fail"),
         (lambda m, x: m.a(x).transpose(1, 2), "fail"),
-        (lambda m, x: (m.b(x), m.a(x)), "pass"),
+        (lambda m, x: (m.b(x), m.a(x)), "fail"),
+        (lambda m, x: (m.a(x),), "pass"),
     ],
 )
 def test_an_output_is_held_to_one_of_the_modules_outputs(tmp_path, forward, verdict):
     report = exported_and_compared(tmp_path, Steps(lambda m, x: m.a(x)), Steps(forward))
     assert report["verdict"] == verdict
-    assert verdict == "fail" or report["warnings"] == ["The module also returns 'output_0', which the file does not."]
 
 
 def test_a_transformer_with_padding_does_not_take_its_fast_path(tmp_path):
@@ -379,7 +379,7 @@ class Result:
 def test_a_dataclass_with_slots_gives_its_fields(tmp_path, wrapper):
     path, inputs = shifted_file(tmp_path)
     for pack, verdict in (lambda y: Result(-y, y), "pass"), (lambda y: Result(y, -y), "fail"):
-        assert mslite_tool.compare(path, wrapper(Shifted(pack)), inputs).to_dict()["verdict"] == verdict
+        assert mslite_tool.compare(path, wrapper(Shifted(pack)), inputs, map={"other": None}).verdict == verdict
 
 
 @pytest.mark.parametrize("kind", ["mapping", "dataclass"])
@@ -401,9 +401,8 @@ def test_a_saved_program_needs_no_class_of_its_result(tmp_path, kind):
     path, inputs = shifted_file(tmp_path)
     torch.export.save(by_keyword(Shifted(lambda y: Output(other=-y, y=y))), tmp_path / "m.pt2")
     torch.utils._pytree._deregister_pytree_node(Output)
-    report = mslite_tool.compare(path, tmp_path / "m.pt2", inputs).to_dict()
-    assert report["verdict"] == "pass"
-    assert report["warnings"] == ["The module also returns 'other', which the file does not."]
+    assert mslite_tool.compare(path, tmp_path / "m.pt2", inputs).summary.endswith("the reference's output 'other'")
+    assert mslite_tool.compare(path, tmp_path / "m.pt2", inputs, map={"other": None}).verdict == "pass"
 
 
 @pytest.mark.parametrize("layout", [torch.sparse_coo, torch.sparse_csr])

@@ -61,9 +61,10 @@ def onnx_device(faulty="", fused=False, most_outputs=99, crashes_on=""):
     return device
 
 
-def test_a_healthy_device_takes_one_run(on_device):
-    report = on_device(onnx_device())
-    assert (report["verdict"], report["runs"]) == ("pass", 1)
+@pytest.mark.parametrize(("flags", "runs"), [(["--no-probe"], 1), ([], 4)])
+def test_a_healthy_device_takes_one_run_and_one_for_each_probe(on_device, flags, runs):
+    report = on_device(onnx_device(), *flags)
+    assert (report["verdict"], report["runs"]) == ("pass", runs)
 
 
 @pytest.mark.parametrize("layer", ["STEM", "LEFT", "RIGHT", "POOL", "Y"])

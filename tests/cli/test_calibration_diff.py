@@ -1,6 +1,5 @@
 import csv
 import json
-import shlex
 
 import numpy as np
 import onnx
@@ -81,29 +80,6 @@ def test_a_test_data_set_brings_its_input(diff, cli, tmp_path):
     for name, value in {"input_0.pb": CNN.x, "output_0.pb": CNN.dump()["y"]}.items():
         onnx.save_tensor(onnx.numpy_helper.from_array(value), folder / name)
     assert cli("calibration-diff", "model.onnx", folder).code == 0
-
-
-def rerun(cli, folder, monkeypatch):
-    words = shlex.split((folder / "repro.sh").read_text().partition("exec mslite-tool")[2])
-    monkeypatch.chdir(folder)
-    return json.loads(cli(*words[:-1], "--json", "-").out)
-
-
-def test_repro_cuts_an_onnx_model_down(diff, cli, tmp_path, monkeypatch):
-    assert diff("bad.npz", "--repro", "out").code == 1
-    onnx.checker.check_model(model := onnx.load("out/model.onnx"))
-    assert [node.name for node in model.graph.node] == ["GATE"]
-    np.testing.assert_allclose(np.load("out/ours.npz")["gate"], CNN.dump()["gate"], atol=1e-6)
-    assert rerun(cli, tmp_path / "out", monkeypatch)["culprits"][0]["layer"] == "GATE"
-
-
-def test_repro_of_another_format(cli, tmp_path, monkeypatch):
-    sample = samples.TFLITE
-    arguments = (sample.model, samples.FAULTY.model, "-i", sample.input, "--repro", tmp_path / "out", "--json", "-")
-    first = json.loads(cli("calibration-diff", *arguments).out)["culprits"][0]
-    again = rerun(cli, tmp_path / "out", monkeypatch)
-    assert again["model"] == "model.tflite"
-    assert [each["tensor"] for each in again["culprits"]] == [first["tensor"]]
 
 
 def test_a_folder_of_inputs_ranks_the_layers(cli, tmp_path):

@@ -113,7 +113,8 @@ def test_a_converter_that_drops_a_slope(shared_cases):
 )
 def test_healthy_twins_pair_every_layer(model, reference, precision, shared_cases):
     diagnosis = diagnose(shared_cases / model, shared_cases / reference)
-    assert (diagnosis.passed, diagnosis.numerics.precision.name, diagnosis.unchecked) == (True, precision, ())
+    assert (diagnosis.culprits, diagnosis.numerics.precision.name, diagnosis.unchecked) == ((), precision, ())
+    assert diagnosis.verdict == ("inconclusive" if precision == "int5" else "pass")  # 5 bits change this one answer
 
 
 def test_a_model_with_quantised_weights_is_held_to_its_own_dump(tmp_path):
@@ -135,7 +136,7 @@ def test_a_fused_activation_earns_no_second_step(steps, passed, tmp_path):
     source, name = layer.inputs[0], layer.outputs[0]
     moved = np.where(dump[name] > 0, dump[name] - steps, dump[name])
     np.savez(tmp_path / "dump.npz", **{source: dump[source], name: moved})
-    assert diagnose(graph, tmp_path / "dump.npz", feeds).passed == passed
+    assert diagnose(graph, tmp_path / "dump.npz", feeds, pairs=("probabilities=",)).passed == passed
 
 
 def test_a_dump_folder_gives_the_input_that_its_first_node_took(tmp_path):

@@ -24,23 +24,26 @@ def test_nor_are_two_arrays(order, tmp_path):
     assert net.against({"a": y, "b": p}, tmp_path).passed
 
 
-@pytest.mark.parametrize(
-    ("other", "gain", "is_named"),
-    [("y_dev", 1.3, True), ("npu/y", 1.3, True), ("y_dev", 1, False), ("key", 1.3, False)],
-)
-def test_a_differing_variant_of_the_outputs_name_is_pointed_out(other, gain, is_named, tmp_path):
+@pytest.mark.parametrize("other", ["y_dev", "npu/y"])
+def test_a_differing_variant_of_the_outputs_name_must_be_chosen(other, tmp_path):
     y = CNN.dump("y")["y"]
-    warnings = CNN.against({"y": y, other: y * gain}, tmp_path).warnings
-    assert any(f"--map y={other}" in each for each in warnings) == is_named
+    with pytest.raises(InputError, match=f"'y', '{other}' could each be the output 'y'"):
+        CNN.against({"y": y, other: y * 1.3}, tmp_path)
+    assert CNN.against({"y": y, other: y * 1.3}, tmp_path, pairs=("y=y",)).verdict == "pass"
+    assert CNN.against({"y": y, other: y * 1.3}, tmp_path, pairs=(f"y={other}",)).verdict == "fail"
 
 
-@pytest.mark.parametrize(("error", "is_named"), [(0, True), (0.2, False)])
-def test_a_result_that_was_printed_with_one_decimal_is_said_to_be_so(error, is_named, tmp_path):
+@pytest.mark.parametrize(("other", "gain"), [("y_dev", 1), ("key", 1.3)])
+def test_a_copy_or_another_tensor_is_no_rival(other, gain, tmp_path):
+    y = CNN.dump("y")["y"]
+    assert CNN.against({"y": y, other: y * gain}, tmp_path).verdict == "pass"
+
+
+@pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (0.2, "fail")])
+def test_a_result_that_was_printed_with_one_decimal(error, verdict, tmp_path):
     net = Net(CNN.layers | {"big": ("Mul", "y gain"), "p": ("Softmax", "big")}, CNN.weights | {"gain": 9.0})
     (log := tmp_path / "result.txt").write_text(" ".join(f"{value + error:.1f}" for value in net.dump("p")["p"].flat))
-    diagnosis = net.against(log, tmp_path)
-    assert not diagnosis.passed
-    assert any("If it was only printed so" in each for each in diagnosis.warnings) == is_named
+    assert net.against(log, tmp_path).verdict == verdict
 
 
 def test_a_variant_that_is_equal_but_for_rounding_is_not_pointed_out(tmp_path):

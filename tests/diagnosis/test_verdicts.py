@@ -24,9 +24,9 @@ def advice(diagnosis):
     ("net", "device", "verdict", "statuses"),
     [(CNN, CNN, "pass", [0, 0]), (CNN, CNN.but(b2=np.ones(8)), "fail", [1, 1]), (NOISY, NOISY, "inconclusive", [0, 1])],
 )
-def test_only_a_failure_exits_with_1_unless_it_is_strict(net, device, verdict, statuses, cli, tmp_path):
+def test_only_a_pass_exits_with_0_unless_it_is_not_strict(net, device, verdict, statuses, cli, tmp_path):
     np.savez(tmp_path / "dump.npz", x=net.x, **device.dump("y"))
-    for flags, status in zip([[], ["--strict"]], statuses, strict=True):
+    for flags, status in zip([["--no-strict"], []], statuses, strict=True):
         done = cli("calibration-diff", net.save(tmp_path / "model.onnx"), tmp_path / "dump.npz", "--json", "-", *flags)
         report = json.loads(done.out)
         assert (done.code, report["verdict"], report["passed"]) == (status, verdict, not status)

@@ -30,7 +30,8 @@ def written(folder, node, x, **weights):
 def test_weights_without_a_label_are_allowed_their_rounding(tmp_path, form, zero, verdict):
     plain, quantised, x = FORMS[form]
     source = written(tmp_path / "float", plain, x, w=WEIGHTS + (zero - 8) * SCALES)
-    model = written(tmp_path / "int4", quantised, x, **STORED, z=np.full_like(SCALES, 8))
+    blocks = {} if form == "table" else {"w": STORED["w"][:, None]}
+    model = written(tmp_path / "int4", quantised, x, **STORED | blocks, z=np.full_like(SCALES, 8))
     assert mslite_tool.compare(model, source, {"x": x}).verdict == verdict
 
 

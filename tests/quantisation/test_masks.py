@@ -8,7 +8,7 @@ import onnxruntime
 import pytest
 
 import mslite_tool
-from mslite_tool.quantisation.masks import unpadded
+from mslite_tool.diagnosis.outputs.masks import unpadded
 from mslite_tool.tensorio.feeds import Sample
 
 SIX = np.arange(6)

@@ -12,7 +12,7 @@ from onnxruntime.quantization import QuantType
 
 from mslite_tool.cli.opening import model_request
 from mslite_tool.cli.options import ModelOptions
-from mslite_tool.quantisation.simulation import Form
+from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.repair.costs import Costs
 from mslite_tool.repair.onnx_file import OnnxFile
 from mslite_tool.repairing import study_of

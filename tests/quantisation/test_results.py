@@ -6,7 +6,7 @@ import numpy as np
 import onnx
 import pytest
 
-from mslite_tool.quantisation.error import RUINED, ErrorSum
+from mslite_tool.diagnosis.outputs.error import RUINED, ErrorSum
 from tests.quantisation.models import (
     CLASSES,
     Subject,
@@ -83,12 +83,14 @@ def test_labels_give_both_accuracies(clipped, diff, here, form):
     assert (task["accuracy"], task["reference_accuracy"]) == (np.mean(ours == subject.labels), 1)
 
 
-def test_a_budget_replaces_the_automatic_one(clipped, diff):
+def test_a_budget_replaces_the_automatic_one_on_the_same_figure_alone(clipped, diff):
     subject, ours = clipped
     np.save("labels.npy", subject.labels)
     right = round(100 * np.mean(ours == subject.labels))
-    assert [diff("--min-agreement", f"{right + more}%").code for more in (0, 1)] == [0, 1]
-    assert [diff("--labels", "labels.npy", "--max-drop", f"{100 - right - less}%").code for less in (0, 1)] == [0, 1]
+    reports = [diff("--min-agreement", f"{right + more}%").report for more in (0, 1)]
+    assert [(each["verdict"], "agree" in each["summary"]) for each in reports] == [("fail", False), ("fail", True)]
+    reports = [diff("--labels", "labels.npy", "--max-drop", f"{100 - right - less}%").report for less in (0, 1)]
+    assert [(each["verdict"], "accuracy" in each["summary"]) for each in reports] == [("fail", False), ("fail", True)]
     refused = diff("--max-drop", "1%")
     assert (refused.code, "needs a classifier and its labels" in refused.err) == (2, True)
 

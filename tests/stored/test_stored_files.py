@@ -61,4 +61,5 @@ def test_reports_keep_their_fields(cli, path):
     old = fields(json.loads(path.read_text()))
     new = fields(json.loads(cli(*COMMANDS[path.name], "--json", "-").out))
     by_chance = {".warnings[]", ".plan_check.output"}
+    by_chance |= {each for each, _ in old if ".worst[]" in each and path.name == "data-set.json"}  # no tensor fails
     assert {field for field in old - new if field[0] not in by_chance} == set()

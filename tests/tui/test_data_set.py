@@ -56,7 +56,7 @@ async def test_after_an_interrupt_one_sample_is_compared_and_the_verdict_says_so
         monkeypatch.undo()
         raise Cancelled
 
-    monkeypatch.setattr(session, "diagnose", interrupted)
+    monkeypatch.setattr(session, "gather", interrupted)
     async with driving(ruined, LARGE) as ui:
         assert "NOT COMPARED" in ui.lines[1]
         await ui.press("d", "8")

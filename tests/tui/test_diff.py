@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import mslite_tool
-from mslite_tool import session
 from mslite_tool.diagnosis import Verdict
+from mslite_tool.tui import judging
 from mslite_tool.tui.workspace import Workspace
 from tests.tui.driver import LARGE, driving, of_files
 
@@ -54,9 +54,9 @@ async def test_after_a_comparison_every_tensor_is_there_and_opens_on_its_worst_c
 
 
 async def test_the_three_verdicts_look_different_and_stay_in_sight(compared, monkeypatch):
-    looks, diagnose = set(), session.diagnose
+    looks, decide = set(), judging.decide
     for verdict in (Verdict.PASS, Verdict.FAIL, Verdict.INCONCLUSIVE):
-        monkeypatch.setattr(session, "diagnose", lambda *given, v=verdict: replace(diagnose(*given), verdict=v))
+        monkeypatch.setattr(judging, "decide", lambda *given, v=verdict: replace(decide(*given), verdict=v))
         async with driving(Workspace(compared.session)) as ui:
             await ui.press("n", "m", "z")
             badge = next(each for each in ui.strips[1] if verdict.upper() in each.text)

@@ -5,9 +5,10 @@ from dataclasses import replace
 import pytest
 
 from mslite_tool import session
-from mslite_tool.diagnosis import Hint
+from mslite_tool.diagnosis import Hint, decide
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.report import Kind, Row, Timing
+from mslite_tool.tui import judging
 from mslite_tool.tui.workspace import Workspace
 from tests.tui.driver import LARGE, SMALL, driving
 
@@ -44,17 +45,18 @@ SCREENS = {
 @pytest.fixture(autouse=True)
 def steady(monkeypatch):
     """No clock reaches the screen, nor the wording of the diagnosis, which has its own tests."""
-    diagnose = session.diagnose
 
-    def reworded(*arguments):
-        found = diagnose(*arguments)
-        checks = tuple(
-            replace(check, ruling=check.ruling and replace(check.ruling, reason=check.reason and "The reason."))
-            for check in found.tensors
-        )
-        return replace(found, summary="The summary", hints=(Hint("kind", "A hint.", "gain.out"),), tensors=checks)
+    def reworded(evidence):
+        found = decide(evidence)
+        explanation = replace(found.explanation, hints=(Hint("kind", "A hint.", "gain.out"),))
+        found = replace(found, summary="The summary", explanation=explanation, advice=(), checked=())
+        for name, check in found.checks.items():
+            ruling = check.ruling and replace(check.ruling, reason=check.reason and "The reason.")
+            found.checks[name] = replace(check, ruling=ruling)
+        return found
 
-    monkeypatch.setattr(session, "diagnose", reworded)
+    for module in session, judging:
+        monkeypatch.setattr(module, "decide", reworded)
     monkeypatch.setattr(Workspace, "benchmark", lambda self, job: self._show(TIMING))
 
 

@@ -9,11 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Dump, RunOptions, import_extra
-from mslite_tool.backends.function import public_inputs, users_failures
+from mslite_tool.backends.base import Backend, Dump, RunOptions, Scope, Shown, import_extra
+from mslite_tool.backends.function import as_array, public_inputs, users_failures
 from mslite_tool.backends.other_model import takes_channels_last
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Graph, Value
+from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
@@ -56,11 +56,13 @@ class PyTorch(Backend):
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         return self._captured(Sample(dict(inputs)), inside=False).values
 
-    def dump(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        return self._captured(sample, inside=True)
+    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
+        return self._captured(sample, inside=shown is Scope.ALL)
 
-    def results(self, sample: Sample, ours: Tensors, work: Work) -> Dump:
-        return self._captured(sample, inside=False)
+    def weights(self) -> Mapping[str, Array]:
+        held = (*self._module.named_parameters(), *self._module.named_buffers())
+        dense = ((name, x) for name, x in held if str(x.layout) == "torch.strided" and not x.is_meta)
+        return {name: as_array(x) for name, x in dense if x.is_floating_point()}
 
     def _captured(self, sample: Sample, inside: bool) -> Dump:
         """PyTorch's images have their channels first, unless the module itself turns them."""

@@ -13,7 +13,7 @@ from typing import Any
 
 import torch
 
-from mslite_tool.backends.base import Call, Dump
+from mslite_tool.backends.base import Call, Dump, Kind
 from mslite_tool.backends.function import as_array, call_with, fields_of
 from mslite_tool.backends.pytorch.calling import entry_of
 from mslite_tool.graph import Array
@@ -138,7 +138,7 @@ class _Recorder:
             for module, stack, inputs, results in self._calls
         )
         entries = {name: Entry(name, Path(title), value.view) for name, value in values.items()}
-        return Dump(Tensors(values), entries=entries, outputs=tuple(outputs.values()), calls=tuple(calls))
+        return Dump(Kind.MODULE, Tensors(values), entries=entries, outputs=tuple(outputs.values()), calls=tuple(calls))
 
 
 def _tensors(holder: Any, key: str = "") -> Iterator[tuple[str, Any]]:

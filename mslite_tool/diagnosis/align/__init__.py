@@ -1,16 +1,17 @@
-"""Stage 1: which of the reference's tensors is which of ours. By the user's map, by name, then by values."""
+"""Which of the reference's tensors is which of ours. By the user's map, by name, then by values."""
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from mslite_tool.backends import Dump
+from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align.copies import copies_in, with_copies
 from mslite_tool.diagnosis.align.healing import healed
-from mslite_tool.diagnosis.align.layouts import arrangements, channel_axis
+from mslite_tool.diagnosis.align.layouts import Arrangement, arrangements, channel_axis
 from mslite_tool.diagnosis.align.modules import by_modules
-from mslite_tool.diagnosis.align.names import by_names
+from mslite_tool.diagnosis.align.names import by_names, left_out, mapped
 from mslite_tool.diagnosis.align.pairs import Alignment, Match, Pair, Partners
 from mslite_tool.diagnosis.align.rivals import check_no_rival
 from mslite_tool.diagnosis.align.sketches import Sketches
@@ -21,19 +22,27 @@ from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.text import format_shape, some
 
-__all__ = ["Alignment", "Match", "Pair", "align", "arrangements", "channel_axis", "namesakes"]
+__all__ = ["Alignment", "Match", "Pair", "align", "arrangements", "channel_axis", "left_out", "namesakes"]
 
 
 def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], work: Work) -> Alignment:
-    """Each of `overrides` is OURS=THEIRS, for a tensor or layer of ours, or OURS= for no partner."""
-    sketches = Sketches(graph, ours, dump)
-    found = by_names(sketches, overrides)
-    if dump.outputs:
-        found, sketches = by_modules(sketches, {name: each for name, each in found.items() if each[1] is Match.MAP})
-    if not dump.has_our_names:
+    """Each of `overrides` is OURS=THEIRS, for a tensor or layer of ours, or NAME= to leave one of either side out.
+
+    State is paired by the input that it feeds. By its values, one that is swapped or lost would pass.
+    """
+    state = {name: (x, Match.NAME) for name, x in dump.carried.items() if name in ours and x in dump.values}
+    chosen, waived = state | mapped(graph, ours, dump, overrides), left_out(graph, overrides)
+    chosen = {name: pair for name, pair in chosen.items() if name not in waived}
+    if spare := waived - {theirs for theirs, _ in chosen.values()}:
+        dump = dump.without(spare)
+    sketches = Sketches(graph, ours.without(waived) if waived else ours, dump)
+    found = by_names(sketches, chosen)
+    if dump.kind is Kind.MODULE:
+        found, sketches = by_modules(sketches, chosen)
+    if dump.kind is not Kind.SAME_MODEL:
         sketches.copies = copies_in(sketches, found)
         found = with_copies(sketches, healed(sketches, _past_quantisers(sketches, found), work))
-    found = {name: found[name] for name in ours if name in found and found[name][0]}
+    found = {name: found[name] for name in ours if name in found}
     check_no_rival(sketches, found)
     if all(name in graph.inputs for name in found):
         listed = (f"{name} {format_shape(dump.values.shape(name))}" for name in dump.values)
@@ -58,8 +67,8 @@ def _past_quantisers(sketches: Sketches, found: Partners) -> Partners:
     """
     graph, dump, moved = sketches.graph, sketches.dump, Partners()
     for name, (theirs, match) in found.items():
-        if match is not Match.MAP and dump.graph:
-            name, theirs = _settled(graph, sketches.ours, name), _settled(dump.graph, dump.values, theirs)
+        if match is not Match.MAP and dump.other_model:
+            name, theirs = _settled(graph, sketches.ours, name), _settled(dump.other_model, dump.values, theirs)
         elif match is not Match.MAP and (later := _settled(graph, sketches.ours, name)) not in found:
             lost_relu = declared_levels(graph, name).starts_at_zero and sketches.ours[name].min(initial=0) < 0
             name = later if lost_relu and dump.values[theirs].min(initial=0) >= 0 else name
@@ -77,10 +86,37 @@ def _laid_out(sketches: Sketches, found: Partners) -> Alignment:
     may_transpose = _may_transpose(sketches, found)
     options = {name: sketches.layouts(name, theirs, may_transpose) for name, (theirs, _) in found.items()}
     votes = Counter(each[0].label for name, each in options.items() if len(each) == 1 and _is_image(sketches, name))
+    shown = {each[0].label for name, each in options.items() if name not in sketches.graph.outputs and len(each) == 1}
+    for name in (name for name in sketches.graph.outputs if name in found):
+        options[name] = _output_layouts(sketches, name, found[name][0], options[name], shown)
     return {
         name: sketches.pair(name, *partner, sorted(options[name], key=lambda each: -votes[each.label]))
         for name, partner in found.items()
     }
+
+
+def _output_layouts(
+    sketches: Sketches, name: str, theirs: str, best: list[Arrangement], shown: set[str]
+) -> list[Arrangement]:
+    """Those of `best` for which there is evidence other than that they fit well: an output that is transposed is wrong.
+
+    Evidence is a change of format, the shape, or the layout that inner tensors have `shown`.
+    """
+    graph, dump, shape = sketches.graph, sketches.dump, sketches.ours.shape(name)
+    fitting, stored = sketches.arrangements(name, theirs), dump.values.shape(theirs)
+    plain = [each for each in fitting if each.is_plain]
+    other = dump.other_model.format if dump.other_model else Format.ONNX if dump.kind is Kind.MODULE else None
+    if other and (other is Format.ONNX) == (graph.format is Format.ONNX):  # only ONNX, as PyTorch, has channels first
+        return plain
+
+    def is_borne_out(each: Arrangement) -> bool:
+        if each.block:
+            return each.label in shown or math.prod(stored) != math.prod(shape) or len(stored) > len(shape)
+        moves_channels = len(shape) < 4 or (each.label == "channels last") == (graph.format is Format.ONNX)
+        is_told = not plain and (len(stored) != len(shape) or stored == each.stored_shape(shape))
+        return each.is_plain or ((other or each.label in shown) and moves_channels) or is_told
+
+    return list(filter(is_borne_out, best)) or list(filter(is_borne_out, fitting))
 
 
 def _is_image(sketches: Sketches, name: str) -> bool:
@@ -89,7 +125,9 @@ def _is_image(sketches: Sketches, name: str) -> bool:
 
 def _may_transpose(sketches: Sketches, found: Partners) -> bool:
     """No, if all the images whose shapes tell their layout have ours: a transposed one is then a fault."""
-    if sketches.dump.calls and sketches.graph.format is Format.ONNX:  # its exporters keep PyTorch's layout
+    if (
+        sketches.dump.kind is Kind.MODULE and sketches.graph.format is Format.ONNX
+    ):  # its exporters keep PyTorch's layout
         return False
     inner = ((name, theirs) for name, (theirs, _) in found.items() if name not in sketches.graph.outputs)
     options = [sketches.arrangements(*pair) for pair in inner if _is_image(sketches, pair[0])]

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import SAME, Sketches
 from mslite_tool.diagnosis.align.values import our_candidates
@@ -16,7 +17,7 @@ from mslite_tool.diagnosis.metrics import sketch
 def copies_in(sketches: Sketches, named: Partners) -> dict[str, str]:
     """The original of each tensor that only repeats another, and that no name has paired."""
     values, taken = sketches.dump.values, dict.fromkeys(theirs for theirs, _ in named.values())
-    if sketches.dump.graph or sketches.dump.calls or len(taken) == len(values):
+    if sketches.dump.kind is not Kind.STORED or len(taken) == len(values):
         return {}
     originals: dict[object, str] = {}
     found = {}

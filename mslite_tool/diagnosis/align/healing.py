@@ -63,7 +63,7 @@ def _next_break(sketches: Sketches, found: Partners, stored: list[str], start: i
             return [*lost, place]
         level = max(level, gap) if gap < CLOSE / _JUMP else level
         # One that is followed by good ones is a spare, or lies on another branch. Only a model has many spares.
-        lost = [] if sketches.dump.graph else [each for each in lost if each > place - _WITNESSES]
+        lost = [] if sketches.dump.other_model else [each for each in lost if each > place - _WITNESSES]
     return [] if lost and lost[-1] < len(stored) - 1 else lost
 
 
@@ -98,7 +98,7 @@ class _Healer:
         if owner := next((name for name, pair in named.items() if pair[0] == theirs), None):
             return iter([owner] if owner in self._names and self.sketches.arrangements(owner, theirs) else [])
         last = max((index for index, name in enumerate(self._names) if name in before), default=-1)
-        may_move = last >= 0 and self.sketches.dump.graph is not None
+        may_move = last >= 0 and self.sketches.dump.other_model is not None
         free = (name for name in self._names[last + 1 - may_move :] if name not in named)
         return itertools.islice((name for name in free if self.sketches.arrangements(name, theirs)), _OUR_CANDIDATES)
 

@@ -11,9 +11,9 @@ from functools import cached_property
 
 from mslite_tool.backends import Call, Dump
 from mslite_tool.backends.function import public_outputs
-from mslite_tool.diagnosis.align.pairs import Alignment, Match, Partners
+from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import CLOSE, Sketches
-from mslite_tool.graph import Format, Graph, Layer, Origin
+from mslite_tool.graph import Graph, Layer, Origin
 from mslite_tool.importers.origins import SPELLINGS
 from mslite_tool.runtime.trace import Tensors
 
@@ -61,14 +61,6 @@ def by_modules(sketches: Sketches, named: Partners) -> tuple[Partners, Sketches]
     spare = {*pairing.folded, *dump.outputs} - taken
     kept = Tensors({name: value for name, value in dump.values.items() if name not in spare})
     return found, Sketches(sketches.graph, sketches.ours, replace(dump, values=kept))
-
-
-def with_exact_outputs(graph: Graph, dump: Dump, pairs: Alignment) -> Alignment:
-    """ONNX keeps PyTorch's layouts, so an output whose axes are in another order is wrong."""
-    if not dump.outputs or graph.format is not Format.ONNX:
-        return pairs
-    turned = (name for name in graph.outputs if name in pairs and (way := pairs[name].arrangement) and not way.is_plain)
-    return {**pairs, **{name: replace(pairs[name], arrangement=None) for name in turned}}
 
 
 class _Pairing:

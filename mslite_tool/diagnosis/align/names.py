@@ -6,11 +6,13 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
+from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import RELATED, Sketches
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Layer
 from mslite_tool.ops import Trait, has
+from mslite_tool.runtime.trace import Tensors
 from mslite_tool.text import some, spelling
 
 _FUSED_NAME = re.compile(r"(?:hard_swish_)?(.*?)(?:_post|_gelu|_layer_?norm)?", re.DOTALL)
@@ -19,38 +21,51 @@ _NUMBERED_OPERATOR = re.compile(r"([A-Z0-9_]+)-(\d+)")
 _Proposals = Iterator[tuple[str, str, Match]]  # our name, theirs, and how
 
 
-def by_names(sketches: Sketches, overrides: Sequence[str]) -> Partners:
-    found, taken = Partners(), set[str]()
-    for proposals in (_mapped(sketches, overrides), _by_signature(sketches), _by_names(sketches), _by_place(sketches)):
+def by_names(sketches: Sketches, chosen: Partners) -> Partners:
+    """Beside those that are `chosen` already."""
+    found, taken = dict(chosen), {theirs for theirs, _ in chosen.values()}
+    for proposals in (_by_signature(sketches), _by_names(sketches), _by_place(sketches)):
         for name, theirs, match in proposals:
-            may_share = match is Match.MAP or (match is Match.POSITION and sketches.dump.graph)
-            if name not in found and (theirs not in taken or may_share):
+            if name not in found and (theirs not in taken or (match is Match.POSITION and sketches.dump.other_model)):
                 found[name] = theirs, match
                 taken.add(theirs)
     return found
 
 
-def _mapped(sketches: Sketches, overrides: Sequence[str]) -> _Proposals:
-    layers = {layer.name: layer.outputs[0] for layer in sketches.graph.layers if layer.outputs}
-    for text in reversed(overrides):  # the last one for a tensor counts
+def mapped(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str]) -> Partners:
+    """The pairs of --map. The last one for a tensor counts."""
+    names, found = _own_names(graph), Partners()
+    for text in overrides:
         splits = [(text[:at], text[at + 1 :]) for at, char in enumerate(text) if char == "="]  # a name may hold one too
         if not splits:
             raise InputError(f"--map must look like OURS=THEIRS, not {text!r}")
-        given, theirs = next((each for each in splits if each[0] in sketches.ours or each[0] in layers), splits[0])
-        name = given if given in sketches.ours else layers.get(given, given)
-        if name not in sketches.ours:
+        given, theirs = next((each for each in splits if each[0] in names), splits[0])
+        if names.get(given) not in ours if theirs else given not in names and text[:-1] not in dump.values:
             raise InputError(f"--map: the model has no tensor or layer {given!r}")
-        if theirs and theirs not in sketches.dump.values:
-            raise InputError(f"--map: the reference has no tensor {theirs!r}; it has {some(sketches.dump.values)}")
-        yield name, theirs, Match.MAP
+        if theirs and theirs not in dump.values:
+            raise InputError(f"--map: the reference has no tensor {theirs!r}; it has {some(dump.values)}")
+        found |= {names[given]: (theirs, Match.MAP)} if theirs else {}
+    return found
+
+
+def left_out(graph: Graph, overrides: Sequence[str]) -> set[str]:
+    """The tensors of either side that --map NAME= leaves out."""
+    names = _own_names(graph)
+    return {each for text in overrides if text.endswith("=") for each in (text[:-1], names.get(text[:-1], text[:-1]))}
+
+
+def _own_names(graph: Graph) -> dict[str, str]:
+    """Our tensor for each name that the user may give it: its own, its layer's or its signature's."""
+    layers = {layer.name: layer.outputs[0] for layer in graph.layers if layer.outputs}
+    return {**layers, **graph.output_aliases, **{x: x for x in (*graph.inputs, *graph.layer_outputs, *graph.outputs)}}
 
 
 def _by_signature(sketches: Sketches) -> _Proposals:
     """Two files may both have a `StatefulPartitionedCall:0`, and mean different outputs by it."""
     graph, dump = sketches.graph, sketches.dump
     ours = {name: name for name in graph.outputs} | dict(graph.signature.outputs if graph.signature else {})
-    aliases = dump.graph.signature.outputs if dump.graph and dump.graph.signature else {}
-    for alias, name in ours.items() if not dump.has_our_names else ():
+    aliases = dump.other_model.signature.outputs if dump.other_model and dump.other_model.signature else {}
+    for alias, name in ours.items() if dump.kind is not Kind.SAME_MODEL else ():
         theirs = aliases.get(alias, alias)
         if (alias != name or alias in aliases) and name in sketches.ours and theirs in dump.values:
             yield name, theirs, Match.NAME
@@ -59,16 +74,16 @@ def _by_signature(sketches: Sketches) -> _Proposals:
 def _by_names(sketches: Sketches) -> _Proposals:
     """A converter names a fused node after its first layer, and gives it the value of its last."""
     graph, dump = sketches.graph, sketches.dump
-    if dump.has_our_names:
+    if dump.kind is Kind.SAME_MODEL:
         yield from ((name, name, Match.NAME) for name in dump.values if name in sketches.ours)
         return
     ours, theirs = _Names(graph, sketches.ours), list(dump.values)
     alone = sum(
         (ours.layer(name) is not None) - (name in sketches.ours) for name in theirs if name not in graph.outputs
     )
-    converted = dump.graph.format is not graph.format if dump.graph else alone > 0
+    converted = dump.other_model.format is not graph.format if dump.other_model else alone > 0
     fused: list[tuple[str, str, Match]] = []
-    other = _Names(dump.graph, dump.values) if dump.graph else None
+    other = _Names(dump.other_model, dump.values) if dump.other_model else None
     if converted and other:
         named = {layer for name in sketches.ours if (layer := other.layer(name))}
         for name in sketches.ours if len(named) > len({ours.layer(name) for name in theirs} - {None}) else ():
@@ -79,7 +94,7 @@ def _by_names(sketches: Sketches) -> _Proposals:
         named = {layer for name in theirs if (layer := ours.layer(name))}
         for name in theirs:
             chain = ours.chain(name, named) if converted or name not in sketches.ours else []
-            if own := _fused_end({each: sketches.distance(each, name) for each in chain}, whole=bool(dump.graph)):
+            if own := _fused_end({each: sketches.distance(each, name) for each in chain}, whole=bool(dump.other_model)):
                 fused.append((own, name, Match.LAYER_NAME))
     exact = [
         (name, name, Match.NAME)
@@ -122,8 +137,8 @@ def _by_place(sketches: Sketches) -> _Proposals:
     """Nameless files that are numbered as outputs, and the only output of two models."""
     outputs, dump = sketches.graph.outputs, sketches.dump
     places = {n: e.index for n, e in dump.entries.items() if not e.named and not e.node and e.index is not None}
-    if dump.graph and len(dump.graph.outputs) == len(outputs) == 1:
-        places = {dump.graph.outputs[0]: 0}
+    if dump.other_model and len(dump.other_model.outputs) == len(outputs) == 1:
+        places = {dump.other_model.outputs[0]: 0}
     if len(dump.entries) == len(outputs) == 1 and not (only := next(iter(dump.entries.values()))).named:
         lone = [name for name in dump.values if outputs[0] in sketches.ours and only.untyped]
         yield from ((outputs[0], name, Match.POSITION) for name in lone if sketches.paddings(outputs[0], name))

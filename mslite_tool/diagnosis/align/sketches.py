@@ -8,7 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mslite_tool.backends import Dump
+from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align.layouts import Arrangement, arrangements, channel_axis, paddings
 from mslite_tool.diagnosis.align.pairs import Match, Pair
 from mslite_tool.diagnosis.metrics import sketch
@@ -81,14 +81,14 @@ class Sketches:
     def pair(self, name: str, theirs: str, match: Match, layouts: Sequence[Arrangement] | None = None) -> Pair:
         """In the first of `layouts`, which are those that the values allow unless they are given."""
         chosen = next(iter(self.layouts(name, theirs) if layouts is None else layouts), None)
-        if chosen is None or self.dump.has_our_names:
+        if chosen is None or self.dump.kind is Kind.SAME_MODEL:
             return Pair(theirs, match, chosen)
         return Pair(theirs, match, chosen, *self._decoding(name, theirs, chosen))
 
     def layouts(self, name: str, theirs: str, may_transpose: bool = True) -> list[Arrangement]:
         """Those that no other clearly beats. Unless `may_transpose`, a shape that fits as it is is taken as it is."""
         options = self.arrangements(name, theirs)
-        if self.dump.has_our_names:
+        if self.dump.kind is Kind.SAME_MODEL:
             return list(options[:1])
         candidates = [*(options if may_transpose else options[:1]), *self.paddings(name, theirs)]
         if len(candidates) < 2:
@@ -99,7 +99,7 @@ class Sketches:
     def paddings(self, name: str, theirs: str) -> list[Arrangement]:
         """The padded layouts that the values bear out. With our own shape, a buffer has been misread instead."""
         shape, stored = self.ours.shape(name), self.dump.values.shape(theirs)
-        if self.dump.graph or shape == stored or not math.prod(shape):
+        if self.dump.other_model or shape == stored or not math.prod(shape):
             return []
         fitting = [each for each in paddings(shape, channel_axis(self.graph, len(shape))) if each.fits(shape, stored)]
         stack = self._our_sketch(name)[0][None]
@@ -145,7 +145,7 @@ class Sketches:
             shift = 0 if entry.precision else _sign_shift(dtype, own)
             scales, zeros = np.array([(each.scales[0], each.zero_points[0]) for each in quants if each]).T
             return scales, zeros + shift
-        if not is_float(own) or dtype.itemsize > 2 or entry.precision or self.dump.outputs or not raw.var():
+        if not is_float(own) or dtype.itemsize > 2 or entry.precision or self.dump.kind is Kind.MODULE or not raw.var():
             return None
         scales = np.mean((raw - raw.mean()) * real, axis=1) / raw.var()
         is_fitted = (scales > 0) & (real != np.rint(real)).any(1)

@@ -22,11 +22,11 @@ _STRETCH = 256  # of the reference's tensors that are ordered at once, which kee
 def our_candidates(sketches: Sketches) -> list[str]:
     graph = sketches.graph
     names = [name for name in sketches.ours if name not in graph.inputs]
-    return [name for name in names if _is_lasting(graph, name)] if sketches.dump.graph else names
+    return [name for name in names if _is_lasting(graph, name)] if sketches.dump.other_model else names
 
 
 def their_candidates(sketches: Sketches) -> list[str]:
-    other, values = sketches.dump.graph, sketches.dump.values
+    other, values = sketches.dump.other_model, sketches.dump.values
     names = [name for name in values if math.prod(values.shape(name)) and name not in sketches.copies]
     return [name for name in names if _is_lasting(other, name) and sketches.is_their_real(name)] if other else names
 

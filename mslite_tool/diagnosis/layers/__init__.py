@@ -1,4 +1,4 @@
-"""Stage 3: does each layer do what it should? Rerun on the reference's inputs, it may differ only by rounding."""
+"""Does each layer do what it should? Rerun on the reference's inputs, it may differ only by rounding."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ from mslite_tool.diagnosis.layers.contradictions import without_contradicted
 from mslite_tool.diagnosis.layers.faults import Culprit, culprits
 from mslite_tool.diagnosis.layers.ranking import LayerNoise, ranking
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
-from mslite_tool.diagnosis.numerics import Numerics, Ruling, Standing
+from mslite_tool.diagnosis.rounding import Numerics, Ruling, Standing
 
 __all__ = ["Culprit", "LayerChecks", "LayerNoise", "TensorCheck", "Thresholds", "Verdict", "check_layers", "ranking"]
 

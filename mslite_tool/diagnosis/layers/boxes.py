@@ -8,7 +8,7 @@ import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.detections import Detections
-from mslite_tool.diagnosis.numerics import Numerics, Precision, Ruling, Standing, noisy
+from mslite_tool.diagnosis.rounding import Numerics, Precision, Ruling, Standing, noisy
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Graph
 from mslite_tool.graph.spans import layers_behind

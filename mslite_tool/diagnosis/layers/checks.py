@@ -11,10 +11,10 @@ import numpy as np
 from mslite_tool.diagnosis.align import Pair
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.layers.dropouts import drops_nothing
-from mslite_tool.diagnosis.layers.rounded_weights import with_rounded_weights
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
-from mslite_tool.diagnosis.numerics import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float
+from mslite_tool.diagnosis.outputs.ties import untied
+from mslite_tool.diagnosis.rounding import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float, unrounded
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Layer, Shape
 from mslite_tool.ops import Trait, downstream_of
@@ -44,6 +44,7 @@ class TensorCheck:
     local: Metrics | None = None  # from the reference's inputs; None if the layer cannot be rerun on them
     worst: tuple[Element, ...] = ()  # of the local error, on failure
     clipped: float = 0.0  # the share of a float twin's values outside the quantised range
+    is_unrounded: bool = False  # it fails only once all the rounding is undone, which hides the fault otherwise
 
     @property
     def verdict(self) -> Verdict:
@@ -77,13 +78,27 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
         return replace(check, excuse=reason) if is_a_set else replace(check, ruling=Ruling(Standing.WRONG, reason))
 
     expected, plain, levels = comparison.target(name), comparison.plain(name), numerics.storage[name].levels
+    plain = untied(graph, name, comparison.plain, plain, expected)
     step = levels.step or float(plain.dtype.kind in "iu")
     accumulated = measure(plain, expected, step)
     trial = comparison.trial(name) if check.span else Trial(graph.cut([], [name]), {}, name)
     result = _rerun(comparison, numerics, trial, plain) if check.span else plain
+    if result is not None and result is not plain:
+        result = untied(
+            graph, name, lambda x: comparison.given(x) if x in trial.feeds else comparison.plain(x), result, expected
+        )
     local = accumulated if result is plain else None if result is None else measure(result, expected, step)
     check = replace(check, accumulated=accumulated, local=local if check.span else None)
-    if result is None or local is None:
+    # The reference's inputs may not fit our type, as a guard of 1e-12 does not fit float16.
+    if (
+        result is None
+        or local is None
+        or (
+            local.non_finite_mismatches
+            and not accumulated.non_finite_mismatches
+            and accumulated.relative_l2 <= 4 * numerics.precision.unit
+        )
+    ):
         result, local = plain, accumulated
 
     if thresholds:
@@ -95,9 +110,13 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
             return replace(check, excuse="it depends on random numbers that are not the reference's")
         ruling = Ruling(Standing.WRONG, "we drop values at random, and the reference drops none")
     else:
-        ruling = _rule(comparison, numerics, comparison.trial(name) if name in graph.inputs else trial, result, local)
-        if numerics.is_twin and ruling.standing > Standing.ROUNDING:
-            ruling = _with_rounded_weights(comparison, numerics, trial, result) or ruling
+        exact = _without_rounding(comparison, numerics, check, result, local)
+        own = comparison.trial(name) if name in graph.inputs else trial
+        ruling = exact if exact and exact.passes else _rule(comparison, numerics, own, result, local)
+        if exact and ruling.passes and not exact.passes:
+            ruling, check = exact, replace(check, is_unrounded=True)
+        if numerics.has_narrow_activations and not ruling.passes:
+            return replace(check, excuse="activations of under 8 bits cannot be judged against another model")
         if name in graph.outputs:
             if ruling.passes and _only_one_side_is_finite(accumulated) and not local.non_finite_mismatches:
                 ruling = Ruling(Standing.WRONG, NOT_FINITE, ruling.allowed, excess=0.0)
@@ -121,7 +140,7 @@ def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Arra
     ):
         if ruling.passes:
             return ruling
-        if not comparison.dump.graph and (own := judged(trial, integer_bits=None)).passes:
+        if not comparison.dump.kind.is_model and (own := judged(trial, integer_bits=None)).passes:
             return replace(own, standing=Standing.LOOSE)  # the tensors may come from this quantised model after all
         return replace(ruling, standing=Standing.DOUBTFUL) if judged(trial).passes else ruling
     ruling = judged(numerics.computed(trial))
@@ -132,14 +151,26 @@ def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Arra
     return ruling
 
 
-def _with_rounded_weights(comparison: Comparison, numerics: Numerics, trial: Trial, result: Array) -> Ruling | None:
-    """A pass, if the float model gives our result once its weights are rounded as ours are."""
-    if (rounded := with_rounded_weights(comparison, trial)) is None:
+def _without_rounding(
+    comparison: Comparison, numerics: Numerics, check: TensorCheck, quantised: Array, local: Metrics
+) -> Ruling | None:
+    """A twin's layers on the float model's own weights, where ours are those rounded. No noise is left to hide in."""
+    is_recovered = numerics.has_float_source and comparison.constants.unrecovered.isdisjoint(x.name for x in check.span)
+    if not (is_recovered and check.local):
         return None
-    expected = rounded.target(trial.tensor)
-    ruling = _rule(rounded, numerics, trial, result, measure(result, expected))
-    moved = measure(expected, comparison.target(trial.tensor)).relative_l2
-    return replace(ruling, allowed=(ruling.allowed or 0) + moved) if ruling.passes else None
+    try:
+        result = comparison.run(trial := unrounded(comparison, check.name))
+    except ModelError:
+        return None
+    judge = Judge(comparison, numerics, trial, result)
+    judge.narrow_to(numerics.storage[check.name].ours)  # a range may do the work of an activation that was dropped
+    if result.shape != quantised.shape:
+        return None
+    if (ruling := judge.rule(result)).passes:
+        return replace(ruling, allowed=(ruling.allowed or 0) + measure(quantised, result).relative_l2)
+    if local.relative_l2 < measure(result, comparison.target(check.name)).relative_l2 / 2:
+        return None  # the reference rounds too, as a module does that was trained for quantisation
+    return replace(ruling, reason="it differs even with the reference's own weights, and no quantiser")
 
 
 def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantised: Array) -> Ruling | None:

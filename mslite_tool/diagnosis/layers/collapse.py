@@ -6,7 +6,7 @@ import numpy as np
 
 from mslite_tool.diagnosis.align import channel_axis
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.numerics import Numerics
+from mslite_tool.diagnosis.rounding import Numerics
 from mslite_tool.quantisation.probabilities import probability_source
 
 _MANY = 32  # elements in a channel: fewer may be constant by chance

@@ -15,7 +15,7 @@ from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
 from mslite_tool.diagnosis.layers.overlaps import overwritten
 
 _FAR_BETTER = 4  # times less error; a longer span is allowed more, so passing alone proves little
-_MOST_BRIDGES = 16  # each reruns a long span
+_MOST_BRIDGES = 16  # that come to nothing; each reruns a long span
 
 Checks = dict[str, TensorCheck]
 Recheck = Callable[[Comparison, str], TensorCheck]
@@ -32,17 +32,29 @@ def without_contradicted(
         checks |= {name: recheck(comparison, name) for name in readers if name not in doubted}
         checks |= {name: replace(checks[name], ruling=None) for name in doubted}
     failing = {name for name, each in checks.items() if _fails(each) and each.layer and name not in graph.outputs}
-    bridges = 0
+    astray, bridges = set(failing), 0  # with the tensors that only hand such a difference on
     for name, check in [each for each in checks.items() if each[0] not in doubted]:
-        sources = [checks[each] for each in _sources(check, checks) if each in failing]
-        if not sources or not _may_contradict(comparison, check, sources) or (bridges := bridges + 1) > _MOST_BRIDGES:
+        sources = [checks[each] for each in dict.fromkeys(_sources(check, checks)) if each in astray]
+        if not sources or bridges > _MOST_BRIDGES:
             continue
-        bridged = recheck(comparison.without(failing - {name}), name)
-        worst = _error(check) if _fails(check) else min(map(_error, sources))
+        has_faded = _drift(check) < min(map(_drift, sources)) / _FAR_BETTER
+        if has_faded and _cancel(comparison, check, sources, astray, recheck):
+            left_out, worst = astray, min(map(_drift, sources))
+        elif (sources := [each for each in sources if each.name in failing]) and _may_contradict(
+            comparison, check, sources
+        ):
+            left_out, worst = failing, _error(check) if _fails(check) else min(map(_error, sources))
+        else:
+            astray |= {name} - {*graph.outputs} if not has_faded else set()
+            continue
+        bridged = recheck(comparison.without(left_out - {name}), name)
         if bridged.verdict is Verdict.PASS and _error(bridged) <= worst / _FAR_BETTER:
             failing.discard(name)
-            doubted += (each for layer in bridged.span for each in layer.outputs if each in failing)
+            astray.discard(name)
+            doubted += (each for layer in bridged.span for each in layer.outputs if each in left_out)
             checks[name] = bridged
+        else:
+            bridges += 1
     excuse = "the reference's own later tensors contradict it"
     checks |= {name: replace(checks[name], ruling=None, excuse=excuse) for name in doubted}
     return comparison.without(doubted), checks, list(dict.fromkeys(doubted))
@@ -64,8 +76,20 @@ def _may_contradict(comparison: Comparison, check: TensorCheck, sources: list[Te
         return False
     if _fails(check):
         return check.accumulated.relative_l2 < _error(check)
-    has_spares = comparison.dump.graph is not None or len(comparison.pairs) < len(comparison.dump.values)
+    has_spares = comparison.dump.kind.is_model or len(comparison.pairs) < len(comparison.dump.values)
     return has_spares and all(each.pair.match.is_guess for each in sources)
+
+
+def _cancel(
+    comparison: Comparison, check: TensorCheck, sources: list[TensorCheck], astray: set[str], recheck: Recheck
+) -> bool:
+    """Whether differences that fade here are undone, as when the channels of queries and keys are permuted alike.
+
+    The result then goes wrong if just one source is the reference's. It would not if they were only masked.
+    """
+    if _fails(check) or len(sources) < 2:
+        return _fails(check)
+    return _fails(recheck(comparison.without(astray - {sources[0].name, check.name}), check.name))
 
 
 def _sources(check: TensorCheck, checks: Mapping[str, TensorCheck]) -> list[str]:
@@ -79,3 +103,7 @@ def _fails(check: TensorCheck) -> bool:
 def _error(check: TensorCheck) -> float:
     metrics = check.local or check.accumulated
     return metrics.relative_l2 if metrics and not metrics.non_finite_mismatches else float("inf")
+
+
+def _drift(check: TensorCheck) -> float:
+    return _error(replace(check, local=None))

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 
 from mslite_tool.diagnosis.comparison import Comparison, Trial
-from mslite_tool.diagnosis.numerics import Judge, Numerics
+from mslite_tool.diagnosis.rounding import Judge, Numerics
 from mslite_tool.graph import Layer, Node
 from mslite_tool.ops import Trait, has
 

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PureWindowsPath
 
 from mslite_tool.diagnosis.align import Match
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
+from mslite_tool.diagnosis.rounding import Ruling, Standing
 from mslite_tool.graph import Layer, Origin
 
 _CLEAR = 3  # times the allowance: such a fault is likelier than a marginal one before it
@@ -30,6 +31,12 @@ class Culprit:
         """Against a twin, the quantisers around a layer are part of it."""
         span = computing(span) if is_twin else span
         return cls(span[-1] if span else check.layer, check.name, span, check, is_located=len(span) < 2)
+
+    @classmethod
+    def of_layer(cls, layer: Layer | None, check: TensorCheck, reason: str, tensor: str | None = None) -> Culprit:
+        """For a fault that another stage has found. `check` is the first tensor that the layer leads to."""
+        check = replace(check, ruling=Ruling(Standing.WRONG, reason, None, 2.0))
+        return cls(layer, tensor or (layer.outputs[0] if layer else check.name), (layer,) if layer else (), check, True)
 
     @property
     def origin(self) -> Origin:

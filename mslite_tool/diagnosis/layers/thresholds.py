@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mslite_tool.diagnosis.metrics import Metrics, absolute_error
-from mslite_tool.diagnosis.numerics import NOT_FINITE
+from mslite_tool.diagnosis.rounding import NOT_FINITE
 from mslite_tool.graph import Array
 
 

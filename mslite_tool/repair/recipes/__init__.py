@@ -9,11 +9,11 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
+from mslite_tool.diagnosis.experiments.simulation import Form, Setting
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph, Layer
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.quantisation.simulation import Form, Setting
 from mslite_tool.repair.recipes import ai_edge, mindspore, onnx_runtime, tensorflow
 from mslite_tool.repair.recipes.order import FIXED_RANGES, Order, Recipe
 from mslite_tool.repair.schemes import Mode, Scheme

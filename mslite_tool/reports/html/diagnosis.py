@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, HintKind, Metrics, TensorCheck, Verdict
+from mslite_tool.diagnosis.checked import Status
 from mslite_tool.reports.depth import depth_points, error_of, output_error
 from mslite_tool.reports.html.culprits import culprit_section
 from mslite_tool.reports.html.page import Block, Cell, Figure, Note, Page, Rows, Section, Table, Tone
@@ -34,7 +35,7 @@ def diagnosis_page(diagnosis: Diagnosis, samples: Samples | None, model: Path, r
         _tensors(diagnosis, marks),
     ]
     numerics, examined = diagnosis.numerics, diagnosis.comparison.sample.name
-    footnote = f"Precision: {numerics.precision.name}, from {numerics.evidence}."
+    footnote = f"Precision: {numerics.precision.name}, from {numerics.source}."
     footnote += f" Layers were examined on {examined!r}." * (len(diagnosis.sample_names) > 1)
     subject, badge = f"{model.name} against {Path(reference).name}", f"{glyph} {diagnosis.verdict.upper()}"
     figures, notes = list(_figures(diagnosis)), list(_notes(diagnosis))
@@ -64,6 +65,9 @@ def _notes(diagnosis: Diagnosis) -> Iterator[Note]:
     yield from (Note("Warning", text, Tone.UNSURE) for text in diagnosis.warnings)
     if diagnosis.comparison.sample.random:
         yield Note("Warning", "The input was random.", Tone.UNSURE)
+    for label, status in (("Checked", Status.SHOWN), ("Untried", Status.UNTRIED), ("Also", Status.FAILED)):
+        if texts := [x.text for x in diagnosis.checked if x.status is status and x.text not in diagnosis.summary]:
+            yield Note(label, "; ".join(texts))
     if least := diagnosis.could_miss:
         yield Note("Unseen", f"A fault could be missed if it moves a compared tensor by under {least:.2g}.")
 

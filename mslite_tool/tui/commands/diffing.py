@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, HintKind
-from mslite_tool.diagnosis.explain.hints import QUANTISATION_KINDS
+from mslite_tool.diagnosis.causes.hints import QUANTISATION_KINDS
 from mslite_tool.diagnosis.metrics import Element
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.frame import Tone

@@ -8,8 +8,8 @@ from functools import partial
 from pathlib import Path
 
 from mslite_tool.diagnosis import Diagnosis, Verdict
+from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.errors import InputError
-from mslite_tool.quantisation.error import RUINED
 from mslite_tool.text import plural
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.drawing.lines import number

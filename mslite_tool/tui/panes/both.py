@@ -30,7 +30,7 @@ def draw(scene: Scene) -> Iterator[Strip]:
     layer = next(each for each in comparison.graph.walk() if each.name == scene.view.layer.name)
     yield scene.layer_title()
     yield from scene.hints(layer.outputs)
-    if comparison.dump.graph is None or comparison.dump.has_our_names:
+    if comparison.dump.other_model is None:
         raise Absent("The reference is not another model, so it has no layers to show. 1 shows ours.")
     if not (sides := counterpart(comparison, layer)):
         raise Absent("No tensor near this layer has a partner in the reference.")

@@ -10,6 +10,7 @@ from rich.style import Style
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Culprit, Diagnosis
+from mslite_tool.diagnosis.checked import Status
 from mslite_tool.reports.depth import DepthPoint, ErrorAxis, error_of
 from mslite_tool.reports.marks import Mark
 from mslite_tool.text import some
@@ -50,6 +51,10 @@ def draw(scene: Scene) -> Iterator[Strip]:
         if texts:
             yield from scene.heading(title)
             yield from (row for text in texts for row in wrapped(text, scene.width, palette.notable))
+    for title, status in (("Checked", Status.SHOWN), ("Not tried", Status.UNTRIED)):
+        if not headline.culprits and (texts := [each.text for each in headline.checked if each.status is status]):
+            yield from scene.heading(title)
+            yield from wrapped("; ".join(texts), scene.width, palette.muted)
     if not headline.culprits:
         yield from _largest(scene, headline)
     for title, names in (("Unchecked", own.unchecked), ("Only in the reference", own.unmatched)):

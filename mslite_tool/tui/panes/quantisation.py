@@ -9,7 +9,7 @@ import numpy as np
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Diagnosis
-from mslite_tool.quantisation.error import RUINED
+from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.quantisation.levels import quantised_form
 from mslite_tool.reports.ranges import RangeUse, range_use
 from mslite_tool.tui.drawing import charts

@@ -58,7 +58,7 @@ def _table(scene: Scene, rows: Sequence[SampleRow], cursor: SampleRow, width: in
     worst = max((each.error or 0 for each in scene.state.sample_rows), default=0)
     cells: list[list[Part]] = [[(title, palette.muted) for title in ("   sample", *answers, *figures)]]
     for row in rows:
-        loaded = "▶" if row.index == scene.state.sample.index else " "
+        loaded = "▶" if row.index == scene.state.sample.index and not scene.state.sample.is_probe else " "
         name = line((loaded, palette.notable), ("✗ " if row.is_flipped else "  ", palette.bad), cell(row.name, names))
         styles = {"ours": palette.bad if row.is_flipped else PLAIN, "label": palette.muted}
         cells.append([name, *((cell(getattr(row, key), sizes[key]), styles.get(key, PLAIN)) for key in answers)])

@@ -1,0 +1,95 @@
+"""What to do next."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from dataclasses import replace
+
+from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.causes import Hint, HintKind, dump_these, reset_advice
+from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
+from mslite_tool.diagnosis.comparison import computing
+from mslite_tool.diagnosis.evidence import Examination
+from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
+from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.text import some
+
+_LONG_SPAN = 3  # layers, which a user can no longer simply look at
+
+
+def advise(text: str) -> Hint:
+    return Hint(HintKind.NEXT_STEP, text)
+
+
+REAL_INPUTS = advise("Give real inputs with --input: a model is not calibrated or trained for random ones.")
+MORE_SAMPLES = advise(f"Give a folder of {ENOUGH_SAMPLES} different samples or more with --input.")
+AFTER_PROBE = advise(
+    "Your own samples pass. --repro DIR saves this input. "
+    "If the model is never to get the like, --no-probe leaves it out."
+)
+
+
+def leave_out(names: Sequence[str]) -> Hint:
+    return advise(f"If that is meant, leave it out with {' '.join(f'--map {shlex.quote(x)}=' for x in names[:3])}")
+
+
+def pair_or_leave_out(names: Sequence[str]) -> Hint:
+    name = shlex.quote(names[0])
+    return advise(
+        f"Save it in the reference too, name its partner with --map {name}=THEIRS, or leave it out with --map {name}="
+    )
+
+
+def after_failure(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
+    comparison, first = found.comparison, found.explanation.culprits[0]
+    kinds = found.explanation.kinds_for(first)
+    if comparison.dump.kind.is_model or not kinds.isdisjoint((*OUTSIDE_KINDS, HintKind.FUSION)) or not comparison.pairs:
+        return ()
+    needs_dump = not first.is_located and len(computing(first.span)) > _LONG_SPAN and not found.smallest
+    return (
+        None if kinds else reset_advice(comparison.graph, first.span, first.tensor),
+        dump_these(comparison, first.span, first.tensor, settings.command) if needs_dump else None,
+    )
+
+
+def more_evidence(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
+    check = max(found.doubtful or found.layers.checks, key=lambda each: each.allowed or 0)
+    dump = dump_these(found.comparison, check.span, None, settings.command)
+    return dump, advise(
+        "Results for other inputs would tell more too: give a folder of each. "
+        "Or say what is enough, with --rtol and --atol."
+    )
+
+
+def in_doubt(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
+    if not (coarser := found.numerics.coarser):
+        return more_evidence(found, settings)
+    flag = f"--reference-precision {'bf16' if coarser.narrow_sums else 'tf32 or fp16'}"
+    step = advise(f"If the reference works at a lower precision than its values show, say so: {flag}.")
+    return step, more_evidence(found, settings)[0]
+
+
+def to_be_sure(found: Examination, settings: Settings) -> tuple[Hint, ...]:
+    """Behind many layers of integers, a pass that is not exact leaves room for a fault."""
+    numerics, comparison = found.numerics, found.comparison
+    loose = [each for each in found.layers.checks if each.stands(Standing.LOOSE) and numerics.has_same_steps(each.name)]
+    widest = max(loose, key=lambda each: len(each.span), default=None)
+    if not widest or numerics.is_twin or comparison.dump.kind.is_model or len(computing(widest.span)) <= _LONG_SPAN:
+        return ()
+    dump = dump_these(comparison, widest.span, None, settings.command)
+    text = "No kernel that we know rounds just so. An accelerator may, but a small fault would look the same."
+    return (replace(dump, text=f"{text} {dump.text}"),) if dump else ()
+
+
+def same_draws(found: Examination, settings: Settings) -> Hint:
+    graph = found.comparison.graph
+    by_chance = downstream_of(graph, Trait.RANDOM)
+    drawn = [x.outputs[0] for x in graph.layers if by_chance.intersection(x.outputs) and by_chance.isdisjoint(x.reads)]
+    if found.comparison.dump.kind is Kind.MODULE:
+        return advise(
+            f"{some(drawn)} is drawn at random. Export after eval(), and make any noise an input of the model."
+        )
+    return advise(f"Dump {some(drawn)} from the reference too, so that we can use its draws. Then: {settings.command}")

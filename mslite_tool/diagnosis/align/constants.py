@@ -1,0 +1,246 @@
+"""Which of the reference's weights is which of ours, through changes of layout, folding and quantisation."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mslite_tool.diagnosis.metrics import sketch
+from mslite_tool.graph import Array, Graph, Shape, Tensor
+from mslite_tool.graph.rewrite import NodeRule, rewrite_nodes
+from mslite_tool.graph.spans import layers_behind
+from mslite_tool.ops import Trait, has
+from mslite_tool.ops.attention import MASK
+from mslite_tool.planner.infer import infer_graph
+from mslite_tool.quantisation.constants import Constant, computing_nodes, constants_in, overflowed, taking
+from mslite_tool.quantisation.floating import hidden_bounds, with_real_activations
+from mslite_tool.quantisation.levels import Levels
+
+_RUN = 16  # neighbouring weights that are judged together: the smallest block that has a scale of its own
+_HALF_STEP = 0.5 + 1 / 16  # a scale that is kept in float16 moves a weight of 127 steps by a sixteenth more
+_OUTLIER = 4  # times the usual run's error; methods such as GPTQ move all the weights, and none so much more
+_RELATED = 0.5  # a cosine that unrelated weights do not reach
+
+
+@dataclass(frozen=True, eq=False)
+class Partner:
+    """The reference's weights for one of our constants."""
+
+    name: str
+    original: Array  # in our layout
+    values: Array  # and with the factor that was folded into each of our channels
+    is_rounded: bool  # ours are the nearest that their type can hold
+    is_near: bool  # ours are within about a step of them
+    wrong: Array | None  # the elements, in runs, that differ far more than the others do
+
+    @property
+    def is_folded(self) -> bool:
+        return self.values is not self.original
+
+    def is_related(self, ours: Array) -> bool:
+        a, b = sketch(ours), sketch(self.original)
+        return bool(a @ b > _RELATED * np.linalg.norm(a) * np.linalg.norm(b))
+
+
+class Constants:
+    """Ours beside the reference's. Nothing is computed until it is asked for."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        theirs: Callable[[], Graph | Mapping[str, Array] | None] = lambda: None,
+        other: Graph | None = None,
+        pairs: Mapping[str, str] | None = None,
+    ) -> None:
+        """If the reference is an `other` model, `pairs` has its tensors for ours."""
+        self.graph, self._theirs, self._other, self._pairs = graph, theirs, other, pairs or {}
+
+    @cached_property
+    def hidden(self) -> dict[str, Levels]:
+        """The clamps that stay when an activation's range is undone."""
+        return hidden_bounds(self.graph, self._other, self._pairs)
+
+    @cached_property
+    def real(self) -> Graph:
+        return with_real_activations(self.graph, self.hidden)
+
+    @cached_property
+    def partners(self) -> dict[Constant, Partner | None]:
+        """For each of our weights. Single numbers are left to the layers' checks, unless they were quantised."""
+        ours = [each for each in constants_in(self.real) if each.rounded.size > 1 or each.stored.quant]
+        if (source := self._theirs()) is None:
+            return dict.fromkeys(ours)
+        graphs = [self.graph, source] if isinstance(source, Graph) else [self.graph]
+        types = {each.dtype.name for graph in graphs for each in graph.tensors.values() if each.dtype is not None}
+        unit = 2.0 ** -(8 if "bfloat16" in types else 11 if "float16" in types else 16)
+        return dict(_paired(ours, _Candidates(_listed(source)), unit, self._opposite))
+
+    def _opposite(self, constant: Constant) -> set[str]:
+        """The other model's layers that make the next tensor which both sides have."""
+        graph, other, pairs = self.graph, self._other, self._pairs
+        layers = [each for each in graph.layers if each.name == constant.layers[0]]
+        while other and layers and layers[0].outputs:
+            if (theirs := pairs.get(layers[0].outputs[0])) and other.producers.get(theirs) in other.positions:
+                return {each.name for each in layers_behind(other, [theirs], set(pairs.values()).__contains__)}
+            layers = graph.consumers.get(layers[0].outputs[0], [])
+        return set()
+
+    @property
+    def ours(self) -> list[Constant]:
+        return list(self.partners)
+
+    def unrounded(self, graph: Graph) -> Graph:
+        """A part of `real`, with the reference's own weights wherever ours are those quantised."""
+        return rewrite_nodes(graph, self._unrounding)
+
+    @cached_property
+    def _unrounding(self) -> NodeRule:
+        return taking({each: each.exact for each in self.partners if each.exact is not None})
+
+    @cached_property
+    def unrecovered(self) -> frozenset[str]:
+        """The layers that keep some rounding, or some weights of their own, when they are `unrounded`."""
+        nodes = computing_nodes(self.real, infer_graph(self.real, {}))
+        found = {layer.name for layer, node in nodes if has(node, Trait.RUN_TIME_SCALES)}
+        for each, partner in self.partners.items():
+            is_lost = not each.rounded.any()  # no method of quantising would have made it so
+            is_undone = each.exact is not None or not np.any(each.step())
+            if not (is_lost or (partner and partner.is_rounded and is_undone and not each.is_raw)):
+                found.update(each.layers)
+        return frozenset(found)
+
+
+def _listed(source: Graph | Mapping[str, Array]) -> list[Constant]:
+    if isinstance(source, Graph):
+        return constants_in(with_real_activations(source, {}))
+    return [Constant(name, Tensor(name), x, (name.rpartition(".")[0],)) for name, x in source.items() if x.size]
+
+
+class _Candidates:
+    """The reference's constants in each layout that could be ours, with their sketches."""
+
+    def __init__(self, constants: list[Constant]) -> None:
+        self._by_extents: dict[Shape, list[Constant]] = {}
+        for each in constants:
+            self._by_extents.setdefault(tuple(sorted(each.rounded.squeeze().shape)), []).append(each)
+        self._by_shape: dict[Shape, tuple[list[tuple[Constant, Shape]], Array]] = {}
+
+    def like(self, shape: Shape) -> tuple[list[tuple[Constant, Shape]], Array]:
+        """Each with the order of axes that gives it the `shape`, which has no extent of 1."""
+        if shape not in self._by_shape:
+            orders = list(itertools.permutations(range(len(shape)))) if len(shape) <= 5 else [range(len(shape))]
+            found = [
+                (each, tuple(order))
+                for each in self._by_extents.get(tuple(sorted(shape)), ())
+                for order in orders
+                if each.rounded.squeeze().transpose(order).shape == shape
+            ]
+            sketches = [_finite(sketch(each.rounded.squeeze().transpose(order))) for each, order in found]
+            self._by_shape[shape] = found, np.array(sketches)
+        return self._by_shape[shape]
+
+
+def _paired(
+    ours: list[Constant], candidates: _Candidates, unit: float, opposite: Callable[[Constant], set[str]]
+) -> Iterator[tuple[Constant, Partner | None]]:
+    """Under a coarse step many could be the original. Then one from the layer of its neighbour's partner goes first."""
+    beside: dict[str, tuple[str, ...]] = {}
+    for own in ours:
+        options, sketches = candidates.like(own.rounded.squeeze().shape)
+        if not options:
+            yield own, None
+            continue
+        seen = _finite(sketch(own.rounded.squeeze()))
+        gaps, lengths = np.abs(sketches - seen), np.linalg.norm(sketches, axis=1) * np.linalg.norm(seen)
+        reach = (Levels.of(own.stored).step + unit * np.abs(seen).max()) * (not overflowed(own.stored).any())
+        fits, cosines = gaps.max(1) <= reach, sketches @ seen / np.where(lengths, lengths, 1)
+        is_beside = np.array([each.layers == beside.get(own.layers[0]) for each, _ in options])
+        is_namesake = np.array([own.stored.name.startswith(each.name) for each, _ in options])
+        is_alone = len({each for each, _ in options}) == 1 and own.rounded.squeeze().ndim > 1
+        is_related = (cosines > _RELATED) & (own.rounded.size > _RUN)
+        if not (fits | is_related | is_beside).any() and own.rounded.squeeze().ndim > 1:
+            across = opposite(own)
+            is_beside = np.array([each.layers[0] in across for each, _ in options])
+        if not (likely := fits | is_related | is_beside | is_namesake | is_alone).any():
+            yield own, None
+            continue
+        is_vouched = fits | ~is_related.any()
+        ranks = np.where(fits, gaps.sum(1), -cosines), ~(is_namesake & is_vouched), ~(is_beside & is_vouched), ~fits
+        theirs, order = options[np.lexsort((*ranks, ~likely))[0]]
+        partner = _compared(own, theirs, order, unit)
+        beside.setdefault(own.layers[0], theirs.layers)
+        is_undoable = own.stored.quant and partner.is_near and not (partner.is_folded or theirs.stored.quant)
+        yield replace(own, exact=partner.values) if is_undoable else own, partner
+
+
+def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Partner:
+    def moved(values: Array | float) -> Array:
+        return np.broadcast_to(values, theirs.rounded.shape).squeeze().transpose(order).reshape(own.rounded.shape)
+
+    ours, values = own.rounded, moved(theirs.rounded).astype(np.float32, copy=False)
+    original = folded = values
+    if np.array_equal(ours, values):
+        return Partner(theirs.name, values, values, True, True, None)
+    if not (np.abs([ours.min(), ours.max(), values.min(), values.max()]) < MASK).all():
+        ours, values = _finite(ours), np.where(np.maximum(ours, values) < -MASK, _finite(ours), _finite(values))
+    if (lost := overflowed(own.stored)).size == ours.size:  # these may have wrapped around, and tell nothing
+        ours = np.where(lost.reshape(ours.shape), values, ours)
+    step = own.step() + moved(other) if np.any(other := theirs.step()) else own.step()
+    if (factors := _folded_factors(own, ours, values, step, unit)) is not None:
+        values, folded, step = values * factors, original * factors, step * np.maximum(np.abs(factors), 1)
+    # Beside each value's own rounding, a converter may flush what is tiny to zero, or raise it.
+    errors = np.abs(ours - values) / (step + 2 * unit * (np.abs(values) + unit * _peak(values)) + 1e-30)
+    # The largest weight of a block may be clipped by up to a step.
+    is_rounded = errors.max() <= 0.5 + _HALF_STEP and np.count_nonzero(errors > _HALF_STEP) <= errors.size / _RUN
+    wrong = None if is_rounded else _wrong_runs(own, ours, values, errors)
+    is_near = wrong is None and (is_rounded or np.mean(np.minimum(errors, 1e3) ** 2) <= 1)
+    return Partner(theirs.name, original, folded, bool(is_rounded), bool(is_near), wrong)
+
+
+def _folded_factors(own: Constant, ours: Array, theirs: Array, step: Array | float, unit: float) -> Array | None:
+    """A factor for each channel of a product's weights, or one for a whole table, if most channels need it."""
+    if ours.squeeze().ndim < 2:
+        return None
+    gaps, steps = np.abs(sketch(ours) - sketch(theirs)), sketch(np.broadcast_to(step, ours.shape))
+    if np.mean(gaps > steps + 2 * unit * np.abs(sketch(theirs))) < 1 / 4:
+        return None
+    others = tuple(axis for axis in range(ours.ndim) if axis != own.channel_axis)
+    energies = np.square(theirs).sum(others, np.float64, keepdims=True)
+    factors = ((ours * theirs).sum(others, np.float64, keepdims=True) / np.where(energies, energies, 1)).astype("f")
+    fitted = np.abs(sketch(ours) - sketch(theirs) * sketch(np.broadcast_to(factors, ours.shape)))
+    is_real = np.median(np.abs(factors)) > 0 and np.mean(fitted > steps + 2 * unit * np.abs(sketch(ours))) < 1 / 4
+    return factors if is_real else None
+
+
+def _wrong_runs(own: Constant, ours: Array, theirs: Array, errors: Array) -> Array | None:
+    """A run is wrong if it is over a step off, and either far worse than the others or nothing like its partner."""
+    axis = own.channel_axis or 0
+    rows = len(np.moveaxis(np.atleast_1d(ours), axis, 0)) if ours.squeeze().ndim > 1 else 1
+
+    def runs(values: Array) -> Array:
+        table = np.moveaxis(np.atleast_1d(values), axis, 0).reshape(rows, -1)
+        return np.pad(table, ((0, 0), (0, -table.shape[1] % _RUN))).reshape(rows, -1, _RUN)
+
+    a, b = runs(ours), runs(theirs)
+    is_end = (a == a.max(-1, keepdims=True)) | (a == a.min(-1, keepdims=True))
+    is_kept = ~(is_end & (a * b > a * a) & bool(own.stored.quant))  # a quantiser may clip on purpose
+    in_steps = np.sqrt(np.square(np.minimum(runs(errors), 1e9) * is_kept).mean(-1))
+    apart, size = np.linalg.norm((a - b) * is_kept, axis=-1), np.linalg.norm(b, axis=-1)
+    is_wrong = (in_steps > 1) & ((in_steps > _OUTLIER * np.median(in_steps)) | (apart > size / 2))
+    if not is_wrong.any():
+        return None
+    moved = np.moveaxis(np.atleast_1d(ours), axis, 0).shape
+    return np.moveaxis(is_wrong.repeat(_RUN, -1)[:, : ours.size // rows].reshape(moved), 0, axis).reshape(ours.shape)
+
+
+def _peak(values: Array) -> float:
+    return float(max(-values.min(), values.max()))
+
+
+def _finite(values: Array) -> Array:
+    """Any mask counts as the mildest."""
+    return np.clip(np.nan_to_num(values, nan=1e30), -MASK, 1e30)

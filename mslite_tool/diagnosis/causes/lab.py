@@ -1,0 +1,189 @@
+"""What the experiments on one fault share: its span, ready to be rerun with changes, and a measure of the results."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import cached_property, partial
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.experiments.cost import Budget, cost_of_planning, cost_of_running
+from mslite_tool.diagnosis.experiments.engine import Edit, Engine
+from mslite_tool.diagnosis.layers import Culprit
+from mslite_tool.diagnosis.metrics import absolute_error, measure, norm
+from mslite_tool.diagnosis.rounding import OWN, Judge, Numerics, in_float, requantisations, unrounded
+from mslite_tool.errors import Error
+from mslite_tool.graph import Array, Graph, Layer, Node, Value, is_float
+from mslite_tool.quantisation.floating import floated
+from mslite_tool.quantisation.probabilities import log_odds, probability_source
+from mslite_tool.runtime.executor import Options
+from mslite_tool.runtime.survey import Survey, survey
+from mslite_tool.runtime.trace import trace
+
+FEWEST = 8  # values that a fitted number or a pattern must account for
+
+
+class Lab:
+    """Against a float twin the span runs without its quantisers, whose noise would blur every experiment."""
+
+    def __init__(self, comparison: Comparison, numerics: Numerics, culprit: Culprit, budget: Budget) -> None:
+        self.comparison, self.numerics, self.culprit, self.budget = comparison, numerics, culprit, budget
+        name, is_unrounded = culprit.check.name, culprit.check.is_unrounded
+        self.source = source = (
+            unrounded(comparison, name) if is_unrounded else comparison.trial(name)
+        )  # what edits change
+        self.tensor, self.trial = name, source if is_unrounded else numerics.computed(source)
+        self._forms: list[Callable[[Graph], Graph]] = [numerics.arithmetic.apply]
+        if numerics.hidden is not None and source.graph.layers and not is_unrounded:
+            self.trial = in_float(comparison, source, numerics.hidden)
+            self._forms = [partial(floated, bounds=numerics.hidden)]
+        elif not numerics.is_twin and not numerics.exact_ops and numerics.arithmetic is OWN:
+            self._forms += (each.apply for each in requantisations(source.graph))
+        self._costs: dict[Graph, tuple[float, float]] = {}  # of running each stage, and of planning it
+        self._engines: dict[int, tuple[Engine, Mapping[str, Value]]] = {}
+        result = comparison.run(self.trial) if source.graph.layers else comparison.plain(self.tensor)
+        self.judge = Judge(comparison, numerics, self.trial, result)
+        if is_unrounded:
+            self.judge.narrow_to(numerics.storage[name].ours)
+        self.result, self.expected = self.judge.comparable(result), self.judge.expected
+        self._softmax = probability_source(source.graph, self.tensor) if _are_probabilities(self.expected) else None
+        self.error = self.error_of(self.result)
+
+    @property
+    def arithmetics(self) -> int:
+        """How many the reference may have used. The first is the likeliest."""
+        return len(self._forms)
+
+    @property
+    def own_inputs(self) -> list[str]:
+        """The model's inputs that the span reads, and that the reference may have had in another form."""
+        comparison = self.comparison
+        names = (name for name in self.source.feeds if name in comparison.graph.inputs and name in comparison.ours)
+        return [name for name in names if name == self.tensor or not comparison.is_paired(name)]
+
+    def nodes_of(self, layer: Layer) -> tuple[Node, ...]:
+        """Those of one of the model's layers that edits can change."""
+        return self._layers.get(layer.name, layer).nodes
+
+    @cached_property
+    def _layers(self) -> dict[str, Layer]:
+        return {layer.name: layer for layer in self.source.graph.layers}
+
+    @cached_property
+    def survey(self) -> Survey:
+        return survey(self.source.graph, self.source.feeds)
+
+    @cached_property
+    def values(self) -> Mapping[str, Array]:
+        """Every real tensor of the span."""
+        return self.traced(self.trial.graph)
+
+    def traced(self, graph: Graph) -> dict[str, Array]:
+        values = trace(graph, self.trial.feeds, self.comparison.work)
+        return {name: graph.tensors[name].real(value) for name, value in values.items()}
+
+    def predict(self, edit: Edit, arithmetic: int = 0) -> Array | None:
+        """What the reference would hold if the edit were the cause; None if the edit is impossible."""
+        if not edit.nodes and not edit.inputs and not arithmetic:
+            result: Array | None = self.result
+        else:
+            result = self._rerun(edit, arithmetic)
+        if result is not None and edit.after:
+            result = edit.after(result)
+            self.budget.left -= 100 * result.size
+        if result is None or result.shape != self.result.shape:
+            return None
+        # The reference's boxes have been put in our order, and a true cause lists them in the reference's.
+        options = (result, listed) if (listed := self.comparison.reordered(self.tensor, result)) is not result else ()
+        return self.judge.comparable(min(options, key=self.error_of, default=result))
+
+    def accepts(self, result: Array, edit: Edit | None = None) -> bool:
+        """Whether rounding explains the error that is left. An edited model has a noise of its own."""
+        if edit and self.judge.is_chaotic and not self.can_fit:  # among few values, that much noise would fit anything
+            return measure(result, self.expected).max_abs <= 1.001 * self.judge.step
+        if edit is None or not self.source.graph.layers:
+            return self.judge.accepts(result)
+        graph = self._forms[0](edit.applied(self.source.graph)) if edit.nodes else self.trial.graph
+        trial = replace(self.trial, graph=graph, feeds={**self.trial.feeds, **self._feeds(edit)})
+        judge = Judge(self.comparison, self.numerics, trial, result, after=edit.after)
+        judge.narrow_to(self.judge.levels)
+        return judge.accepts(result)
+
+    def error_of(self, result: Array) -> float:
+        """Probabilities count by their logarithms, or all saturated results would match one another."""
+        error = absolute_error(self.seen(result), self._expected_seen)
+        return math.inf if np.isinf(error).any() else norm(error)
+
+    @cached_property
+    def floor(self) -> float:
+        """Errors below this differ only by how floats were rounded."""
+        return 0.0 if self.judge.step else self.judge.precision.unit * norm(self._expected_seen) / 4
+
+    def residual(self, result: Array) -> float:
+        return measure(result, self.expected).relative_l2
+
+    @cached_property
+    def freedom(self) -> int:
+        """How many of the reference's values could have come out otherwise: those not at an end of their range."""
+        telling = self._telling
+        return int(telling.sum()) - bool(self._softmax and self._softmax.op == "softmax" and telling.all())
+
+    @property
+    def can_fit(self) -> bool:
+        """Whether a number that is solved for means anything. Through noisy layers, one gain passes for another."""
+        is_noisy = self.judge.is_chaotic or self.judge.precision.integer_bits
+        return self.freedom >= (4 * FEWEST if is_noisy else FEWEST)
+
+    @cached_property
+    def grain(self) -> float:
+        """The usual gap between the values that a telling element can have, in the measure of `error_of`."""
+        values = self.expected[self._telling].astype(np.float64)
+        gaps = self.judge.step + self.judge.precision.unit * np.abs(values) + (not is_float(self.expected.dtype))
+        seen = np.abs(self.seen(values + gaps / 2) - self.seen(values - gaps / 2))
+        logits = self.source.graph.tensors[self._softmax.inputs[0]].quant if self._softmax else None
+        floor = logits.scales[0] if logits and not self.trial.is_floated else 0.0
+        return float(np.sqrt(np.mean(np.maximum(seen, floor) ** 2))) if values.size else 0.0
+
+    @cached_property
+    def _telling(self) -> Array:
+        values, levels = self.expected, self.judge.levels
+        inside = (values > levels.low + levels.step / 2) & (values < levels.high - levels.step / 2)
+        return inside & np.isfinite(values) & (values != 0) & (np.abs(values) != 1)
+
+    @cached_property
+    def _expected_seen(self) -> Array:
+        return self.seen(self.expected)
+
+    def seen(self, values: Array) -> Array:
+        return log_odds(values, self.judge.step + self.judge.precision.underflow) if self._softmax else values
+
+    def _feeds(self, edit: Edit) -> dict[str, Value]:
+        tensors, feeds = self.trial.graph.tensors, self.trial.feeds
+        return {name: tensors[name].stored(real, np.asarray(feeds[name]).dtype) for name, real in edit.inputs.items()}
+
+    def _rerun(self, edit: Edit, arithmetic: int) -> Array | None:
+        if arithmetic not in self._engines:
+            work = self.comparison.work
+            engine = Engine(self.source.graph, self._forms[arithmetic], Options(work.threads, fuse=False), work)
+            self._engines[arithmetic] = engine, engine.run(self.trial.feeds)
+            for stage in engine.stages if arithmetic else ():  # every family needs the first, so none pays for that
+                self._charge(stage, is_planned=True)
+        engine, known = self._engines[arithmetic]
+        self.comparison.work.report("testing explanations", 0, 0)
+        try:
+            result = engine.run(self._feeds(edit), [edit], known, self._charge)[self.tensor]
+        except Error:
+            return None
+        return self.trial.graph.tensors[self.tensor].real(result) if isinstance(result, np.ndarray) else None
+
+    def _charge(self, stage: Graph, is_planned: bool) -> None:
+        if stage not in self._costs:
+            self._costs[stage] = cost_of_running(self.survey, stage.layers), cost_of_planning(self.survey, stage.layers)
+        self.budget.left -= self._costs[stage][0] + is_planned * self._costs[stage][1]
+
+
+def _are_probabilities(values: Array) -> bool:
+    return bool(values.size and values.min() >= 0 and values.max() <= 1.01)

@@ -1,0 +1,110 @@
+"""The shape of an error whose cause is unknown. A pattern counts if undoing it leaves only rounding."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+import numpy as np
+
+from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.align import channel_axis
+from mslite_tool.diagnosis.causes.contest import FAR_BETTER, LUCK, luck
+from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
+from mslite_tool.diagnosis.causes.lab import FEWEST, Lab
+from mslite_tool.diagnosis.metrics import error_by_channel
+from mslite_tool.graph import Array
+
+_WIDEST_BORDER = 3
+
+_Candidates = Iterator[tuple[HintKind, str, Array]]  # the kind, the text, and our result with the pattern undone
+
+
+def zeros(lab: Lab) -> Finding | None:
+    if np.nan_to_num(lab.result, posinf=0, neginf=0).any() and not lab.expected.any():
+        is_read_out = lab.comparison.dump.kind is Kind.STORED
+        cause = ": was the buffer read before the device wrote it?" if is_read_out else "."
+        text = f"The reference is all zeros here, and we are not{cause}"
+    elif lab.expected.any() and not lab.result.any():
+        text = "Our values are all zeros here, and the reference's are not."
+    else:
+        return None
+    return Finding((Hint(HintKind.ALL_ZERO, text),))
+
+
+def error_pattern(lab: Lab) -> Finding | None:
+    ours, theirs = lab.result.astype(np.float64), lab.expected.astype(np.float64)
+    if lab.freedom < FEWEST or not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+        return None
+    axis = channel_axis(lab.comparison.graph, ours.ndim)
+    for pattern in (_clipping, _affine, _channels, _channel_offsets, _border):
+        for kind, text, undone in pattern(ours, theirs, axis):
+            if (error := lab.error_of(undone)) < lab.error / FAR_BETTER and lab.accepts(undone):
+                # Rounding too may be worst in a few channels or at the border, but it never has a gain.
+                is_proof = kind is HintKind.FACTOR and luck(lab, error, [lab.error], fitted=2) < LUCK
+                return Finding((Hint(kind, text, residual=lab.residual(undone)),), is_proof=is_proof)
+    return None
+
+
+def _clipping(ours: Array, theirs: Array, _axis: int) -> _Candidates:
+    def ends(narrow: Array, wide: Array) -> str:
+        slack = np.ptp(wide) / 100
+        below = [f"below {narrow.min():.4g}"] * bool(wide.min() < narrow.min() - slack)
+        above = [f"above {narrow.max():.4g}"] * bool(wide.max() > narrow.max() + slack)
+        return " or ".join(below + above)
+
+    if cut := ends(theirs, ours):
+        yield (
+            HintKind.CLIPPING,
+            f"The reference is clipped: it has nothing {cut}.",
+            np.clip(ours, theirs.min(), theirs.max()),
+        )
+    if cut := ends(ours, theirs):
+        lost = theirs - np.clip(theirs, ours.min(), ours.max())
+        yield HintKind.CLIPPING, f"Our values are clipped: we have nothing {cut}.", ours + lost
+
+
+def _affine(ours: Array, theirs: Array, _axis: int) -> _Candidates:
+    offset = np.mean(theirs - ours)
+    yield HintKind.OFFSET, f"The reference is our result plus {offset:.4g}.", ours + offset
+    if ours.var():
+        factor = np.vdot(ours, theirs) / np.vdot(ours, ours)
+        yield HintKind.FACTOR, f"The reference is our result times {factor:.4g}.", ours * factor
+        factor = np.mean((ours - ours.mean()) * theirs) / ours.var()
+        offset = theirs.mean() - factor * ours.mean()
+        yield (
+            HintKind.FACTOR,
+            f"The reference is our result times {factor:.4g}, plus {offset:.4g}.",
+            ours * factor + offset,
+        )
+
+
+def _channels(ours: Array, theirs: Array, axis: int) -> _Candidates:
+    errors = error_by_channel(ours, theirs, axis)
+    wrong = np.flatnonzero(errors > errors.max() / 20)
+    if wrong.size <= max(errors.size / 4, errors.size > 1):
+        undone = ours.copy()
+        np.moveaxis(undone, axis, 0)[wrong] = np.moveaxis(theirs, axis, 0)[wrong]
+        listed = ", ".join(map(str, wrong[:8])) + (", ..." if wrong.size > 8 else "")
+        constant = not np.ptp(np.moveaxis(theirs, axis, 0)[wrong].reshape(wrong.size, -1), axis=1).any()
+        remark = " The reference is constant there." if constant and ours.size > errors.size else ""
+        yield (
+            HintKind.CHANNELS,
+            f"The error is in {wrong.size} of {errors.size} channels only: {listed}.{remark}",
+            undone,
+        )
+
+
+def _channel_offsets(ours: Array, theirs: Array, axis: int) -> _Candidates:
+    if ours.size >= FEWEST * ours.shape[axis]:
+        offsets = np.mean(theirs - ours, tuple(each for each in range(ours.ndim) if each != axis), keepdims=True)
+        yield HintKind.OFFSET, "Each channel is off by a constant of its own, as with a wrong bias.", ours + offsets
+
+
+def _border(ours: Array, theirs: Array, axis: int) -> _Candidates:
+    for width in range(1, _WIDEST_BORDER + 1) if ours.ndim > 2 else ():
+        spatial = [each not in (0, axis) and extent > 2 * width for each, extent in enumerate(ours.shape)]
+        if any(spatial):
+            inner = tuple(slice(width, -width) if is_spatial else slice(None) for is_spatial in spatial)
+            undone = theirs.copy()
+            undone[inner] = ours[inner]
+            yield HintKind.BORDER, f"The error is only on the border, {width} deep: look at the padding.", undone

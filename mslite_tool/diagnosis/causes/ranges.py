@@ -1,0 +1,85 @@
+"""Where values leave the range of their type: NaN, infinity and float16 overflow."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
+from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.graph import Array, Graph, is_float
+from mslite_tool.runtime.half_precision import to_half_precision
+
+_HALF_MAX = float(np.finfo(np.float16).max)
+
+
+def _is_finite(values: Array) -> bool:
+    return not is_float(values.dtype) or bool(np.isfinite(values).all())
+
+
+def _birthplace(graph: Graph, values: Mapping[str, Array], shown_in: str) -> str | None:
+    """The tensor at the head of an unbroken trail of NaN or infinity that ends in `shown_in`."""
+    if _is_finite(values[shown_in]):
+        return None
+    name = shown_in
+    while layer := graph.producers.get(name):
+        sources = [each for each in layer.reads if each in values and not _is_finite(values[each])]
+        if not sources:
+            break
+        name = sources[0]
+    return name
+
+
+def birth(graph: Graph, values: Mapping[str, Array], shown_in: str) -> Finding | None:
+    if (name := _birthplace(graph, values, shown_in)) is None:
+        return None
+    born = values[name]
+    what = (
+        f"{'NaN' if np.isnan(born).any() else 'Infinity'} ({np.count_nonzero(~np.isfinite(born)):,} of {born.size:,})"
+    )
+    if (layer := graph.producers.get(name)) is None:
+        return Finding((Hint(HintKind.NON_FINITE, f"{what} comes in with {name!r}."),))
+    taken = [values[each] for each in layer.reads if each in values and values[each].size]
+    ranges = " and ".join(f"{each.min():.4g} to {each.max():.4g}" for each in taken[:2])
+    text = f"{what} is born in {layer.label}" + (f", from inputs of {ranges}." if ranges else ".")
+    return Finding((Hint(HintKind.NON_FINITE, text),), (layer,), name)
+
+
+def non_finite(lab: Lab) -> Finding | None:
+    if not measure(lab.result, lab.expected).non_finite_mismatches:
+        return None
+    if born := birth(lab.trial.graph, lab.values, lab.trial.tensor):
+        is_handed_on = not born.layers and _is_finite(lab.expected)  # the reference has it, and then loses it
+        return None if is_handed_on and not np.isnan(lab.result).any() else born
+    count = np.count_nonzero(~np.isfinite(lab.expected))
+    text = f"The reference first has NaN or infinity here ({count:,} values); we have none."
+    return Finding((Hint(HintKind.NON_FINITE, text),))
+
+
+def half_overflow(lab: Lab) -> Finding | None:
+    """Does the span, run in float16, overflow and then give the reference's result?"""
+    graph = lab.trial.graph
+    peaks = {name: np.abs(v[np.isfinite(v)]).max(initial=0) for name, v in lab.values.items() if is_float(v.dtype)}
+    if max(peaks.values(), default=0) <= _HALF_MAX:
+        return None
+    half = lab.traced(to_half_precision(graph))
+    overflowing = [
+        n for n, peak in peaks.items() if peak > _HALF_MAX and n in graph.producers and np.isinf(half[n]).any()
+    ]
+    result, expected = half[lab.trial.tensor], lab.expected
+    metrics = measure(result, expected)
+    if _is_finite(expected):
+        confirmed = lab.error_of(result) < lab.error / 4
+    else:  # NaN and infinity may swap, and values on the edge may go either way
+        confirmed = np.mean(np.isfinite(result) != np.isfinite(expected)) <= np.mean(~np.isfinite(expected)) / 4
+    if not (overflowing and confirmed and _is_finite(lab.result)) or metrics.peak > _HALF_MAX:
+        return None
+    name = next((each for each in overflowing if lab.values[each].max() > _HALF_MAX), overflowing[0])
+    layer = lab.comparison.graph.producers[name]
+    text = (
+        f"{name!r} reaches {peaks[name]:.3g}, and float16 ends at {_HALF_MAX:.0f}; a float16 run gives the "
+        f"reference's result. Keep {layer.label} in float32, or scale its input down."
+    )
+    return Finding((Hint(HintKind.FP16_OVERFLOW, text),), (layer,), name, is_proof=True)

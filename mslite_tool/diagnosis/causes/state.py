@@ -1,0 +1,96 @@
+"""Faults of state: the reference started from what earlier runs had left, or a stream carries it on wrongly."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mslite_tool.diagnosis.causes.explanation import Explanation
+from mslite_tool.diagnosis.causes.hints import INPUT_KINDS, Hint, HintKind, Hypothesis
+from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.experiments.engine import Edit
+from mslite_tool.diagnosis.layers import Culprit
+from mslite_tool.errors import Error
+from mslite_tool.graph import Array, Graph, Layer, Node
+from mslite_tool.graph.rewrite import Draft, renamed
+from mslite_tool.graph.spans import layers_behind
+from mslite_tool.runtime.state import explicit_state
+from mslite_tool.runtime.trace import run_unfused
+
+_MOST_RUNS = 12  # before the one that was dumped, as in a benchmark's warm-up
+
+
+def stale_state(lab: Lab) -> Iterator[Hypothesis]:
+    comparison = lab.comparison
+    if not (keepers := _keepers(comparison.graph, lab.culprit.span)):
+        return
+    try:
+        stream = explicit_state(comparison.graph)
+    except Error:
+        return
+    firsts, state = [*comparison.graph.state, *comparison.graph.recurrent_state], dict(stream.first)
+    nodes = frozenset(node for layer in keepers for node in layer.nodes)
+    for runs in range(1, _MOST_RUNS + 1):
+        state = stream.after(
+            run_unfused(stream.graph, {**comparison.sample.values, **state}, stream.carried, comparison.work)
+        )
+        left = dict(zip(firsts, map(np.array, state.values()), strict=True))
+        claim = (
+            f"run {runs + 1} on the same input, which starts from the state that the run before left in "
+            f"{keepers[0].label}: it was not reset"
+        )
+        yield Hypothesis(((HintKind.STATE, claim),), Edit(nodes, partial(_starting_from, left)), (keepers[0],))
+
+
+def reset_advice(graph: Graph, span: Sequence[Layer], tensor: str) -> Hint | None:
+    """What other inputs have left in the state cannot be known."""
+    if not (keepers := _keepers(graph, span)):
+        return None
+    text = (
+        f"State that an earlier input left in {keepers[0].label} would look like this. If the reference had run "
+        "before, reset it (reset_all_variables in LiteRT) and compare again."
+    )
+    return Hint(HintKind.NEXT_STEP, text, tensor)
+
+
+def _keepers(graph: Graph, span: Sequence[Layer]) -> list[Layer]:
+    return [layer for layer in span if any(x in graph.state or x in graph.recurrent_state for x in layer.reads)]
+
+
+def _starting_from(state: Mapping[str, Array], node: Node, draft: Draft) -> list[Node]:
+    held = (name for name in node.inputs if name in state)
+    return renamed([node], {name: draft.constant(state[name], draft.tensors[name].quant) for name in held})
+
+
+def in_stream(found: Explanation, graph: Graph, carried: Mapping[str, str], is_hidden: bool) -> Explanation:
+    """If the state `is_hidden`, the reference had its own, and a frame may go wrong by what earlier ones stored."""
+
+    def changes_state(hint: Hint) -> bool:
+        changed = hint.edit.inputs if hint.edit and hint.kind in INPUT_KINDS else {}
+        return bool(changed) and all(name in carried.values() for name in changed)
+
+    def widened(culprit: Culprit) -> Culprit:
+        """The layers that make the state are suspects too, unless an experiment has proved a cause."""
+        is_proved = any(hint.edit and hint.tensor == culprit.tensor for hint in hints)
+        if not is_hidden or is_proved or not reads_state(culprit, carried) or makers <= set(culprit.span):
+            return culprit
+        return replace(
+            culprit, span=tuple(x for x in graph.layers if x in makers or x in culprit.span), is_located=False
+        )
+
+    hints, makers = (
+        [x for x in found.hints if not changes_state(x)],
+        set(layers_behind(graph, carried, lambda _: False)),
+    )
+    # State can be swapped or lost, but nobody prepares it as a picture.
+    mix_ups = (
+        replace(x, kind=HintKind.STATE) for x in found.hints if changes_state(x) and x.kind is HintKind.INPUT_MIX_UP
+    )
+    return replace(found, culprits=tuple(map(widened, found.culprits)), hints=(*mix_ups, *hints))
+
+
+def reads_state(culprit: Culprit, carried: Mapping[str, str]) -> bool:
+    return any(name in carried.values() for layer in culprit.check.span for name in layer.reads)

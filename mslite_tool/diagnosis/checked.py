@@ -1,0 +1,110 @@
+"""What a verdict rests on, and what could not be tried."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import StrEnum
+
+from mslite_tool.diagnosis.evidence import Evidence, Examination
+from mslite_tool.diagnosis.layers import Verdict
+from mslite_tool.diagnosis.outputs.error import GOOD
+from mslite_tool.quantisation.levels import quantised_form
+from mslite_tool.text import plural
+
+
+class Topic(StrEnum):
+    """Reports show the values."""
+
+    OUTPUTS = "outputs"
+    LAYERS = "layers"
+    RESULTS = "results"
+    WEIGHTS = "weights"
+    PROBES = "probes"
+    LOADING = "loading"
+    RANGES = "ranges"
+
+
+class Status(StrEnum):
+    SHOWN = "shown"
+    FAILED = "failed"
+    OPEN = "open"
+    UNTRIED = "untried"
+
+
+@dataclass(frozen=True)
+class Checked:
+    topic: Topic
+    status: Status
+    text: str
+
+
+def shown(found: Evidence) -> Iterator[Checked]:
+    """For each topic that applies, on the assumption that no rule objects."""
+    kept, task, settings = found.examination, found.results.task, found.settings
+    graph, dump = kept.comparison.graph, kept.comparison.dump
+    stopped = "--layer was given" if settings.layers else "a fault was found first"
+    skipped = stopped if settings.probes else "--no-probe was given"
+
+    def either(topic: Topic, is_shown: object, text: str, untried: str) -> Checked:
+        return Checked(topic, Status.SHOWN, text) if is_shown else Checked(topic, Status.UNTRIED, untried)
+
+    outputs = sum(name in kept.comparison.pairs for name in graph.outputs)
+    count = (
+        f"{outputs:,} of {len(graph.outputs):,} outputs" if outputs < len(graph.outputs) else plural(outputs, "output")
+    )
+    samples = plural(len(found.sample_names), "random input" if kept.comparison.sample.random else "sample")
+    yield either(Topic.OUTPUTS, outputs and not settings.layers, f"{count} on {samples}", f"the outputs ({stopped})")
+    inner = sum(x.verdict is Verdict.PASS and x.name not in graph.outputs for x in kept.layers.checks if x.layer)
+    if inner or unchecked_tensors(kept):
+        yield either(Topic.LAYERS, inner, plural(inner, "inner tensor"), "inner tensors (the reference shows none)")
+    if task.drop and not task.has_strange_labels:
+        _, least, most = (-100 * each + 0 for each in task.drop)
+        yield Checked(
+            Topic.RESULTS, Status.SHOWN, f"accuracy changes by {most:+.1f} to {least:+.1f} points (95% interval)"
+        )
+    if constants := found.constants:
+        if constants.count:
+            text = f"{constants.paired:,} of {plural(constants.count, 'weight tensor')}"
+            yield either(Topic.WEIGHTS, constants.paired, text, "weights (none has a counterpart in the reference)")
+    elif dump.outputs or not found.can_rerun:
+        yield Checked(
+            Topic.WEIGHTS, Status.UNTRIED, f"weights ({stopped if dump.outputs else 'the reference has none'})"
+        )
+    if probing := found.probing:
+        kinds = (probing.shapes, "of another shape"), (probing.values, "with other values")
+        text = " and ".join(f"{plural(number, 'probe')} {kind}" for number, kind in kinds if number)
+        if text or probing.refused:
+            refused = f" (the reference refused {probing.refused:,} more)" * bool(probing.refused)
+            yield either(Topic.PROBES, text, text + refused, "other inputs (the reference refused them)")
+    else:
+        why = "the reference is stored" if not found.can_rerun else skipped if found.state is None else "it is a stream"
+        yield Checked(Topic.PROBES, Status.UNTRIED, f"other inputs ({why})")
+    if loading := found.loading:
+        untried = f"loading in {loading.runtime} ({loading.excuse})"
+        yield either(Topic.LOADING, not loading.excuse, f"{loading.runtime} loads it", untried)
+    else:
+        yield either(Topic.LOADING, found.has_run_there, "the reference loads it", f"loading it ({skipped})")
+    if cost := found.range_cost:
+        text = f"an error of {cost.error:.2g}, against {cost.sound_error:.2g} with ranges from the samples"
+        yield Checked(
+            Topic.RANGES, Status.SHOWN, text if cost.error != cost.sound_error else "ranges that fit the samples"
+        )
+    elif kept.numerics.is_twin and any(each.levels.step for each in kept.numerics.storage.values()):
+        is_real = not kept.comparison.sample.random
+        why = (
+            "they need real inputs"
+            if not is_real
+            else stopped
+            if kept.explanation.culprits
+            else "they cannot be undone"
+        )
+        yield either(Topic.RANGES, is_real and found.results.error <= GOOD, "a negligible error", f"the ranges ({why})")
+
+
+def unchecked_tensors(kept: Examination) -> tuple[str, ...]:
+    graph, is_twin = kept.comparison.graph, kept.numerics.is_twin
+    judged = {each.name for each in kept.layers.checks if each.verdict is not Verdict.UNCHECKED}
+    judged.update(each.check.name for each in kept.explanation.culprits)
+    left = (name for name in graph.layer_outputs if name not in judged and not graph.is_constant(name))
+    return tuple(name for name in left if not (is_twin and quantised_form(graph, name) in judged))

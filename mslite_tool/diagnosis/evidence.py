@@ -1,0 +1,113 @@
+"""What the stages have found. It holds facts; `verdict` says what they amount to."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from mslite_tool.diagnosis.causes import Explanation
+from mslite_tool.diagnosis.causes.quantisation import RangeCost
+from mslite_tool.diagnosis.comparison import Comparison, computing
+from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck
+from mslite_tool.diagnosis.outputs import Results
+from mslite_tool.diagnosis.rounding import FP32, Numerics, Standing
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.tensorio.feeds import Sample
+
+
+@dataclass(frozen=True)
+class Examination:
+    """The layers, on one sample."""
+
+    numerics: Numerics
+    layers: LayerChecks
+    explanation: Explanation
+    smallest: Comparison | None = None  # of the cut model on which a device still shows the first fault
+    warning: str = ""
+
+    @property
+    def comparison(self) -> Comparison:
+        return self.layers.comparison
+
+    @property
+    def doubtful(self) -> list[TensorCheck]:
+        return [each for each in self.layers.checks if each.stands(Standing.DOUBTFUL)]
+
+    @property
+    def is_exact(self) -> bool:
+        """Whether integers are all that was compared, and all are equal."""
+        judged = [each for each in self.layers.checks if each.ruling and each.layer]
+        stepped = any(each.same_steps for each in self.numerics.storage.values())
+        return stepped and all(each.stands(Standing.EXACT) for each in judged)
+
+    @property
+    def is_step_by_step(self) -> bool:
+        """Whether both sides have the same integers, and each layer was checked alone. Neither is then the truer."""
+        graph, checks = self.comparison.graph, [each for each in self.layers.checks if each.layer]
+        are_alone = all(
+            len(computing(x for x in each.span if x.outputs and not graph.is_constant(x.outputs[0]))) < 2
+            for each in checks
+        )
+        return are_alone and not self.numerics.is_twin and any(x.same_steps for x in self.numerics.storage.values())
+
+    @property
+    def is_coarse(self) -> bool:
+        """Whether either side computes with fewer bits than float32 has."""
+        precision = self.numerics.precision
+        return precision.bits < FP32.bits or precision.name.startswith("int")
+
+    @property
+    def gravity(self) -> tuple[bool, bool, bool]:
+        return bool(self.explanation.culprits), bool(self.doubtful), not self.is_exact
+
+
+@dataclass(frozen=True)
+class ConstantChecks:
+    count: int  # of our matrices of weights
+    paired: int  # those of them that are the reference's, but for layout, folding and rounding
+    faults: Explanation | None = None
+
+
+@dataclass(frozen=True)
+class Probing:
+    """Inputs of our own making. The probe's `Sample.name` says what sets it apart."""
+
+    shapes: int = 0  # those that both sides took, and on which they agree
+    values: int = 0
+    refused: int = 0  # by the reference
+    failed: Sample | None = None
+    examination: Examination | None = None  # of the one that failed, unless the model crashes on it
+    crash: str = ""
+
+
+@dataclass(frozen=True)
+class Loading:
+    runtime: str
+    refusal: str = ""  # its words, if it cannot load the file
+    excuse: str = ""  # why it was not asked
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """A stage is None where it does not apply, or where an earlier one has already found a fault."""
+
+    settings: Settings
+    sample_names: tuple[str, ...]
+    results: Results
+    examinations: tuple[Examination, ...]  # the gravest one counts
+    warnings: tuple[str, ...] = ()  # the reference's
+    can_rerun: bool = False  # the reference gives the result of any input
+    has_run_there: bool = False  # the reference is a runtime or a device, and has run the file
+    state: Mapping[str, str] | None = None  # in a stream, the outputs that are fed back
+    hides_state: bool = False  # the reference of a stream keeps its own
+    unpaired: tuple[str, ...] = ()  # our outputs that need a partner, and have none
+    lost: tuple[str, ...] = ()  # the reference's outputs that the model lacks
+    constants: ConstantChecks | None = None
+    probing: Probing | None = None
+    loading: Loading | None = None
+    range_cost: RangeCost | None = None
+    quantisers: Explanation | None = None  # what they do to results that are bad
+
+    @property
+    def examination(self) -> Examination:
+        return max(self.examinations, key=lambda each: each.gravity)

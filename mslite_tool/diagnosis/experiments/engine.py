@@ -1,0 +1,141 @@
+"""Run a graph many times with small changes, doing only the work that each change calls for."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import reduce
+
+import numpy as np
+
+from mslite_tool.graph import Array, Graph, Layer, Node, Value
+from mslite_tool.graph.rewrite import NodeRule, rewrite_nodes
+from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.runtime.work import Work
+
+_STAGE_LAYERS = 4  # without taps; an edit has its whole stage planned again
+
+
+@dataclass(frozen=True, eq=False)
+class Edit:
+    """A change to some nodes of the model, to some of its tensors, to what it is fed, or to its result."""
+
+    nodes: frozenset[Node] = frozenset()
+    rule: NodeRule | None = None
+    inputs: Mapping[str, Array] = field(default_factory=dict)  # real values
+    after: Callable[[Array], Array] | None = None
+    taps: Mapping[str, Callable[[Array], Array]] = field(default_factory=dict)  # what is done to each such tensor
+    is_reused: bool = False  # it serves many runs, so its plans are kept
+
+    def applied(self, graph: Graph) -> Graph:
+        if (rule := self.rule) is None:
+            return graph
+        return rewrite_nodes(graph, lambda node, draft: rule(node, draft) if node in self.nodes else [node])
+
+
+class Engine:
+    """Planning costs more than running, so the graph is cut into stages that keep their plans.
+
+    A stage ends at each of `taps`, the tensors that edits may change with no new plan. `form` gives a stage, once it is
+    edited, the form in which it is run: another arithmetic, real activations or unrounded weights.
+    """
+
+    def __init__(
+        self, graph: Graph, form: Callable[[Graph], Graph], options: Options, work: Work, taps: Collection[str] = ()
+    ) -> None:
+        self._graph, self._form, self._options, self._work = graph, form, options, work
+        groups = _groups(graph, taps)
+        self.stages = _cut(graph, groups, taps)
+        # Beyond the last edit, the many short stages between taps run as a few long ones, which is far faster.
+        size = math.isqrt(len(groups)) + 1
+        starts = range(0, len(groups), size) if taps else range(0)
+        merged = _cut(graph, [[x for group in groups[start : start + size] for x in group] for start in starts], ())
+        self._merged = {start: (each, start + size) for start, each in zip(starts, merged, strict=True)}
+        self._places: dict[Node | str, list[int]] = {}
+        for index, stage in enumerate(self.stages):
+            keys: list[Node | str] = [*(node for layer in stage.layers for node in layer.nodes), *stage.outputs]
+            for key in keys:
+                self._places.setdefault(key, []).append(index)
+        self._executors: dict[tuple[Graph, tuple[Edit, ...]], Executor] = {}
+
+    def run(
+        self,
+        feeds: Mapping[str, Value],
+        edits: Sequence[Edit] = (),
+        known: Mapping[str, Value] | None = None,
+        charge: Callable[[Graph, bool], None] | None = None,
+        shows_taps: bool = False,
+    ) -> dict[str, Value]:
+        """The outputs, and the tensors between the stages that ran.
+
+        `known` is an earlier run without edits. Only what the edits and `feeds` change in it is then computed again.
+        `charge` is told of each stage that runs, and whether it was planned anew.
+        """
+        taps = {name: change for edit in edits for name, change in edit.taps.items()}
+        values, changed = dict(known or {}), set[str]()
+
+        def take(results: Mapping[str, Value]) -> None:
+            for name, value in results.items():
+                value = taps[name](np.asarray(value)) if name in taps else value
+                if known is None or not _equal(value, known.get(name)):
+                    values[name] = value
+                    changed.add(name)
+
+        take({name: values[name] for name in self._graph.inputs if name in taps and name in values} | dict(feeds))
+        for stage, own in self._route(edits, shows_taps):
+            self._work.check()
+            if known is None or own or not changed.isdisjoint(stage.inputs):
+                if charge:
+                    charge(stage, bool(own))
+                executor = self._executor(stage, own)
+                take(executor.run({name: values[name] for name in executor.graph.inputs}))
+            else:
+                take({name: values[name] for name in stage.outputs if name in taps})
+        return values
+
+    def _route(self, edits: Sequence[Edit], shows_taps: bool) -> Iterator[tuple[Graph, tuple[Edit, ...]]]:
+        """The stages to go through, each with the edits of its nodes."""
+        own: dict[int, dict[Edit, None]] = {}
+        for edit in edits:
+            for index in (index for node in edit.nodes for index in self._places.get(node, ())):
+                own.setdefault(index, {})[edit] = None
+        tapped = (index for edit in edits for name in edit.taps for index in self._places.get(name, ()))
+        index, last = 0, len(self.stages) if shows_taps else max((*own, *tapped), default=-1)
+        while index < len(self.stages):
+            if index > last and index in self._merged:
+                stage, index = self._merged[index]
+                yield stage, ()
+            else:
+                yield self.stages[index], tuple(own.get(index, ()))
+                index += 1
+
+    def _executor(self, stage: Graph, edits: tuple[Edit, ...]) -> Executor:
+        if executor := self._executors.get((stage, edits)):
+            return executor
+        is_kept, options = all(each.is_reused for each in edits), self._options
+        graph = self._form(reduce(lambda graph, edit: edit.applied(graph), edits, stage))
+        executor = Executor(graph, options=Options(options.threads, options.fuse, once=not is_kept))
+        return self._executors.setdefault((stage, edits), executor) if is_kept else executor
+
+
+def _groups(graph: Graph, taps: Collection[str]) -> list[list[Layer]]:
+    groups = [list[Layer]()]
+    for layer in graph.layers:
+        if not all(map(graph.is_constant, layer.outputs)) or not set(layer.outputs).isdisjoint(graph.outputs):
+            groups[-1].append(layer)
+            if any(name in taps for name in layer.outputs) if taps else len(groups[-1]) == _STAGE_LAYERS:
+                groups.append([])
+    return list(filter(None, groups))
+
+
+def _cut(graph: Graph, groups: list[list[Layer]], taps: Collection[str]) -> list[Graph]:
+    stages, wanted = [], {*graph.outputs, *taps}
+    for layers in reversed(groups):
+        stages.append(graph.cut(layers, [name for x in layers for name in x.outputs if name in wanted]).trimmed())
+        wanted.update(stages[-1].inputs)
+    return stages[::-1]
+
+
+def _equal(a: Value, b: Value) -> bool:
+    return a is b or (isinstance(a, np.ndarray) and isinstance(b, np.ndarray) and np.array_equal(a, b))

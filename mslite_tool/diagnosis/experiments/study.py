@@ -1,0 +1,204 @@
+"""Measure what quantisers do to a model's outputs, and what values their ranges meet."""
+
+from __future__ import annotations
+
+import itertools
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+
+from mslite_tool.diagnosis.experiments.cost import cost_of_running
+from mslite_tool.diagnosis.experiments.simulation import Choices, Setting, Simulation
+from mslite_tool.diagnosis.outputs.error import ErrorSum, OutputErrors
+from mslite_tool.diagnosis.outputs.likeness import Likeness
+from mslite_tool.diagnosis.outputs.masks import filled
+from mslite_tool.errors import ModelError
+from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.runtime.executor import Executor, Options
+from mslite_tool.runtime.survey import survey
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
+
+STRETCHED = 4  # times too wide is a range that was calibrated wrongly: samples often fill only half of a sound one
+_KEPT = 4096  # values of a tensor from each sample
+_GRAVEST = 1e6  # an effect that stands for an infinite one, and can be added up
+_SAME = 1e-3  # an error that sums in another order stay far below
+
+_Values: TypeAlias = Mapping[str, Value]
+
+
+@dataclass(frozen=True)
+class Case:
+    """A sample, and the right real values of the outputs that are judged."""
+
+    sample: Sample
+    right: Mapping[str, Array]
+
+    @property
+    def shapes(self) -> object:
+        """Each set of them must be planned for."""
+        return tuple(np.shape(each) for each in self.sample.values.values() if isinstance(each, np.ndarray))
+
+    def rows(self, rows: slice) -> Case:
+        def part(values: Mapping[str, Value]) -> dict[str, Array]:
+            return {name: np.ascontiguousarray(np.asarray(each)[rows]) for name, each in values.items()}
+
+        sample = replace(self.sample, values={**part(self.sample.values)}, unquantised=part(self.sample.unquantised))
+        return Case(sample, part(self.right))
+
+
+def unbatched(simulation: Simulation, cases: Sequence[Case], most: int) -> list[Case]:
+    """A case for each row of the batches, or for `most` drawn at random. Cases that are no batches stay whole."""
+    counts = [_batch_size(simulation, each) for each in cases]
+    batch = next((each for each, count in zip(cases, counts, strict=True) if count > 1), None)
+    if batch is None or not all(counts) or not _has_separate_rows(simulation, batch):
+        return list(cases)
+    rows = [(each, row) for each, count in zip(cases, counts, strict=True) for row in range(count)]
+    drawn = (rows[index] for index in np.random.default_rng(0).permutation(len(rows))[:most])
+    return [each.rows(slice(row, row + 1)) for each, row in drawn]
+
+
+def _batch_size(simulation: Simulation, case: Case) -> int:
+    """0 unless the inputs' first axis is open, and is that of the outputs."""
+    graph, values = simulation.graph, (*case.sample.values.values(), *case.right.values())
+    is_open = all(isinstance((graph.tensors[name].shape or (1,))[0], str) for name in graph.inputs)
+    firsts = {len(each) if isinstance(each, np.ndarray) and each.ndim else 0 for each in values}
+    return firsts.pop() if is_open and len(firsts) == 1 else 0
+
+
+def _has_separate_rows(simulation: Simulation, batch: Case) -> bool:
+    """The axis could be time instead."""
+    try:
+        pair, alone = (simulation.outputs(batch.rows(slice(start, 2)).sample, {}) for start in (0, 1))
+    except ModelError:
+        return False
+    sums = {name: ErrorSum() for name in batch.right}
+    for name, each in sums.items():
+        each.add(np.asarray(alone[name])[-1:], np.asarray(pair[name])[-1:])
+    return all(each.error < _SAME for each in sums.values())
+
+
+def of_usual_shapes(cases: Sequence[Case], count: int) -> list[Case]:
+    usual = dict(Counter(each.shapes for each in cases).most_common(count))
+    return [each for each in cases if each.shapes in usual]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """The values that a range meets when nothing before it is rounded. Masks are left out."""
+
+    low: float
+    high: float
+    some: Array
+
+    def is_stretched(self, levels: Levels, times: float) -> bool:
+        return levels.step > times * fitted(levels, self).step and self.high > self.low
+
+    def is_clipped(self, levels: Levels, times: float) -> bool:
+        return self.high - self.low > times * (min(levels.high, self.high) - max(levels.low, self.low))
+
+    def misfits(self, levels: Levels) -> bool:
+        """Whether it is worth a try to calibrate again: a bit is lost, or a fifth of the values' range."""
+        return self.is_stretched(levels, 2) or self.is_clipped(levels, 1.25)
+
+
+class Study:
+    def __init__(self, simulation: Simulation, cases: Sequence[Case], work: Work) -> None:
+        self.simulation, self.cases, self._work = simulation, cases, work
+        self._is_varied = Likeness(each.sample for each in cases).differ
+
+    def errors(self, options: Sequence[Choices]) -> list[float]:
+        """The worst output's error under each of `options`, relative to its spread."""
+        return [error for error, _ in self.both_errors(options)]
+
+    def both_errors(self, options: Sequence[Choices]) -> list[tuple[float, float]]:
+        """`errors`, and beside each a steadier one to choose by, which counts probabilities by their odds."""
+
+        def runs(case: Case) -> Iterator[_Values]:
+            yield case.right
+            yield from (self.simulation.outputs(case.sample, each) for each in options)
+
+        scores = self._scores("trying the changes", self.cases, runs, len(options), (False, True))
+        return [(plain.error, steady.error) for plain, steady in scores]
+
+    def error_of(self, model: Graph) -> float:
+        """That of a real model, on our executor."""
+        executor = Executor(model, self.cases[0].right, Options(self._work.threads))
+
+        def runs(case: Case) -> Iterator[_Values]:
+            yield case.right
+            values = executor.run(case.sample.values, self._work.cancel)
+            yield {name: model.tensors[name].real(np.asarray(each)) for name, each in values.items()}
+
+        return self._scores("running the model", self.cases, runs, 1, (False,))[0][0].error
+
+    def effects(self, trials: Sequence[tuple[Quantiser, Setting]], samples: int) -> list[float]:
+        """The squared error that each adds to the outputs when all the others are undone.
+
+        Rounding errors are independent, so they add up to the whole. Undoing one among the rest would measure little
+        but the chance changes in every later rounding. It runs on the first `samples`.
+        """
+        cases, runs = (
+            self.cases[: samples if trials else 0],
+            lambda case: self.simulation.each_alone(case.sample, trials),
+        )
+        scores = self._scores("measuring the quantisers", cases, runs, len(trials), (True,))
+        return [min(sum(each.error**2 for each in steady.sums.values()), _GRAVEST) for (steady,) in scores]
+
+    def affordable(self, trials: int, budget: float) -> int:
+        """The samples for so many trials in `budget` multiply-adds. A trial runs half of the model, on average."""
+        return min(max(int(budget / (self._run_cost * max(trials, 1) / 2)), 1), len(self.cases))
+
+    def _scores(
+        self,
+        task: str,
+        cases: Sequence[Case],
+        runs: Callable[[Case], Iterator[_Values]],
+        count: int,
+        by_odds: Sequence[bool],
+    ) -> list[list[OutputErrors]]:
+        """The one loop over samples. For each, `runs` gives the right values, and then those of `count` experiments."""
+        graph, names = self.simulation.graph, list(self.cases[0].right)
+        scores = [[OutputErrors(graph, names, self._is_varied, each) for each in by_odds] for _ in range(count)]
+        for done, case in enumerate(cases):
+            right = next(results := runs(case))
+            for index, values in enumerate(results):
+                self._work.report(task, done * count + index, len(cases) * count)
+                for score, name in itertools.product(scores[index], names):
+                    score.add(case.sample, name, np.asarray(values[name]), np.asarray(right[name]))
+        return scores
+
+    @cached_property
+    def _run_cost(self) -> float:
+        graph = self.simulation.graph
+        return cost_of_running(survey(graph, self.cases[0].sample.values), graph.layers)
+
+    @cached_property
+    def spreads(self) -> dict[Range, Spread]:
+        """Of the ranges that are fixed."""
+        ranges = [each for each in self.simulation.quantisers if isinstance(each, Range) and each.levels]
+        parts, random = {each: list[Array]() for each in ranges}, np.random.default_rng(0)
+        ends = {each: [0.0, 0.0] for each in ranges}
+        for index, case in enumerate(self.cases):
+            self._work.report("measuring the ranges", index, len(self.cases))
+            run = self.simulation.values(case.sample)
+            for each in ranges:
+                values = np.asarray(run[each.tensors[0]]).ravel("K")
+                values = values if (fill := filled(values)) is None else values[~fill]
+                values = values if np.isfinite(values.sum()) else values[np.isfinite(values)]
+                ends[each] += [float(values.min(initial=0)), float(values.max(initial=0))]
+                parts[each].append(
+                    values.copy() if values.size <= _KEPT else values[random.integers(values.size, size=_KEPT)]
+                )
+        return {each: Spread(min(ends[each]), max(ends[each]), np.concatenate(parts[each])) for each in ranges}
+
+
+def fitted(levels: Levels, spread: Spread, below: float = 1.0, above: float = 1.0) -> Levels:
+    """As many levels, over these shares of the values' range on either side of zero."""
+    return levels.refitted(spread.low * below, spread.high * above)

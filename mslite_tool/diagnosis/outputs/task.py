@@ -1,0 +1,211 @@
+"""What the outputs are for, and how well the model still does it."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
+from mslite_tool.diagnosis.outputs.rows import Ending, ending_of, is_rowed, rows_of
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Array, is_float
+from mslite_tool.quantisation.probabilities import last_computation
+from mslite_tool.tensorio.labels import Labels
+from mslite_tool.text import some
+
+_WIDE = 32  # values in a row: embeddings are seldom narrower
+_CHANCE = 2  # times the accuracy of guessing: a trained model does better, if the labels are its own
+_SURE = 1.96  # standard errors, for an interval of 95%
+_BINARY_CHANCE = 0.6  # the same limit for two or three classes
+
+
+class Answer(NamedTuple):
+    """One top-1 class: of a sample, or of one of its rows or tokens."""
+
+    sample: int  # its place in `Results.errors`
+    ours: int
+    reference: int
+    label: int | None = None
+
+
+@dataclass(frozen=True)
+class Task:
+    """Shares are fractions, and what does not apply is None."""
+
+    agreement: float | None = None  # of the top-1 classes, with the reference's
+    accuracy: float | None = None
+    reference_accuracy: float | None = None
+    flipped: tuple[str, ...] | None = None  # the samples whose top-1 class is not the reference's
+    matched_boxes: float | None = None
+    cosine: float | None = None  # the mean, of embeddings
+    top: tuple[Answer, ...] = ()  # those that `agreement` counts
+    class_names: tuple[str, ...] = ()  # where the labels came as words
+    note: str = ""
+    has_strange_labels: bool = False  # the reference does no better on them than guessing
+    agreement_if_scores: float | None = None  # of rows that were taken for embeddings, but may be scores
+    is_guess: bool = True  # no softmax, argmax or label shows that the rows are classes: a regression ends so too
+
+    @property
+    def answers(self) -> int:
+        return len(self.top)
+
+    @property
+    def lost(self) -> int:
+        """Right answers of the reference that are wrong ones of ours."""
+        return sum(each.reference == each.label != each.ours for each in self.top)
+
+    @property
+    def gained(self) -> int:
+        return sum(each.ours == each.label != each.reference for each in self.top)
+
+    @property
+    def drop(self) -> tuple[float, float, float] | None:
+        """The loss of accuracy, and its least and its greatest plausible values. None without labels.
+
+        That is Bonett and Price's interval for paired answers, which holds with few flips too.
+        """
+        if self.accuracy is None:
+            return None
+        lost, gained, count = self.lost + 1, self.gained + 1, self.answers + 2
+        middle, margin = (
+            (lost - gained) / count,
+            _SURE * math.sqrt(lost + gained - (lost - gained) ** 2 / count) / count,
+        )
+        return (lost - gained) / self.answers, max(middle - margin, -1), min(middle + margin, 1)
+
+    def is_agreement_under(self, share: float) -> bool:
+        """Whether a model that keeps this share of the answers would flip as many under one time in 20."""
+        if self.agreement is None or self.agreement >= share or self.answers < ENOUGH_SAMPLES:
+            return False
+        count, kept = self.answers, round(self.agreement * self.answers)
+        logs = (
+            math.lgamma(count + 1)
+            - math.lgamma(k + 1)
+            - math.lgamma(count - k + 1)
+            + k * math.log(share)
+            + (count - k) * math.log(1 - share)
+            for k in range(kept + 1)
+        )
+        return sum(map(math.exp, logs)) < 0.05
+
+
+class TaskTally:
+    """It goes by the first output that is a row of scores for each sample or token, and the first of embeddings."""
+
+    def __init__(self, first: Comparison, outputs: list[str], labels: Labels | None) -> None:
+        self._labels, self._is_asked = labels, bool(labels and not labels.found_in)
+        endings = {name: ending_of(first.graph, name) for name in outputs if name not in first.detections}
+        rowed = [name for name, ending in endings.items() if is_rowed(first, name, ending, self._is_asked)]
+        widths = {name: rows_of(first, name)[0].shape[1] for name in rowed}
+        sums = [name for name in rowed if endings[name] is Ending.PRODUCT and widths[name] > 1]
+        classes = [name for name in rowed if endings[name] in (Ending.PROBABILITIES, Ending.CLASS)]
+        scores = [*classes, *sorted(sums, key=lambda name: widths[name] >= _WIDE), *rowed * self._is_asked]
+        self._scores = next(iter(scores), None)
+        self._ending = endings.get(self._scores or "")
+        self._is_choice = self._scores in classes and (self._ending is Ending.CLASS or _is_softmax(first, self._scores))
+        # A bare product ends a classifier and a projected embedding alike. The values will tell.
+        self._is_unsure = self._scores in sums and widths[self._scores] >= _WIDE and not self._is_asked
+        others = (name for name in rowed if name not in classes and name != self._scores and widths[name] > 1)
+        embeddings = [name for name in others if name not in sums or widths[name] >= _WIDE]
+        self._embedding = next(iter(embeddings), self._scores if self._is_unsure else None)
+        self._top: list[Answer] = []
+        self._flipped: list[str] = []
+        self._cosines: list[float] = []
+        self._leads: list[float] = []
+        self._boxes = np.zeros(2, int) if first.detections else None
+        self._classes, self._samples, self._lists = 0, 0, len(first.detections)
+
+    def add(self, comparison: Comparison) -> float:
+        """Returns the share of the sample's boxes that have no match."""
+        if self._scores and comparison.is_paired(self._scores):
+            self._add_scores(comparison, self._scores)
+        elif self._scores:
+            self._labels = None  # they could no longer be told to their answers
+        if self._embedding and comparison.is_paired(self._embedding):
+            self._cosines += _cosines(*rows_of(comparison, self._embedding)).tolist()
+        self._samples += 1
+        if self._boxes is None or len(comparison.detections) < self._lists:
+            return 0.0
+        detected, expected = comparison.detected()
+        self._boxes += (found := detected.matched(expected))
+        return 1 - found[0] / found[1] if found[1] else 0.0
+
+    def task(self) -> Task:
+        boxes = None if self._boxes is None else self._boxes[0] / self._boxes[1] if self._boxes[1] else 1.0
+        task = Task(matched_boxes=boxes, cosine=float(np.mean(self._cosines)) if self._cosines else None)
+        if not self._top:
+            if self._is_asked and self._labels:
+                raise InputError("--labels: no output that was compared is a row of scores for each sample")
+            return task
+        agreement = float(np.mean([each.ours == each.reference for each in self._top]))
+        scored = self._labelled(replace(task, agreement=agreement, flipped=tuple(self._flipped), top=tuple(self._top)))
+        is_labelled = scored.accuracy is not None and not scored.has_strange_labels
+        scored = replace(scored, is_guess=not (self._is_choice or is_labelled))
+        if not self._is_unsure:
+            return scored
+        has_one_answer = scored.answers >= ENOUGH_SAMPLES and len({each.reference for each in self._top}) == 1
+        if is_labelled or (np.mean(self._leads) > 1 and not has_one_answer):
+            return replace(scored, cosine=None) if self._embedding == self._scores else scored
+        return replace(task, agreement_if_scores=agreement)
+
+    def _add_scores(self, comparison: Comparison, name: str) -> None:
+        ours, theirs = rows_of(comparison, name)
+        a, b, self._classes = self._best(ours), self._best(theirs), max(ours.shape[1], 2) * is_float(ours.dtype)
+        self._top += (Answer(self._samples, *pair) for pair in zip(a.tolist(), b.tolist(), strict=True))
+        sample, is_batch = comparison.sample.name, len(a) > 1 and len(comparison.ours.shape(name)) != 3
+        flips = np.flatnonzero(a != b)
+        self._flipped += [f"{sample}[{row}]" for row in flips] if is_batch else [sample] * bool(flips.size)
+        self._leads += _leads(theirs).tolist() if self._is_unsure else []
+
+    def _best(self, rows: Array) -> Array:
+        if rows.shape[1] > 1:
+            return rows.argmax(1)
+        edge = 0 if self._ending is Ending.PRODUCT else 0.5  # of a logit, or of a probability
+        return (rows[:, 0] > edge if is_float(rows.dtype) else rows[:, 0]).astype(int)
+
+    def _labelled(self, task: Task) -> Task:
+        if (labels := self._labels) is None:
+            return task
+        if problem := self._misfit(labels):
+            if self._is_asked:
+                raise InputError(f"--labels: {problem}")
+            return replace(task, note=f"No labels are taken from {labels.found_in}: {problem}.")
+        top = tuple(each._replace(label=label) for each, label in zip(task.top, labels.classes, strict=True))
+        ours, theirs = np.mean([(each.ours == each.label, each.reference == each.label) for each in top], 0).tolist()
+        chance = min(_CHANCE / (self._classes or max(labels.classes) + 1), _BINARY_CHANCE)
+        is_strange = len(top) >= ENOUGH_SAMPLES and theirs < chance
+        note = (
+            f"The reference gets only {theirs:.0%} of the labels right. They may be numbered in another way than the "
+            "model's classes, or the inputs prepared in another way than in training."
+        )
+        task = replace(task, accuracy=ours, reference_accuracy=theirs, top=top, class_names=labels.names)
+        return replace(task, note=note, has_strange_labels=True) if is_strange else task
+
+    def _misfit(self, labels: Labels) -> str:
+        if len(labels.classes) != len(self._top):
+            return f"there are {len(labels.classes):,} labels for {len(self._top):,} answers"
+        if self._classes and labels.names and len(labels.names) != self._classes:
+            return f"the names {some(labels.names, 3)} cannot be numbered as the model's {self._classes:,} classes"
+        if self._classes and max(labels.classes) >= self._classes:
+            return f"there is a label {max(labels.classes)}, and the model's classes are 0 to {self._classes - 1}"
+        return ""
+
+
+def _is_softmax(comparison: Comparison, name: str | None) -> bool:
+    node = last_computation(comparison.graph, name or "")
+    return node is not None and node.op.endswith("softmax")
+
+
+def _cosines(ours: Array, theirs: Array) -> Array:
+    a, b = (np.nan_to_num(each.astype(np.float64)) for each in (ours, theirs))
+    lengths = np.linalg.norm(a, axis=1) * np.linalg.norm(b, axis=1)
+    return np.where(lengths > 0, (a * b).sum(1) / np.maximum(lengths, 1e-300), (a == b).all(1))
+
+
+def _leads(rows: Array) -> Array:
+    """How far each row's best value stands out. That of n random ones stays under 1: sqrt(2 ln n) deviations."""
+    return (rows.max(1) - rows.mean(1)) / np.maximum(rows.std(1), 1e-30) / math.sqrt(2 * math.log(rows.shape[1]))

@@ -1,0 +1,167 @@
+"""Gather the evidence. The stages run once and in order, and the later ones only while no fault has been found."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, partial
+
+import numpy as np
+
+from mslite_tool.backends import Backend, Crash, Kind
+from mslite_tool.backends.frames import Frames
+from mslite_tool.backends.streamed import Streamed
+from mslite_tool.diagnosis.align import left_out
+from mslite_tool.diagnosis.causes.quantisation import explain_ruin, range_cost
+from mslite_tool.diagnosis.causes.state import in_stream
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.comparisons import Comparisons
+from mslite_tool.diagnosis.constants import check_constants
+from mslite_tool.diagnosis.evidence import Evidence, Examination
+from mslite_tool.diagnosis.examining import examine, examine_crash
+from mslite_tool.diagnosis.loading import check_loading
+from mslite_tool.diagnosis.outputs import Results, measure_results
+from mslite_tool.diagnosis.outputs.error import GOOD
+from mslite_tool.diagnosis.probes import probe
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.diagnosis.twins import study_of_twins
+from mslite_tool.diagnosis.verdict import harm_to, is_certain, wasted_ranges
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Graph
+from mslite_tool.quantisation.levels import quantised_form
+from mslite_tool.runtime.selection import select_tensors
+from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.labels import Labels
+from mslite_tool.tensorio.samples import Samples
+
+_WORST = 3  # samples that are always examined, for faults that the outputs hardly show
+_NOISY_SUSPECTS = 5  # at a low precision, the errors of sound samples too lie far apart
+
+
+def gather(
+    graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work, labels: Labels | None = None
+) -> Evidence:
+    with np.errstate(all="ignore"):
+        try:
+            comparisons = Comparisons(graph, samples, reference, settings, work)
+        except Crash as crash:
+            alone = Comparison.alone(graph, samples.first, work)
+            examination = examine_crash(alone, reference, crash, settings)
+            found = Evidence(settings, (samples.first.name,), measure_results(iter([alone]), None), (examination,))
+        else:
+            found = _of_the_samples(comparisons, settings, labels)
+            found = found if settings.layers else _beyond_the_samples(comparisons, _of_quantisers(comparisons, found))
+    return replace(found, warnings=reference.warnings)
+
+
+def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels | None) -> Evidence:
+    first, reference, samples = comparisons.first, comparisons.reference, comparisons.samples
+    only = _selected(first, settings.layers)
+    results = measure_results(comparisons.all_outputs(), labels)
+    state = samples.stream.carried if isinstance(samples, Frames) else None
+    hides_state = isinstance(reference, Streamed) and not reference.shares_state
+    kept = max(_examinations(comparisons, results, settings, only), key=lambda each: each.gravity)
+    if state is not None and kept.explanation.culprits:
+        is_hidden = hides_state and kept.comparison.sample.index > 0
+        kept = replace(kept, explanation=in_stream(kept.explanation, first.graph, state, is_hidden))
+    unpaired, lost = _without_partners(first, state or {}, settings) if only is None else ((), ())
+    runs_file = reference.is_device or (first.dump.kind is Kind.SAME_MODEL and reference.reads_file)
+    facts = reference.computes, runs_file, state, hides_state, unpaired, lost
+    return Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
+
+
+def _examinations(
+    comparisons: Comparisons, results: Results, settings: Settings, only: list[str] | None
+) -> Iterator[Examination]:
+    """Of the worst samples and of those that stand out, until one fails."""
+    reference, worst = comparisons.reference, results.worst_first[: None if settings.thresholds else _WORST]
+    order = list(dict.fromkeys((*worst, *results.suspects)))
+    if isinstance(reference, Streamed):
+        order = _frames_to_examine(results, order[: len(worst) + _NOISY_SUSPECTS])
+    for done, index in enumerate(order):
+        # In a stream, only the frames before a fault are sure to start from the right state.
+        others = order[:done] if isinstance(reference, Streamed) else [x for x in results.worst_first[:2] if x != index]
+        held_out = cache(partial(comparisons.whole, others[-1]) if others else lambda: None)
+        comparison = comparisons.whole(index)
+        own = reference.at(comparison.sample.index) if isinstance(reference, Streamed) else reference
+        yield (found := examine(comparison, own, settings, only, held_out))
+        if found.explanation.culprits:
+            return
+        if isinstance(reference, Streamed):
+            continue
+        is_enough = done + 1 >= len(worst) + _NOISY_SUSPECTS or (found.numerics.is_twin and results.error > 1)
+        if is_enough and (found.is_coarse or results.precision):
+            return
+
+
+def _frames_to_examine(results: Results, worst: list[int]) -> list[int]:
+    """In order: the first two, the worst, and those around each jump of the error, which state may delay by one."""
+    highest = list(itertools.accumulate(results.errors, max))
+    jumps = [index for index in range(1, len(highest)) if highest[index] > 2 * highest[index - 1]]
+    return sorted({*range(min(len(highest), 2)), *worst, *jumps, *(index - 1 for index in jumps)})
+
+
+def _without_partners(
+    first: Comparison, state: Mapping[str, str], settings: Settings
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Our outputs that need one and have none, and the reference's. One that is only fed back as state needs none."""
+    graph, dump, waived = first.graph, first.dump, left_out(first.graph, settings.pairs)
+    unpaired = [name for name in graph.outputs if name not in first.pairs and name not in waived]
+    numbered = (x.name for x in dump.entries.values() if x.index is not None and not (x.named or x.node or x.is_loose))
+    taken = {first.pairs[name].theirs for name in graph.outputs if name in first.pairs}
+    lost = [
+        name for name in (*dump.outputs, *numbered) if name not in taken and name not in waived and name in dump.values
+    ]
+    is_state = len(lost) <= sum(name in state for name in unpaired)
+    return tuple(name for name in unpaired if name not in state), () if is_state else tuple(lost)
+
+
+def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:
+    """What a twin's ranges cost, and why its results are bad if they are."""
+    kept, results = found.examination, found.results
+    is_explained = any(hint.edit for hint in kept.explanation.hints)
+    if not kept.numerics.is_twin or is_explained or comparisons.samples.first.random:
+        return found
+    harm = harm_to(found)
+    if not (harm or results.error > GOOD or results.dead) or (kept.explanation.culprits and not harm):
+        return found
+    if (study := study_of_twins(comparisons, kept.comparison, results.worst_first)) is None:
+        return found
+    found = replace(found, range_cost=range_cost(study))
+    is_wasteful = bool(wasted_ranges(found))
+    if not (harm or is_wasteful or results.dead):
+        return found
+    causes = explain_ruin(study, kept.layers, kept.explanation, is_wasteful or is_certain(found), is_wasteful)
+    return replace(found, quantisers=causes)
+
+
+def _beyond_the_samples(comparisons: Comparisons, found: Evidence) -> Evidence:
+    kept, reference, settings = found.examination, comparisons.reference, found.settings
+    kind, graph = kept.comparison.dump.kind, kept.comparison.graph
+    if kept.explanation.culprits or (found.quantisers and found.quantisers.culprits):
+        return found
+    if kind in (Kind.OTHER_MODEL, Kind.MODULE):
+        found = replace(found, constants=(constants := check_constants(kept)))
+        if constants.faults:
+            return found
+    if settings.probes and reference.computes and found.state is None:
+        found = replace(found, probing=(probing := probe(comparisons, found.results, kept.numerics, settings)))
+        if probing.failed:
+            return found
+    if not settings.probes or found.has_run_there or not graph.path:
+        return found
+    samples = comparisons.samples
+    return replace(found, loading=check_loading(samples.model if isinstance(samples, Frames) else graph))
+
+
+def _selected(comparison: Comparison, patterns: tuple[str, ...]) -> list[str] | None:
+    """The paired tensors that the patterns pick. A layer counts by its own tensor, or by its quantiser's."""
+    graph, found = comparison.graph, list[str]()
+    for pattern in patterns:
+        picked = [pattern] if pattern in graph.inputs else select_tensors(graph, [pattern])
+        paired = [name for each in picked for name in (each, quantised_form(graph, each)) if name in comparison.pairs]
+        if not paired:
+            raise InputError(f"--layer {pattern!r} matches no layer that the reference has a tensor of")
+        found += paired
+    return found or None

@@ -1,0 +1,227 @@
+"""Inputs of other shapes and values than the user's, on which an export may have frozen or lost something."""
+
+from __future__ import annotations
+
+import itertools
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.comparisons import Comparisons
+from mslite_tool.diagnosis.evidence import Probing
+from mslite_tool.diagnosis.examining import examine
+from mslite_tool.diagnosis.experiments.cost import SECOND, cost_of_running
+from mslite_tool.diagnosis.outputs import Results, measure_results
+from mslite_tool.diagnosis.rounding import FP32, Numerics
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.errors import Error, LimitError, ModelError, UnsupportedError
+from mslite_tool.graph import Array, Graph, is_float
+from mslite_tool.ops import OPS, Role, Trait, downstream_of
+from mslite_tool.runtime.survey import Survey, survey
+from mslite_tool.tensorio.feeds import Sample
+
+_LARGE = 30  # times the sample's values: enough to reach the cap of a ReLU6 or a clip
+_PLAINLY = 4  # times the error of the worst sample; a probe that is no further off gets no examination
+_LEAST_ERROR = 1e-3  # odd inputs make float32's rounding grow, but not so far
+_INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND  # for all the runs over an index's range, and for each
+
+_Axis = tuple[str, int]  # of an input
+
+
+def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settings: Settings) -> Probing:
+    """It stops at the first probe that fails."""
+    first, random = comparisons.first, np.random.default_rng(settings.seed)
+    graph, sample, found = first.graph, first.sample, Probing()
+    shapes = list(_other_shapes(graph, sample))
+    values = [
+        *(
+            _other_values(graph, sample, numerics.precision.bits >= FP32.bits, random)
+            if _is_float(graph, numerics)
+            else ()
+        ),
+        *_other_indices(survey(graph, sample.values), sample, comparisons.reference.is_device, random),
+    ]
+    limit = max(_PLAINLY * max(results.errors), _LEAST_ERROR)
+    for done, each in enumerate((*shapes, *values)):
+        first.work.report("trying other inputs", done, len(shapes) + len(values))
+        error = _error_on(comparisons, each)
+        if isinstance(error, str):
+            return replace(found, failed=each, crash=error)
+        if error is None:
+            found = replace(found, refused=found.refused + 1)
+            continue
+        if error > limit:
+            examination = examine(comparisons.aligned_on(each), comparisons.reference, settings)
+            if examination.explanation.culprits:
+                return replace(found, failed=each, examination=examination)
+        is_shape = done < len(shapes)
+        found = replace(found, shapes=found.shapes + is_shape, values=found.values + (not is_shape))
+    return found
+
+
+def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
+    """The outputs' error; or our words, if only the model crashes; or None, if the probe counts for nothing."""
+    first, crash = comparisons.first, ""
+    try:
+        ours = comparisons.our_outputs(sample)
+    except (LimitError, UnsupportedError):  # those are our executor's limits, and not the model's
+        return None
+    except ModelError as error:
+        if first.dump.kind is Kind.SAME_MODEL or comparisons.reference.is_device:  # it would get the same file
+            return None
+        ours, crash = first.ours, str(error).removeprefix(f"{first.graph.path}: ")
+    try:
+        dump = comparisons.their_outputs(sample, ours)
+    except Error:
+        return None
+    if any(np.isnan(each).any() or np.isposinf(each).any() for each in dump.values.values() if is_float(each.dtype)):
+        return None
+    return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)]), None).errors[0]
+
+
+def _is_float(graph: Graph, numerics: Numerics) -> bool:
+    """A quantised model is calibrated for the values of real data alone."""
+    return not numerics.is_twin and not any(each.quant for each in graph.tensors.values())
+
+
+def _probe(graph: Graph, sample: Sample, name: str, reals: Mapping[str, Array]) -> Sample:
+    stored = {key: graph.tensors[key].stored(x, np.asarray(sample.values[key]).dtype) for key, x in reals.items()}
+    stored = {key: np.ascontiguousarray(each) for key, each in stored.items()}
+    unquantised = {key: reals.get(key, each) for key, each in sample.unquantised.items()}
+    return Sample({**sample.values, **stored}, unquantised=unquantised, name=name, index=sample.index, is_probe=True)
+
+
+def _numeric(graph: Graph, sample: Sample) -> dict[str, Array]:
+    names = (name for name, x in sample.values.items() if isinstance(x, np.ndarray) and x.dtype.kind not in "OUS")
+    return {name: sample.real(graph.tensors[name]) for name in names}
+
+
+def _other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
+    """Each dynamic axis at 1, at an odd extent and at twice its own, which a model that halves its input can take."""
+    values = _numeric(graph, sample)
+    groups, sums = _axis_groups(graph, values)
+    for group in (each for each in groups if each not in sums):
+        (name, axis), old = group[0], values[group[0][0]].shape[group[0][1]]
+        dim = (graph.tensors[name].shape or ())[axis]
+        place = f"axis {axis} of {name!r}" + f" ({dim!r})" * (dim != "?")
+        for extent in dict.fromkeys(each for each in (1, old // 2 | 1, max(2 * old, 3)) if each != old and old):
+            grown = [each for total, parts in sums.items() if group in parts for each in total]
+            changed = dict(values)
+            for key, along in (*group, *grown):
+                changed[key] = _stretched(changed[key], along, changed[key].shape[along] + extent - old)
+            yield _probe(graph, sample, f"{place} at {extent:,} and not {old:,}", changed)
+
+
+def _axis_groups(
+    graph: Graph, values: Mapping[str, Array]
+) -> tuple[list[tuple[_Axis, ...]], dict[tuple[_Axis, ...], tuple[tuple[_Axis, ...], ...]]]:
+    """The dynamic axes that change together, and those that are the sum of two others, as a decoder's mask is.
+
+    Exporters often give one axis several names, so axes of one place and extent go together too.
+    """
+    keys: dict[object, int] = {}
+    members: dict[int, list[_Axis]] = {}
+    for name, value in values.items():
+        for axis, dim in enumerate(graph.tensors[name].shape or ()):
+            if isinstance(dim, str):
+                own = [(axis, value.shape[axis]), *[(dim, value.shape[axis])] * (dim != "?")]
+                number = next((keys[key] for key in reversed(own) if key in keys), len(members))
+                keys |= {key: number for key in own if key not in keys}
+                members.setdefault(number, []).append((name, axis))
+    extents = {tuple(each): values[each[0][0]].shape[each[0][1]] for each in members.values()}
+    sums: dict[tuple[_Axis, ...], tuple[tuple[_Axis, ...], ...]] = {}
+    for total, a, b in itertools.permutations([each for each in extents if each[0][1]][:8], 3):
+        are_apart = len({total[0][0], a[0][0], b[0][0]}) == 3
+        if are_apart and extents[total] == extents[a] + extents[b]:
+            sums[total] = a, b
+    return list(extents), sums
+
+
+def _stretched(values: Array, axis: int, extent: int) -> Array:
+    """Cut off, or repeated. Each repeat is shifted, or a model that only reads the first rows would pass."""
+    others = [each for each in range(values.ndim) if each != axis]
+    longest = max(others, key=values.shape.__getitem__, default=axis)
+    repeats = range(math.ceil(extent / values.shape[axis]))
+    parts = (
+        values if _is_mask(values) else np.roll(values, each * (1 + values.shape[longest] // 3), longest)
+        for each in repeats
+    )
+    return np.concatenate(list(parts), axis).take(range(extent), axis)
+
+
+def _is_mask(values: Array) -> bool:
+    return bool(((values == 0) | (values == 1) | (values < -1e3)).all())
+
+
+def _data(graph: Graph, sample: Sample) -> dict[str, Array]:
+    """The inputs that are no sizes, masks or single numbers."""
+    nodes = [node for layer in graph.layers for node in layer.nodes]
+    sizes = {name for node in nodes for at, name in enumerate(node.inputs) if OPS[node.op].role(at) is Role.GEOMETRY}
+    values = ((name, x) for name, x in _numeric(graph, sample).items() if name not in sizes)
+    return {name: x for name, x in values if x.size > 1 and not (_is_mask(x) and x.any())}
+
+
+def scrambled(graph: Graph, sample: Sample) -> Sample:
+    """With nothing left of its data but the range of the values. A mask could be a picture, so it is shuffled."""
+    random, data, noise = np.random.default_rng(0), _data(graph, sample), dict[str, Array]()
+    for name, x in _numeric(graph, sample).items():
+        if name in data and (finite := x[np.isfinite(x)]).size:
+            drawn = random.uniform(float(finite.min()), float(finite.max()), x.shape)
+            noise[name] = drawn.astype(x.dtype) if is_float(x.dtype) else np.rint(drawn)
+        elif _is_mask(x) and x.squeeze().ndim > 1:
+            noise[name] = random.permutation(x.ravel()).reshape(x.shape)
+    return replace(_probe(graph, sample, sample.name, noise), is_probe=sample.is_probe)
+
+
+def _other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
+    """Unless the precision `has_range`, large values would overflow in any model."""
+    if not (data := {name: x for name, x in _data(graph, sample).items() if is_float(x.dtype)}):
+        return
+    names, peaks = " and ".join(map(repr, list(data)[:2])), {key: np.nanmax(np.abs(x)) or 1 for key, x in data.items()}
+    scales = {f"values of both signs in {names}": 1 / 2}
+    scales |= {f"values {_LARGE} times as large in {names}": _LARGE / 2} if has_range else {}
+    if not downstream_of(graph, Trait.SELECTS):  # zeros tie all the candidates
+        scales[f"zeros in {names}"] = 0
+    for text, scale in scales.items():
+        noise = {key: random.standard_normal(x.shape, np.float32) * (scale * peaks[key]) + 0 for key, x in data.items()}
+        yield _probe(graph, sample, text, noise)
+
+
+def _other_indices(found: Survey, sample: Sample, is_slow: bool, random: np.random.Generator) -> Iterator[Sample]:
+    """Indices from all over each table that an input looks up: every one, if that takes few runs."""
+    graph = found.graph
+    for name, rows in _table_sizes(found).items():
+        value = np.asarray(sample.values[name])
+        affordable = 1 if is_slow else max(int(_INDEX_WORK / max(cost_of_running(found, graph.layers), _LEAST_RUN)), 1)
+        count = min(math.ceil(rows / value.size), affordable)
+        indices = random.permutation(np.linspace(rows - 1, 0, count * value.size).round()).reshape(count, *value.shape)
+        for each in indices:
+            yield _probe(
+                graph, sample, f"indices from {each.min():,.0f} to {each.max():,.0f} in {name!r}", {name: each}
+            )
+
+
+def _table_sizes(found: Survey) -> dict[str, int]:
+    """For each input of indices, the rows of the smallest table in which it is looked up."""
+    graph, known, sizes = found.graph, found.operands, dict[str, int]()
+    sources = {
+        name: name for name in graph.inputs if name in known and known[name].dtype.kind in "iu" and known[name].size
+    }
+    for node in (node for layer in graph.layers for node in layer.nodes if node.inputs and node.outputs):
+        table, name = known.get(node.inputs[0]), sources.get(node.inputs[1]) if len(node.inputs) > 2 else None
+        if node.op == "gather" and name and table and table.data is not None and (axis := known.get(node.inputs[2])):
+            rows = min(table.shape[axis.value.item()], int(np.iinfo(known[name].dtype).max))
+            sizes[name] = min(rows, sizes.get(name, rows))
+        elif node.inputs[0] in sources and node.op in (
+            "cast",
+            "reshape",
+            "identity",
+            "squeeze",
+            "unsqueeze",
+            "flatten",
+        ):
+            sources[node.outputs[0]] = sources[node.inputs[0]]
+    return sizes

@@ -1,0 +1,84 @@
+"""What is known of the arithmetic on both sides."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.rounding.arithmetic import OWN, Arithmetic
+from mslite_tool.diagnosis.rounding.precision import TF32, Precision, Source
+from mslite_tool.diagnosis.rounding.storage import Storage
+from mslite_tool.graph import Graph, Layer
+from mslite_tool.quantisation.floating import floated
+from mslite_tool.quantisation.levels import Levels
+
+
+@dataclass(frozen=True)
+class Numerics:
+    precision: Precision
+    source: Source
+    storage: Mapping[str, Storage]  # of each paired tensor
+    arithmetic: Arithmetic = OWN  # the one that gives the reference's results best
+    exact_ops: frozenset[str] = frozenset()  # integer ops that the reference is seen to round just so
+    coarser: Precision | None = None  # one that the evidence neither shows nor rules out
+    coarse_layers: Mapping[Layer, Precision] = field(default_factory=dict)  # behind tensors that show fewer bits
+    hidden: Mapping[str, Levels] | None = None  # set if our activations are quantised and theirs are not, or not so
+    has_float_source: bool = False  # the reference is a float model or module, whose weights ours were made from
+    has_narrow_activations: bool = False  # of under a byte; they run exactly, but their noise has no model
+
+    @property
+    def is_twin(self) -> bool:
+        """Whether one side is quantised and the other not, or each in its own way."""
+        return bool(self.precision.integer_bits)
+
+    def has_same_steps(self, name: str) -> bool:
+        return name in self.storage and self.storage[name].same_steps
+
+    def computed(self, trial: Trial) -> Trial:
+        """The trial in the reference's arithmetic."""
+        return replace(trial, graph=self.arithmetic.apply(trial.graph))
+
+    def precision_of(self, trial: Trial) -> Precision:
+        """A device may work at float16, or with scales of its own, in a few layers only; the tensors around show it."""
+        precision = self.precision
+        if trial.is_unrounded:  # quantisers keep their scales in float16, and GPUs multiply in TF32
+            return replace(min(precision, TF32, key=lambda each: each.bits), name="float", integer_bits=None)
+        if self.source is Source.FLAG:
+            return precision
+        ends = [self.storage[name] for name in (*trial.feeds, trial.tensor) if name in self.storage]
+        if not precision.integer_bits and any(
+            each.ours.step and each.theirs.step and not each.same_steps for each in ends
+        ):
+            precision = replace(precision, integer_bits=8)
+        grids = [*(each.grid for each in ends), *(self.coarse_layers.get(each) for each in trial.graph.layers)]
+        coarsest = min(filter(None, grids), key=lambda grid: grid.bits, default=precision)
+        if coarsest.bits < precision.bits:
+            return replace(precision, name=coarsest.name, bits=coarsest.bits, underflow=coarsest.underflow)
+        return precision
+
+
+def in_float(comparison: Comparison, trial: Trial, bounds: Mapping[str, Levels]) -> Trial:
+    """The trial without the quantisation of its activations, on the reference's own numbers."""
+    return _on_numbers(comparison, trial, floated(trial.graph, bounds), bounds)
+
+
+def on_reals(comparison: Comparison, name: str) -> Trial:
+    """The same, cut from the graph whose constants are paired. Dynamic quantisers are gone from it too."""
+    trial, constants = comparison.trial(name), comparison.constants
+    layers = [constants.real.layers[comparison.graph.positions[each]] for each in comparison.span(name)]
+    return _on_numbers(comparison, trial, constants.real.cut(layers, [name]).trimmed(), constants.hidden)
+
+
+def unrounded(comparison: Comparison, name: str) -> Trial:
+    """With the float model's weights too. If all are recovered, it is that model's span, and must match as such."""
+    trial = on_reals(comparison, name)
+    return replace(trial, graph=comparison.constants.unrounded(trial.graph), is_unrounded=True)
+
+
+def _on_numbers(comparison: Comparison, trial: Trial, graph: Graph, bounds: Mapping[str, Levels]) -> Trial:
+    reals = (name for name in trial.feeds if trial.graph.tensors[name].quant and not graph.tensors[name].quant)
+    feeds = {name: bounds.get(name, Levels()).clamp(comparison.given(name)).astype(np.float32) for name in reals}
+    return Trial(graph, {**trial.feeds, **feeds}, trial.tensor, is_floated=True)

@@ -1,0 +1,208 @@
+"""Whether rounding explains the difference between a result and the reference."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from enum import IntEnum, auto
+from functools import cached_property
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.metrics import Metrics, absolute_error, measure, norm
+from mslite_tool.diagnosis.rounding.description import Numerics
+from mslite_tool.diagnosis.rounding.noise import noisy, rounding_integers
+from mslite_tool.diagnosis.rounding.precision import Precision
+from mslite_tool.diagnosis.rounding.storage import Storage
+from mslite_tool.errors import ModelError
+from mslite_tool.graph import Array, is_float
+from mslite_tool.ops import OPS, Trait
+from mslite_tool.ops.attention import MASK
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.probabilities import log_odds, probability_source
+
+NOT_FINITE = "NaN or infinity on one side only"
+
+_SIMULATIONS = 12  # a result with few independent values may get a quiet simulation by chance
+_STEADY, _MANY = 3, 64  # with fewer values than that, a loud one is as likely, and the median of three counts
+_INTEGER_SIMULATIONS = 24  # these have no guard, so a healthy device is beyond them all one time in 25
+_DOUBT = 1.75  # times the farthest of them; see "Integer noise" in docs/verdict.md
+_USUAL = 0.75  # of a simulation with a guard, which puts real rounding at half of it or less
+_HOPELESS = 30  # times the noise: two simulations are then enough
+_TIES = 1 / 8  # of the values: known roundings part in under 5% of them
+
+
+class Standing(IntEnum):
+    """How far a result is from the reference, the nearest first."""
+
+    EXACT = auto()
+    ROUNDING = auto()
+    LOOSE = auto()  # rounding could explain it, but so could a small fault
+    DOUBTFUL = auto()  # beyond usual rounding, but not so far that a healthy device is ruled out
+    WRONG = auto()
+
+
+@dataclass(frozen=True)
+class Ruling:
+    standing: Standing
+    reason: str = ""  # why it does not pass
+    allowed: float | None = None  # relative L2 error
+    excess: float = math.inf  # the error as a multiple of what rounding explains
+
+    @property
+    def passes(self) -> bool:
+        return self.standing <= Standing.LOOSE
+
+
+class Judge:
+    """Rules on results for the tensor of one trial. It keeps its simulations for the experiments to come."""
+
+    def __init__(
+        self,
+        comparison: Comparison,
+        numerics: Numerics,
+        trial: Trial,
+        result: Array,
+        precision: Precision | None = None,
+        after: Callable[[Array], Array] | None = None,
+    ) -> None:
+        """`result` is the trial's. `after` is what has been done to that since, if anything."""
+        self._after = after
+        self._comparison, self._numerics, self._trial, name = comparison, numerics, trial, trial.tensor
+        self.precision = precision or numerics.precision_of(trial)
+        storage = numerics.storage.get(name, Storage())
+        self.levels = storage.theirs if trial.is_floated else storage.levels
+        self.step = max(self.levels.step, self._picture_steps.get(name, 0.0))
+        self.expected = self.levels.clamp(comparison.target(name))
+        self._baseline = self.levels.clamp(result)
+        self._simulated: list[Array] = []
+
+    def narrow_to(self, levels: Levels) -> None:
+        """Compare only what lies within their range."""
+        self.levels |= replace(levels, step=0.0)
+        self.expected, self._baseline = map(self.levels.clamp, (self.expected, self._baseline))
+
+    def accepts(self, result: Array) -> bool:
+        return result.shape == self.expected.shape and self.rule(result).passes
+
+    def rule(self, result: Array, metrics: Metrics | None = None) -> Ruling:
+        """`metrics`, if given, are those of `result` against the reference."""
+        if (
+            metrics is None
+            or metrics.non_finite_mismatches
+            or max(metrics.peak, metrics.reference_peak) > MASK
+            or self.levels.step
+        ):
+            result = self.comparable(result)
+            metrics = measure(result, self.expected)
+        step = self.step * 1.001 + self.precision.underflow
+        if metrics.non_finite_mismatches:
+            return Ruling(Standing.WRONG, NOT_FINITE)
+        if min(metrics.peak, metrics.reference_peak) == 0 and metrics.max_abs > step and result.size > 1:
+            return Ruling(Standing.WRONG, "zeros on one side only")
+        unit = self.precision.unit if is_float(result.dtype) else 0.0
+        if metrics.max_abs <= self.levels.step / 1000:
+            return Ruling(Standing.EXACT, "", unit, 0.0)
+        if metrics.max_abs <= step:
+            return self._within_a_step(result, max(unit, metrics.relative_l2))
+        rounded = metrics.relative_l2 <= unit and metrics.max_abs <= 2 * unit * metrics.reference_peak
+        if rounded and metrics.reference_peak < MASK:
+            return Ruling(Standing.ROUNDING, "", unit, metrics.relative_l2 / unit)
+        return self._by_simulation(result, step, unit)
+
+    def comparable(self, result: Array) -> Array:
+        """Within the range that both sides can hold. A mask of -3e38 does its job as -65504 or -inf too."""
+        result = self.levels.clamp(result)
+        if not is_float(result.dtype) or not result.size or not np.nanmin(result, initial=0) < -MASK:
+            return result
+        masked = (np.maximum(result, self.expected) < -MASK) & (np.minimum(result, self.expected) < -(MASK**2))
+        return np.where(masked, self.expected, result)
+
+    @cached_property
+    def is_chaotic(self) -> bool:
+        """Whether one step's difference early in the trial can grow, as it does through layers of integers."""
+        return not self.precision.integer_bits and rounding_integers(self._trial.graph) > 0
+
+    def _within_a_step(self, result: Array, allowed: float) -> Ruling:
+        """Two roundings of the same number differ only near a tie, and so in few values."""
+        numerics, trial = self._numerics, self._trial
+        share = np.mean(absolute_error(result, self.expected) > self.levels.step / 2)
+        is_alone = numerics.storage[trial.tensor].same_steps and not self.precision.integer_bits and not self.is_chaotic
+        if not is_alone or not trial.graph.layers or share <= _TIES + 2 / math.sqrt(result.size) or self._picture_steps:
+            return Ruling(Standing.ROUNDING, "", allowed, 0.0)
+        computing = {node.op for layer in trial.graph.layers for node in layer.nodes if not OPS[node.op].raw}
+        if computing <= numerics.exact_ops and trial.has(Trait.MULTIPLIES):
+            return Ruling(Standing.WRONG, f"{share:.0%} of it is a step off, where other such layers are exact", 0, 2)
+        return Ruling(Standing.LOOSE, "", allowed, 1.0)
+
+    def _by_simulation(self, result: Array, step: float, unit: float) -> Ruling:
+        error, size = absolute_error(result, self.expected), np.abs(self.expected.astype(np.float64))
+        counted = np.isfinite(error) & np.isfinite(size) & ~((size > MASK) & (error <= unit * size))
+        size, signal = size[counted], norm(size[counted])
+        beyond = np.maximum(error[counted] - step, 0)
+        seen = np.array([norm(beyond), beyond.max(initial=0), self._odds_apart(result, self.expected, step)])
+        noise = np.array([unit * signal, 2 * unit * size.max(initial=0), 0])
+        most = 0 if not self._trial.graph.layers else _INTEGER_SIMULATIONS if self.is_chaotic else _SIMULATIONS
+        fewest = min(_STEADY, most) if seen.any() and size.size < _MANY and not self.is_chaotic else 0
+        simulated_norms = []
+        for attempt in range(most + 1):
+            ratios = [
+                error / allowance if allowance else math.inf if error else 0.0
+                for error, allowance in zip(seen, noise, strict=True)
+            ]
+            excess = float(max(ratios))
+            is_hopeless = attempt >= 2 and not self.is_chaotic and excess > _HOPELESS
+            if (excess <= 1 and (attempt >= fewest or not attempt)) or attempt == most or is_hopeless:
+                break
+            simulated = self._simulation(attempt)
+            moved = np.nan_to_num(absolute_error(simulated, self._baseline)[counted], posinf=0)
+            apart = self._odds_apart(simulated, self._baseline, 0)
+            noise = np.maximum(noise, [norm(moved), 2 * moved.max(initial=0), apart])
+            simulated_norms.append(norm(moved))
+        allowed = float(noise[0] + norm(error[counted] - beyond)) / signal if signal else None
+        if excess <= 1:
+            is_usual = excess <= _USUAL and (not simulated_norms or seen[0] <= _USUAL * np.median(simulated_norms))
+            return Ruling(
+                Standing.ROUNDING if is_usual and not self.is_chaotic else Standing.LOOSE, "", allowed, excess
+            )
+        where = " in a few elements" if ratios[1] == excess and ratios[0] <= 1 else ""
+        standing = Standing.DOUBTFUL if self.is_chaotic and excess <= _DOUBT else Standing.WRONG
+        return Ruling(standing, f"more error{where} than {self.precision.name} rounding explains", allowed, excess)
+
+    def _odds_apart(self, a: Array, b: Array, step: float) -> float:
+        """For probabilities behind integer layers. Rounding moves the large ones so far that it hides the rest."""
+        if not (self.is_chaotic and self.levels.step and probability_source(self._trial.graph, self._trial.tensor)):
+            return 0.0
+        nearer = a + np.clip(b - a, -step, step)
+        return norm(log_odds(nearer, self.levels.step) - log_odds(b, self.levels.step))
+
+    @cached_property
+    def _picture_steps(self) -> dict[str, float]:
+        """Resizing in bytes or in floats, and JPEG decoders, move a picture by a grey level or two."""
+        comparison = self._comparison
+        pictures = {} if comparison.dump.kind.is_model else comparison.sample.pictures
+        own = (name for name in self._trial.feeds if name == self._trial.tensor or not comparison.is_paired(name))
+        levels = {name: pictures[name].is_resized + 2 * pictures[name].is_lossy for name in own if name in pictures}
+        return {name: count * pictures[name].level for name, count in levels.items() if count}
+
+    def _simulation(self, seed: int) -> Array:
+        if seed == len(self._simulated):
+            self._simulated.append(self._simulate(seed))
+        return self._simulated[seed]
+
+    def _simulate(self, seed: int) -> Array:
+        comparison, trial, storage = self._comparison, self._trial, self._numerics.storage
+        steps = {name: comparison.input_levels(name).step for name in trial.feeds if self.precision.integer_bits}
+        for name in (name for name in trial.feeds if name in storage and comparison.is_paired(name)):
+            steps[name] = 0.0 if storage[name].same_steps else storage[name].theirs.step
+        steps |= self._picture_steps | {trial.tensor: self.levels.step}
+        graph = noisy(trial, self.precision, self._numerics.exact_ops, steps, seed)
+        try:
+            result = comparison.run(replace(trial, graph=graph))
+        except ModelError:  # the noise reached a size or an index
+            return self._baseline
+        if result.shape != self._baseline.shape:
+            return self._baseline
+        return self.levels.clamp(self._after(result) if self._after else result)

@@ -1,0 +1,182 @@
+"""What reruns of a few layers show of the reference's arithmetic. A coarser one needs evidence of its own."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.rounding import arithmetic
+from mslite_tool.diagnosis.rounding.arithmetic import OWN, Arithmetic
+from mslite_tool.diagnosis.rounding.description import Numerics
+from mslite_tool.diagnosis.rounding.judge import Judge
+from mslite_tool.diagnosis.rounding.noise import summed_terms
+from mslite_tool.diagnosis.rounding.precision import FP16, TF32, Precision, Source
+from mslite_tool.errors import ModelError
+from mslite_tool.graph import Array, is_float
+from mslite_tool.ops import Trait, has
+
+_RERUNS = 8  # layers, spread over the model: a few faults leave most of them sound
+_PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
+_FEW_LEVELS = 9  # such as -1, 0 and 1, packed two to a byte
+_SAMPLE = 2**16  # weights that are enough to show more
+_CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
+
+
+@dataclass(eq=False)
+class _Rerun:
+    comparison: Comparison
+    trial: Trial
+    result: Array
+    expected: Array
+
+    @cached_property
+    def error(self) -> float:
+        return measure(self.result, self.expected).relative_l2
+
+    def under(self, other: Arithmetic) -> Array:
+        return (
+            self.result
+            if other is OWN
+            else self.comparison.run(replace(self.trial, graph=other.apply(self.trial.graph)))
+        )
+
+    def passes(self, numerics: Numerics, precision: Precision | None = None) -> bool:
+        return Judge(self.comparison, numerics, self.trial, self.result, precision).accepts(self.result)
+
+    def shows(self, other: Arithmetic) -> bool:
+        """Whether the change that the arithmetic makes lines up with the error, beyond chance.
+
+        Deep in a model, roundings flip at random and it explains only the part that comes from the weights.
+        """
+        change, error = (
+            np.nan_to_num(each.astype(np.float64) - self.result).ravel() for each in (self.under(other), self.expected)
+        )
+        energies = np.vdot(change, change), np.vdot(error, error)
+        if not all(energies) or not 1 / 9 < energies[0] / energies[1] < 9 or np.vdot(change, error) <= 0:
+            return False
+        unexplained = max(1 - np.vdot(change, error) ** 2 / math.prod(energies), 0)
+        free = min(int(np.count_nonzero(error)), 64) - 1  # errors are not independent across a large tensor
+        return unexplained ** (free / 2) < _CHANCE
+
+    def is_scaled(self) -> bool:
+        """Whether a gain explains most of the error, beyond chance: where few values count, rounding looks so."""
+        ours, error = np.nan_to_num(self.result.astype(np.float64)), np.nan_to_num(self.expected - self.result)
+        if not (ours.any() and error.any()):
+            return False
+        energy = np.vdot(ours, ours)
+        unexplained = max(1 - np.vdot(ours, error) ** 2 / (energy * np.vdot(error, error)), 0)
+        counting = energy**2 / np.sum(ours**4)
+        return bool(unexplained < 1 / 2 and unexplained ** ((counting - 1) / 2) < _CHANCE)
+
+
+def _reruns(comparison: Comparison, names: list[str]) -> Iterator[_Rerun]:
+    """Those with products in them, from the first to the last."""
+    weighted = [n for n in names if any(has(node, Trait.MULTIPLIES) for x in comparison.span(n) for node in x.nodes)]
+    for index in dict.fromkeys(np.linspace(0, len(weighted) - 1, min(_RERUNS, len(weighted))).round().astype(int)):
+        with suppress(ModelError):  # the reference's values may not suit the layers
+            trial = comparison.trial(name := weighted[index])
+            result = comparison.plain(name) if comparison.starts_afresh(trial) else comparison.run(trial)
+            if result.shape == (expected := comparison.target(name)).shape and is_float(result.dtype) and result.size:
+                yield _Rerun(comparison, trial, result, expected)
+
+
+def with_requantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """The kernels under which the most layers of integers are bit-exact, and the ops that are then seen to be so."""
+    reruns = list(_reruns(comparison, [name for name, each in numerics.storage.items() if each.same_steps]))
+
+    def exact(under: Arithmetic) -> list[_Rerun]:
+        steps = (numerics.storage[each.trial.tensor].ours.step for each in reruns)
+        return [
+            p for p, step in zip(reruns, steps, strict=True) if measure(p.under(under), p.expected).max_abs < step / 2
+        ]
+
+    best, matched = OWN, exact(OWN)
+    for other in arithmetic.requantisations(comparison.graph):
+        if len(matched) < len(reruns) and len(found := exact(other)) > len(matched):
+            best, matched = other, found
+    large = [each for each in reruns if each.result.size >= _PROOF]
+    proofs = [each for each in large if each in matched]
+    ops = {node.op for each in proofs for layer in each.trial.graph.layers for node in layer.nodes}
+    is_known = len(proofs) > max(len(large) / 2, 1)
+    return replace(numerics, arithmetic=best, exact_ops=frozenset(ops if is_known else ()))
+
+
+def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """A dump is assumed to come from the float model, unless it matches the quantised model's own layers."""
+    precision = numerics.precision
+    levels = {each: _levels(each.trial) for each in _reruns(comparison, list(numerics.storage)) if each.result.any()}
+    # Weights that only pick, average or mask may lose nothing, so that the float model gives the same results.
+    reruns = [each for each in levels if levels[each] > _FEW_LEVELS] or [each for each in levels if levels[each]]
+    bits = min(precision.integer_bits or 8, precision.weight_bits)
+    exact = min(4 * precision.unit, 2.0 ** -(bits + 5))  # a tenth of quantisation's least noise
+    errors = (measure(each.under(numerics.arithmetic), each.expected).relative_l2 for each in reruns)
+    if reruns and sum(error < exact for error in errors) >= len(reruns) / 2:  # one of two may be the fault
+        return replace(numerics, precision=replace(precision, integer_bits=None), hidden=None)
+    # A hybrid layer rounds its input to eight bits as it runs, which is far less noise than narrower weights make.
+    hybrid = replace(precision, name="int8", integer_bits=8, same_weights=True)
+    is_hybrid = bits < 8 and any(each.trial.has(Trait.RUN_TIME_SCALES) for each in reruns)
+    if is_hybrid and sum(each.passes(numerics, hybrid) for each in reruns) > len(reruns) / 2:
+        return replace(numerics, precision=hybrid, source=Source.RERUNS)
+    return numerics
+
+
+def _levels(trial: Trial) -> int:
+    """The most different values in any of its integer weights. Wider integers are indices."""
+    matrices = (each.data for each in trial.graph.tensors.values() if each.data is not None and each.data.ndim > 1)
+    weights = (
+        data for data in matrices if not is_float(data.dtype) and data.dtype != bool and data.dtype.itemsize <= 2
+    )
+    return max((np.unique(data.flat[:_SAMPLE]).size for data in weights), default=0)
+
+
+def with_int8_activations(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """ONNX Runtime may ignore what a layer asks for, on a processor for which it has no such kernel."""
+    names = [n for n in numerics.storage if arithmetic.has_int8_activations(comparison.graph.cut(comparison.span(n)))]
+    reruns = list(_reruns(comparison, names))
+    shown = sum(each.shows(arithmetic.INT8_ACTIVATIONS) for each in reruns)
+    if shown > len(reruns) / 2:
+        return replace(numerics, arithmetic=arithmetic.INT8_ACTIVATIONS, source=Source.RERUNS)
+    return numerics
+
+
+def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """Tensors that are stored as float32 may have been computed in TF32 or float16, which keep the same 11 bits."""
+    failing: list[_Rerun] = []
+    sound = 0
+    for rerun in _reruns(comparison, list(numerics.storage)):
+        if not rerun.passes(numerics):
+            failing.append(rerun)
+        elif rerun.error and (sound := sound + 1) > 1 and not failing:
+            return numerics
+    shown = [each for each in failing if each.shows(arithmetic.TENSOR_FLOAT)]
+    if len(shown) > len(failing) / 2:  # a library may use it in convolutions only
+        return replace(numerics, precision=TF32, source=Source.RERUNS)
+    return numerics if sound or any(each.is_scaled() for each in failing) else replace(numerics, coarser=FP16)
+
+
+def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:
+    """A device that sums in float16 fails in its longest sums, by an error without a pattern."""
+    narrow = numerics.precision.with_narrow_sums()
+    terms = {name: _longest_sum(comparison, name) for name in numerics.storage}
+    longest = max(terms.values(), default=0)
+    reruns = list(_reruns(comparison, [name for name in terms if terms[name] >= longest / 4]))
+    patternless = [each for each in reruns if not (each.error and each.is_scaled())]
+    shown = [each for each in patternless if not each.passes(numerics) and each.passes(numerics, narrow)]
+    if len(shown) <= 0.75 * len(patternless):
+        return numerics
+    return (
+        replace(numerics, precision=narrow) if len(shown) > 1 else replace(numerics, coarser=narrow)
+    )  # one may be a fault
+
+
+def _longest_sum(comparison: Comparison, name: str) -> int:
+    if not any(has(node, Trait.MULTIPLIES) for layer in comparison.span(name) for node in layer.nodes):
+        return 0
+    return max(summed_terms(comparison.trial(name)).values(), default=0)

@@ -1,0 +1,154 @@
+"""A model's constants as its layers read them: decoded, and with the step to which each was rounded."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from mslite_tool.graph import Array, Graph, Layer, Node, Tensor, is_float
+from mslite_tool.graph.rewrite import Draft, NodeRule, renamed
+from mslite_tool.ops import OPS, Operand, Role, Trait, has
+from mslite_tool.planner.infer import infer_graph
+from mslite_tool.quantisation.levels import Levels
+
+_REDUCED = 64  # the largest weight of 7 bits, which keep the sums of processors without VNNI from saturating
+_DEAD = 2.0**-12  # of the largest channel: a smaller scale would leave no room for the bias in 32 bits
+
+
+@dataclass(frozen=True, eq=False)
+class Constant:
+    name: str
+    stored: Tensor  # its quantised form in the file, if it has one
+    rounded: Array  # its real values, in the layout in which the nodes read it
+    layers: tuple[str, ...]  # that read it
+    nodes: tuple[Node, ...] = ()
+    role: Role = Role.DATA
+    channel_axis: int | None = None  # for a product's weights
+    step: Callable[[], Array | float] = float  # between the values that each element could have had
+    is_raw: bool = False  # its integers are looked up or moved, so real values cannot take their place
+    exact: Array | None = None  # the float model's values, if ours are those rounded
+
+    @property
+    def can_split(self) -> bool:
+        """Whether it has one scale where it could have one for each channel."""
+        quant, axis = self.stored.quant, self.channel_axis
+        has_channels = axis is not None and self.rounded.shape[axis] > 1
+        return self.exact is not None and has_channels and bool(quant and quant.axis is None)
+
+    def by_channel(self) -> tuple[Array, Array]:
+        """The whole numbers and the scales, which broadcast together. They are symmetric, in as many bits as now."""
+        assert self.exact is not None and self.channel_axis is not None
+        levels = Levels.of(self.stored)
+        top = levels.count // 2 - 1
+        if top > _REDUCED and np.abs(self.rounded).max() < (_REDUCED + 0.5) * levels.step and top < 2 * _REDUCED:
+            top = _REDUCED
+        others = tuple(axis for axis in range(self.exact.ndim) if axis != self.channel_axis)
+        peaks = np.abs(self.exact).max(others, keepdims=True)
+        scales = (np.maximum(peaks, peaks.max() * _DEAD or 1) / top).astype(np.float32)
+        return np.rint(self.exact / scales), scales
+
+
+def constants_in(real: Graph) -> list[Constant]:
+    """Those of real numbers, in running order. `real` has real activations."""
+    known = infer_graph(real, {})
+    makers = {name: node for layer in real.layers for node in layer.nodes for name in node.outputs}
+    uses: dict[str, list[tuple[Layer, Node, int]]] = {}
+    for layer, node in computing_nodes(real, known):
+        for index, name in enumerate(node.inputs):
+            if name in known and (known[name].quant or is_float(known[name].dtype)) and known[name].size:
+                uses.setdefault(name, []).append((layer, node, index))
+    found = (_constant(real, known, _derivation(makers, name), makers, each) for name, each in uses.items())
+    return [each for each in found if each.role is not Role.GEOMETRY]
+
+
+def computing_nodes(graph: Graph, constants: Mapping[str, object]) -> Iterator[tuple[Layer, Node]]:
+    """Those that compute from activations, and on which an output depends."""
+    wanted, live = set(graph.outputs), set[Node]()
+    for node in reversed([node for layer in graph.layers for node in layer.nodes]):
+        if not wanted.isdisjoint(node.outputs):
+            wanted.update(node.inputs)
+            live.add(node)
+    for layer in graph.walk():
+        is_inner = layer not in graph.positions
+        nodes = (node for node in layer.nodes if node.outputs and (is_inner or node in live))
+        yield from ((layer, node) for node in nodes if node.outputs[0] not in constants)
+
+
+def _derivation(makers: Mapping[str, Node], name: str) -> list[str]:
+    """The tensors that a constant is made from, back to the file."""
+    names = [name]
+    while names[-1] in makers and makers[names[-1]].inputs:
+        names.append(makers[names[-1]].inputs[0])
+    return names
+
+
+def _constant(
+    graph: Graph,
+    known: Mapping[str, Operand],
+    derivation: list[str],
+    makers: Mapping[str, Node],
+    uses: list[tuple[Layer, Node, int]],
+) -> Constant:
+    name, (_, node, index) = derivation[0], uses[0]
+    stored = next((graph.tensors[each] for each in reversed(derivation) if graph.tensors[each].quant), None)
+    operand = known[name]
+
+    def step() -> Array | float:
+        for each in derivation:
+            maker = makers.get(each)
+            if quant := known[each].quant:
+                return np.abs(quant.spread(operand.shape)[0], dtype=np.float32)
+            if maker and maker.op == "dequantize":
+                scales = known[maker.inputs[1]].value
+                return np.abs(OPS[maker.op].reference(np.ones(operand.shape, np.int8), scales, **maker.attrs))
+            if maker and maker.op == "cast" and each == name and stored:  # the scales are applied after the product
+                return 1.0
+            if maker and maker.op not in ("convert", "identity", "cast", "mul"):
+                break
+        return Levels.of(stored).step if stored else 0.0
+
+    return Constant(
+        name,
+        stored or graph.tensors[name],
+        np.asarray(operand.quant.decode(operand.value) if operand.quant else operand.value, np.float32),
+        tuple(dict.fromkeys(layer.name for layer, _, _ in uses)),
+        tuple(each for _, each, _ in uses),
+        OPS[node.op].role(index),
+        _channel_axis(node, index, operand),
+        step,
+        is_raw=bool(operand.quant) and OPS[node.op].raw,
+    )
+
+
+def _channel_axis(node: Node, index: int, weights: Operand) -> int | None:
+    if not has(node, Trait.MULTIPLIES) or index != 1 or weights.ndim < 2:
+        return None
+    if node.op == "matmul":
+        return 1 - node.attrs["transpose_b"] if weights.ndim == 2 else None
+    return (1 if node.attrs["groups"] == 1 else None) if node.op == "conv_transpose" else 0
+
+
+def taking(values: Mapping[Constant, Array]) -> NodeRule:
+    """The rule by which nodes read these real values in place of their constants."""
+    by_name = {each.name: (each, new) for each, new in values.items()}
+
+    def declared(name: str, draft: Draft) -> str:
+        (constant, real), tensor = by_name[name], draft.tensors[name]
+        if constant.is_raw and tensor.dtype is not None:
+            return draft.constant(tensor.stored(real, tensor.dtype), tensor.quant)
+        return draft.constant(real)
+
+    def rule(node: Node, draft: Draft) -> list[Node]:
+        names = {name: declared(name, draft) for name in node.inputs if name in by_name}
+        return renamed([node], names) if names else [node]
+
+    return rule
+
+
+def overflowed(tensor: Tensor) -> Array:
+    """Where a bias is at an end of int32."""
+    if tensor.data is None or tensor.data.dtype != np.int32:
+        return np.zeros(1, bool)
+    return np.abs(tensor.data.astype(np.int64)) >= np.iinfo(np.int32).max
