@@ -10,6 +10,7 @@ from mslite_tool.diagnosis.causes.quantisation import RangeCost
 from mslite_tool.diagnosis.comparison import Comparison, computing
 from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck
 from mslite_tool.diagnosis.outputs import Results
+from mslite_tool.diagnosis.outputs.partners import Unpartnered
 from mslite_tool.diagnosis.rounding import FP32, Numerics, Standing
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.tensorio.feeds import Sample
@@ -100,8 +101,7 @@ class Evidence:
     has_run_there: bool = False  # the reference is a runtime or a device, and has run the file
     state: Mapping[str, str] | None = None  # in a stream, the outputs that are fed back
     hides_state: bool = False  # the reference of a stream keeps its own
-    unpaired: tuple[str, ...] = ()  # our outputs that need a partner, and have none
-    lost: tuple[str, ...] = ()  # the reference's outputs that the model lacks
+    unpartnered: Unpartnered = Unpartnered()  # noqa: RUF009  (it is frozen)
     constants: ConstantChecks | None = None
     probing: Probing | None = None
     loading: Loading | None = None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache, partial
 
@@ -12,7 +12,6 @@ import numpy as np
 from mslite_tool.backends import Backend, Crash, Kind
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.streamed import Streamed
-from mslite_tool.diagnosis.align import left_out
 from mslite_tool.diagnosis.causes.quantisation import explain_ruin, range_cost
 from mslite_tool.diagnosis.causes.state import in_stream
 from mslite_tool.diagnosis.comparison import Comparison
@@ -23,6 +22,7 @@ from mslite_tool.diagnosis.examining import examine, examine_crash
 from mslite_tool.diagnosis.loading import check_loading
 from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.outputs.error import GOOD
+from mslite_tool.diagnosis.outputs.partners import Unpartnered, without_partners
 from mslite_tool.diagnosis.probes import probe
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.twins import study_of_twins
@@ -65,9 +65,9 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
     if state is not None and kept.explanation.culprits:
         is_hidden = hides_state and kept.comparison.sample.index > 0
         kept = replace(kept, explanation=in_stream(kept.explanation, first.graph, state, is_hidden))
-    unpaired, lost = _without_partners(first, state or {}, settings) if only is None else ((), ())
+    left = without_partners(first, state or {}, settings.pairs) if only is None else Unpartnered()
     runs_file = reference.is_device or (first.dump.kind is Kind.SAME_MODEL and reference.reads_file)
-    facts = reference.computes, runs_file, state, hides_state, unpaired, lost
+    facts = reference.computes, runs_file, state, hides_state, left
     return Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
 
 
@@ -100,21 +100,6 @@ def _frames_to_examine(results: Results, worst: list[int]) -> list[int]:
     highest = list(itertools.accumulate(results.errors, max))
     jumps = [index for index in range(1, len(highest)) if highest[index] > 2 * highest[index - 1]]
     return sorted({*range(min(len(highest), 2)), *worst, *jumps, *(index - 1 for index in jumps)})
-
-
-def _without_partners(
-    first: Comparison, state: Mapping[str, str], settings: Settings
-) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Our outputs that need one and have none, and the reference's. One that is only fed back as state needs none."""
-    graph, dump, waived = first.graph, first.dump, left_out(first.graph, settings.pairs)
-    unpaired = [name for name in graph.outputs if name not in first.pairs and name not in waived]
-    numbered = (x.name for x in dump.entries.values() if x.index is not None and not (x.named or x.node or x.is_loose))
-    taken = {first.pairs[name].theirs for name in graph.outputs if name in first.pairs}
-    lost = [
-        name for name in (*dump.outputs, *numbered) if name not in taken and name not in waived and name in dump.values
-    ]
-    is_state = len(lost) <= sum(name in state for name in unpaired)
-    return tuple(name for name in unpaired if name not in state), () if is_state else tuple(lost)
 
 
 def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:

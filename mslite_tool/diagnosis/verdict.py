@@ -52,11 +52,9 @@ def _faulty_layer(found: Evidence) -> Objection | None:
 
 
 def _lost_output(found: Evidence) -> Objection | None:
-    if not found.lost:
+    if not (lost := found.unpartnered.lost):
         return None
-    return Objection(
-        f"the model lacks the reference's output {some(found.lost, 3)}", advice=[advice.leave_out(found.lost)]
-    )
+    return Objection(f"the model lacks the reference's output {some(lost, 3)}", advice=[advice.leave_out(lost)])
 
 
 def _other_weights(found: Evidence) -> Objection | None:
@@ -176,13 +174,14 @@ def _unjudged_output(found: Evidence) -> Objection | None:
 
 
 def _unpaired_output(found: Evidence) -> Objection | None:
-    if found.unpaired:
-        are_numbers = found.unpaired[0] in found.examination.comparison.ours
+    if names := found.unpartnered.ours:
+        are_numbers = names[0] in found.examination.comparison.ours
         why = "the reference has nothing for it" if are_numbers else "it is not an array of numbers"
-        text = f"output {some(found.unpaired, 3)} was not compared: {why}"
-        return Objection(
-            text, advice=[advice.pair_or_leave_out(found.unpaired) if are_numbers else advice.leave_out(found.unpaired)]
-        )
+        step = advice.pair_or_leave_out(names) if are_numbers else advice.leave_out(names)
+        return Objection(f"output {some(names, 3)} was not compared: {why}", advice=[step])
+    if names := found.unpartnered.spare:
+        text = f"the reference also has {some(names, 3)}, and the model has no such output"
+        return Objection(text, advice=[advice.leave_out(names)])
     for name, place in found.results.lacking.items():
         text = f"the reference lacks output {name!r} for sample {found.sample_names[place]!r}"
         return Objection(text, advice=[advice.advise("Save that result too, or take the sample out.")])

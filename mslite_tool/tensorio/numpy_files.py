@@ -5,6 +5,7 @@ from __future__ import annotations
 import io
 import math
 import struct
+import threading
 import tokenize
 import warnings
 import zipfile
@@ -26,6 +27,7 @@ from mslite_tool.text import format_shape
 
 _LONGEST_HEADER = 1 << 14
 _LOCAL_HEADER = struct.Struct("<26xHH")  # of a zip member: the lengths of its name and its extra field
+_PARSING = threading.Lock()  # NumPy reads a header with `ast`, which Python 3.11 cannot run in two threads at once
 _BAD_ZIP = (zipfile.BadZipFile, zlib.error, RuntimeError)  # the last is for passwords and unknown methods
 
 
@@ -38,7 +40,7 @@ def parse_npy(data: Array) -> Array:
     head = io.BytesIO(data[:_LONGEST_HEADER].tobytes())
     try:
         read_header = npy.read_array_header_1_0 if npy.read_magic(head) == (1, 0) else npy.read_array_header_2_0
-        with warnings.catch_warnings(action="ignore"):  # about headers from Python 2
+        with _PARSING, warnings.catch_warnings(action="ignore"):  # about headers from Python 2
             shape, fortran_order, dtype = read_header(head)
     except (ValueError, SyntaxError, tokenize.TokenError):
         raise InputError("its .npy header is cut short or damaged") from None

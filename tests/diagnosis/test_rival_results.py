@@ -33,10 +33,11 @@ def test_a_differing_variant_of_the_outputs_name_must_be_chosen(other, tmp_path)
     assert CNN.against({"y": y, other: y * 1.3}, tmp_path, pairs=(f"y={other}",)).verdict == "fail"
 
 
-@pytest.mark.parametrize(("other", "gain"), [("y_dev", 1), ("key", 1.3)])
-def test_a_copy_or_another_tensor_is_no_rival(other, gain, tmp_path):
+@pytest.mark.parametrize(("other", "gain", "verdict"), [("y_dev", 1, "pass"), ("key", 1.3, "inconclusive")])
+def test_a_copy_is_no_rival_and_another_result_may_be_a_lost_output(other, gain, verdict, tmp_path):
     y = CNN.dump("y")["y"]
-    assert CNN.against({"y": y, other: y * gain}, tmp_path).verdict == "pass"
+    assert CNN.against({"y": y, other: y * gain}, tmp_path).verdict == verdict
+    assert CNN.against({"y": y, other: y * gain}, tmp_path, pairs=(f"{other}=",)).verdict == "pass"
 
 
 @pytest.mark.parametrize(("error", "verdict"), [(0, "pass"), (0.2, "fail")])

@@ -104,8 +104,10 @@ class Constants:
     @cached_property
     def unrecovered(self) -> frozenset[str]:
         """The layers that keep some rounding, or some weights of their own, when they are `unrounded`."""
-        nodes = computing_nodes(self.real, infer_graph(self.real, {}))
-        found = {layer.name for layer, node in nodes if has(node, Trait.RUN_TIME_SCALES)}
+        known = infer_graph(self.real, {})
+        codes = {name for name, x in known.items() if x.dtype.name in ("int8", "uint8") and x.size > 1 and not x.quant}
+        nodes = computing_nodes(self.real, known)
+        found = {x.name for x, node in nodes if has(node, Trait.RUN_TIME_SCALES) or not codes.isdisjoint(node.inputs)}
         for each, partner in self.partners.items():
             is_lost = not each.rounded.any()  # no method of quantising would have made it so
             is_undone = each.exact is not None or not np.any(each.step())

@@ -32,6 +32,7 @@ def with_copies(sketches: Sketches, found: Partners) -> Partners:
     """A copy may yet be the result of a layer that changes nothing, or that the reference has skipped."""
     graph, found = sketches.graph, dict(found)
     owners = {theirs: name for name, (theirs, _) in found.items()}
+    places = {name: place for place, name in enumerate(sketches.ours)}
     for copy, original in sketches.copies.items():
         free = [name for name in our_candidates(sketches) if name not in found and sketches.arrangements(name, copy)]
         owner = owners.get(original)
@@ -44,6 +45,8 @@ def with_copies(sketches: Sketches, found: Partners) -> Partners:
         skipped = ((name, Match.ORDER_AND_SHAPE) for name in free if graph.producers.get(name) in readers)
         if pair := next(equal, None) or next(skipped, None):
             found[pair[0]], owners[original] = (copy, pair[1]), pair[0]
+            if owner and found[owner][1].is_guess and places[pair[0]] < places[owner]:  # they stay in order
+                found[owner], found[pair[0]], owners[original] = found[pair[0]], found[owner], owner
     return found
 
 

@@ -12,6 +12,7 @@ from mslite_tool.backends import Dump
 from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import CLOSE, Sketches
 from mslite_tool.errors import InputError
+from mslite_tool.graph import Array
 from mslite_tool.text import some
 
 _CERTAIN = Match.MAP, Match.NAME, Match.LAYER_NAME
@@ -50,4 +51,8 @@ def spare_results(dump: Dump, taken: str, paired: Collection[str]) -> list[str]:
     spare = (
         x for x in dump.entries if x not in paired and x in dump.values and math.prod(dump.values.shape(x)) == size
     )
-    return [x for x in spare if not np.allclose(dump.values[x].ravel(), own, 2.0**-16, 0, equal_nan=True)]
+    return [x for x in spare if not are_copies(dump.values[x], own)]
+
+
+def are_copies(a: Array, b: Array) -> bool:
+    return a.size == b.size and np.allclose(a.ravel(), b.ravel(), 2.0**-16, 0, equal_nan=True)

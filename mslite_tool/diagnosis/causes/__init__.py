@@ -115,6 +115,10 @@ class _Search:
         is_beyond_noise = check.allowed is not None and check.excess > FAR_BETTER  # so simulating again is a waste
         if check.stands(Standing.WRONG) and not is_beyond_noise and lab.judge.accepts(lab.result):  # as by a threshold
             return Finding()
+        # Rounded weights err alike all over a map, as a small gain or offset does.
+        of_weights = _ROUNDINGS * 2.0 ** (1 - self._numerics.precision.weight_bits) * self._numerics.is_twin
+        if not check.stands(Standing.WRONG) and lab.residual(lab.result) < of_weights:
+            return Finding()
         if check.layer and (found := half_overflow(lab) or zeros(lab)):
             return found
         contest = Contest(lab)

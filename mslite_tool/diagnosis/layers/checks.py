@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass, replace
 from enum import StrEnum
+from functools import partial
 
 import numpy as np
 
@@ -13,11 +14,13 @@ from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.layers.dropouts import drops_nothing
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
-from mslite_tool.diagnosis.outputs.ties import untied
+from mslite_tool.diagnosis.outputs.ties import choice_behind, untied
 from mslite_tool.diagnosis.rounding import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float, unrounded
+from mslite_tool.diagnosis.rounding.noise import noisy
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Layer, Shape
 from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.floating import all_ranges
 from mslite_tool.text import format_shape
 
@@ -84,9 +87,7 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
     trial = comparison.trial(name) if check.span else Trial(graph.cut([], [name]), {}, name)
     result = _rerun(comparison, numerics, trial, plain) if check.span else plain
     if result is not None and result is not plain:
-        result = untied(
-            graph, name, lambda x: comparison.given(x) if x in trial.feeds else comparison.plain(x), result, expected
-        )
+        result = untied(graph, name, partial(_scores, comparison), result, expected)
     local = accumulated if result is plain else None if result is None else measure(result, expected, step)
     check = replace(check, accumulated=accumulated, local=local if check.span else None)
     # The reference's inputs may not fit our type, as a guard of 1e-12 does not fit float16.
@@ -109,6 +110,8 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
         if not drops_nothing(comparison, numerics, trial):  # each simulation would draw anew, and so allow anything
             return replace(check, excuse="it depends on random numbers that are not the reference's")
         ruling = Ruling(Standing.WRONG, "we drop values at random, and the reference drops none")
+    elif (choice := choice_behind(graph, name)) and local.max_abs and check.span and result.dtype.kind in "iu":
+        ruling = _rule_on_choice(comparison, numerics, name, choice.inputs[0], result)
     else:
         exact = _without_rounding(comparison, numerics, check, result, local)
         own = comparison.trial(name) if name in graph.inputs else trial
@@ -149,6 +152,28 @@ def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Arra
         if lenient.standing <= Standing.ROUNDING:
             return replace(ruling, standing=Standing.DOUBTFUL)
     return ruling
+
+
+def _scores(comparison: Comparison, name: str) -> Array:
+    """As a rerun of the span has them."""
+    if comparison.is_paired(name) or name in comparison.graph.inputs:
+        return comparison.given(name)
+    return comparison.run(comparison.trial(name))
+
+
+def _rule_on_choice(comparison: Comparison, numerics: Numerics, name: str, source: str, result: Array) -> Ruling:
+    """How far apart two indices are says nothing. How far apart the scores are that they pick does."""
+    scores, expected, trial = _scores(comparison, source), comparison.target(name), comparison.trial(source)
+    precision = numerics.precision_of(trial)
+    slack = 2 * precision.unit * float(np.abs(scores[np.abs(scores) < MASK]).max(initial=0))
+    if comparison.is_paired(source):
+        slack += numerics.storage[source].levels.step
+    else:
+        others = (trial.with_graph(noisy(trial, precision, numerics.exact_ops, {}, seed)) for seed in range(3))
+        slack += 2 * max(measure(comparison.run(each), scores).max_abs for each in others)
+    if np.array_equal(untied(comparison.graph, name, lambda _: scores, result, expected, slack), expected):
+        return Ruling(Standing.ROUNDING, "", None, 0.0)
+    return Ruling(Standing.WRONG, f"the reference's choice is no near tie of ours, at {precision.name} rounding")
 
 
 def _without_rounding(

@@ -13,6 +13,7 @@ from mslite_tool.diagnosis.align.sketches import SAME
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
 from mslite_tool.diagnosis.layers.overlaps import overwritten
+from mslite_tool.graph import is_float
 
 _FAR_BETTER = 4  # times less error; a longer span is allowed more, so passing alone proves little
 _MOST_BRIDGES = 16  # that come to nothing; each reruns a long span
@@ -35,7 +36,7 @@ def without_contradicted(
     astray, bridges = set(failing), 0  # with the tensors that only hand such a difference on
     for name, check in [each for each in checks.items() if each[0] not in doubted]:
         sources = [checks[each] for each in dict.fromkeys(_sources(check, checks)) if each in astray]
-        if not sources or bridges > _MOST_BRIDGES:
+        if not sources or bridges > _MOST_BRIDGES or not is_float(comparison.plain(name).dtype):  # a class hides much
             continue
         has_faded = _drift(check) < min(map(_drift, sources)) / _FAR_BETTER
         if has_faded and _cancel(comparison, check, sources, astray, recheck):
@@ -55,9 +56,12 @@ def without_contradicted(
             checks[name] = bridged
         else:
             bridges += 1
+    comparison = comparison.without(doubted)
+    shaken = [name for name, each in checks.items() if set(_sources(each, checks)).intersection(doubted)]
+    checks |= {name: recheck(comparison, name) for name in shaken if name not in doubted}
     excuse = "the reference's own later tensors contradict it"
     checks |= {name: replace(checks[name], ruling=None, excuse=excuse) for name in doubted}
-    return comparison.without(doubted), checks, list(dict.fromkeys(doubted))
+    return comparison, checks, list(dict.fromkeys(doubted))
 
 
 def _overwritten(comparison: Comparison, checks: Checks) -> list[str]:

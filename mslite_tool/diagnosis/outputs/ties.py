@@ -21,8 +21,10 @@ def choice_behind(graph: Graph, name: str) -> Node | None:
     return node if node and is_choice and node.inputs[0] in (*graph.producers, *graph.inputs) else None
 
 
-def untied(graph: Graph, name: str, scores_of: Callable[[str], Array], ours: Array, theirs: Array) -> Array:
-    """Our indices, with the reference's wherever those pick an equal score, and none twice."""
+def untied(
+    graph: Graph, name: str, scores_of: Callable[[str], Array], ours: Array, theirs: Array, slack: float = 0.0
+) -> Array:
+    """Our indices, with the reference's wherever those pick an equal score but for `slack`, and none twice."""
     if ours.dtype.kind not in "iu" or not ours.size or (node := choice_behind(graph, name)) is None:
         return ours
     given = node.attrs["axis"] if node.op == "top_k" else graph.tensors[node.inputs[1]].data
@@ -34,6 +36,8 @@ def untied(graph: Graph, name: str, scores_of: Callable[[str], Array], ours: Arr
         return ours
     shape[axis] = -1
     a, b = (each.astype(np.intp).reshape(shape) for each in (ours, theirs))
-    is_tie = np.isclose(np.take_along_axis(scores, a, axis), np.take_along_axis(scores, b, axis), rtol=_EQUAL, atol=0)
+    is_tie = np.isclose(
+        np.take_along_axis(scores, a, axis), np.take_along_axis(scores, b, axis), rtol=_EQUAL, atol=slack
+    )
     are_distinct = np.diff(np.sort(b, axis), axis=axis).all(axis, keepdims=True)
     return np.where(is_tie & are_distinct, b, a).reshape(ours.shape).astype(ours.dtype)

@@ -142,7 +142,7 @@ class Judge:
         counted = np.isfinite(error) & np.isfinite(size) & ~((size > MASK) & (error <= unit * size))
         size, signal = size[counted], norm(size[counted])
         beyond = np.maximum(error[counted] - step, 0)
-        seen = np.array([norm(beyond), beyond.max(initial=0), self._odds_apart(result, self.expected, step)])
+        seen = np.array([norm(beyond), beyond.max(initial=0), self._answers_apart(result, self.expected, step)])
         noise = np.array([unit * signal, 2 * unit * size.max(initial=0), 0])
         most = 0 if not self._trial.graph.layers else _INTEGER_SIMULATIONS if self.is_chaotic else _SIMULATIONS
         fewest = min(_STEADY, most) if seen.any() and size.size < _MANY and not self.is_chaotic else 0
@@ -158,7 +158,7 @@ class Judge:
                 break
             simulated = self._simulation(attempt)
             moved = np.nan_to_num(absolute_error(simulated, self._baseline)[counted], posinf=0)
-            apart = self._odds_apart(simulated, self._baseline, 0)
+            apart = self._answers_apart(simulated, self._baseline, 0)
             noise = np.maximum(noise, [norm(moved), 2 * moved.max(initial=0), apart])
             simulated_norms.append(norm(moved))
         allowed = float(noise[0] + norm(error[counted] - beyond)) / signal if signal else None
@@ -171,8 +171,13 @@ class Judge:
         standing = Standing.DOUBTFUL if self.is_chaotic and excess <= _DOUBT else Standing.WRONG
         return Ruling(standing, f"more error{where} than {self.precision.name} rounding explains", allowed, excess)
 
-    def _odds_apart(self, a: Array, b: Array, step: float) -> float:
-        """For probabilities behind integer layers. Rounding moves the large ones so far that it hides the rest."""
+    def _answers_apart(self, a: Array, b: Array, step: float) -> float:
+        """Where the size of an error says little: for indices, and for probabilities behind integer layers.
+
+        Rounding moves large probabilities so far that it hides the rest, so they count by their odds.
+        """
+        if not (is_float(a.dtype) or step > 0.5):
+            return math.sqrt(np.count_nonzero(a != b))
         if not (self.is_chaotic and self.levels.step and probability_source(self._trial.graph, self._trial.tensor)):
             return 0.0
         nearer = a + np.clip(b - a, -step, step)
