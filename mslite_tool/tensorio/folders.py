@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.tensorio.input_files import input_names, split_name
 from mslite_tool.tensorio.labels import is_label_file
 from mslite_tool.tensorio.picture_files import IMAGE_SUFFIXES
 from mslite_tool.tensorio.reading import NAME_MAP, TEXT_SUFFIXES, listing, tensor_files
+from mslite_tool.tensorio.sample_names import partners
 from mslite_tool.tensorio.sound import SOUND_SUFFIXES
 from mslite_tool.text import plural, some
 
@@ -29,31 +29,46 @@ class DataSet(NamedTuple):
 
 
 def find_samples(graph: Graph, files: Sequence[str]) -> DataSet:
-    """Several folders of samples are paired in order; a file serves every sample."""
-    columns = [(name, path, _samples_at(graph, path)) for name, path in (split_name(graph, text) for text in files)]
-    counts = sorted({len(paths) for _, _, paths in columns} - {1}) or [1]
-    if len(counts) > 1:
-        raise InputError(f"the --input folders hold different numbers of samples: {counts}")
-    _, root, leading = max(columns, key=lambda column: len(column[2]))
-    found = []
-    for index, path in enumerate(leading):
-        parts = path.relative_to(root).parts or (path.name,)
-        given = (
-            f"{name}={paths[index % len(paths)]}" if name else str(paths[index % len(paths)])
-            for name, _, paths in columns
+    """Several folders of samples are paired by their files' names; a file serves every sample."""
+    given = [split_name(graph, text) for text in files]
+    columns = [(name, path, _samples_at(graph, path, bool(name))) for name, path in given]
+    _, root, leading = max(columns, key=lambda column: (len(column[2]), column[2] != [column[1]]))
+    names, notes, paired = _names(root, leading), [], []
+    for name, folder, paths in columns:
+        places = (
+            [0] * len(names) if paths == [folder] else partners(names, _names(folder, paths), (str(root), str(folder)))
         )
-        found.append(SampleFiles("/".join(parts), tuple(given), parts[0] if len(parts) > 1 else None))
+        if places is None:
+            notes.append(f"{folder}: paired with {root} in order, since they share no names")
+        paired.append([f"{name}={paths[at]}" if name else str(paths[at]) for at in places or range(len(names))])
+    found = [
+        SampleFiles(name, tuple(own), name.rpartition("/")[0] or None)
+        for name, *own in zip(names, *paired, strict=True)
+    ]
     beside = (each for each in (listing(root) if root.is_dir() else ()) if _holds_labels(graph, each))
     label_file = next(beside, None)
-    notes = [note for _, folder, paths in columns for note in _skipped(folder, paths, label_file)]
+    notes += [note for _, folder, paths in columns for note in _skipped(folder, paths, label_file)]
     return DataSet(found, label_file, notes)
+
+
+def files_in(path: Path) -> list[Path]:
+    """The file itself, or all that reading the folder as one sample may open."""
+    if not path.is_dir():
+        return [path]
+    paths = listing(path)
+    files = [each for each in paths if each.is_file()] if path / NAME_MAP in paths else tensor_files(paths)
+    return files + [file for each in paths if each.is_dir() and not each.is_symlink() for file in files_in(each)]
+
+
+def _names(root: Path, paths: list[Path]) -> list[str]:
+    return ["/".join(path.parts[len(root.parts) :]) or path.name for path in paths]
 
 
 def _holds_labels(graph: Graph, path: Path) -> bool:
     return is_label_file(path) and path.stem not in input_names(graph)
 
 
-def _samples_at(graph: Graph, path: Path) -> list[Path]:
+def _samples_at(graph: Graph, path: Path, is_for_one_input: bool) -> list[Path]:
     if not path.is_dir() or _is_one_sample(graph, paths := listing(path)):
         return [path]
     folders = [each for each in paths if each.is_dir()]
@@ -61,7 +76,7 @@ def _samples_at(graph: Graph, path: Path) -> list[Path]:
     files = _sample_files(graph, paths)
     if len(files) <= len(folders) and all(each.suffix.lower() in TEXT_SUFFIXES for each in files):
         files = []  # a little text beside folders describes them
-    in_classes = [] if data_sets else _in_class_folders(graph, folders)
+    in_classes = [] if data_sets else _in_class_folders(graph, folders, is_for_one_input)
     return data_sets or max(files, in_classes, key=len) or folders or [path]
 
 
@@ -73,11 +88,11 @@ def _sample_files(graph: Graph, paths: list[Path]) -> list[Path]:
     return tensor_files((each for each in paths if not _holds_labels(graph, each)), IMAGE_SUFFIXES + SOUND_SUFFIXES)
 
 
-def _in_class_folders(graph: Graph, folders: list[Path]) -> list[Path]:
+def _in_class_folders(graph: Graph, folders: list[Path], is_for_one_input: bool) -> list[Path]:
     """Folders are classes if the samples in them are whole. Else each is a sample, with a file for each input."""
     contents = [listing(folder) for folder in folders]
     found = [file for paths in contents for file in _sample_files(graph, paths)]
-    are_whole = len(graph.inputs) == 1 or all(file.suffix.lower() == ".npz" for file in found)
+    are_whole = is_for_one_input or len(graph.inputs) == 1 or all(file.suffix.lower() == ".npz" for file in found)
     are_many = len(found) > len(folders) or all(
         file.suffix.lower() in IMAGE_SUFFIXES + SOUND_SUFFIXES for file in found
     )

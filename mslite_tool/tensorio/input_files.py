@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph, Tensor
 from mslite_tool.importers.sniffing import read_head
+from mslite_tool.tensorio.columns import is_column, read_columns
 from mslite_tool.tensorio.picture_files import is_image
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
@@ -25,13 +26,23 @@ class Source(NamedTuple):
 
 
 def assign(
-    graph: Graph, files: tuple[str, ...], fallback: TensorSet | None, notes: list[str], held: Mapping[str, Source]
+    graph: Graph,
+    files: tuple[str, ...],
+    stored: Callable[[], Iterable[tuple[str, Entry]]],
+    notes: list[str],
+    held: Mapping[str, Source],
 ) -> dict[str, Source]:
-    """Beside those `held`: by NAME=, then by the tensors' own names, then in order. The choices go to `notes`."""
+    """Beside those `held`: by NAME=, then by the tensors' own names, then in order, then from those `stored`.
+
+    The choices go to `notes`.
+    """
     assigned = dict(held)
     nameless: list[Source] = []
+    table: Path | None = None
     for name, path in sorted((split_name(graph, text) for text in files), key=lambda pair: not pair[0]):
-        offered = by_input(graph, _offered(path, notes))
+        columns = {} if name else read_columns(graph, path, notes)
+        table = path if columns else table
+        offered = {key: Source(path, each) for key, each in columns.items()} or by_input(graph, _offered(path, notes))
         if name in assigned:
             raise InputError(f"input {name!r} is given twice")
         if not (offered.keys() & {name, *(() if name else graph.inputs)}) and (name or len(graph.inputs) == 1):
@@ -54,10 +65,12 @@ def assign(
     for name, source in zip(left, nameless, strict=False):
         assigned[name] = source
         notes += [f"input {name!r}: taken by position from {source.file}"] if len(graph.inputs) > 1 else []
-    for name, entry in () if fallback is None else _stored_inputs(graph, fallback):
-        if name in graph.inputs and name not in assigned:
+    for name, entry in stored() if len(assigned) < len(graph.inputs) else ():
+        if name not in assigned:
             assigned[name] = Source(entry.file, entry)
             notes.append(f"input {name!r}: taken from {entry.file}")
+    if table and (left := [name for name in graph.inputs if name not in assigned and is_column(graph.tensors[name])]):
+        raise InputError(f"{table} has a column for some of the inputs, but none for {some(left)}")
     return assigned
 
 
@@ -79,11 +92,13 @@ def _narrowed(offered: dict[str, Source], tensor: Tensor, notes: list[str]) -> d
     return {fitting[0]: offered[fitting[0]]}
 
 
-def _stored_inputs(graph: Graph, stored: TensorSet) -> Iterator[tuple[str, Entry]]:
+def stored_inputs(graph: Graph, stored: TensorSet) -> Iterator[tuple[str, Entry]]:
     """By name, by number, or as what a dumped node took; a node of a quantised twin took something else."""
     for entry in stored.entries.values():
         numbered = not entry.named and entry.index is not None and entry.index < len(graph.inputs)
-        yield graph.inputs[entry.index or 0] if numbered else graph.input_aliases.get(entry.name, entry.name), entry
+        name = graph.inputs[entry.index or 0] if numbered else graph.input_aliases.get(entry.name, entry.name)
+        if name in graph.inputs:
+            yield name, entry
     for name in graph.inputs:
         for layer in graph.consumers.get(name, ()):
             place = layer.inputs.index(name) if name in layer.inputs else -1

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import csv
-import io
 import json
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 import numpy as np
 
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.files import read_text
 from mslite_tool.graph import Array
+from mslite_tool.tensorio.columns import delimited_rows
 from mslite_tool.tensorio.loose.words import MISSING, is_number, words_in
 from mslite_tool.tensorio.reading import read_tensors
+from mslite_tool.tensorio.sample_names import named_after, spelled_order, suffixes
 from mslite_tool.text import format_shape, plural, some
 
 _ARRAYS = (".npy", ".npz", ".safetensors")
@@ -31,16 +31,48 @@ _Rows = list[list[str]]
 
 
 @dataclass(frozen=True)
+class OtherReading:
+    """What the labels are if numbers in names go by their spelling, with 10 before 2, and not by their value."""
+
+    labels: Labels
+    of: str  # what is in doubt
+    remedy: str  # how the user can say which is meant
+
+
+@dataclass(frozen=True)
 class Labels:
     classes: tuple[int, ...]  # for each sample, or for each row of the batches
     names: tuple[str, ...] = ()  # where the classes came as words
     found_in: str = ""  # where they lay, if the user did not ask for them: they may then not suit the model
+    other: OtherReading | None = None
 
     @classmethod
     def of_words(cls, words: Sequence[str], found_in: str = "") -> Labels:
         """Words are numbered in sorted order, as torchvision and Keras number class folders."""
         if all(numbers := [_WHOLE.fullmatch(word) for word in words]):
             return cls(tuple(int(each[1]) for each in numbers if each), (), found_in)
+        return cls._by_spelling(words, found_in)
+
+    @classmethod
+    def of_folders(cls, folders: Sequence[str]) -> Labels:
+        """A folder called 10 may be class 10, or class 2 as torchvision numbers it."""
+        found, spelled = cls.of_words(folders, "the folders"), cls._by_spelling(folders, "the folders")
+        remedy = "list the folders in the order of the model's classes, in a labels.txt beside them"
+        return found._or(OtherReading(spelled, "the class folders", remedy))
+
+    def in_order_of(self, samples: Sequence[str]) -> Labels:
+        """For labels that have only their order to go by."""
+        if len(samples) != len(self.classes):
+            return self
+        places = np.argsort(spelled_order(samples))
+        spelled = replace(self, classes=tuple(self.classes[at] for at in places))
+        return self._or(OtherReading(spelled, "the labelled samples", "give a table with a row FILE,LABEL for each"))
+
+    def _or(self, other: OtherReading) -> Labels:
+        return self if other.labels.classes == self.classes else replace(self, other=other)
+
+    @classmethod
+    def _by_spelling(cls, words: Sequence[str], found_in: str) -> Labels:
         places = {name: place for place, name in enumerate(sorted(set(words)))}
         return cls(tuple(places[word] for word in words), tuple(places), found_in)
 
@@ -64,7 +96,7 @@ def is_label_file(path: Path) -> bool:
 
 def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[str]) -> tuple[Labels | None, list[str]]:
     """From a file that lies among the samples, or else from their class folders; and notes for the user."""
-    by_folder = Labels.of_words(folders, "the folders") if folders else None
+    by_folder = Labels.of_folders(folders) if folders else None
     if file is None:
         return by_folder, []
     with blaming(str(file), InputError):
@@ -73,11 +105,12 @@ def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[s
         )
     if folders and all(each.startswith(f"{number} ") for number, each in enumerate(listed)):  # `0 cat`, `1 dog`
         listed = [each.partition(" ")[2] for each in listed]
-    if listed and len(set(listed)) == len(listed) and not any(is_number(words_in(f"{each} x")[0]) for each in listed):
+    if listed and len(places := {name: place for place, name in enumerate(listed)}) == len(listed):
         if folders and {*folders} <= {*listed}:  # a list of the classes, as TFLite models come with
-            found = Labels(tuple(map(listed.index, folders)), tuple(listed), "the folders")
+            found = Labels(tuple(places[each] for each in folders), tuple(listed), "the folders")
             return found, [f"numbered the class folders as {file} lists them"]
-        if not any(_forms(words_in(f"{each} x")[0])[-1] == _forms(samples[0])[-1] for each in listed):
+        firsts = [words_in(f"{each} x")[0] for each in listed]
+        if not any(map(is_number, firsts)) and not any(named_after(samples, firsts, exactly=True)):
             return by_folder, [
                 f"skipped {file}, which seems to list the classes; if it has labels, give it as --labels"
             ]
@@ -89,38 +122,31 @@ def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[s
 
 def read_labels(path: Path, samples: Sequence[str]) -> Labels:
     """`samples` has the names that the rows of a table may go by."""
+    files = samples if all(map(suffixes, samples)) else ()  # only files are listed in two orders
     if path.suffix.lower() in _ARRAYS:
         stored = read_tensors(path)
         with blaming(str(path), InputError):
             if len(stored) > 1:
                 raise InputError(f"it must hold the labels alone, and has {some(stored)}")
-            return Labels.of_array(next(iter(stored.values())))
+            return Labels.of_array(next(iter(stored.values()))).in_order_of(files)
     with blaming(str(path), InputError):
         text = unicodedata.normalize("NFKC", read_text(path))
         if "\ufffd" in text or "\0" in text:
             raise InputError('it is not Unicode text; save it as "CSV UTF-8"')
         tables = [_json_rows(text)] if re.match(r"\s*[\[{]", text) else [_rows(text, each) for each in "\t;,| "]
-        known = {form for name in samples for form in _forms(name)}
-        fullest = max(
-            tables, key=lambda rows: sum(len(row) > 1 and any(_names(cell, known) for cell in row) for row in rows)
-        )
-        words = _by_name(fullest, samples, known) or _in_order(tables, samples)
-        _check(words)
-        return Labels.of_words(words)
+        words = _by_name(tables, samples)
+        _check(listed := words or _in_order(tables, samples))
+        return Labels.of_words(listed).in_order_of(() if words else files)
 
 
 def _rows(text: str, delimiter: str) -> _Rows:
-    lines = io.StringIO(re.sub(r"(?m)^(?:#(?![A-Z/0]+[!?]|N/A|[,;\t])|sep=).*", "", text), newline=None)
-    try:
-        rows = [list(map(_plain, row)) for row in csv.reader(lines, delimiter=delimiter, skipinitialspace=True)]
-    except csv.Error as error:
-        raise InputError(str(error)) from None
-    return [row[: max(at for at, cell in enumerate(row) if cell) + 1] for row in rows if any(row)]
+    rows = [list(map(_plain, row)) for _, row in delimited_rows(text, delimiter)]
+    return [row[: max(at for at, cell in enumerate(row) if cell) + 1] for row in rows]
 
 
 def _plain(cell: str) -> str:
     """`numpy.savetxt` writes 3 as 3.000000000000000000e+00."""
-    is_exponent = re.fullmatch(r"\d(?:\.\d*)?[eE]\+?0?\d", cell := cell.strip())
+    is_exponent = re.fullmatch(r"\d(?:\.\d*)?[eE]\+?0?\d", cell)
     return f"{float(cell):.12g}" if is_exponent else cell
 
 
@@ -136,24 +162,25 @@ def _json_rows(text: str) -> _Rows:
     return [list(map(str, each)) if isinstance(each, list) else [str(each)] for each in content]
 
 
-def _by_name(rows: _Rows, samples: Sequence[str], known: set[str]) -> list[str] | None:
+def _by_name(tables: Sequence[_Rows], samples: Sequence[str]) -> list[str] | None:
     """If a column names samples, each sample's label from its row. Other rows do not count."""
-    columns = range(max(map(len, rows), default=0))
-    naming = [[row for row in rows if len(row) > max(at, 1) and _names(row[at], known)] for at in columns]
-    key = max(columns, key=lambda at: len({row[at] for row in naming[at]}), default=0)
-    if not columns or not (own := naming[key]) or (len(rows) == 1 < len(samples)):
+    columns = [
+        (rows, at, named_after(samples, [row[at] if len(row) > max(at, 1) else "" for row in rows], exactly=True))
+        for rows in tables
+        for at in range(max(map(len, rows), default=0))
+        if len(rows) > 1 or len(samples) == 1
+    ]
+    rows, key, matches = max(columns, key=lambda column: sum(map(bool, column[2])), default=([], 0, []))
+    if not (places := sorted(at for each in matches for at in each)):
         return None
-    if all(is_number(row[key]) for row in own) and len({row[key] for row in own}) < len(samples):
+    own = [rows[at] for at in places]
+    if all(is_number(row[key]) for row in own) and not all(matches):
         return None  # numbers that happen to be some files' names
-    column = _label_column(rows[: rows.index(own[0])], own, key)
-    labels: dict[str, set[str]] = {}
-    for row in own:
-        for form in _forms(row[key]):
-            labels.setdefault(form, set()).update(filter(None, row[column : column + 1]))
-    found = {name: next((labels[form] for form in _forms(name) if form in labels), set()) for name in samples}
-    if unsure := [name for name, each in found.items() if len(each) != 1]:
+    column = _label_column(rows[: places[0]], own, key)
+    found = [{cell for at in each for cell in rows[at][column : column + 1] if cell} for each in matches]
+    if unsure := [name for name, each in zip(samples, found, strict=True) if len(each) != 1]:
         raise InputError(f"it has no label, or several, for {some(unsure)}")
-    return [next(iter(found[name])) for name in samples]
+    return [each.pop() for each in found]
 
 
 def _label_column(above: _Rows, rows: _Rows, key: int | None) -> int:
@@ -220,14 +247,3 @@ def _check(words: Sequence[str]) -> None:
 
 def _is_missing(word: str) -> bool:
     return bool(MISSING.fullmatch(word)) and word.lower() != "none"  # which is often a class
-
-
-def _names(cell: str, known: set[str]) -> bool:
-    """A label such as `1.0` has no suffix to drop."""
-    return cell in known if is_number(cell) else not known.isdisjoint(_forms(cell))
-
-
-def _forms(name: str) -> tuple[str, ...]:
-    """The ways to name a sample's file, the fullest first."""
-    path = PurePosixPath(unicodedata.normalize("NFKC", name).replace("\\", "/"))
-    return "/".join(path.parts[-2:]), path.name, path.stem

@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from enum import Enum, auto
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, Tensor
 from mslite_tool.tensorio.feeds import FeedSpec, Sample, read_sample
 from mslite_tool.tensorio.fitting import suits
-from mslite_tool.tensorio.folders import DataSet, find_samples
-from mslite_tool.tensorio.input_files import Source, assign, by_input
+from mslite_tool.tensorio.folders import DataSet, files_in, find_samples
+from mslite_tool.tensorio.input_files import Source, assign, by_input, split_name, stored_inputs
 from mslite_tool.tensorio.labels import Labels, labels_beside
+from mslite_tool.tensorio.loose.words import counts
+from mslite_tool.tensorio.sample_names import partners
 from mslite_tool.tensorio.sound import SoundAdapter
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 
@@ -28,15 +31,34 @@ class _Origin:
     held: Mapping[str, Source] = field(default_factory=dict)  # inputs that are in memory
 
 
+class Naming(Enum):
+    """Where the samples have their names from."""
+
+    FILES = auto()
+    ROWS = auto()  # of a table that has a column of names
+    NONE = auto()  # they are only numbered
+
+
+class Names(list[str]):
+    """The samples' names. It leads back to them, since their values may have to settle the order of their results."""
+
+    def __init__(self, names: Iterable[str], samples: Samples) -> None:
+        super().__init__(names)
+        self.samples = samples
+
+
 class Samples:
     """`stored` supplies the inputs that `spec` does not: a set of tensors for all samples, or one for each."""
 
     def __init__(self, graph: Graph, spec: FeedSpec, stored: tuple[TensorSet, ...] = ()) -> None:
         self._graph, self._spec, self._stored = graph, spec, stored
+        self._stored_inputs = cache(lambda at: list(stored_inputs(graph, stored[at])) if stored else [])
         self._first_sounds: dict[str, tuple[Path, int]] = {}  # of each input, with its rate
         found = find_samples(graph, spec.files) if spec.files and not spec.arrays else DataSet([], None, [])
         self._label_file, self._notes = found.label_file, found.notes
         self._origins = self._from_arrays() or [_Origin(*each) for each in found.samples] or self._from_stored()
+        self.naming = Naming.FILES if found.samples else Naming.NONE
+        self.batch: tuple[str, ...] = ()  # the names of its rows, if the only sample is a whole table
         if len(self._origins) == 1:
             self._origins = self._unstacked(self._origins[0])
         folders = [each for each in self.folders if each]
@@ -64,8 +86,8 @@ class Samples:
         return other
 
     @property
-    def names(self) -> list[str]:
-        return [origin.name for origin in self._origins]
+    def names(self) -> Names:
+        return Names((origin.name for origin in self._origins), self)
 
     @property
     def folders(self) -> list[str | None]:
@@ -73,8 +95,11 @@ class Samples:
 
     @property
     def files(self) -> tuple[Path, ...]:
-        listed = (Path(file) for origin in self._origins[1:] for file in origin.files)
-        return tuple(dict.fromkeys((*self.first.files, *listed, *filter(None, [self._label_file]))))
+        """All that any sample reads."""
+        given = dict.fromkeys(text for origin in self._origins for text in origin.files)
+        listed = (file for text in given for file in files_in(split_name(self._graph, text)[1]))
+        stored = (file for each in self._stored[1:] for file in each.files)
+        return tuple(dict.fromkeys((*self.first.files, *listed, *stored, *filter(None, [self._label_file]))))
 
     def _read(self, index: int) -> Sample:
         origin, notes = self._origins[index], [] if index else list(self._notes)
@@ -93,7 +118,7 @@ class Samples:
                     )
 
     def _sources(self, origin: _Origin, index: int, notes: list[str]) -> dict[str, Source]:
-        stored = self._stored[min(index, len(self._stored) - 1)] if self._stored else None
+        stored = partial(self._stored_inputs, min(index, len(self._stored) - 1))
         return assign(self._graph, origin.files, stored, notes, origin.held)
 
     def _from_arrays(self) -> list[_Origin]:
@@ -114,14 +139,20 @@ class Samples:
         if self._spec.shapes or not entries or len(entries) < len(sources):
             return [origin]
         stacks = {name: self._stack(name, entry) for name, entry in entries.items()}
-        counts = {_rows(stack, self._graph.tensors[name]) for name, stack in stacks.items()}
-        if len(counts) > 1 or (count := counts.pop()) < 2:
+        rows = {name: _rows(stack, self._graph.tensors[name]) for name, stack in stacks.items()}
+        if min(rows.values()) > 1 and len(set(rows.values())) > 1:
+            listed = ", ".join(f"{count:,} for {name!r}" for name, count in rows.items())
+            raise InputError(f"the inputs hold different numbers of samples: {listed}")
+        names, stacks = _in_one_order(entries, stacks)
+        if (count := min(rows.values())) < 2 and not names:
             return [origin]
         self._notes += notes
+        if count < 2:
+            self.batch = names
+            return [_Origin(origin.name, held=_parts(entries, stacks, slice(None)))]
+        self.naming = Naming.ROWS if names else Naming.NONE
         return [
-            _Origin(
-                f"{origin.name}[{row}]", held={name: _row(entries[name], each[row]) for name, each in stacks.items()}
-            )
+            _Origin(names[row] if names else f"{origin.name}[{row}]", held=_parts(entries, stacks, row))
             for row in range(count)
         ]
 
@@ -130,8 +161,26 @@ class Samples:
             return entry.as_input(self._graph.tensors[name])[0]
 
 
-def _row(entry: Entry, value: Array) -> Source:
-    return Source(entry.file, replace(entry, reader=lambda: value, adapt=None))
+def _in_one_order(entries: Mapping[str, Entry], stacks: dict[str, Array]) -> tuple[tuple[str, ...], dict[str, Array]]:
+    """The names that tables give their rows, if any, and each table's rows in the order of those."""
+    keyed = {name: keys for name, entry in entries.items() if (keys := _row_names(entry, stacks[name]))}
+    if not keyed:
+        return (), stacks
+    lead, stacks = max(keyed, key=lambda name: len(keyed[name])), dict(stacks)
+    for name, keys in keyed.items():
+        places = partners(keyed[lead], keys, (str(entries[lead].file), str(entries[name].file)))
+        stacks[name] = stacks[name][places or slice(None)]
+    return keyed[lead], stacks
+
+
+def _row_names(entry: Entry, stack: Array) -> tuple[str, ...]:
+    """Numbers that merely count the rows are no names."""
+    unique = (keys for keys in entry.keys if (len(keys),) == (len(set(keys)),) == stack.shape[:1] != (1,))
+    return next((keys for keys in unique if not (counts(keys, 0) or counts(keys, 1))), ())
+
+
+def _parts(entries: Mapping[str, Entry], stacks: Mapping[str, Array], rows: int | slice) -> dict[str, Source]:
+    return {name: Source(entry.file, entry.holding(stacks[name][rows])) for name, entry in entries.items()}
 
 
 def _holding(name: str, file: Path, value: Array) -> Source:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TypeAlias
 
@@ -50,11 +50,18 @@ class Entry:
     index: int | None = None  # its place among the node's, or the model's, outputs or inputs
     is_loose: bool = False  # from a text that was not written for us, which may hold rival results
     adapt: Adapter | None = None
+    keys: tuple[tuple[str, ...], ...] = ()  # each column that may name its rows
+    headings: tuple[str, ...] = ()  # of its columns
 
     def load(self) -> Array:
         """As stored: it may be read-only, big-endian or in Fortran order."""
         with blaming(f"{self.file}: tensor {self.name!r}" if self.named else str(self.file), InputError):
             return self.reader()
+
+    def holding(self, value: Array) -> Entry:
+        """A part of it, such as a row, that is read already."""
+        size = value.size if self.untyped else None
+        return replace(self, reader=lambda: value, spelled_bytes=size, adapt=None, keys=(), headings=())
 
     def as_input(self, tensor: Tensor) -> tuple[Array, list[str]]:
         stored = self.load()
@@ -85,6 +92,7 @@ class TensorSet(Mapping[str, Array]):
     notes: tuple[str, ...] = ()  # choices made in reading, for the user
     input_entries: Mapping[str, Entry] = field(default_factory=dict)
     node_inputs: Mapping[tuple[str, int], Entry] = field(default_factory=dict)  # a dump's, weights included
+    repeats: tuple[Entry, ...] = ()  # those that were skipped, since an earlier one has their name
 
     @classmethod
     def of(cls, kind: str, entries: Iterable[Entry], notes: Iterable[str] = ()) -> TensorSet:
@@ -92,7 +100,7 @@ class TensorSet(Mapping[str, Array]):
         kept: dict[str, Entry] = {}
         repeats = [entry for entry in entries if kept.setdefault(entry.name, entry) is not entry]
         skipped = (f"{entry.file}: skipped a second tensor named {entry.name!r}" for entry in repeats)
-        return cls(kind, kept, (*notes, *skipped))
+        return cls(kind, kept, (*notes, *skipped), repeats=tuple(repeats))
 
     @property
     def inputs(self) -> TensorSet:

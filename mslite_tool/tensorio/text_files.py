@@ -13,12 +13,11 @@ from mslite_tool.files import read_text
 from mslite_tool.tensorio.calibration import Likelihood, likelihood, parse_calibration
 from mslite_tool.tensorio.loose import as_tensors, read_loose
 from mslite_tool.tensorio.loose.json_arrays import json_pieces
+from mslite_tool.tensorio.loose.words import STRAY, UNDECODED
 from mslite_tool.tensorio.polygraphy import polygraphy_tensors
 from mslite_tool.tensorio.tensor_set import TensorSet
 
-_UNDECODED = "\udc80-\udcff\ufffd"  # the bytes that we could not decode, or that a terminal before us could not
-_STRAY = re.compile(f"[{_UNDECODED}]")
-_CONTROL = re.compile(f"[\1-\x08\x0e-\x19{_UNDECODED}]")
+_CONTROL = re.compile(f"[\1-\x08\x0e-\x19{UNDECODED}]")
 _NUMBER = re.compile(r"(?<![A-Za-z_\d])\d")
 _LAST_NUMBER = re.compile(r"\d[ ,;\]})]*$")
 _BURST = 8  # bytes; a line with so many that are not text is noise, and its digits are chance
@@ -38,16 +37,16 @@ def read_text_file(path: Path) -> TensorSet:
         )
     _check_stray_bytes(text)
     found = _read_json(path, text) or _read_lines(path, text)
-    if damaged := next(filter(_STRAY.search, (name for name, each in found.entries.items() if each.named)), None):
+    if damaged := next(filter(STRAY.search, (name for name, each in found.entries.items() if each.named)), None):
         raise InputError(f"the name {damaged!r} is not UTF-8 text; save the file as UTF-8")
     return found
 
 
 def _check_stray_bytes(text: str) -> None:
     """The readers skip a line that they cannot parse, so one stray byte would lose a row of values."""
-    lines = ["", *re.split(r"\r*\n|\r", text), ""] if not text.isascii() and _STRAY.search(text) else []
+    lines = ["", *re.split(r"\r*\n|\r", text), ""] if not text.isascii() and STRAY.search(text) else []
     for number, line in enumerate(lines):
-        if not _STRAY.search(line):
+        if not STRAY.search(line):
             continue
         has_values = (_LAST_NUMBER if len(_CONTROL.findall(line)) >= _BURST else _NUMBER).search(line)
         if has_values or (_LAST_NUMBER.search(lines[number - 1]) and _LAST_NUMBER.search(lines[number + 1])):

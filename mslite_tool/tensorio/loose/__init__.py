@@ -97,7 +97,10 @@ def as_tensors(path: Path, pieces: Sequence[Piece], kind: str) -> TensorSet:
     if not pieces:
         raise InputError("it holds no tensors: no table, array or row of numbers was found")
     check_one_side(pieces)
-    entries = [replace(_entry(path, each, place, len(pieces)), is_loose=True) for place, each in enumerate(pieces)]
+    entries = [
+        replace(_entry(path, each, place, len(pieces)), is_loose=True, keys=each.keys, headings=each.headings)
+        for place, each in enumerate(pieces)
+    ]
     if repeated := [name for name, uses in Counter(each.name for each in entries).items() if uses > 1]:
         raise InputError(f"it has several tensors named {some(repeated)}; keep one of each")
     if len(pieces) > 1:

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from mslite_tool.tensorio.loose.words import (
+    FILE_NAME,
     MISSING,
     error_at,
     has_decimal_commas,
@@ -16,7 +17,8 @@ from mslite_tool.tensorio.loose.words import (
     words_in,
 )
 
-_NAME = re.compile(r"[^\W\d].*|.*\w\.[A-Za-z]{2,4}|\d{1,4}[-/.:]\d\d?[-/.:]\d.*")  # a word, a file or a time
+# A word, a file, a path or a time.
+_NAME = re.compile(rf"[^\W\d].*|{FILE_NAME.pattern}|\.*[/\\].*\w|\d{{1,4}}[-/.:]\d\d?[-/.:]\d.*")
 _COMMA_NUMBER = re.compile(r"[-+]?\d+,\d+(?:[eE][-+]?\d+)?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2},\d{3}")
 

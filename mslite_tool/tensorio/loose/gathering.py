@@ -10,7 +10,7 @@ from itertools import accumulate, groupby, pairwise, product
 
 from mslite_tool.errors import InputError
 from mslite_tool.tensorio.loose.piece import Label, Piece
-from mslite_tool.tensorio.loose.words import check_numbers, error_at, is_number
+from mslite_tool.tensorio.loose.words import FILE_NAME, check_numbers, error_at, is_number, row_keys
 from mslite_tool.text import format_shape
 
 _VARYING = re.compile(r"(?<![\w.:/])\d[\d.:]*(?:[mun]?s)?(?![\w/])")  # a time or a counter, inside a label
@@ -25,9 +25,8 @@ def gather(pieces: Sequence[Piece]) -> list[Piece]:
         piece.settle_shape()
         label = piece.label = _with_index(piece)
         is_item = label.is_call and not label.name  # of a list of arrays, such as ONNX Runtime returns
-        key = (
-            place if is_item else (_VARYING.sub("#", label.name), len(label.index), piece.is_aside and not label.index)
-        )
+        name = label.name if _names_a_file(piece) else _VARYING.sub("#", label.name)
+        key = place if is_item else (name, len(label.index), piece.is_aside and not label.index)
         groups.setdefault(key, []).append(piece)
     found = sorted((each for group in groups.values() for each in _joined(group)), key=lambda each: each.first)
     found = [each for each in found if each.words and is_number(each.words[0])]
@@ -36,6 +35,10 @@ def gather(pieces: Sequence[Piece]) -> list[Piece]:
     if all(len(each.words) == 1 for each in tensors):  # such as an anomaly score below the classes' scores
         tensors = _class_scores([each for each in found if _is_aside(each)]) + tensors
     return tensors or lists or found
+
+
+def _names_a_file(piece: Piece) -> bool:
+    return any(map(FILE_NAME.fullmatch, piece.label.name.split("/")))
 
 
 def _with_index(piece: Piece) -> Label:
@@ -111,11 +114,13 @@ def _repeats(group: list[Piece]) -> list[Piece]:
     if all(each.words == first.words for each in group) and (label.is_result or (label.name and not are_adjacent)):
         return [replace(first, remarks=[*first.remarks, f"it is repeated {len(group):,} times"])]
     words = [word for each in group for word in each.words]
-    joined = replace(first, last=group[-1].last, words=words, is_aside=all(map(_is_aside, group)))
+    joined = replace(first, last=group[-1].last, words=words, is_aside=all(map(_is_aside, group)), keys=())
     if len({(each.shape, len(each.words)) for each in group}) == 1 and (first.shape or not are_adjacent):
         shape = (len(group), *first.shape) if first.shape else None
         remarks = [*first.remarks, f"it comes in {len(group):,} parts"]
-        return [replace(joined, shape=shape, widths=[len(first.words)] * len(group), remarks=remarks)]
+        columns = zip(*(each.label.cells for each in group), strict=False) if shape else ()
+        keys = row_keys(("", cells) for cells in columns if len(set(cells)) > 1)
+        return [replace(joined, shape=shape, widths=[len(first.words)] * len(group), remarks=remarks, keys=keys)]
     if are_adjacent and not any(each.shape for each in group):
         return [replace(joined, widths=[width for each in group for width in each.widths])]
     if label.name and not joined.is_aside and not label.is_about_tensors:
@@ -152,7 +157,7 @@ def _class_scores(asides: Sequence[Piece]) -> list[Piece]:
 
 def check_one_side(tensors: Sequence[Piece]) -> None:
     """A test's log has the right answer beside the device's, and the right answer would always pass."""
-    for twin in (each for each in tensors if each.label.is_expected):
+    for twin in (each for each in tensors if each.label.is_expected and not _names_a_file(each)):
         for piece in tensors:
             if not piece.label.is_expected and (len(piece.words) == len(twin.words) or piece.label.is_result):
                 raise InputError(

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Shape
 from mslite_tool.tensorio.loose.piece import Label, Piece
-from mslite_tool.tensorio.loose.words import is_number
+from mslite_tool.tensorio.loose.words import NAMING, is_number, row_keys
 from mslite_tool.text import format_shape
 
 _Path = tuple[str, ...]
@@ -36,10 +36,16 @@ def _pieces(item: Any, path: _Path) -> Iterator[Piece]:
         yield from _object(item, path)
     elif isinstance(item, list) and item and all(isinstance(each, dict) for each in item):
         yield from _records(item, path)
+    elif isinstance(item, list) and item and all(map(_is_named_row, item)):
+        yield from _records([{"file": name, "result": values} for name, values in item], path)
     elif _has_number(item):
         words: list[str] = []
         shape = _shape(item, words, "/".join(path))
         yield Piece(0, 0, Label(_STEP.join(path)), words, shape)
+
+
+def _is_named_row(item: Any) -> bool:
+    return isinstance(item, list) and list(map(type, item)) == [str, list]
 
 
 def _object(item: dict[str, Any], path: _Path) -> Iterator[Piece]:
@@ -47,16 +53,46 @@ def _object(item: dict[str, Any], path: _Path) -> Iterator[Piece]:
     if item and list(item) == [str(index) for index in range(len(item))]:  # as JavaScript writes a typed array
         if any(isinstance(each, dict) for each in item.values()):
             raise InputError('its numbered objects may be rows or columns; from pandas, save with orient="values"')
-        yield from _pieces(list(item.values()), path)
+        keys = (tuple(item),) if isinstance(item["0"], list) else ()
+        yield from (replace(each, keys=keys) for each in _pieces(list(item.values()), path))
     elif isinstance(data, list | dict) and (isinstance(shape, list) or item.keys() & {"name", "columns"}):
         for piece in _pieces(data, (*path, str(item["name"])) if "name" in item else path):
             stated = tuple(map(int, shape)) if isinstance(shape, list) else piece.shape or ()
             if math.prod(stated) != len(piece.words) or min(stated, default=0) < 0:
                 raise InputError(f"the shape {format_shape(stated)} does not fit its {len(piece.words):,} values")
-            yield replace(piece, shape=stated)
+            yield _keyed(replace(piece, shape=stated), _lists_of_names(item, "index"))
+    elif _is_table(item):
+        rows = _pieces([list(each.values()) for each in item.values()], path)
+        yield from (replace(each, keys=(tuple(item),), headings=tuple(next(iter(item.values())))) for each in rows)
     else:
+        names = _lists_of_names(item)
         for key, value in item.items():
-            yield from _pieces(value, (*path, key))
+            yield from () if key in names else (_keyed(each, names) for each in _pieces(value, (*path, key)))
+
+
+def _is_table(item: dict[str, Any]) -> bool:
+    """Objects of numbers under the same keys, as pandas saves a table by its rows or by its columns."""
+    if len(item) < 2 or not all(isinstance(each, dict) and len(each) > 1 for each in item.values()):
+        return False
+    are_numbers = all(isinstance(cell, str) and is_number(cell) for row in item.values() for cell in row.values())
+    return are_numbers and len(set(map(tuple, item.values()))) == 1
+
+
+def _lists_of_names(item: dict[str, Any], *also: str) -> dict[str, Sequence[str]]:
+    """Such as `"files": ["a.png", "b.png"]`, which may name the rows of the arrays beside it."""
+    return {
+        key: value
+        for key, value in item.items()
+        if isinstance(value, list) and value and all(isinstance(each, str) for each in value)
+        if key in also or (NAMING.fullmatch(key.removesuffix("s")) and not _has_number(value))
+    }
+
+
+def _keyed(piece: Piece, columns: dict[str, Sequence[str]]) -> Piece:
+    fitting = [
+        (key.removesuffix("s"), cells) for key, cells in columns.items() if (len(cells),) == (piece.shape or ())[:1]
+    ]
+    return replace(piece, keys=row_keys(fitting)) if fitting else piece
 
 
 def _records(items: list[dict[str, Any]], path: _Path) -> Iterator[Piece]:
@@ -65,23 +101,36 @@ def _records(items: list[dict[str, Any]], path: _Path) -> Iterator[Piece]:
     found = [list(_object(_features(each, order), path)) for each in items]
     forms = {tuple((piece.label.name, piece.shape) for piece in pieces) for pieces in found}
     are_rows = not any(piece.shape for pieces in found for piece in pieces)
+    others = (key for key, value in items[0].items() if isinstance(value, str) and not _is_feature(key, value))
+    keys = row_keys((key, [str(each.get(key, "")) for each in items]) for key in others)
     if are_rows and len(forms) > 1:
         raise InputError("its records do not all have a number under the same keys")
     if len(forms) > 1 or (len(found) == 1 and not are_rows):
-        yield from (piece for pieces in found for piece in pieces)
+        repeats = len({piece.label.name for pieces in found for piece in pieces}) < sum(map(len, found))
+        for place, pieces in enumerate(found):
+            name = f"{keys[0][place]}{_STEP}" if keys and repeats else ""
+            yield from (replace(piece, label=Label(name + piece.label.name)) for piece in pieces)
     elif found[0] and are_rows:
         words = [piece.words[0] for pieces in found for piece in pieces]
-        yield Piece(0, 0, Label(_STEP.join(path)), words, (len(found), len(found[0])))
+        yield Piece(0, 0, Label(_STEP.join(path)), words, (len(found), len(found[0])), keys=keys)
     else:
         for column in zip(*found, strict=True):
             words = [word for piece in column for word in piece.words]
-            yield replace(column[0], words=words, shape=(len(column), *(column[0].shape or ())))
+            yield replace(column[0], words=words, shape=(len(column), *(column[0].shape or ())), keys=keys)
 
 
 def _features(record: dict[str, Any], order: dict[str, int]) -> dict[str, Any]:
-    """In `order`, and without what only names or labels the record."""
-    keys = [key for key in record if key.lower() not in _NO_FEATURES] or list(record)
+    """In `order`, and without what only numbers or labels the record. A tensor's name stays with its data."""
+    is_tensor = any(isinstance(record.get(key), list | dict) for key in _DATA)
+    keys = [key for key, value in record.items() if _is_feature(key, value) or (key == "name" and is_tensor)]
+    keys = keys or [key for key in record if not NAMING.fullmatch(key)] or list(record)
     return {key: record[key] for key in sorted(keys, key=lambda key: order.get(key, len(order)))}
+
+
+def _is_feature(key: str, value: Any) -> bool:
+    if isinstance(value, str) and (not is_number(_word(value)) or NAMING.fullmatch(key)):
+        return False
+    return key.lower() not in _NO_FEATURES
 
 
 def _word(item: Any) -> str:

@@ -74,7 +74,9 @@ class _Reader:
 
     def _is_row(self, row: Row) -> bool:
         text = row.text.strip()
-        if MARK.search(re.sub(r'"[^"]*"|Unnamed: 0', "", text)) or STATED_SHAPE.search(text[:LONGEST_LABEL]):
+        if MARK.search(re.sub(r'"[^"]*"|Unnamed: 0|\b[A-Za-z]:(?=[\\/])', "", text)) or STATED_SHAPE.search(
+            text[:LONGEST_LABEL]
+        ):
             return False
         words = words_in(text)
         if are_mostly_numbers(words) or (len(words) > LISTED and all(map(is_number, words[:LISTED]))):

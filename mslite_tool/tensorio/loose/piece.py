@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import csv
 import math
 import re
 from dataclasses import dataclass, field, replace
@@ -23,6 +24,9 @@ _DECLARATION = re.compile(r"(?P<type>\w[\w ]*)[ *]+(?P<name>\w+) *(?P<extents>(?
 _CALL = re.compile(r"(?:<tf\.Tensor:.*|\b(?:[\w.]*(?:array|tensor)|Optional|matrix|Mat)\(.*|\w+Array\(\d+\) *)$", re.I)
 _KEY = re.compile(r"""["']([^"']+)["'] *: *$|\bname: ([^\s,]+)""")
 _INDEX = re.compile(r"(?:(?:\[ *\d{1,18}(?:, *\d{1,18})* *\])+|\(\d{1,18}(?:, *\d{1,18})*\)|(?<![\w.:])\d{1,18})$")
+# What pandas writes before a list in a cell. A list of one value has no quotes.
+_CELLS = re.compile(r'(?:(?:[^",]*|"[^"]*"),)+"|\d+,[^\s",]+,')
+_TEXT_FIELD = re.compile(r"""["']: *["']([^"']+)["']""")  # as in `'file': 'a.png'`
 _MARKS = " \t:=>,;{}|*-"
 _RESULT = re.compile(
     r"\b(?:out(?:put)?s?|results?|scores?|logits|prob\w*|predictions?|actual|got|y)(?![a-z])", re.IGNORECASE
@@ -44,6 +48,7 @@ class Label:
     shape: Shape | None = None  # if it states one
     element: str = ""  # the type, if it is a C declaration
     is_call: bool = False  # it ends as in `array(`
+    cells: tuple[str, ...] = ()  # that stand before it in a row of CSV, or the texts and the key in a dictionary
 
     @classmethod
     def of(cls, text: str) -> Label:
@@ -52,13 +57,17 @@ class Label:
             extents = re.findall(r"\[ *([^\[\]]*?) *\]", declared["extents"])
             stated = all(each.isdecimal() and len(each) < 19 for each in extents)
             return cls(declared["name"], (), tuple(map(int, extents)) if stated else None, declared["type"])
+        if _CELLS.fullmatch(text) and text.strip(', "'):
+            return cls(cells=tuple(next(csv.reader([text.removesuffix('"')[:-1]]))))
         shape = None
         for pattern in (_COUNT, _ANNOTATION, STATED_SHAPE):
             if found := pattern.search(text):
                 shape, text = _integers(found[found.lastindex or 0]), pattern.sub("", text)
         text, calls = _CALL.subn("", text.rstrip())
         if key := _KEY.search(text):
-            return cls(key[1] or key[2], (), shape, is_call=bool(calls))
+            return cls(
+                key[1] or key[2], (), shape, is_call=bool(calls), cells=(*_TEXT_FIELD.findall(text), key[1] or key[2])
+            )
         name = text.strip(_MARKS)
         name = name.rpartition(")")[2].strip(_MARKS + "[(") if calls else name
         if index := _INDEX.search(name):
@@ -97,6 +106,8 @@ class Piece:
     remarks: list[str] = field(default_factory=list)  # choices made in reading it
     is_aside: bool = False  # probably no tensor, so it is taken only if nothing else is there
     has_commas: bool = False  # between its values
+    keys: tuple[tuple[str, ...], ...] = ()  # each column that may name its rows
+    headings: tuple[str, ...] = ()  # of its columns
 
     def settle_shape(self) -> None:
         """Holds it to the shape that its label states."""

@@ -21,15 +21,19 @@ from mslite_tool.tensorio.loose.cells import (
 )
 from mslite_tool.tensorio.loose.piece import Label, Piece
 from mslite_tool.tensorio.loose.words import (
+    NAMING,
+    STRAY,
+    check_no_total,
     check_numbers,
+    counts,
     error_at,
     no_number,
+    row_keys,
 )
 from mslite_tool.text import some
 
 _INDEX = re.compile(r"|#|i|n|id|idx|index|no\.?|nr|row|sample|step|frame|unnamed: 0", re.IGNORECASE)
 _NO_FEATURE = re.compile(r"timestamp|labels?|target|class", re.IGNORECASE)
-_SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 _EPOCH = re.compile(r"[12]\d{9}(?:\.\d+|\d{3})?")  # seconds or milliseconds since 1970
 _MOST_EXTENTS = 6
 _COUNTS_BEYOND_CHANCE = 4
@@ -58,6 +62,8 @@ class _Table:
     remarks: list[str]
     shape: Shape | None = None  # if it states one
     has_columns: bool = False  # so its lines are no mere wrapping
+    keys: tuple[tuple[str, ...], ...] = ()
+    headings: tuple[str, ...] = ()  # of the columns of values
 
     @classmethod
     def of(cls, rows: Sequence[Row], above: Sequence[Row], is_csv: bool) -> _Table:
@@ -123,27 +129,28 @@ class _Table:
         first, rest = self.cells[0], self.cells[1:]
         if self.heading or not rest or not first:
             return
+        titles = [cell for cell in first if not is_value(cell)]
         has_corner = not is_value(first[0])  # the heading of an index, or of the rows' names
         names, are_reals = first[has_corner:], _are_reals([row[has_corner:] for row in rest])
-        counts, is_delimited = _counts(names, 0), self.delimiter != " " or is_csv
-        if counts and len(rest[0]) == len(first) + 1 and _counts([row[0] for row in rest if row], 0):
+        is_counting, is_delimited = counts(names, 0), self.delimiter != " " or is_csv
+        if is_counting and len(rest[0]) == len(first) + 1 and counts([row[0] for row in rest if row], 0):
             first = ["", *first]
-        elif has_corner and counts and _INDEX.fullmatch(first[0]):
+        elif titles and all(map(_is_title, titles)) and counts([cell for cell in first if is_value(cell)], 0):
             pass
         elif not is_delimited:
             return
-        elif not (are_reals and len(names) > 2 and counts):
+        elif not (are_reals and len(names) > 2 and is_counting):
             goes_on = rest[0][:1] == [str(len(names))]
             rises = len(names) > 1 and all(map(str.isdecimal, names)) and names == sorted(set(names), key=_by_size)
-            if (are_reals and is_csv and (counts or rises)) or (
-                counts and len(names) > (1 if is_csv else 2) and not goes_on
+            if (are_reals and is_csv and (is_counting or rises)) or (
+                is_counting and len(names) > (1 if is_csv else 2) and not goes_on
             ):
                 raise error_at(
                     self.lines[0],
                     "its numbers may be the columns' names or their first values: "
                     "remove the line if they are names, or else put a line of names above it",
                 )
-            if is_csv and counts and not goes_on:  # as many a column of integers really starts
+            if is_csv and is_counting and not goes_on:  # as many a column of integers really starts
                 self.remarks.append(
                     "took its first line, 0, as a value: remove it if it is pandas' name for the column"
                 )
@@ -171,25 +178,24 @@ class _Table:
             return
         names: Sequence[str | None] = self.heading or (None,) * width
         kept = [at for at in range(width) if not self._is_other(at, names[at])]
+        kept = kept or [at for at in range(1, width) if _NO_FEATURE.fullmatch(names[at] or "")][-1:]  # only a class
+        self.headings = tuple(self.heading[at] for at in kept) if self.heading else ()
         if len(kept) == width or not kept:
             return
         dropped = [at for at in range(width) if at not in kept and any(row[at] for row in self.cells)]
         for line, row in zip(self.lines, self.cells, strict=True):
-            if word := next((row[at] for at in dropped if _SUMMARY.fullmatch(row[at])), None):
-                raise error_at(line, f"the row {word!r} seems to sum up the others; remove it")
+            check_no_total((row[at] for at in dropped), line)
         if dropped:
             self.remarks.append(f"skipped the column {', '.join(repr(names[at] or at + 1) for at in dropped)}")
+        self.keys = row_keys((names[at] or "", [row[at] for row in self.cells]) for at in dropped)
         self.cells = [[row[at] for at in kept] for row in self.cells]
         self.has_columns = self.has_columns or bool(dropped)
 
     def _is_other(self, at: int, name: str | None) -> bool:
         if self.heading and not any(self.heading[: at + 1]):  # pandas' index, at any depth, has no name
             return True
-        if (
-            at
-            and is_value(self.cells[0][at])
-            and not (name and (_NO_FEATURE.fullmatch(name) or _INDEX.fullmatch(name)))
-        ):
+        is_damaged, name = bool(STRAY.search(name or "")), name and STRAY.sub("", name)
+        if at and is_value(self.cells[0][at]) and not (name and _is_title(name)):
             return False
         column = [row[at] for row in self.cells]
         if not any(column):
@@ -198,14 +204,21 @@ class _Table:
             return at == 0 or self.delimiter != " " or name is not None
         if name and (_NO_FEATURE.fullmatch(name) or name.lower() in ("id", "index", "unnamed: 0")):
             return True
+        if name and NAMING.fullmatch(name) and not any(is_value(cell) and not cell.isdecimal() for cell in column):
+            return True
         if not at and len(column) > 1 and all(map(_EPOCH.fullmatch, column)) and column == sorted(set(column)):
             return True
         column = [cell.removesuffix(".0") for cell in column] if name else column
-        counts = _counts(column, 0) or _counts(column, 1)
+        is_counting = counts(column, 0) or counts(column, 1)
+        if is_damaged and len(set(column)) == len(column) > 1 and all(map(str.isdecimal, column)):
+            raise error_at(
+                self.lines[0] - 1,
+                "a column may be an index or values, and its heading is not UTF-8 text; save the file as UTF-8",
+            )
         if name is not None:
-            return counts and bool(_INDEX.fullmatch(name))
+            return is_counting and bool(_INDEX.fullmatch(name))
         is_long = len(column) >= _COUNTS_BEYOND_CHANCE
-        if at or not counts or len(column) < 2:
+        if at or not is_counting or len(column) < 2:
             return False
         are_reals = not any(cell.lstrip("-").isdecimal() for row in self.cells for cell in row[1:])
         if not (is_long or (are_reals and column[0] == "0")):
@@ -244,7 +257,14 @@ class _Table:
             widths,
             self.remarks,
             has_commas=self.delimiter == ",",
+            keys=self.keys,
+            headings=self.headings,
         )
+
+
+def _is_title(cell: str) -> bool:
+    """Whether it heads a column that holds no values."""
+    return any(each.fullmatch(cell) for each in (_NO_FEATURE, _INDEX, NAMING))
 
 
 def _gaps(lines: Sequence[int]) -> list[str]:
@@ -270,14 +290,10 @@ def _by_size(digits: str) -> tuple[int, str]:
     return len(digits), digits
 
 
-def _counts(cells: Sequence[str], start: int) -> bool:
-    return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells, start))
-
-
 def _is_spaced_heading(names: list[str], cells: list[list[str]], line: str) -> bool:
     """Or is it a sentence that happens to have about as many words as a row has values?"""
     if line.startswith("  ") and all(len(row) == len(names) + 1 and row[0].isdecimal() for row in cells):
         return True  # pandas leaves the place above the index blank
     if len(set(map(len, cells))) > 1 or len(cells) < 2:
         return False
-    return len(names) == len(cells[0]) or (len(names) < len(cells[0]) and _counts([row[0] for row in cells], 0))
+    return len(names) == len(cells[0]) or (len(names) < len(cells[0]) and counts([row[0] for row in cells], 0))

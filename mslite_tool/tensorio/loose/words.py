@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from itertools import permutations
 
 from mslite_tool.errors import InputError
 
@@ -15,8 +16,17 @@ _NUMBER = re.compile(
 )
 # What stands where a value was lost, or left out.
 MISSING = re.compile(r"""#[A-Z/0]+[!?]|#?n/?a|<na>|null|none|nil|undefined|ovf|-|\?+|""|\.\.\.""", re.IGNORECASE)
+# The heading or key of what names a row, and of what gives its class.
+NAMING = re.compile(r"(?:(?:file|image|img|sample)[ _-]?)?(?:name|path|id)|file|image|img|fname|key", re.IGNORECASE)
+CLASS = re.compile(
+    r"(?:\w+[ _-])?(?:labels?|target|class|pred(?:icted|iction)?|top[ _-]?1)(?:[ _-]\w+)?", re.IGNORECASE
+)
+FILE_NAME = re.compile(r".*[\w)\]]\.[A-Za-z]\w{1,3}")
+UNDECODED = "\udc80-\udcff\ufffd"  # the bytes that we could not decode, or that a terminal before us could not
+STRAY = re.compile(f"[{UNDECODED}]")
 _WORD = re.compile(r"""[^\s,;|"']+""")
 _DECIMAL = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
+_SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 _GAP = re.compile(r",[ \t]*,")
 
 
@@ -50,6 +60,26 @@ def values_in(row: str, line: int) -> list[str]:
     return words_in(re.sub(r",(?=\d)", ".", row) if has_decimal_commas(row) else row)
 
 
+def counts(cells: Sequence[str], start: int) -> bool:
+    return bool(cells) and all(cell == str(number) for number, cell in enumerate(cells, start))
+
+
+def row_keys(columns: Iterable[tuple[str, Sequence[str]]]) -> tuple[tuple[str, ...], ...]:
+    """Of the columns that hold no values, under their headings, those that may name the rows; the likeliest first.
+
+    A class names no row, but it tells the files of one name apart.
+    """
+    found = sorted(columns, key=lambda column: not NAMING.fullmatch(column[0]))
+    own = [
+        tuple(cells)
+        for heading, cells in found
+        if NAMING.fullmatch(heading) or not (CLASS.fullmatch(heading) or counts(cells, 0) or counts(cells, 1))
+    ]
+    repeating = [tuple(cells) for _, cells in found if len(set(cells)) < len(cells)]
+    joined = (zip(folders, files, strict=True) for folders, files in permutations(repeating[:3], 2) if files in own)
+    return *own, *(tuple(map("/".join, pairs)) for pairs in joined)
+
+
 def error_at(line: int, cause: str) -> InputError:
     return InputError(f"line {line}: {cause}")
 
@@ -62,6 +92,11 @@ def no_number(line: int, word: str) -> InputError:
     if re.fullmatch(r"[-+]?\d{1,3}(?:[_ ']\d{3})+(?:[.,]\d+)?", word):
         return error_at(line, "a number has its thousands set apart; save the numbers without grouping")
     return error_at(line, f"{word[:60]!r} is not a number" if word else "a cell is empty")
+
+
+def check_no_total(names: Iterable[str], line: int) -> None:
+    if word := next(filter(_SUMMARY.fullmatch, names), None):
+        raise error_at(line, f"the row {word!r} seems to sum up the others; remove it")
 
 
 def check_numbers(words: Sequence[str], line: int) -> None:
