@@ -20,6 +20,7 @@ from mslite_tool.text import some
 _WIDE = 32  # values in a row: embeddings are seldom narrower
 _CHANCE = 2  # times the accuracy of guessing: a trained model does better, if the labels are its own
 _SURE = 1.96  # standard errors, for an interval of 95%
+_PLAINLY = 2.58  # standard errors, which chance passes one time in 100
 _BINARY_CHANCE = 0.6  # the same limit for two or three classes
 
 
@@ -170,6 +171,7 @@ class TaskTally:
     def _labelled(self, task: Task) -> Task:
         if (labels := self._labels) is None:
             return task
+        labels, remark, is_settled = self._reading(labels)
         if problem := self._misfit(labels):
             if self._is_asked:
                 raise InputError(f"--labels: {problem}")
@@ -182,8 +184,26 @@ class TaskTally:
             f"The reference gets only {theirs:.0%} of the labels right. They may be numbered in another way than the "
             "model's classes, or the inputs prepared in another way than in training."
         )
-        task = replace(task, accuracy=ours, reference_accuracy=theirs, top=top, class_names=labels.names)
-        return replace(task, note=note, has_strange_labels=True) if is_strange else task
+        if not (is_settled or is_strange):
+            if self._is_asked or task.flipped:  # then the verdict may depend on it
+                raise InputError(remark)
+            return replace(task, note=f"No labels are taken from {labels.found_in}. {remark}")
+        task = replace(task, accuracy=ours, reference_accuracy=theirs, top=top, class_names=labels.names, note=remark)
+        return replace(task, note=f"{note} {remark}".strip(), has_strange_labels=True) if is_strange else task
+
+    def _reading(self, labels: Labels) -> tuple[Labels, str, bool]:
+        """Of two readings, the one that the reference's answers bear out; what to say of it; and whether they do."""
+        if (other := labels.other) is None or self._misfit(other.labels):
+            return labels, "", True
+        rows = zip(self._top, labels.classes, other.labels.classes, strict=True)
+        disputed = [(each.reference == a, each.reference == b) for each, a, b in rows if a != b]
+        by_value, by_spelling = np.sum(disputed, 0).tolist()
+        lead = abs(by_value - by_spelling)
+        if lead < len(disputed) and lead <= _PLAINLY * math.sqrt(by_value + by_spelling):
+            return labels, f"In numbering {other.of}, 10 may come before or after 2; {other.remedy}.", False
+        order = "by value, with 2 before 10" if by_value > by_spelling else "by spelling, with 10 before 2"
+        remark = f"Numbered {other.of} {order}, since the reference's answers fit that."
+        return labels if by_value > by_spelling else replace(other.labels, found_in=labels.found_in), remark, True
 
     def _misfit(self, labels: Labels) -> str:
         if len(labels.classes) != len(self._top):
