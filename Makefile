@@ -9,7 +9,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 # Turns off the editable install's import hook, for commands that must find the packages on sys.path.
 UNHOOKED := MESONPY_EDITABLE_SKIP='$(CURDIR)/$(BUILD)'
 
-.PHONY: demo test test-lowest wheel lint sanitize test-arm fuzz clean
+.PHONY: demo test test-lowest wheel lint sanitize test-arm campaign fuzz clean
 
 demo: $(VENV)/product
 	$(BIN)/mslite-tool demo
@@ -52,6 +52,11 @@ sanitize: $(VENV)/checks
 
 test-arm:
 	scripts/test_arm.sh
+
+# Random models, changes and references against the verdict. The tests run its first 300 seeds.
+TRIALS ?= 10000
+campaign: $(VENV)/checks
+	$(BIN)/python -m tests.campaign 0 $(TRIALS)
 
 # Coverage-guided fuzzing of each importer and reader. Findings are kept in build/fuzz/findings.
 FUZZ_SECONDS ?= 60

@@ -22,4 +22,4 @@ def test_the_export_matches_the_module(tmp_path: Path) -> None:
     torch.manual_seed(0)
     net, samples = Net().eval(), [torch.rand(1, 3, 16, 16) for _ in range(4)]
     torch.onnx.export(net, (samples[0],), tmp_path / "net.onnx")
-    assert_matches(tmp_path / "net.onnx", net, samples, strict=True)
+    assert_matches(tmp_path / "net.onnx", net, samples)

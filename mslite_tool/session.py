@@ -22,7 +22,7 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.labels import Labels, read_labels
-from mslite_tool.tensorio.samples import Samples
+from mslite_tool.tensorio.samples import Naming, Samples
 
 
 @dataclass(frozen=True)
@@ -99,9 +99,10 @@ class Session:
         return gather(graph, self.samples, self.reference, settings, work, self._labels())
 
     def _labels(self) -> Labels | None:
-        if isinstance(given := self.request.labels, Path):
-            return read_labels(given, self.samples.names)
-        return given or self.samples.labels
+        given, names, are_files = self.request.labels, self.samples.names, self.samples.naming is Naming.FILES
+        if isinstance(given, Path):
+            return read_labels(given, names, are_files)
+        return given.in_order_of(names if are_files else ()) if given else self.samples.labels
 
     def _shared_signatures(self) -> list[str]:
         """Beside our own. Tensors and layers that the user has named belong to that one."""

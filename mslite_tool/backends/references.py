@@ -15,12 +15,13 @@ from mslite_tool.backends.function import Function, named_results
 from mslite_tool.backends.other_model import OtherModel
 from mslite_tool.backends.pytorch import PROGRAM_SUFFIX, PyTorch, is_module, read_program
 from mslite_tool.backends.runner import Runner
-from mslite_tool.backends.stored import Archive, Stored
+from mslite_tool.backends.stored import Stored
 from mslite_tool.backends.streamed import Streamed
 from mslite_tool.backends.user_code import code_file, named_code
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.importers import is_model, read_model
+from mslite_tool.tensorio.archive import Archive
 from mslite_tool.tensorio.samples import Samples
 from mslite_tool.tensorio.tensor_set import TensorSet
 
@@ -68,7 +69,7 @@ class OpenedReference:
         default = RunOptions(options.threads)
         match opened := self._opened:
             case Archive():
-                return Stored(graph, default, opened, samples.names)
+                return Stored(graph, default, opened, samples)
             case Command():
                 return Runner(graph, default, opened)
             case str():

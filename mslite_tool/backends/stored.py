@@ -20,11 +20,9 @@ from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.folders import files_in
 from mslite_tool.tensorio.orders import plainly_right
 from mslite_tool.tensorio.pairing import Pairer
-from mslite_tool.tensorio.samples import Names
+from mslite_tool.tensorio.samples import Samples
 from mslite_tool.tensorio.tensor_set import Entry
 from mslite_tool.text import some
-
-__all__ = ["Archive", "Stored"]
 
 
 class Stored(Backend):
@@ -32,9 +30,9 @@ class Stored(Backend):
 
     computes = False
 
-    def __init__(self, graph: Graph, options: RunOptions, archive: Archive, names: Names) -> None:
+    def __init__(self, graph: Graph, options: RunOptions, archive: Archive, samples: Samples) -> None:
         super().__init__(graph, options)
-        self.title, self._archive, self._samples, self._names = archive.title, archive, names.samples, names
+        self.title, self._archive, self._samples = archive.title, archive, samples
         self._stacks: Tensors | None = None
         self._first: Tensors | None = None
         self._pairing = pairing = Pairer(graph, archive, self._samples, cache(self._stacked)).pair()
@@ -54,7 +52,7 @@ class Stored(Backend):
         if self._pairing.read:
             entries = self._pairing.read(place)
             return Dump(Kind.STORED, Loaded(self._typed(entries, ours, 1)), entries=entries)
-        whole, count = self._whole(ours), len(self._names)
+        whole, count = self._whole(ours), len(self._samples)
         if count > 1:
             whole = Tensors({name: _row(value, place, count) for name, value in whole.items()})
         return Dump(Kind.STORED, whole, entries=self._archive.tensors.entries)
@@ -100,13 +98,13 @@ class Stored(Backend):
         entries = self._archive.tensors.entries
         if not any(each.untyped for each in entries.values()):
             return self._archive.loaded
-        if self._stacks is None or len(self._names) == 1:
-            self._stacks = Loaded(self._typed(entries, ours, len(self._names)))
+        if self._stacks is None or len(self._samples) == 1:
+            self._stacks = Loaded(self._typed(entries, ours, len(self._samples)))
         return self._stacks
 
     def _stacked(self) -> int | None:
         """For how many samples its tensors have a row; None if none looks like a stack of outputs."""
-        ours, count = self._outputs(0), len(self._names)
+        ours, count = self._outputs(0), len(self._samples)
         stored, sizes = self._whole(ours), {math.prod(ours.shape(name)) for name in ours} - {0}
         shapes = {name: stored.shape(name) for name in stored}
         if any(math.prod(shape) == count * size for shape in shapes.values() for size in sizes):

@@ -113,7 +113,7 @@ def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:
         return found
     if (study := study_of_twins(comparisons, kept.comparison, results.worst_first)) is None:
         return found
-    found = replace(found, range_cost=range_cost(study))
+    found = replace(found, range_cost=range_cost(study, results.error))
     is_wasteful = bool(wasted_ranges(found))
     if not (harm or is_wasteful or results.dead):
         return found

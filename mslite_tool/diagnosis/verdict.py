@@ -26,6 +26,7 @@ from mslite_tool.text import plural, some
 _MOST_DROP = 0.01  # of the accuracy, unless --max-drop gives another
 _LEAST_AGREEMENT = 0.9  # of the answers, unless --min-agreement gives another
 _WASTEFUL = 3  # times the error with sound ranges
+_SLIGHT = 0.1  # an error of 20 dB
 _DEAD = 2 / 256  # two steps of an 8-bit probability
 _JUMP = 4  # times the error of the frames before; rounding that adds up in the state never grows so fast
 _FEW_STEPS = 2  # of a text's last digit: a fault would have to be as large as the values to show
@@ -278,9 +279,11 @@ def is_certain(found: Evidence) -> bool:
 
 def wasted_ranges(found: Evidence) -> str:
     """How a twin's ranges cost more than they must; empty if they do not."""
-    cost = found.range_cost
-    least, times = (GOOD, _WASTEFUL) if _are_many(found) else (RUINED / 3, 2 * _WASTEFUL)
-    if not (cost and cost.error > least and cost.error > times * cost.sound_error):
+    if not (cost := found.range_cost):
+        return ""
+    # Any calibration clips the rare values of a larger data set, and a few samples leave any range partly empty.
+    least = GOOD if _are_many(found) and not cost.only_clips else _SLIGHT
+    if cost.error <= max(least, _WASTEFUL * cost.sound_error * (1 if _are_many(found) else 2)):
         return ""
     return f"quantisation costs an error of {cost.error:.2g}, where sound ranges give {cost.sound_error:.2g}"
 

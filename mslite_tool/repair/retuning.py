@@ -25,7 +25,7 @@ class Retuning:
     """`changes` has the greatest gain first, and `effects` what is left of each quantiser's effect after them."""
 
     def __init__(self, study: Study, means: Means) -> None:
-        self._study, self._means = study, means
+        self._study = study
         quantisers = study.simulation.quantisers
         masks = mask_holders(study.simulation.graph, study.spreads)
         fits = {each: fitted(each.levels, spread) for each, spread in study.spreads.items() if each.levels}

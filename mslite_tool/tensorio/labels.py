@@ -17,7 +17,7 @@ from mslite_tool.graph import Array
 from mslite_tool.tensorio.columns import delimited_rows
 from mslite_tool.tensorio.loose.words import MISSING, is_number, words_in
 from mslite_tool.tensorio.reading import read_tensors
-from mslite_tool.tensorio.sample_names import named_after, spelled_order, suffixes
+from mslite_tool.tensorio.sample_names import named_after, spelled_order
 from mslite_tool.text import format_shape, plural, some
 
 _ARRAYS = (".npy", ".npz", ".safetensors")
@@ -120,9 +120,9 @@ def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[s
         return by_folder, [f"skipped the labels: {error}"]
 
 
-def read_labels(path: Path, samples: Sequence[str]) -> Labels:
+def read_labels(path: Path, samples: Sequence[str], are_files: bool = True) -> Labels:
     """`samples` has the names that the rows of a table may go by."""
-    files = samples if all(map(suffixes, samples)) else ()  # only files are listed in two orders
+    files = samples if are_files else ()  # only files are listed in two orders
     if path.suffix.lower() in _ARRAYS:
         stored = read_tensors(path)
         with blaming(str(path), InputError):

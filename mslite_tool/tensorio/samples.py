@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import copy
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cache, cached_property, partial
@@ -37,14 +37,6 @@ class Naming(Enum):
     FILES = auto()
     ROWS = auto()  # of a table that has a column of names
     NONE = auto()  # they are only numbered
-
-
-class Names(list[str]):
-    """The samples' names. It leads back to them, since their values may have to settle the order of their results."""
-
-    def __init__(self, names: Iterable[str], samples: Samples) -> None:
-        super().__init__(names)
-        self.samples = samples
 
 
 class Samples:
@@ -86,8 +78,8 @@ class Samples:
         return other
 
     @property
-    def names(self) -> Names:
-        return Names((origin.name for origin in self._origins), self)
+    def names(self) -> list[str]:
+        return [origin.name for origin in self._origins]
 
     @property
     def folders(self) -> list[str | None]:

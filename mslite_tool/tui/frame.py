@@ -51,12 +51,13 @@ def title(state: State, flags: Sequence[str], palette: Palette, width: int) -> S
         names = [("mslite-tool  ", palette.heading), *names, (f"  {graph.format.value}", palette.muted)]
     flags = [
         *flags,
+        "a probe" * (is_probe := state.sample.is_probe),
         "random input" * bool(state.sample.random),
         "fp16" * what_if.half_precision,
         f"{len(what_if.replacements)} replaced" * bool(what_if.replacements),
         plural(len(state.edits), "edit") * bool(state.edits),
     ]
-    sample = f"{shortened(state.sample.name, width // 4)}  " if len(state.samples) > 1 or state.sample.is_probe else ""
+    sample = f"{shortened(state.sample.name, width // 4)}  " if len(state.samples) > 1 and not is_probe else ""
     progress = f"{state.position:,}/{len(graph.layers):,} run"
     if state.entered:
         progress += f", pass {'.'.join(map(str, state.entered.values()))}"

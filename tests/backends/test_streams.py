@@ -148,7 +148,7 @@ def test_names_that_say_nothing_are_not_guessed_from(diff):
 def test_a_stream_needs_frames_and_state(diff, tmp_path):
     assert "two frames or more" in diff("right.tflite", "litert", "-i", "frames/f0.npy", "--stream")
     (stored_results(recurrent(), tmp_path / "results") / "f10.npy").unlink()
-    assert "each of the 11 frames" in diff("right.tflite", "results", "-i", "frames", "--stream")
+    assert "no result for 'f10.npy'" in diff("right.tflite", "results", "-i", "frames", "--stream")
     (tmp_path / "plain.tflite").write_bytes(packed(model(Op("TANH", [fed(FRAMES[0])], [Tensor(float32)]))))
     assert "keeps no state" in diff("plain.tflite", "litert", "-i", "frames", "--stream")
 

@@ -143,8 +143,8 @@ def _compare(trial, folder, samples, reference):
         trial.verdict, trial.summary = "refused", str(error)
         return
     trial.verdict, trial.summary, cost = found.verdict.value, found.summary, found.evidence[0].range_cost
-    checks = found.examination.layers.checks
-    trial.blames_a_layer = bool(found.examination.explanation.culprits or found.examination.doubtful)
+    checks = (kept := found.examination).layers.checks
+    trial.blames_a_layer = bool(kept.explanation.culprits or kept.doubtful) and not kept.layers.collapsed
     trial.figures = {"excess": max(each.excess for each in checks), "error": found.results.error}
     if cost and 0 < cost.sound_error < math.inf and found.results.rows >= 8:
         trial.figures["waste"] = cost.error / cost.sound_error

@@ -66,7 +66,7 @@ def test_coarse_grids_are_recognised(convert, precision, tmp_path):
 def test_raw_integers_get_a_scale_fitted(tmp_path):
     raw = each(lambda v: np.rint((v - min(v.min(), 0)) / (v.max() - min(v.min(), 0)) * 255).astype(np.uint8))(CNN)
     diagnosis = CNN.against(raw, tmp_path)
-    assert diagnosis.passed
+    assert diagnosis.verdict == "pass"
     assert str(diagnosis.checks["left"].pair) == "name, scale fitted"
 
 
@@ -102,7 +102,7 @@ def test_one_wrong_element_is_found(tmp_path):
 def test_cancellation_is_no_fault(tmp_path):
     net = Net({"a": ("Add", "x big"), "b": ("Sub", "a big"), "y": ("Tanh", "b")}, {"big": 100.5})
     diagnosis = net.against(net.dump("y", half=True), tmp_path)
-    assert diagnosis.passed
+    assert diagnosis.verdict == "pass"
     assert diagnosis.checks["y"].local.relative_l2 > 0.01
 
 
@@ -111,7 +111,7 @@ def test_an_attention_mask_hides_no_fault_and_raises_no_alarm(half, tmp_path):
     mask = np.where(np.arange(10) < 4, 0, np.finfo(np.float32).min)
     layers = {"scores": ("MatMul", "x w"), "masked": ("Add", "scores mask"), "y": ("Softmax", "masked")}
     net = Net(layers, {"w": normal(10, 10), "mask": mask})
-    assert net.against(net.dump("masked y", half), tmp_path).passed
+    assert net.against(net.dump("masked y", half), tmp_path).verdict == "pass"
     assert blamed(net.against(net.but(w=net.weights["w"] * 1.03).dump("masked y", half), tmp_path)) == ["masked"]
 
 
@@ -173,7 +173,7 @@ def test_the_map_overrules_names(tmp_path):
 )
 def test_thresholds_replace_the_verdict(strict, lax, tmp_path):
     assert blamed(CNN.against(FAULTY.dump(), tmp_path, thresholds=strict))[0] == "left"
-    assert CNN.against(FAULTY.dump(), tmp_path, thresholds=lax).passed
+    assert CNN.against(FAULTY.dump(), tmp_path, thresholds=lax).verdict == "pass"
 
 
 @pytest.mark.parametrize("runtime", ["onnxruntime", "reference"])
@@ -191,4 +191,4 @@ def test_a_nameless_tensor_beyond_recognition_is_placed_by_those_after_it(names,
 def test_half_precision_in_one_output_excuses_the_layers_that_it_shares(tmp_path):
     net = Net(CNN.layers | {"a": ("Sin", "mix"), "b": ("Cos", "mix")}, CNN.weights, outputs=["y", "a", "b"])
     dump = net.dump("mix y", half=True)
-    assert net.against({"y": dump["y"], "a": np.sin(dump["mix"]), "b": np.cos(dump["mix"])}, tmp_path).passed
+    assert net.against({"y": dump["y"], "a": np.sin(dump["mix"]), "b": np.cos(dump["mix"])}, tmp_path).verdict == "pass"

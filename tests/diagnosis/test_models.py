@@ -40,8 +40,8 @@ def test_a_quantised_twin_passes_unless_it_is_faulty(layout, tmp_path):
     healthy = CNN.against(twin := quantised(CNN, tmp_path / "twin.onnx", layout), tmp_path)
     assert (healthy.passed, healthy.numerics.precision.name) == (True, "int8")
     np.save(tmp_path / "x.npy", CNN.x)
-    assert diagnose(twin, tmp_path / "model.onnx", tmp_path / "x.npy").passed
-    assert diagnose(twin, "onnxruntime", tmp_path / "x.npy").passed
+    assert diagnose(twin, tmp_path / "model.onnx", tmp_path / "x.npy").verdict == "pass"
+    assert diagnose(twin, "onnxruntime", tmp_path / "x.npy").verdict == "pass"
     faulty = quantised(CNN.but(w2=CNN.weights["w2"].mT), tmp_path / "faulty.onnx", layout)
     assert blamed(CNN.against(faulty, tmp_path))[0] == "left"
 
@@ -86,8 +86,8 @@ def test_tensors_that_only_look_alike_are_not_paired(second, passed, tmp_path):
 
 
 def test_the_samples_across_formats():
-    assert diagnose(samples.TFLITE.model, samples.ONNX.model, samples.TFLITE.input).passed
-    assert diagnose(samples.TFLITE.model, "litert", samples.TFLITE.input).passed
+    assert diagnose(samples.TFLITE.model, samples.ONNX.model, samples.TFLITE.input).verdict == "pass"
+    assert diagnose(samples.TFLITE.model, "litert", samples.TFLITE.input).verdict == "pass"
     faulty = diagnose(samples.FAULTY.model, samples.TFLITE.model, samples.FAULTY.input)
     assert faulty.culprits[0].layer.name == samples.FAULTY_LAYER
 
@@ -124,7 +124,7 @@ def test_a_model_with_quantised_weights_is_held_to_its_own_dump(tmp_path):
         layers |= {f"{name}w": ("DequantizeLinear", f"{name}q step"), name: ("MatMul", f"{source} {name}w")}
         weights[f"{name}q"] = np.clip(normal(16, 16, scale=50), -127, 127).astype(np.int8)
     net = Net(layers, weights, normal(4, 16))
-    assert net.against(net.dump("a b y"), tmp_path).passed
+    assert net.against(net.dump("a b y"), tmp_path).verdict == "pass"
     dump = net.dump("a b y")
     assert blamed(net.against(dump | {"y": dump["y"] * 1.002}, tmp_path)) == ["y"]
 
@@ -144,7 +144,7 @@ def test_a_dump_folder_gives_the_input_that_its_first_node_took(tmp_path):
     (folder := tmp_path / "dump").mkdir()
     write_dump(folder, "STEM", "input", 0, np.moveaxis(CNN.x, 1, -1), "NHWC")
     write_dump(folder, "Y", "output", 0, CNN.dump()["y"], "NHWC")
-    assert diagnose(graph, folder, []).passed
+    assert diagnose(graph, folder, []).verdict == "pass"
 
 
 @pytest.mark.parametrize("gain", [1, 1.04])
@@ -168,8 +168,8 @@ def test_outputs_are_paired_by_the_names_in_their_signatures(tmp_path):
         return tmp_path / name
 
     ours, x = save("a.tflite", ["sin", "cos"], ["SIN", "COS"]), np.float32([1, 2, 3])
-    assert diagnose(ours, save("b.tflite", ["cos", "sin"], ["COS", "SIN"]), x).passed
-    assert diagnose(ours, {"cos": np.cos(x), "sin": np.sin(x)}, x).passed
+    assert diagnose(ours, save("b.tflite", ["cos", "sin"], ["COS", "SIN"]), x).verdict == "pass"
+    assert diagnose(ours, {"cos": np.cos(x), "sin": np.sin(x)}, x).verdict == "pass"
     assert kinds(diagnose(ours, {"sin": np.cos(x), "cos": np.sin(x)}, x)) == ["output-order"]
 
 

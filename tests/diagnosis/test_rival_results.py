@@ -21,7 +21,7 @@ def test_nor_are_two_arrays(order, tmp_path):
     y, p = net.dump("y p").values()
     with pytest.raises(InputError, match="could each be the output"):
         net.against(dict([("expected", p), ("actual", p[:, ::-1])][::order]), tmp_path)
-    assert net.against({"a": y, "b": p}, tmp_path).passed
+    assert net.against({"a": y, "b": p}, tmp_path).verdict == "pass"
 
 
 @pytest.mark.parametrize("other", ["y_dev", "npu/y"])

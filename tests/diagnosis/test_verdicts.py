@@ -152,7 +152,7 @@ def test_one_mistake_in_many_layers_is_reported_once(count, tmp_path):
     assert diagnosis.summary.startswith(f"1 fault in {count} layers")
     assert "alpha 0.4 instead of 0.5" in hint.text
     mended = hint.edit.applied(diagnosis.comparison.graph)
-    assert diagnose(mended, net(0.4).dump(), net(0.4).x).passed
+    assert diagnose(mended, net(0.4).dump(), net(0.4).x).verdict == "pass"
 
 
 @pytest.mark.filterwarnings("error")

@@ -33,6 +33,10 @@ def healed(sketches: Sketches, named: Partners, work: Work) -> Partners:
     found = named | by_values(sketches, named, has_names)
     if len({theirs for theirs, _ in named.values()}) == len(sketches.dump.values):
         return found
+    exact = (
+        name for name in sketches.graph.outputs if name in found and sketches.distance(name, found[name][0]) < SAME
+    )
+    named = named | {name: found[name] for name in exact}
     healer, stored, start = _Healer(sketches, work), their_candidates(sketches), 0
     for _ in range(_BREAKS):
         places = _next_break(healer.sketches, found, stored, start)

@@ -115,10 +115,6 @@ class _Search:
         is_beyond_noise = check.allowed is not None and check.excess > FAR_BETTER  # so simulating again is a waste
         if check.stands(Standing.WRONG) and not is_beyond_noise and lab.judge.accepts(lab.result):  # as by a threshold
             return Finding()
-        # Rounded weights err alike all over a map, as a small gain or offset does.
-        of_weights = _ROUNDINGS * 2.0 ** (1 - self._numerics.precision.weight_bits) * self._numerics.is_twin
-        if not check.stands(Standing.WRONG) and lab.residual(lab.result) < of_weights:
-            return Finding()
         if check.layer and (found := half_overflow(lab) or zeros(lab)):
             return found
         contest = Contest(lab)
@@ -169,7 +165,9 @@ class _Search:
         for check in sorted(by_span.values(), key=lambda each: -each.excess)[:_SUSPECTS]:
             culprit = Culprit.within(check.span, check, self._numerics.is_twin)
             finding = self.explain(culprit)
-            if finding.is_proof:
+            # A twin's rounded weights err alike all over a map, as a small gain or offset does.
+            is_fitted = self._numerics.is_twin and (finding.cause is None or finding.cause.fitted > 0)
+            if finding.is_proof and not is_fitted:
                 ruling = Ruling(
                     Standing.WRONG, "a fault explains its error far better than rounding does", check.allowed, 2
                 )

@@ -25,16 +25,18 @@ _REPAIR = "mslite-tool repair, with the quantised model first and the same --inp
 class RangeCost:
     error: float  # of the twin as it is
     sound_error: float  # with ranges from the user's samples, where its own do not fit them
+    only_clips: bool  # no range is too wide
 
 
-def range_cost(study: Study) -> RangeCost | None:
-    """None if it has no fixed range, or cannot be simulated."""
+def range_cost(study: Study, overall: float) -> RangeCost | None:
+    """None if it has no fixed range, or cannot be simulated. The study's few samples overstate the `overall` error."""
     as_is = study.simulation.as_is
     try:
         if not study.spreads:
             return None
-        sound = sound_ranges(study)
-        return RangeCost(*study.errors([as_is, {**as_is, **sound}])) if sound else RangeCost(0.0, 0.0)
+        error, sound_error = study.errors([as_is, {**as_is, **sound}]) if (sound := sound_ranges(study)) else (0, 0)
+        is_wide = any(each.levels and x.is_stretched(each.levels, 2) for each, x in study.spreads.items())
+        return RangeCost(min(error, overall), sound_error, not is_wide)
     except ModelError:
         return None
 

@@ -9,13 +9,19 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
-from mslite_tool.diagnosis.align.sketches import SAME
+import numpy as np
+
+from mslite_tool.diagnosis.align.sketches import CLOSE, SAME
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
 from mslite_tool.diagnosis.layers.overlaps import overwritten
+from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.rounding import FP32
 from mslite_tool.graph import is_float
+from mslite_tool.quantisation.probabilities import log_odds, probability_source
 
 _FAR_BETTER = 4  # times less error; a longer span is allowed more, so passing alone proves little
+_TINY = 1e-30  # a probability that is as good as certain still shows its odds
 _MOST_BRIDGES = 16  # that come to nothing; each reruns a long span
 
 Checks = dict[str, TensorCheck]
@@ -27,7 +33,7 @@ def without_contradicted(
 ) -> tuple[Comparison, Checks, list[str]]:
     """The comparison and the checks without such tensors, and their names."""
     graph, checks = comparison.graph, dict(checks)
-    if doubted := _overwritten(comparison, checks):
+    if doubted := _overwritten(comparison, checks) + _mispaired(comparison, checks):
         comparison = comparison.without(doubted)
         readers = (name for name, each in checks.items() if set(_sources(each, checks)).intersection(doubted))
         checks |= {name: recheck(comparison, name) for name in readers if name not in doubted}
@@ -72,6 +78,22 @@ def _overwritten(comparison: Comparison, checks: Checks) -> list[str]:
         return list(found)
     inner = ((name, each.accumulated) for name, each in checks.items() if each.layer and name not in graph.outputs)
     return [name for name, error in inner if error and (name in found or not error.relative_l2 < SAME)]
+
+
+def _mispaired(comparison: Comparison, checks: Checks) -> list[str]:
+    """Guessed pairs that are far apart, though the outputs are the same: the reference has other inner tensors."""
+    graph = comparison.graph
+    guesses = (name for name, x in checks.items() if x.layer and x.pair.match.is_guess and name not in graph.outputs)
+    if not (far := [name for name in guesses if _drift(checks[name]) > CLOSE]):
+        return []
+
+    def is_same(name: str) -> bool:
+        sides = comparison.plain(name), comparison.target(name)
+        ours, theirs = (log_odds(x, _TINY) if probability_source(graph, name) else x for x in sides)
+        return bool(theirs.size and np.ptp(theirs)) and measure(ours, theirs).relative_l2 < FP32.unit
+
+    reals = [name for name in graph.outputs if name in comparison.ours and is_float(comparison.plain(name).dtype)]
+    return far if reals and all(comparison.is_paired(name) and is_same(name) for name in reals) else []
 
 
 def _may_contradict(comparison: Comparison, check: TensorCheck, sources: list[TensorCheck]) -> bool:

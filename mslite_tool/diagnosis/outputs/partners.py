@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mslite_tool.diagnosis.align import left_out
+from mslite_tool.diagnosis.align import Match, left_out
 from mslite_tool.diagnosis.align.rivals import are_copies
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.graph import Array
@@ -43,8 +43,12 @@ def _spare_results(first: Comparison) -> list[str]:
     known = [dump.values[name] for name in used if name in dump.values]
     known += (first.sample.real(graph.tensors[name]) for name in graph.inputs if name in first.ours)
 
+    chosen = {dump.values[x.theirs].size for x in first.pairs.values() if x.match is Match.MAP}  # among rivals
+
     def is_known(values: Array) -> bool:
-        return any(are_copies(np.sort(values, None), np.sort(x, None)) for x in known if x.size == values.size)
+        return values.size in chosen or any(
+            are_copies(np.sort(values, None), np.sort(x, None)) for x in known if x.size == values.size
+        )
 
     def is_remark(name: str, entry: Entry) -> bool:
         """A log has many numbers beside the results, such as times."""

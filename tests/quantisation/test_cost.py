@@ -1,0 +1,63 @@
+"""A twin is held to what quantisation must cost. The right figures are ONNX Runtime's."""
+
+import numpy as np
+import pytest
+
+from tests.quantisation.models import Subject, parsed
+
+CLASSES = 40
+
+
+@pytest.fixture
+def subject(here):
+    """A linear classifier that is right on most of 1,500 samples, which are in x.npy."""
+    random = np.random.default_rng(0)
+    w, labels = random.normal(size=(32, CLASSES)) / 6, random.integers(CLASSES, size=1500)
+    feeds = [{"x": np.float32(3 * w[:, label] + random.normal(size=(1, 32)))} for label in labels]
+    model = parsed(f"g (float[1,32] x) => (float[1,{CLASSES}] y) {{ y = MatMul(x, w) }}", {"w": w})
+    Subject(model, [], feeds[:16]).save(here)
+    np.save("x.npy", np.concatenate([each["x"] for each in feeds]))
+    np.save("labels.npy", labels)
+    return Subject(model, feeds[:200], feeds, labels)
+
+
+def with_outlier(subject, path, times):
+    return subject.quantise(path, [*subject.calibration, {"x": subject.calibration[0]["x"] * np.float32(times)}])
+
+
+def test_ranges_that_cost_several_times_what_they_must_fail_and_are_named(subject, diff, here):
+    sound, spiked = (subject.error(with_outlier(subject, here / f"{n}.onnx", n)) for n in (1, 20))
+    assert 4 * sound < spiked < 0.3
+    assert diff(model="1.onnx").report["verdict"] == "pass"
+    report = diff(model="20.onnx").report
+    assert (report["verdict"], report["hints"][0]["kind"]) == ("fail", "calibration-range")
+    assert "where sound ranges give" in report["summary"]
+
+
+def test_the_worst_of_many_samples_does_not_condemn_sound_ranges(subject, diff, here):
+    subject.quantise(here / "int8.onnx", subject.calibration[:60])
+    assert diff(samples="x.npy").report["verdict"] == "pass"
+
+
+def test_a_sure_loss_of_over_a_point_fails_and_a_pass_gives_its_interval(subject, diff, here):
+    def drop(path):
+        return np.subtract(
+            *(
+                np.mean(np.concatenate(x).argmax(1) == subject.labels)
+                for x in (subject.outputs(), subject.outputs(path))
+            )
+        )
+
+    sound, spiked = (drop(with_outlier(subject, here / f"{n}.onnx", n)) for n in (1, 50))
+    assert (abs(sound) < 0.01, 0.02 < spiked < 0.1) == (True, True)
+    done = diff("--labels", "labels.npy", model="1.onnx", samples="x.npy")
+    low, high = done.report["task"]["drop_interval"]
+    assert (done.code, low < sound < high, "95% interval" in done.out) == (0, True, True)
+    assert "accuracy falls" in diff("--labels", "labels.npy", model="50.onnx", samples="x.npy").report["summary"]
+
+
+def test_a_reference_that_only_guesses_proves_nothing(subject, diff, here):
+    subject.quantise(here / "int8.onnx")
+    np.save("labels.npy", np.roll(subject.labels, 1))
+    report = diff("--labels", "labels.npy", samples="x.npy").report
+    assert (report["verdict"], "no better than guessing" in report["summary"]) == ("inconclusive", True)
