@@ -17,7 +17,7 @@ from pathlib import Path
 import numpy as np
 
 from mslite_tool.backends import Crash, Scope
-from mslite_tool.diagnosis import PRECISIONS, Diagnosis, Settings
+from mslite_tool.diagnosis import PRECISIONS, Diagnosis, Settings, Verdict
 from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.comparisons import Comparisons
@@ -39,7 +39,7 @@ _SCRIPT, _README = "repro.sh", "README.txt"
 @dataclass(frozen=True)
 class _Candidate:
     part: Comparison  # of the cut model alone
-    is_random: bool
+    noise: Sample | None  # the scrambled one that its inputs come from; None if they are the user's
     expected: Array | None = None  # None if the reference can run the cut model's file
     source: str = "the reference's result"
 
@@ -66,7 +66,7 @@ def write_repro(session: Session, diagnosis: Diagnosis, folder: Path) -> list[st
             if probe:
                 hidden = _hidden(session, diagnosis, probe)
                 save_tensors(draft / _PROBE, (hidden or probe).values)
-                made = "random numbers" if hidden else "made from your first sample"
+                made = _origin(hidden, "made from your first sample")
                 contents[_PROBE] = f"the whole model's input, with {probe.name}; {made}"
             text = "".join(f"{name}: {each}\n" for name, each in contents.items())
             (draft / _README).write_text(text, "utf-8", "backslashreplace")
@@ -91,28 +91,36 @@ def _candidates(session: Session, diagnosis: Diagnosis) -> Iterator[_Candidate]:
             real = _part(comparison, layers, culprit.check.name)
             (name,), is_span = real.graph.outputs, layers == culprit.check.span
             if diagnosis.evidence[0].has_run_there:
-                yield from (_Candidate(_on_noise(real), True), _Candidate(real, False))
+                yield from (_on_noise(real), _Candidate(real, None))
                 continue
             if is_span and (other := _whole_on_noise(session, comparison)) and other.is_paired(name):
-                yield _Candidate(_part(other, layers, name), True, other.target(name))
-            for part, is_random in ((_on_noise(real), True), (real, False))[: 2 - is_span] if edit else ():
+                yield _Candidate(_part(other, layers, name), other.sample, other.target(name))
+            for each in (_on_noise(real), _Candidate(real, None))[: 2 - is_span] if edit else ():
                 assert edit
-                expected = part.run(Trial(edit.applied(part.graph), part.sample.values, name))
-                yield _Candidate(part, is_random, expected, "its result with the change that the reference matches")
+                expected = each.part.run(Trial(edit.applied(real.graph), each.part.sample.values, name))
+                yield replace(each, expected=expected, source="the result with the change that the reference matches")
             if is_span and comparison.is_paired(name):
-                yield _Candidate(real, False, comparison.target(name))
+                yield _Candidate(real, None, comparison.target(name))
     if smallest:
         with suppress(Error):
-            yield _Candidate(_on_noise(smallest), True)
-        yield _Candidate(smallest, False)
+            yield _on_noise(smallest)
+        yield _Candidate(smallest, None)
 
 
 def _part(comparison: Comparison, layers: tuple[Layer, ...], name: str) -> Comparison:
     return comparison.part(layers, name if name in layers[-1].outputs else layers[-1].outputs[0])
 
 
-def _on_noise(part: Comparison) -> Comparison:
-    return Comparison.alone(part.graph, scrambled(part.graph, part.sample), part.work)
+def _on_noise(part: Comparison) -> _Candidate:
+    noise = scrambled(part.graph, part.sample)
+    return _Candidate(Comparison.alone(part.graph, noise, part.work), noise)
+
+
+def _origin(noise: Sample | None, otherwise: str) -> str:
+    if not (noise and noise.random):
+        return otherwise
+    kept = [name for name in noise.values if name not in noise.random]
+    return "random numbers" + f", but for your own {some(kept)}" * bool(kept)
 
 
 def _whole_on_noise(session: Session, comparison: Comparison) -> Comparison | None:
@@ -135,7 +143,8 @@ def _hidden(session: Session, diagnosis: Diagnosis, probe: Sample) -> Sample | N
     except Error:
         return None if diagnosis.culprits else noise
     with suppress(Error):
-        return noise if graph is session.graph and session.diagnose_sample(noise, graph, work).culprits else None
+        again = session.diagnose_sample(noise, graph, work) if graph is session.graph else None
+        return noise if again and again.verdict is Verdict.FAIL else None
     return None
 
 
@@ -152,15 +161,15 @@ def _shows_fault(session: Session, diagnosis: Diagnosis, candidate: _Candidate, 
         cut = cutter_of(diagnosis.comparison.graph).cut(feeds, [name], {**arrays(feeds), name: part.ours[name]})
         folder.mkdir()
         model.write_bytes(cut.content)
-        save_tensors(folder / _INPUTS, {theirs: feeds[ours] for ours, theirs in cut.inputs.items()})
+        save_tensors(folder / _INPUTS, given := {theirs: feeds[ours] for ours, theirs in cut.inputs.items()})
         save_tensors(folder / _OURS, {cut.outputs[name]: part.plain(name)})
         expected = _result_there(again, part) if candidate.expected is None else candidate.expected
         _write_script(folder, [model.name, *[_REFERENCE] * (expected is not None)], flags, request.plugins)
         if expected is None:
             return True
-        save_tensors(folder / _REFERENCE, {cut.outputs[name]: expected})
+        save_tensors(folder / _REFERENCE, {**given, cut.outputs[name]: expected})  # so that no input is suspected
         again = replace(again, reference=folder / _REFERENCE, half_precision=request.half_precision)
-        return bool(Session(again).diagnose().culprits)
+        return _is_inside(Session(again).diagnose())
     except Error:
         return False
 
@@ -200,8 +209,8 @@ def _contents(candidate: _Candidate, has_reference: bool, plugins: tuple[Path, .
     needed = [*(each.name for each in plugins), *["--runner"] * (not has_reference)]
     return {
         f"model{graph.format.suffix}": f"{names}, with weights and names but no metadata",
-        _INPUTS: "random numbers" if candidate.is_random else "your own data, as it reaches the layers",
+        _INPUTS: _origin(candidate.noise, "your own data, as it reaches the layers"),
         _OURS: "the model's result",
-        **({_REFERENCE: candidate.source} if has_reference else {}),
+        **({_REFERENCE: f"the same inputs, and {candidate.source}"} if has_reference else {}),
         _SCRIPT: "shows the fault again" + f", if you add your {' and '.join(needed)}" * bool(needed),
     }

@@ -175,10 +175,6 @@ class Backend(ABC):
         """Another model or a module's arrays, if it has weights of its own."""
         return None
 
-    def load(self) -> None:
-        """Have a runtime take in the model without running it. Raises `ModelError` if it refuses."""
-        raise NotImplementedError
-
     def show(self, inputs: Mapping[str, Value], names: Sequence[str] | None, work: Work) -> Mapping[str, Value]:
         """`run`, as part of a longer job, and from the model's first state."""
         with self.refusals():

@@ -46,11 +46,6 @@ class LiteRT(Backend):
     def visible(self) -> Iterable[str]:
         return self._indices
 
-    def load(self) -> None:
-        self._open(self.graph.outputs)
-        with self.refusals():
-            self._interpreter.allocate_tensors()
-
     def restart(self) -> None:
         """The interpreter cannot reset resource variables."""
         if self.graph.is_stateful:

@@ -64,9 +64,6 @@ class OnnxRuntime(Backend):
             results = session.run([keys[name] for name in key[1]], {keys[name]: inputs[name] for name in taken})
             return self._named(key[1], results)
 
-    def load(self) -> None:
-        _ = self._session
-
     def visible(self) -> Iterable[str]:
         inner = (name for name in self._cutter.keys if name not in self.graph.inputs or name in self.graph.outputs)
         return filter(self._can_show, inner)

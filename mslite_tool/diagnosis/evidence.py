@@ -77,8 +77,8 @@ class Probing:
     values: int = 0
     refused: int = 0  # by the reference
     failed: Sample | None = None
-    examination: Examination | None = None  # of the one that failed, unless the model crashes on it
-    crash: str = ""
+    examination: Examination | None = None  # of the one that failed, if a layer is to blame
+    failure: str = ""  # else what went wrong
 
 
 @dataclass(frozen=True)

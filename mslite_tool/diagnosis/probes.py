@@ -10,6 +10,7 @@ from dataclasses import replace
 import numpy as np
 
 from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.evidence import Probing
 from mslite_tool.diagnosis.examining import examine
@@ -22,6 +23,7 @@ from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops import OPS, Role, Trait, downstream_of
 from mslite_tool.runtime.survey import Survey, survey
 from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.text import format_shape
 
 _LARGE = 30  # times the sample's values: enough to reach the cap of a ReLU6 or a clip
 _PLAINLY = 4  # times the error of the worst sample; a probe that is no further off gets no examination
@@ -49,7 +51,7 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
         first.work.report("trying other inputs", done, len(shapes) + len(values))
         error = _error_on(comparisons, each)
         if isinstance(error, str):
-            return replace(found, failed=each, crash=error)
+            return replace(found, failed=each, failure=f"the reference runs and the model does not: {error}")
         if error is None:
             found = replace(found, refused=found.refused + 1)
             continue
@@ -57,6 +59,8 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
             examination = examine(comparisons.aligned_on(each), comparisons.reference, settings)
             if examination.explanation.culprits:
                 return replace(found, failed=each, examination=examination)
+            if misfit := next(_misfits(first, examination.comparison), None):
+                return replace(found, failed=each, failure=misfit)
         is_shape = done < len(shapes)
         found = replace(found, shapes=found.shapes + is_shape, values=found.values + (not is_shape))
     return found
@@ -82,6 +86,16 @@ def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
     return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)]), None).errors[0]
 
 
+def _misfits(first: Comparison, probed: Comparison) -> Iterator[str]:
+    """The outputs whose shapes no longer agree, unless their values decide those."""
+    graph, theirs = first.graph, probed.dump.values
+    filtered = downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
+    for name in (name for name in graph.outputs if first.is_paired(name) and not probed.is_paired(name)):
+        if name not in filtered and (partner := first.pairs[name].theirs) in theirs:
+            ours, right = (format_shape(each) for each in (probed.ours.shape(name), theirs.shape(partner)))
+            yield f"output {name!r} is {ours}, and the reference's {right}"
+
+
 def _is_float(graph: Graph, numerics: Numerics) -> bool:
     """A quantised model is calibrated for the values of real data alone."""
     return not numerics.is_twin and not any(each.quant for each in graph.tensors.values())
@@ -89,7 +103,7 @@ def _is_float(graph: Graph, numerics: Numerics) -> bool:
 
 def _probe(graph: Graph, sample: Sample, name: str, reals: Mapping[str, Array]) -> Sample:
     stored = {key: graph.tensors[key].stored(x, np.asarray(sample.values[key]).dtype) for key, x in reals.items()}
-    stored = {key: np.ascontiguousarray(each) for key, each in stored.items()}
+    stored = {key: np.asarray(each, order="C") for key, each in stored.items()}
     unquantised = {key: reals.get(key, each) for key, each in sample.unquantised.items()}
     return Sample({**sample.values, **stored}, unquantised=unquantised, name=name, index=sample.index, is_probe=True)
 
@@ -141,14 +155,15 @@ def _axis_groups(
 
 
 def _stretched(values: Array, axis: int, extent: int) -> Array:
-    """Cut off, or repeated. Each repeat is shifted, or a model that only reads the first rows would pass."""
+    """Cut off, or repeated. Each repeat is shifted and weaker, or a model that mixes them or skips them would pass."""
     others = [each for each in range(values.ndim) if each != axis]
     longest = max(others, key=values.shape.__getitem__, default=axis)
-    repeats = range(math.ceil(extent / values.shape[axis]))
-    parts = (
-        values if _is_mask(values) else np.roll(values, each * (1 + values.shape[longest] // 3), longest)
-        for each in repeats
-    )
+
+    def repeat(number: int) -> Array:
+        shifted = np.roll(values, number * (1 + values.shape[longest] // 3), longest)
+        return values if _is_mask(values) else shifted / (1 + number) if is_float(values.dtype) else shifted
+
+    parts = map(repeat, range(math.ceil(extent / values.shape[axis])))
     return np.concatenate(list(parts), axis).take(range(extent), axis)
 
 
@@ -156,29 +171,28 @@ def _is_mask(values: Array) -> bool:
     return bool(((values == 0) | (values == 1) | (values < -1e3)).all())
 
 
-def _data(graph: Graph, sample: Sample) -> dict[str, Array]:
-    """The inputs that are no sizes, masks or single numbers."""
+def _without_sizes(graph: Graph, sample: Sample) -> dict[str, Array]:
     nodes = [node for layer in graph.layers for node in layer.nodes]
     sizes = {name for node in nodes for at, name in enumerate(node.inputs) if OPS[node.op].role(at) is Role.GEOMETRY}
-    values = ((name, x) for name, x in _numeric(graph, sample).items() if name not in sizes)
-    return {name: x for name, x in values if x.size > 1 and not (_is_mask(x) and x.any())}
+    return {name: x for name, x in _numeric(graph, sample).items() if name not in sizes}
 
 
 def scrambled(graph: Graph, sample: Sample) -> Sample:
-    """With nothing left of its data but the range of the values. A mask could be a picture, so it is shuffled."""
-    random, data, noise = np.random.default_rng(0), _data(graph, sample), dict[str, Array]()
-    for name, x in _numeric(graph, sample).items():
-        if name in data and (finite := x[np.isfinite(x)]).size:
-            drawn = random.uniform(float(finite.min()), float(finite.max()), x.shape)
-            noise[name] = drawn.astype(x.dtype) if is_float(x.dtype) else np.rint(drawn)
-        elif _is_mask(x) and x.squeeze().ndim > 1:
-            noise[name] = random.permutation(x.ravel()).reshape(x.shape)
-    return replace(_probe(graph, sample, sample.name, noise), is_probe=sample.is_probe)
+    """With nothing left of its values but their range. `random` names those inputs: not sizes, text or lists."""
+    random, noise = np.random.default_rng(0), dict[str, Array]()
+    for name, x in _without_sizes(graph, sample).items():
+        finite = x[np.isfinite(x)] if x.size > 2 else np.arange(2)  # the range of so few would give them away
+        drawn = random.uniform(float(finite.min(initial=0)), float(finite.max(initial=0)), x.shape)
+        if _is_mask(x) and x.size > 2:
+            drawn = random.choice(np.unique(x), x.shape)
+        noise[name] = np.asarray(drawn if is_float(x.dtype) else np.rint(drawn)).astype(x.dtype)
+    return replace(_probe(graph, sample, sample.name, noise), is_probe=sample.is_probe, random=tuple(noise))
 
 
 def _other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
     """Unless the precision `has_range`, large values would overflow in any model."""
-    if not (data := {name: x for name, x in _data(graph, sample).items() if is_float(x.dtype)}):
+    reals = ((name, x) for name, x in _without_sizes(graph, sample).items() if is_float(x.dtype))
+    if not (data := {name: x for name, x in reals if x.size > 1 and not (_is_mask(x) and x.any())}):
         return
     names, peaks = " and ".join(map(repr, list(data)[:2])), {key: np.nanmax(np.abs(x)) or 1 for key, x in data.items()}
     scales = {f"values of both signs in {names}": 1 / 2}

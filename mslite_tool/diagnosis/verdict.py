@@ -70,9 +70,7 @@ def _failed_probe(found: Evidence) -> Objection | None:
         return None
     steps = [advice.AFTER_PROBE]
     if (kept := found.probing.examination) is None:
-        return Objection(
-            f"with {failed.name}, the reference runs and the model does not: {found.probing.crash}", advice=steps
-        )
+        return Objection(f"with {failed.name}, {found.probing.failure}", advice=steps)
     return Objection(f"with {failed.name}, {_fault_in(kept)}", kept.explanation, steps, kept)
 
 
@@ -169,7 +167,10 @@ def _unjudged_output(found: Evidence) -> Objection | None:
         if unjudged.name in downstream_of(graph, Trait.RANDOM):
             steps = [advice.same_draws(kept, found.settings)]
             return Objection(f"output {unjudged.name!r} depends on random numbers", advice=steps)
-        steps = [advice.advise("Compare the model with its runtime, or with results that were saved there.")]
+        step = "Compare the model with its runtime, or with results that were saved there."
+        if not kept.comparison.is_paired(unjudged.name):
+            step = "Rounding may have moved a value across a threshold. Make the values before that an output instead."
+        steps = [advice.advise(step)]
         return Objection(f"output {unjudged.name!r} cannot be judged: {unjudged.excuse}", advice=steps)
     return None
 

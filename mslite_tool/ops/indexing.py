@@ -216,14 +216,14 @@ def triangle(x: Array, diagonal: Array | None = None, *, upper: bool) -> Array:
     return (np.triu if upper else np.tril)(x, 0 if diagonal is None else int(diagonal.item()))
 
 
-@op()
+@op(traits=Trait.FILTERS)
 def nonzero(x: Array, *, dtype: np.dtype[Any] = _INT64) -> Array:
     """The coordinates of the non-zero elements, one row each: [count, rank]."""
     limits.TENSOR_BYTES.check(int(np.count_nonzero(x)) * x.ndim * 8, "the list of coordinates")
     return np.argwhere(x).astype(dtype)
 
 
-@op(raw=True)
+@op(raw=True, traits=Trait.FILTERS)
 def unique(
     x: Array, *, axis: int | None = None, ascending: bool = False, dtype: np.dtype[Any] = _INT32
 ) -> tuple[Array, Array, Array, Array]:

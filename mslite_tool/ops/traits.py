@@ -24,6 +24,7 @@ class Trait(Flag):
     ESTIMATED = auto()  # processors estimate it, or runtimes use a short series, to about 11 bits
     DECIDES = auto()  # one more digit of an input can change its result by any amount
     SELECTS = auto()  # it lists the best of many candidates, in an order that runtimes do not agree on
+    FILTERS = auto()  # its values decide how many results it has
     RUN_TIME_SCALES = auto()  # it quantises or dequantises by scales that no tensor is labelled with
     CONVERTS = auto()  # all that it does is to quantise or dequantise
     RANDOM = auto()  # no two runs agree

@@ -14,6 +14,7 @@ from mslite_tool.planner.infer import infer_graph
 from mslite_tool.quantisation.levels import Levels
 
 _REDUCED = 64  # the largest weight of 7 bits, which keep the sums of processors without VNNI from saturating
+_DECODING = ("convert", "identity", "cast", "mul", "add", "sub", "dequantize", "unpack_bits")
 _DEAD = 2.0**-12  # of the largest channel: a smaller scale would leave no room for the bias in 32 bits
 
 
@@ -28,6 +29,7 @@ class Constant:
     channel_axis: int | None = None  # for a product's weights
     step: Callable[[], Array | float] = float  # between the values that each element could have had
     is_raw: bool = False  # its integers are looked up or moved, so real values cannot take their place
+    is_computed: bool = False  # by layers, from other constants, whose rounding adds up in it
     exact: Array | None = None  # the float model's values, if ours are those rounded
 
     @property
@@ -84,6 +86,15 @@ def _derivation(makers: Mapping[str, Node], name: str) -> list[str]:
     return names
 
 
+def _is_computed(makers: Mapping[str, Node], name: str) -> bool:
+    wanted = [name]
+    for node in filter(None, map(makers.get, wanted)):  # it grows while it is read
+        if node.op not in _DECODING and not OPS[node.op].raw:
+            return True
+        wanted += (each for each in node.inputs[: 1 if OPS[node.op].raw else 2] if each not in wanted)
+    return False
+
+
 def _constant(
     graph: Graph,
     known: Mapping[str, Operand],
@@ -96,17 +107,20 @@ def _constant(
     operand = known[name]
 
     def step() -> Array | float:
+        """Where the values have been moved since they were decoded, the largest."""
+        is_moved = False
         for each in derivation:
-            maker = makers.get(each)
+            maker, found = makers.get(each), None
             if quant := known[each].quant:
-                return np.abs(quant.spread(operand.shape)[0], dtype=np.float32)
-            if maker and maker.op == "dequantize":
-                scales = known[maker.inputs[1]].value
-                return np.abs(OPS[maker.op].reference(np.ones(operand.shape, np.int8), scales, **maker.attrs))
-            if maker and maker.op == "cast" and each == name and stored:  # the scales are applied after the product
+                found = quant.spread(known[each].shape)[0]
+            elif maker and maker.op == "dequantize":
+                ones = np.ones(known[each].shape, np.int8)
+                found = OPS[maker.op].reference(ones, known[maker.inputs[1]].value, **maker.attrs)
+            elif maker and maker.op == "cast" and each == name and stored:  # the scales are applied after the product
                 return 1.0
-            if maker and maker.op not in ("convert", "identity", "cast", "mul"):
-                break
+            if found is not None:
+                return float(np.abs(found).max()) if is_moved else np.abs(found, dtype=np.float32)
+            is_moved |= bool(maker and maker.op not in _DECODING)
         return Levels.of(stored).step if stored else 0.0
 
     return Constant(
@@ -119,6 +133,7 @@ def _constant(
         _channel_axis(node, index, operand),
         step,
         is_raw=bool(operand.quant) and OPS[node.op].raw,
+        is_computed=_is_computed(makers, name),
     )
 
 

@@ -25,6 +25,8 @@ def check_writable(path: Path) -> None:
         if not path.parent.is_dir():
             raise InputError(f"cannot write {path}: there is no folder {path.parent}")
         check_replaceable(path)
+        if path.is_file() and path.suffix in (".py", ".sh"):  # a runner may reach it in ways that we cannot see
+            raise InputError(f"will not write over {path}, which is a script")
 
 
 def check_folder(path: Path, names: Iterable[str] = ()) -> None:

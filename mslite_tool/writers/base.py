@@ -9,6 +9,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Graph, Shape
 
 Key = TypeVar("Key", bound=Hashable)  # what a file knows a tensor by
@@ -48,6 +49,8 @@ class Cutter(ABC, Generic[Key]):
 
     def needed(self, given: Collection[str], outputs: Sequence[str]) -> tuple[list[int], list[str]]:
         """The places of the nodes, and the tensors that they take from `given`."""
+        if inner := [name for name in outputs if name not in self.keys]:
+            raise UnsupportedError(f"{inner[0]!r} is no tensor of the file, as within a function")
         names = {self.keys[name]: name for name in given if name in self.keys and name not in outputs}
         makers = {key: place for place, (_, writes) in enumerate(self.nodes) for key in writes}
         # A variable is written by a node that has no result.

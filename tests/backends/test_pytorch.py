@@ -412,3 +412,18 @@ def test_a_sparse_buffer_is_used_and_put_back(tmp_path, layout):
     path, inputs = shifted_file(tmp_path)
     assert mslite_tool.compare(path, module, inputs).to_dict()["verdict"] == "pass"
     assert torch.equal(module.halves.to_dense(), torch.eye(3) / 2)
+
+
+def test_a_wrappers_hook_counts(tmp_path):
+    path, inputs = shifted_file(tmp_path)
+    wrapped = torch.nn.DataParallel(Shifted())
+    wrapped.register_forward_hook(lambda module, given, result: 2 * result)
+    assert mslite_tool.compare(path, wrapped, inputs).verdict == "fail"
+
+
+def test_rows_that_an_embedding_shortens_are_put_back(tmp_path):
+    module, ids = torch.nn.Embedding(9, 8, max_norm=0.1), torch.tensor([[1, 2, 3]])
+    before = module.weight.detach().clone()
+    torch.onnx.export(torch.nn.Embedding.from_pretrained(before), (ids,), tmp_path / "m.onnx", dynamo=False)
+    assert mslite_tool.compare(tmp_path / "m.onnx", module, ids).verdict == "fail"
+    assert torch.equal(module.weight, before)

@@ -9,6 +9,7 @@ import pytest
 
 from mslite_tool import samples
 from tests.diagnosis.devices import CNN, Net, normal
+from tests.importers.onnx.models import parse
 
 FAULTY = CNN.but(w1=CNN.weights["w1"].swapaxes(2, 3))
 
@@ -86,7 +87,7 @@ def test_it_has_no_metadata(repro, tmp_path):
 
 def test_another_format_needs_no_input_of_the_whole_model(repro, tmp_path):
     _, report = repro(samples.TFLITE.model, samples.FAULTY.model, samples.TFLITE.input)
-    assert (report["model"], report["verdict"], len(report["tensors"])) == ("model.tflite", "fail", 1)
+    assert (report["model"], report["verdict"], len(report["tensors"])) == ("model.tflite", "fail", 2)
     names = {each.name for each in (tmp_path / "out").glob("[!.]*")}
     assert names == {"model.tflite", "inputs.npz", "ours.npz", "reference.npz", "repro.sh", "README.txt"}
 
@@ -104,3 +105,27 @@ def test_a_failed_probe_is_saved(repro, cli, tmp_path):
     assert ("values of both signs" in notes, report["verdict"]) == (True, "fail")
     assert cli("calibration-diff", model, source, "-i", "out/probe.npz", "--no-probe").code == 1
     assert cli("calibration-diff", model, source, "-i", "x.npy", "--no-probe").code == 0
+
+
+def test_single_numbers_and_masks_are_scrambled_too(repro, tmp_path):
+    text = "g (float[1,1] age, float[1,40] seen) => (float[1,40] y) {{ y = {}(age, seen) }}"
+    for op in "Add", "Sub":
+        onnx.save(parse(text.format(op)), f"{op}.onnx")
+    np.savez("row.npz", age=np.float32([[47]]), seen=(seen := np.float32(normal(1, 40) > 0)))
+    assert "inputs.npz: random numbers\n" in repro("Add.onnx", "Sub.onnx", "row.npz")[0]
+    saved = np.load("out/inputs.npz")
+    assert (saved["age"].item() < 2, np.array_equal(saved["seen"], seen)) == (True, False)
+
+
+def test_a_layer_within_a_function_is_not_cut_out(repro):
+    text = """g (float[1,8] x) => (float[1,8] y) {{ y = local.f(x) }}
+        <domain: "local", opset_import: ["": 18]> f (a) => (b) {{ t = {}(a) b = Neg(t) }}"""
+    for op in "Tanh", "Sigmoid":
+        onnx.save(parse(text.format(op)), f"{op}.onnx")
+    assert "nothing is written" in repro("Tanh.onnx", "Sigmoid.onnx", normal(1, 8))[0]
+
+
+def test_no_report_replaces_a_script(cli, tmp_path):
+    (script := tmp_path / "device.py").write_text("precious")
+    done = cli("calibration-diff", samples.ONNX.model, samples.ONNX.model, "--json", script)
+    assert (done.code, script.read_text()) == (2, "precious")

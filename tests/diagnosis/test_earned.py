@@ -1,5 +1,7 @@
 """All that a pass must show, and what must not stand in its way."""
 
+import sys
+
 import numpy as np
 import pytest
 
@@ -187,7 +189,27 @@ def test_a_guard_that_float16_can_hold_passes_and_one_that_it_cannot_fails(writt
     assert [mslite_tool.compare(each, source, X).verdict for each in models] == ["pass", "fail"]
 
 
+def test_a_maximum_that_is_taken_over_the_whole_batch(written):
+    text = "(float[batch,16] x) => (float[batch,16] y) { a = Abs(x) m = ReduceMax(a, axes) y = Div(x, m) }"
+    model, source = (written(text, axes=axes) for axes in (ints(0, 1), ints(1)))
+    assert mslite_tool.compare(model, source, X).summary.startswith("with axis 0 of 'x' ('batch') at 3")
+
+
+def test_an_output_whose_shape_froze(written):
+    model = written("(float[batch,16] x) => (float[a,b] z) { m = MatMul(x, w) z = Reshape(m, s) }", w=W, s=ints(1, -1))
+    source = written("(float[batch,16] x) => (float[batch,6] y) { y = MatMul(x, w) }", w=W)
+    assert [mslite_tool.compare(model, source, X, probe=each).verdict for each in (False, True)] == ["pass", "fail"]
+
+
 # The format's runtime.
+
+
+def test_a_runtime_that_crashes_on_the_file_does_not_take_us_along(written, tmp_path, monkeypatch):
+    model = written(ONE_HEAD, w=W)
+    (tmp_path / "onnxruntime.py").write_text("import os\nos.kill(os.getpid(), 9)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    monkeypatch.delitem(sys.modules, "onnxruntime")
+    assert mslite_tool.compare(model, {"y": X @ W}, X).summary.endswith("it crashes, with signal 9")
 
 
 def test_a_file_that_its_runtime_refuses(written):
@@ -220,3 +242,16 @@ def test_two_float_files_have_no_integer_precision(written):
     coarse = np.round(noise(16, 6) * 4) / 4
     report = mslite_tool.compare(written(ONE_HEAD, w=W), written(ONE_HEAD, w=coarse), np.round(X))
     assert (report.verdict, report.to_dict()["precision"]["name"]) == ("fail", "fp32")
+
+
+def test_results_with_three_significant_digits(written, tmp_path):
+    model, xs = written(ONE_HEAD, w=W / 30), noise(9, 16)
+    for gain, verdict in (1, "pass"), (1.05, "fail"):
+        np.savetxt(path := tmp_path / "y.txt", gain * xs @ W / 30, "%.3g")
+        assert mslite_tool.compare(model, path, xs).verdict == verdict
+
+
+def test_a_second_result_is_not_taken_for_padding(written, tmp_path):
+    model = written("(float[1,16] x) => (float[1,4] y) { y = MatMul(x, w) }", w=W[:, :4])
+    for tail, verdict in (np.zeros(4), "pass"), (X[0, :4], "fail"):
+        assert mslite_tool.compare(model, {"y": np.float32([*(X @ W)[0, :4], *tail])}, X).verdict == verdict

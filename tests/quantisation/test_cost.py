@@ -1,6 +1,7 @@
 """A twin is held to what quantisation must cost. The right figures are ONNX Runtime's."""
 
 import numpy as np
+import onnx
 import pytest
 
 from tests.quantisation.models import Subject, parsed
@@ -61,3 +62,44 @@ def test_a_reference_that_only_guesses_proves_nothing(subject, diff, here):
     np.save("labels.npy", np.roll(subject.labels, 1))
     report = diff("--labels", "labels.npy", samples="x.npy").report
     assert (report["verdict"], "no better than guessing" in report["summary"]) == ("inconclusive", True)
+
+
+def two_layers(activation, kept=8):
+    random = np.random.default_rng(0)
+    first, second = random.normal(size=(8, 8)) / 3, random.normal(size=(8, 8)) / 3
+    text = f"g (float[1,8] x) => (float[1,8] y) {{ m = MatMul(x, a) r = {activation}(m) y = MatMul(r, b) }}"
+    feeds = [{"x": np.float32(random.normal(size=(1, 8)))} for _ in range(40)]
+    return Subject(parsed(text, {"a": first * (np.arange(8) < kept), "b": second}), feeds, feeds[:10])
+
+
+@pytest.mark.parametrize(
+    ("exported", "source", "verdict"),
+    [
+        (two_layers("Relu"), "Relu", "pass"),
+        (two_layers("Relu", kept=7), "Relu", "fail"),  # a channel of zeros has a scale of 1
+        (two_layers("Relu"), "LeakyRelu <alpha = 0.1>", "fail"),  # the ReLU has gone into a range
+    ],
+)
+def test_a_fault_does_not_hide_in_the_scales(diff, here, exported, source, verdict):
+    exported.save(here).quantise(here / "int8.onnx")
+    onnx.save(two_layers(source).model, "float.onnx")
+    assert diff().report["verdict"] == verdict
+
+
+@pytest.mark.parametrize("reference", ["float.onnx", "onnxruntime"])
+def test_a_dynamically_quantised_lstm_passes(diff, here, reference):
+    random = np.random.default_rng(0)
+    text = "g (float[12,batch,16] x) => (float[12,1,batch,32] y) { y = LSTM <hidden_size = 32> (x, w, r) }"
+    weights = {"w": random.normal(size=(1, 128, 16)) / 5, "r": random.normal(size=(1, 128, 32)) / 5}
+    feeds = [{"x": np.float32(random.normal(size=(12, 1, 16)))} for _ in range(10)]
+    Subject(parsed(text, weights), [], feeds).save(here).quantise_dynamically(here / "int8.onnx")
+    assert diff(reference=reference).report["verdict"] == "pass"
+
+
+def test_layers_that_compute_from_quantised_constants_alone_pass(diff, here):
+    random = np.random.default_rng(0)
+    text = "g (float[1,8] x) => (float[1,8] y) { t = Tanh(p) k = MatMul(t, w) s = Add(b, k) y = MatMul(x, s) }"
+    weights = {name: random.normal(size=(8, 8)) for name in "pwb"}
+    feeds = [{"x": np.float32(random.normal(size=(1, 8)))} for _ in range(10)]
+    Subject(parsed(text, weights), [], feeds).save(here).quantise_dynamically(here / "int8.onnx")
+    assert diff().report["verdict"] == "pass"

@@ -21,6 +21,8 @@ def unwrapped(module: Any) -> Any:
     if isinstance(module, torch.export.ExportedProgram):
         with warnings.catch_warnings(action="ignore"):  # about its own internals
             return torch.export.unflatten(module)
+    if module._forward_hooks or module._forward_pre_hooks:  # a wrapper's hooks may change the result
+        return module
     dynamo = sys.modules.get("torch._dynamo")  # it is slow to import, and nothing is compiled without it
     if dynamo and isinstance(module, dynamo.OptimizedModule):
         return unwrapped(module._orig_mod)

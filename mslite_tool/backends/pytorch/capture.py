@@ -58,6 +58,10 @@ def _as_found(module: Any) -> Iterator[None]:
     is_fast = torch.backends.mha.get_fastpath_enabled()
     modes = {each: each.training for each in module.modules()}
     buffers = [(each, name, old, old.clone()) for each in modes for name, old in each.named_buffers(recurse=False)]
+    # An embedding with `max_norm` shortens the rows that it looks up, for good.
+    buffers += [
+        (each, "weight", each.weight, each.weight.detach().clone()) for each in modes if vars(each).get("max_norm")
+    ]
     try:
         torch.backends.mha.set_fastpath_enabled(False)
         for each in modes:

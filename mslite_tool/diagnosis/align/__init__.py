@@ -6,6 +6,8 @@ import math
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align.copies import copies_in, with_copies
 from mslite_tool.diagnosis.align.healing import healed
@@ -110,6 +112,9 @@ def _output_layouts(
         return plain
 
     def is_borne_out(each: Arrangement) -> bool:
+        if each.block and math.prod(shape[:-1]) == 1 and not math.prod(stored) % shape[-1]:
+            # One row and its padding look like the results of several runs.
+            return len(np.unique(dump.values[theirs].ravel()[shape[-1] :])) == 1 or (1, *stored[-1:]) == stored
         if each.block:
             return each.label in shown or math.prod(stored) != math.prod(shape) or len(stored) > len(shape)
         moves_channels = len(shape) < 4 or (each.label == "channels last") == (graph.format is Format.ONNX)

@@ -106,12 +106,16 @@ class Constants:
         """The layers that keep some rounding, or some weights of their own, when they are `unrounded`."""
         known = infer_graph(self.real, {})
         codes = {name for name, x in known.items() if x.dtype.name in ("int8", "uint8") and x.size > 1 and not x.quant}
-        nodes = computing_nodes(self.real, known)
-        found = {x.name for x, node in nodes if has(node, Trait.RUN_TIME_SCALES) or not codes.isdisjoint(node.inputs)}
+        found = {x.name for x, node in computing_nodes(self.real, known) if not codes.isdisjoint(node.inputs)}
+        for layer, node in computing_nodes(self.real, {}):  # with those that compute from constants alone
+            if has(node, Trait.RUN_TIME_SCALES) or (has(node, Trait.MULTIPLIES) and node.outputs[0] in known):
+                found.add(layer.name)
         for each, partner in self.partners.items():
             is_lost = not each.rounded.any()  # no method of quantising would have made it so
             is_undone = each.exact is not None or not np.any(each.step())
-            if not (is_lost or (partner and partner.is_rounded and is_undone and not each.is_raw)):
+            if not (
+                is_lost or (partner and partner.is_rounded and is_undone and not (each.is_raw or each.is_computed))
+            ):
                 found.update(each.layers)
         return frozenset(found)
 
@@ -175,7 +179,9 @@ def _paired(
         theirs, order = options[np.lexsort((*ranks, ~likely))[0]]
         partner = _compared(own, theirs, order, unit)
         beside.setdefault(own.layers[0], theirs.layers)
-        is_undoable = own.stored.quant and partner.is_near and not (partner.is_folded or theirs.stored.quant)
+        is_undoable = (
+            own.stored.quant and partner.is_near and not (own.is_computed or partner.is_folded or theirs.stored.quant)
+        )
         yield replace(own, exact=partner.values) if is_undoable else own, partner
 
 
@@ -191,7 +197,7 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
         ours, values = _finite(ours), np.where(np.maximum(ours, values) < -MASK, _finite(ours), _finite(values))
     if (lost := overflowed(own.stored)).size == ours.size:  # these may have wrapped around, and tell nothing
         ours = np.where(lost.reshape(ours.shape), values, ours)
-    step = own.step() + moved(other) if np.any(other := theirs.step()) else own.step()
+    step = _real_step(own) + moved(other) if np.any(other := _real_step(theirs)) else _real_step(own)
     if (factors := _folded_factors(own, ours, values, step, unit)) is not None:
         values, folded, step = values * factors, original * factors, step * np.maximum(np.abs(factors), 1)
     # Beside each value's own rounding, a converter may flush what is tiny to zero, or raise it.
@@ -201,6 +207,14 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
     wrong = None if is_rounded else _wrong_runs(own, ours, values, errors)
     is_near = wrong is None and (is_rounded or np.mean(np.minimum(errors, 1e3) ** 2) <= 1)
     return Partner(theirs.name, original, folded, bool(is_rounded), bool(is_near), wrong)
+
+
+def _real_step(constant: Constant) -> Array | float:
+    """A quantiser gives any scale, such as 1, to a channel of zeros. It counts as the largest of the others."""
+    step, values = constant.step(), constant.rounded
+    if np.size(step) > 1 and np.max(step) > _peak(values) / 4:
+        return np.minimum(step, np.where(values != 0, step, 0).max())
+    return step
 
 
 def _folded_factors(own: Constant, ours: Array, theirs: Array, step: Array | float, unit: float) -> Array | None:
@@ -215,7 +229,7 @@ def _folded_factors(own: Constant, ours: Array, theirs: Array, step: Array | flo
     factors = ((ours * theirs).sum(others, np.float64, keepdims=True) / np.where(energies, energies, 1)).astype("f")
     fitted = np.abs(sketch(ours) - sketch(theirs) * sketch(np.broadcast_to(factors, ours.shape)))
     is_real = np.median(np.abs(factors)) > 0 and np.mean(fitted > steps + 2 * unit * np.abs(sketch(ours))) < 1 / 4
-    return factors if is_real else None
+    return np.where(factors != 0, factors, 1) if is_real else None  # a channel of zeros is for a trial to judge
 
 
 def _wrong_runs(own: Constant, ours: Array, theirs: Array, errors: Array) -> Array | None:

@@ -144,7 +144,7 @@ def _by_place(sketches: Sketches) -> _Proposals:
         yield from ((outputs[0], name, Match.POSITION) for name in lone if sketches.paddings(outputs[0], name))
     for theirs, index in places.items():
         present = index < len(outputs) and outputs[index] in sketches.ours and theirs in dump.values
-        if present and sketches.arrangements(outputs[index], theirs):
+        if present and (dump.other_model or sketches.arrangements(outputs[index], theirs)):
             yield outputs[index], theirs, Match.POSITION
 
 

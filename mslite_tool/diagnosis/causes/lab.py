@@ -47,7 +47,7 @@ class Lab:
         result = comparison.run(self.trial) if source.graph.layers else comparison.plain(self.tensor)
         self.judge = Judge(comparison, numerics, self.trial, result)
         if is_unrounded:
-            self.judge.narrow_to(numerics.storage[name].ours)
+            self.judge.narrow_to_our_range()
         self.result, self.expected = self.judge.comparable(result), self.judge.expected
         self._softmax = probability_source(source.graph, self.tensor) if _are_probabilities(self.expected) else None
         self.error = self.error_of(self.result)

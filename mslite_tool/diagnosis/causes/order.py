@@ -9,6 +9,7 @@ from functools import partial
 
 import numpy as np
 
+from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.align import channel_axis
 from mslite_tool.diagnosis.align.layouts import Arrangement, paddings
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind, Hypothesis
@@ -36,7 +37,8 @@ def reorderings(lab: Lab) -> Iterator[Hypothesis]:
     for moved in itertools.islice(itertools.permutations(axes), 1, None) if len(axes) <= _MOST_AXES else ():
         order = [dict(zip(axes, moved, strict=True)).get(axis, axis) for axis in range(len(shape))]
         yield claim(f"its buffer has the axes transposed as {order}", partial(_stored, Arrangement(tuple(order))))
-    for each in paddings(shape, channel_axis(lab.comparison.graph, len(shape))):
+    is_a_buffer = lab.comparison.dump.kind is Kind.STORED
+    for each in paddings(shape, channel_axis(lab.comparison.graph, len(shape))) if is_a_buffer else ():
         yield claim(f"its buffer has {each.label}", partial(_stored, each))
     for axis in axes:
         yield claim(f"axis {axis} is reversed", partial(np.flip, axis=axis))

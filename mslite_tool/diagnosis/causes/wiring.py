@@ -37,7 +37,7 @@ def rewirings(lab: Lab) -> Iterator[Hypothesis]:
 
 
 def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
-    """The reference's other tensors that could take the place of `name`, and that are not just copies of it."""
+    """The reference's other tensors that could take the place of `name`, and that copy neither it nor the result."""
     comparison = lab.comparison
     dump, pair, shape = comparison.dump, comparison.pairs[name], comparison.ours.shape(name)
     order, result = list(dump.values), comparison.pairs[lab.tensor].theirs
@@ -46,6 +46,7 @@ def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
     step = lab.numerics.storage[name].levels.step
     for theirs in sorted(others, key=lambda each: abs(order.index(each) - order.index(result)))[:_NEAREST]:
         values = replace(pair, theirs=theirs).expected(dump, shape)
-        gaps = (measure(values, each) for each in (comparison.target(name), comparison.plain(name)))
+        known = comparison.target(name), comparison.plain(name), lab.expected
+        gaps = (measure(values, each) for each in known if each.shape == shape)
         if all(gap.relative_l2 > SAME and gap.max_abs > 2 * step for gap in gaps):
             yield theirs, values

@@ -21,7 +21,7 @@ from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Layer, Shape
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.ops.attention import MASK
-from mslite_tool.quantisation.floating import all_ranges
+from mslite_tool.quantisation.floating import all_ranges, quantised_activations
 from mslite_tool.text import format_shape
 
 
@@ -77,7 +77,11 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
     check = TensorCheck(name, graph.producers.get(name), shape, pair, comparison.span(name))
     if not comparison.is_paired(name):
         reason = f"its shape is {format_shape(shape)}, not {format_shape(comparison.dump.values.shape(pair.theirs))}"
-        is_a_set = comparison.detections and not thresholds and name in downstream_of(graph, Trait.SELECTS)
+        is_a_set = (
+            (comparison.detections or numerics.is_twin)
+            and not thresholds
+            and name in downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
+        )
         return replace(check, excuse=reason) if is_a_set else replace(check, ruling=Ruling(Standing.WRONG, reason))
 
     expected, plain, levels = comparison.target(name), comparison.plain(name), numerics.storage[name].levels
@@ -88,6 +92,8 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
     result = _rerun(comparison, numerics, trial, plain) if check.span else plain
     if result is not None and result is not plain:
         result = untied(graph, name, partial(_scores, comparison), result, expected)
+        if (listed := comparison.reordered(name, result)) is not result:  # the reference's scores give its own order
+            result = min(result, listed, key=lambda each: measure(each, expected).relative_l2)
     local = accumulated if result is plain else None if result is None else measure(result, expected, step)
     check = replace(check, accumulated=accumulated, local=local if check.span else None)
     # The reference's inputs may not fit our type, as a guard of 1e-12 does not fit float16.
@@ -180,15 +186,18 @@ def _without_rounding(
     comparison: Comparison, numerics: Numerics, check: TensorCheck, quantised: Array, local: Metrics
 ) -> Ruling | None:
     """A twin's layers on the float model's own weights, where ours are those rounded. No noise is left to hide in."""
-    is_recovered = numerics.has_float_source and comparison.constants.unrecovered.isdisjoint(x.name for x in check.span)
-    if not (is_recovered and check.local):
+    if not (numerics.has_float_source and check.local):
         return None
     try:
-        result = comparison.run(trial := unrounded(comparison, check.name))
+        trial = unrounded(comparison, check.name)
+        keeps_rounding = not comparison.constants.unrecovered.isdisjoint(x.name for x in trial.graph.layers)
+        if keeps_rounding or quantised_activations(trial.graph):
+            return None
+        result = comparison.run(trial)
     except ModelError:
         return None
     judge = Judge(comparison, numerics, trial, result)
-    judge.narrow_to(numerics.storage[check.name].ours)  # a range may do the work of an activation that was dropped
+    judge.narrow_to_our_range()
     if result.shape != quantised.shape:
         return None
     if (ruling := judge.rule(result)).passes:
@@ -209,9 +218,11 @@ def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantise
             result = comparison.run(real := in_float(comparison, trial, bounds))
         except ModelError:
             return None
+        if quantised_activations(real.graph):  # a layer such as a resize works on the bare integers
+            return None
         judge = Judge(comparison, numerics, real, result)
         if rulings:
-            judge.narrow_to(numerics.storage[trial.tensor].ours)
+            judge.narrow_to_our_range()
         rulings.append(ruling := judge.rule(result))
         if ruling.passes:
             return replace(ruling, allowed=(ruling.allowed or 0) + measure(quantised, result).relative_l2)

@@ -53,6 +53,7 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     first = next(comparisons)
     graph, by_chance = first.graph, downstream_of(first.graph, Trait.RANDOM)
     outputs = [name for name in graph.outputs if name in first.pairs and name in first.ours and name not in by_chance]
+    filtered = downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
     listed = downstream_of(graph, Trait.SELECTS) if first.detections else set()
     indices = [name for name in outputs if name not in listed and is_index(first, name)]
     reals = OutputErrors(graph, (x for x in outputs if x not in listed and x not in indices), has_varied_inputs=False)
@@ -75,6 +76,10 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
                 gap[name] = (share := _share_wrong(each, name, ours, theirs)), share
                 miss += [share] * (not reals.sums)  # beside real outputs, a class that flips is the task's concern
                 varieties += [_variety(theirs)] * (not reals.sums)
+            elif name in filtered and not each.is_paired(name):  # a value at a threshold may come and go
+                sizes = each.ours[name].size, each.dump.values[each.pairs[name].theirs].size
+                miss.append(share := 1 - min(sizes) / max(*sizes, 1))
+                gap[name] = math.inf, share
             else:
                 ours, theirs = _sides(each, name)
                 noise[name], gap[name] = reals.add(each.sample, name, ours, theirs), _gap(ours, theirs)

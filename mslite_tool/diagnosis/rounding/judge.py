@@ -84,6 +84,14 @@ class Judge:
         self.levels |= replace(levels, step=0.0)
         self.expected, self._baseline = map(self.levels.clamp, (self.expected, self._baseline))
 
+    def narrow_to_our_range(self) -> None:
+        """It may do the work of an activation that was dropped, but not of a ReLU where the reference has none."""
+        name, levels = self._trial.tensor, self._numerics.storage[self._trial.tensor].ours
+        is_false_relu = levels.starts_at_zero and name not in self._comparison.constants.hidden
+        if is_false_relu and np.mean(self.expected < -2 * levels.step) > _TIES:
+            levels = replace(levels, low=-math.inf)
+        self.narrow_to(levels)
+
     def accepts(self, result: Array) -> bool:
         return result.shape == self.expected.shape and self.rule(result).passes
 

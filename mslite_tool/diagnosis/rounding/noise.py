@@ -140,6 +140,8 @@ class _Noise:
             return self._integer_result(node, name)
         is_table = (self._unknown_bits or 0) > 8 and (has(node, Trait.APPROXIMATED) or node.op.endswith("softmax"))
         bits = min(self._precision.bits, _ESTIMATED_BITS if is_table or has(node, Trait.ESTIMATED) else FP32.bits)
+        if node.attrs.get("quantized"):  # a recurrent layer rounds its own state to 8 bits, where a tie goes either way
+            bits = min(bits, 8 + GUARD_BITS)
         unit = 2.0 ** (GUARD_BITS - bits)
         self._coarsen(
             source := self._draft.like(name),

@@ -53,8 +53,18 @@ def storage_of(comparison: Comparison, name: str) -> Storage:
     if (text := dump.entries[pair.theirs].precision) and is_float(ours.dtype):
         written = text_precision(max(text.digits, 6))  # fewer may only be trailing zeros that were left out
         grid = written if grid in (None, FP32) and text.decimals is None and text.digits < 7 else grid
+        grid = _few_digits(expected) or grid if text.decimals is None else grid
         other |= Levels(10.0**-text.decimals if text.decimals else 0.0)
     return Storage(own, other, grid=grid)
+
+
+def _few_digits(values: Array) -> Precision | None:
+    """As %.3g writes them: no value has more digits, and most have no fewer."""
+    sizes = np.abs(values[np.isfinite(values) & (values != 0)], dtype=np.float64)
+    leading = sizes / 10 ** np.floor(np.log10(sizes))
+    shares = [np.mean(np.isclose(leading, leading.round(digits - 1), 2e-7, 0)) for digits in range(2, 6)]
+    fitting = (digits for digits in range(3, 6) if shares[digits - 2] == 1 and shares[digits - 3] <= 1 / 2)
+    return next(map(text_precision, fitting), None) if sizes.size > 3 else None
 
 
 def _grid_of(reference: Array, ours: Array) -> tuple[Precision | None, Levels]:

@@ -79,10 +79,13 @@ CASES = [
     *(
         case("GridSample", IMAGE, noise(2, 3, 7, 2), mode=mode, padding_mode=padding, align_corners=corners)
         for mode, padding, corners in itertools.product(
-            ("bilinear", "nearest"), ("zeros", "border", "reflection"), (0, 1)
+            ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection"), (0, 1)
         )
     ),
     *(case("NonMaxSuppression", BOXES, SCORES, ints(9), floats(0.2), floats(0.4), center_point_box=c) for c in (0, 1)),
+    case("ai.onnx.ml.Scaler", ints(1, 2, 3)[None], offset=[0.5], scale=[0.3]),
+    case("ai.onnx.ml.Scaler", noise(4, 3), offset=[0.5, 1.0, 2.0], scale=[0.3, 1.0, 2.0]),
+    case("ai.onnx.ml.Normalizer", np.vstack([noise(4, 3), floats(0, -1, -2)]), norm="MAX"),
     case("com.microsoft.Gelu", ROWS),
     case("com.microsoft.BiasGelu", ROWS, noise(8)),
     case("com.microsoft.FastGelu", ROWS),

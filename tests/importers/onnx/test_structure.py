@@ -150,7 +150,7 @@ def test_rare_operators_are_borrowed_at_the_model_s_opset(tmp_path):
     text = """g (float[3,3] x) => (float d, float[8] window, float[3,3] scaled) {
         d = Det(x)
         window = HammingWindow(size)
-        scaled = ai.onnx.ml.Scaler<offset=[1.0], scale=[2.0]>(x)
+        scaled = ai.onnx.ml.Binarizer<threshold=0.5>(x)
     }"""
     path, feeds = saved(parse(text, size=np.int64(8)), tmp_path), {"x": noise(3, 3)}
     assert borrowed_layers(read_model(path)) == ["d", "window", "scaled"]

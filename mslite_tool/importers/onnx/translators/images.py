@@ -69,8 +69,6 @@ def grid_sample(
     padding_mode: Padding = "zeros",
     align_corners: bool = False,
 ) -> str:
-    if mode.endswith("cubic"):
-        raise Unusual
     return site.emit(
         "grid_sample", x, grid, mode=mode.removeprefix("bi"), padding=padding_mode, align_corners=align_corners
     )
