@@ -29,10 +29,7 @@ def check_constants(found: Examination) -> ConstantChecks:
     differing = [
         (each, partner)
         for each, partner in partners.items()
-        if partner
-        and partner.wrong is not None
-        and not each.is_computed
-        and (_is_matrix(each) or found.numerics.is_twin)
+        if partner and partner.wrong is not None and (_is_matrix(each) or found.numerics.is_twin)
     ]
     differing.sort(key=lambda pair: (not _is_table(pair[0]), not _is_matrix(pair[0])))
     faults = [fault for pair in differing[:_MOST_TRIED] if (fault := _fault(found, *pair))]

@@ -27,7 +27,8 @@ def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
 
     def is_ranking(name: str) -> bool:
         """The best few values, or their indices, are no boxes."""
-        return (node := last_computation(graph, name)) is not None and node.op == "top_k"
+        is_index = ours[name].dtype == np.int64 and ours.shape(name)[-2] == 1
+        return is_index or ((node := last_computation(graph, name)) is not None and node.op == "top_k")
 
     selected = downstream_of(graph, Trait.SELECTS)
     shapes = {name: ours.shape(name) for name in graph.outputs if name in selected and name in ours}
@@ -64,7 +65,7 @@ class Detections:
         return self.table[self.table.any(1)]
 
     def gaps(self, other: Detections) -> Array:
-        """How far each box of either side is from the nearest of the other, in the column that differs most.
+        """How far each box of either side is from its partner on the other, in the column that differs most.
 
         They are shares of that column's largest value, and the widest comes first.
         """
@@ -73,7 +74,8 @@ class Detections:
             return np.full(len(a) + len(b), _ANOTHER_BOX)
         sizes = np.abs(np.vstack([a, b])).max(0) + np.finfo(np.float32).tiny
         apart = reduce(np.maximum, (np.abs(x[:, None] - y) for x, y in zip((a / sizes).T, (b / sizes).T, strict=True)))
-        return -np.sort(-np.hstack([apart.min(0), apart.min(1)]).clip(0, _ANOTHER_BOX))
+        paired = apart[_one_to_one(apart)].clip(0, _ANOTHER_BOX)
+        return -np.sort(-np.hstack([paired, paired, np.full(abs(len(a) - len(b)), _ANOTHER_BOX)]))
 
     def order_like(self, other: Detections) -> Array | None:
         """Our row for each of `other`'s, the most alike first. None if the present order is as good."""
@@ -83,10 +85,8 @@ class Detections:
         costs: Any = sum(
             np.abs(a[:, None] - b) for a, b in zip((other.table / spread).T, (self.table / spread).T, strict=True)
         )
-        order, free = np.full(len(costs), -1), np.ones(len(costs), bool)
-        for row in np.argsort(costs.min(1), kind="stable"):
-            order[row] = np.where(free, costs[row], np.inf).argmin()
-            free[order[row]] = False
+        rows, columns = _one_to_one(costs)
+        order = columns[np.argsort(rows)]
         return order if costs[np.arange(len(costs)), order].sum() < np.trace(costs) else None
 
     def matched(self, other: Detections) -> tuple[int, int]:
@@ -95,11 +95,11 @@ class Detections:
         if self.table.shape[1] != other.table.shape[1]:
             return 0, len(self.table) + len(other.table)
         columns = Columns(np.vstack(tables))
-        hits = _overlaps(*(table[:, columns.corners] for table in tables)) >= _SAME_BOX
+        overlaps = _overlaps(*(table[:, columns.corners] for table in tables))
         for column in columns.classes:
-            hits &= self.table[:, column, None] == other.table[:, column]
-        ours, theirs = map(columns.confident, tables)
-        return int((hits.any(1) & ours).sum() + (hits.any(0) & theirs).sum()), int(ours.sum() + theirs.sum())
+            overlaps *= self.table[:, column, None] == other.table[:, column]
+        (ours, theirs), (rows, partners) = map(columns.confident, tables), _one_to_one(-overlaps, -_SAME_BOX)
+        return int(ours[rows].sum() + theirs[partners].sum()), int(ours.sum() + theirs.sum())
 
 
 @dataclass(frozen=True, eq=False)
@@ -130,6 +130,18 @@ class Columns:
 
     def _is_real(self, column: int) -> bool:
         return bool((self.table[:, column] % 1).any())
+
+
+def _one_to_one(costs: Array, most: float = math.inf) -> tuple[Array, Array]:
+    """Rows and their columns, the most alike first. No box serves twice, or a list with duplicates would match."""
+    pairs, free = list[tuple[int, int]](), np.ones(costs.shape[1], bool)
+    for row in np.argsort(costs.min(1), kind="stable") if costs.size else ():
+        column = np.where(free, costs[row], np.inf).argmin()
+        if free[column] and costs[row, column] <= most:
+            pairs.append((row, int(column)))
+            free[column] = False
+    rows, columns = np.array(pairs, np.intp).reshape(-1, 2).T
+    return rows, columns
 
 
 def _overlaps(a: Array, b: Array) -> Array:

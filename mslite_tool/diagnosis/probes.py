@@ -30,6 +30,8 @@ _PLAINLY = 4  # times the error of the worst sample; a probe that is no further 
 _LEAST_ERROR = 1e-3  # odd inputs make float32's rounding grow, but not so far
 _INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND  # for all the runs over an index's range, and for each
 
+_ZEROS = "zeros in"
+
 _Axis = tuple[str, int]  # of an input
 
 
@@ -55,7 +57,8 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
         if error is None:
             found = replace(found, refused=found.refused + 1)
             continue
-        if error > limit:
+        # On zeros, a normalisation divides its own rounding by next to nothing. So only what is not finite counts.
+        if error > limit and not (each.name.startswith(_ZEROS) and math.isfinite(error)):
             examination = examine(comparisons.aligned_on(each), comparisons.reference, settings)
             if examination.explanation.culprits:
                 return replace(found, failed=each, examination=examination)
@@ -117,14 +120,17 @@ def _other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
     """Each dynamic axis at 1, at an odd extent and at twice its own, which a model that halves its input can take."""
     values = _numeric(graph, sample)
     groups, sums = _axis_groups(graph, values)
+    dynamic = [each for group in groups for each in group]
+    masks = [(name, axis) for name, axis in dynamic if 0 < axis == values[name].ndim - 1 and _is_mask(values[name])]
     for group in (each for each in groups if each not in sums):
         (name, axis), old = group[0], values[group[0][0]].shape[group[0][1]]
         dim = (graph.tensors[name].shape or ())[axis]
         place = f"axis {axis} of {name!r}" + f" ({dim!r})" * (dim != "?")
-        for extent in dict.fromkeys(each for each in (1, old // 2 | 1, max(2 * old, 3)) if each != old and old):
+        for extent in dict.fromkeys(each for each in (1, old // 2 | 1, max(2 * old, 3)) if each != old):
             grown = [each for total, parts in sums.items() if group in parts for each in total]
+            grown += masks if not (old or grown) else []  # a mask is as long as the tokens while the cache is empty
             changed = dict(values)
-            for key, along in (*group, *grown):
+            for key, along in dict.fromkeys((*group, *grown)):
                 changed[key] = _stretched(changed[key], along, changed[key].shape[along] + extent - old)
             yield _probe(graph, sample, f"{place} at {extent:,} and not {old:,}", changed)
 
@@ -156,6 +162,9 @@ def _axis_groups(
 
 def _stretched(values: Array, axis: int, extent: int) -> Array:
     """Cut off, or repeated. Each repeat is shifted and weaker, or a model that mixes them or skips them would pass."""
+    if not values.size:
+        shape = (*values.shape[:axis], extent, *values.shape[axis + 1 :])
+        return np.random.default_rng(0).standard_normal(shape, np.float32) if is_float(values.dtype) else np.ones(shape)
     others = [each for each in range(values.ndim) if each != axis]
     longest = max(others, key=values.shape.__getitem__, default=axis)
 
@@ -198,7 +207,7 @@ def _other_values(graph: Graph, sample: Sample, has_range: bool, random: np.rand
     scales = {f"values of both signs in {names}": 1 / 2}
     scales |= {f"values {_LARGE} times as large in {names}": _LARGE / 2} if has_range else {}
     if not downstream_of(graph, Trait.SELECTS):  # zeros tie all the candidates
-        scales[f"zeros in {names}"] = 0
+        scales[f"{_ZEROS} {names}"] = 0
     for text, scale in scales.items():
         noise = {key: random.standard_normal(x.shape, np.float32) * (scale * peaks[key]) + 0 for key, x in data.items()}
         yield _probe(graph, sample, text, noise)

@@ -16,7 +16,7 @@ from mslite_tool.diagnosis.checked import Checked, Status, Topic, shown, uncheck
 from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.layers import TensorCheck, Verdict
-from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, GOOD, RUINED
+from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, GOOD, RUINED, SLIGHT
 from mslite_tool.diagnosis.rounding import OWN
 from mslite_tool.errors import InputError
 from mslite_tool.ops import Trait, downstream_of
@@ -26,7 +26,6 @@ from mslite_tool.text import plural, some
 _MOST_DROP = 0.01  # of the accuracy, unless --max-drop gives another
 _LEAST_AGREEMENT = 0.9  # of the answers, unless --min-agreement gives another
 _WASTEFUL = 3  # times the error with sound ranges
-_SLIGHT = 0.1  # an error of 20 dB
 _DEAD = 2 / 256  # two steps of an 8-bit probability
 _JUMP = 4  # times the error of the frames before; rounding that adds up in the state never grows so fast
 _FEW_STEPS = 2  # of a text's last digit: a fault would have to be as large as the values to show
@@ -283,7 +282,7 @@ def wasted_ranges(found: Evidence) -> str:
     if not (cost := found.range_cost):
         return ""
     # Any calibration clips the rare values of a larger data set, and a few samples leave any range partly empty.
-    least = GOOD if _are_many(found) and not cost.only_clips else _SLIGHT
+    least = GOOD if _are_many(found) and not cost.only_clips else SLIGHT
     if cost.error <= max(least, _WASTEFUL * cost.sound_error * (1 if _are_many(found) else 2)):
         return ""
     return f"quantisation costs an error of {cost.error:.2g}, where sound ranges give {cost.sound_error:.2g}"

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cache, cached_property, partial
@@ -15,6 +17,7 @@ from mslite_tool.graph import Array, Graph
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.tensorio.loose.words import row_keys
 from mslite_tool.tensorio.reading import NAME_MAP, TENSOR_SUFFIXES, TEXT_SUFFIXES, listing, read_tensors, tensor_files
+from mslite_tool.tensorio.sample_names import by_value, count_up, pattern
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet, TextPrecision
 
 _DEEPEST = 4  # folders, as in `pulled/results/cat/1.npy`
@@ -113,13 +116,14 @@ class Archive:
         shared = row_keys(
             (name.removesuffix("s"), each.astype(str).tolist()) for name, each in texts.items() if each.ndim == 1
         ) or next((each.keys for each in entries.values() if each.keys), ())
+        series = {name: _series(each.headings, graph) for name, each in entries.items() if each.headings}
         tables: dict[tuple[tuple[str, ...], ...], list[str]] = {}
         for name in self.loaded if shared else ():
             if entries[name].keys or self.loaded.shape(name)[:1] == (len(shared[0]),):
                 tables.setdefault(entries[name].keys or shared, []).append(name)
         for column in range(max(map(len, tables), default=0)):
             yield [
-                Part(key, partial(self._slices, names, (row,)))
+                Part(key, partial(self._row, names, row, series))
                 for keys, names in tables.items()
                 for row, key in enumerate(keys[min(column, len(keys) - 1)])
             ]
@@ -142,12 +146,34 @@ class Archive:
         finest = _finest([each.precision for each in entries.values() if each.precision])
         return [Part(name, partial(self._alone, name, finest)) for name in entries]
 
+    def _row(self, names: list[str], row: int, series: Mapping[str, list[int]]) -> dict[str, Entry]:
+        """Beside a `series` of columns, each other one is a number of its own, such as a class or a time."""
+        found = self._slices(names, (row,))
+        for name in (name for name in names if series.get(name)):
+            values, entry = self.loaded[name][row], found[name]
+            others = ((at, title) for at, title in enumerate(entry.headings) if at not in series[name])
+            found |= {title: replace(entry.holding(values[at, ...]), named=True) for at, title in others}
+            found[name] = entry.holding(values[series[name]])
+        return found
+
     def _slices(self, names: list[str], index: tuple[int | slice, ...]) -> dict[str, Entry]:
         return {name: self.tensors.entries[name].holding(self.loaded[name][*index, ...]) for name in names}
 
     def _alone(self, name: str, precision: TextPrecision | None) -> dict[str, Entry]:
         entry = replace(self.tensors.entries[name], named=False, precision=precision)
         return {name: entry.holding(self.loaded[name]) if name in self.loaded else entry}
+
+
+def _series(headings: Sequence[str], graph: Graph) -> list[int]:
+    """Columns such as `p0` to `p9`, in that order, if they and not all the columns are as many as an output's values."""
+    shapes = (graph.tensors[name].shape or () for name in graph.outputs)
+    sizes = {math.prod(each for each in shape if isinstance(each, int)) for shape in shapes}
+    patterns = list(map(pattern, headings))
+    [(commonest, _)] = Counter(patterns).most_common(1)
+    own = [at for at, each in enumerate(patterns) if each == commonest]
+    if count_up([headings[at] for at in own]):
+        own.sort(key=lambda at: by_value(headings[at]))
+    return own if len(own) > 1 and len(own) in sizes and len(headings) not in sizes - {len(own)} else []
 
 
 def _entries_at(path: Path) -> Mapping[str, Entry]:

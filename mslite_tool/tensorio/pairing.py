@@ -10,12 +10,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mslite_tool.errors import InputError, blaming
+from mslite_tool.files import read_text
 from mslite_tool.graph import Graph
 from mslite_tool.tensorio import sample_names as naming
 from mslite_tool.tensorio.archive import Archive, Part, check_one_version
-from mslite_tool.tensorio.reading import TENSOR_SUFFIXES, tensor_files
+from mslite_tool.tensorio.picture_files import IMAGE_SUFFIXES
+from mslite_tool.tensorio.reading import TENSOR_SUFFIXES, TEXT_SUFFIXES, listing, tensor_files
 from mslite_tool.tensorio.sample_names import Matches, Words
 from mslite_tool.tensorio.samples import Naming, Samples
+from mslite_tool.tensorio.sound import SOUND_SUFFIXES
 from mslite_tool.tensorio.tensor_set import Entry
 from mslite_tool.text import plural, some
 
@@ -167,7 +170,8 @@ class Pairer:
         names = [each.name for each in parts]
         if not self._has_names:
             return len(parts) > 1 and not any(naming.stem(name) in self._graph.outputs for name in names)
-        return naming.are_numbered(names) and not naming.are_alike(self._names, names)
+        are_inputs = not parts[0].path and {*naming.suffixes(names[0])} & {*IMAGE_SUFFIXES, *SOUND_SUFFIXES}
+        return naming.are_numbered(names) and not (are_inputs or naming.are_alike(self._names, names))
 
     def _by_name(self, named: _Named) -> Pairing:
         parts, matches = named
@@ -253,7 +257,17 @@ class Pairer:
         if self._archive.folder:
             check_one_version(self._archive.folder, self._archive.tensors)
         orders = self._orders_of_samples() if self._samples.naming is Naming.FILES else [range(len(self._samples))]
-        return Pairing(None, tuple(orders), self._archive.tensors.files, self._archive.tensors.notes)
+        files, notes = self._archive.tensors.files, self._archive.tensors.notes
+        beside = listing(self._archive.folder) if self._archive.folder else files
+        for file in beside if self._samples.naming is Naming.FILES and len(self._samples) > 1 else ():
+            is_text = file.suffix.lower() in (*TEXT_SUFFIXES, ".jsonl", ".ndjson") and file.is_file()
+            if is_text and (places := naming.places_in(read_text(file, "surrogateescape"), self._names)):
+                notes = (
+                    *(x for x in notes if file.name not in x),
+                    f"{file}: took the results in the order of its names",
+                )
+                return Pairing(None, (places,), (*files, file), notes)
+        return Pairing(None, tuple(orders), files, notes)
 
     def _orders_of_samples(self) -> list[Sequence[int]]:
         return [range(len(self._samples)), np.argsort(naming.spelled_order(self._samples.names)).tolist()]

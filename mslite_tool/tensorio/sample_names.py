@@ -19,6 +19,7 @@ Words: TypeAlias = tuple[str, ...]
 Matches: TypeAlias = list[dict[int, Words]]
 
 _SUFFIXES = (*TENSOR_SUFFIXES, *TEXT_SUFFIXES, *IMAGE_SUFFIXES, *SOUND_SUFFIXES)
+_PATH = re.compile(r"(?<![\w./\\-])(?![\d.e-]+(?![\w./\\-]))[\w./\\-]+")  # any word but a number
 _SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, _SUFFIXES))})(?![^\W_])", re.IGNORECASE)
 
 
@@ -91,6 +92,17 @@ def named_after(samples: Sequence[str], names: Sequence[str], exactly: bool = Fa
     for place, each in chosen.items():
         matches[each.sample][place] = each.before + each.after
     return matches
+
+
+def places_in(text: str, samples: Sequence[str]) -> list[int] | None:
+    """Each sample's place in the order in which a text mentions them. None unless it goes through all, in one order."""
+    stems = {stem(name) for name in samples}
+    paths = _PATH.findall(text)
+    names = [each for each in paths if stem(each) in stems and (suffixes(each) or "#" in pattern(each))]
+    if not all(matches := named_after(samples, names, exactly=True)):
+        return None
+    by_first, by_last = (sorted(range(len(samples)), key=lambda at: end(matches[at])) for end in (min, max))
+    return sorted(range(len(samples)), key=by_first.__getitem__) if by_first == by_last else None
 
 
 def sharing_cores(samples: Sequence[str], names: Sequence[str]) -> Matches:

@@ -47,17 +47,10 @@ def main():
         print(f"must {must or 'do either'}:", dict(Counter(each.verdict for each in trials if each.must == must)))
     for figure, arithmetic in FIGURES:
         own = [each for each in trials if each.arithmetic == arithmetic and figure in each.figures]
-        sound = [each.figures[figure] for each in own if each.is_sound]
-        plain = [each.figures[figure] for each in own if each.must == "stop"]
-        if sound and plain:
-            high, low = (
-                np.quantile(sound, [0.99, 1], method="nearest"),
-                np.quantile(plain, [0.05, 0.5], method="nearest"),
-            )
-            print(
-                f"{figure}, {arithmetic}: of {len(sound)} sound, 99% under {high[0]:.3g} and all under {high[1]:.3g}; "
-                f"of {len(plain)} plainly wrong, 95% over {low[0]:.3g} and half over {low[1]:.3g}"
-            )
+        for kind, chosen in ("sound", "pass"), ("wrong", "stop"):
+            if values := [each.figures[figure] for each in own if each.must == chosen]:
+                ends = ", ".join(f"{x:.3g}" for x in np.quantile(values, [0, 0.05, 0.5, 0.99, 1], method="nearest"))
+                print(f"{figure}, {arithmetic}, {len(values)} {kind}: {ends} (least, 5%, median, 99%, most)")
     return any(each.lie for each in trials)
 
 

@@ -145,6 +145,8 @@ def _compare(trial, folder, samples, reference):
     trial.verdict, trial.summary, cost = found.verdict.value, found.summary, found.evidence[0].range_cost
     checks = (kept := found.examination).layers.checks
     trial.blames_a_layer = bool(kept.explanation.culprits or kept.doubtful) and not kept.layers.collapsed
-    trial.figures = {"excess": max(each.excess for each in checks), "error": found.results.error}
+    trial.figures = {"error": found.results.error}
+    if trial.is_sound or "outlier" not in str(trial.story):  # ranges are no concern of the layers' checks
+        trial.figures["excess"] = max(each.excess for each in checks)
     if cost and 0 < cost.sound_error < math.inf and found.results.rows >= 8:
         trial.figures["waste"] = cost.error / cost.sound_error

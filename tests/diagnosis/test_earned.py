@@ -102,6 +102,48 @@ def test_a_dead_probability_does_not_hide(written):
     assert not mslite_tool.compare(dead, source, noise(20, 16))
 
 
+def test_numbered_columns_may_stand_in_any_order(written, tmp_path):
+    xs, order = noise(3, 16), [2, 0, 1, 5, 4, 3]
+    (inputs := tmp_path / "inputs").mkdir()
+    lines = ["file," + ",".join(f"p{at}" for at in order)]
+    for name, x in zip("abc", xs, strict=True):
+        np.save(inputs / f"{name}.npy", x[None])
+        lines.append(",".join([f"{name}.npy", *map(str, (x @ W)[order])]))
+    (path := tmp_path / "r.csv").write_text("\n".join(lines))
+    assert mslite_tool.compare(written(ONE_HEAD, w=W), path, inputs).verdict == "pass"
+
+
+@pytest.mark.parametrize("form", ["log", "records", "list", "columns"])
+@pytest.mark.parametrize("is_right", [True, False])
+def test_names_count_wherever_the_results_have_them(written, tmp_path, form, is_right):
+    (inputs := tmp_path / "inputs").mkdir()
+    (folder := tmp_path / "results").mkdir()
+    xs, order = noise(6, 16), [4, 0, 5, 1, 3, 2]
+    for index, x in enumerate(xs):
+        np.save(inputs / f"img{index}.npy", x[None])
+    names, rows = [f"img{at}.npy" for at in order], (xs @ W)[order if is_right else slice(None)].tolist()
+    heading, lines = {
+        "log": ("", "Processing {0}\noutput: {1}\n"),
+        "records": ("", '{{"meta": {{"path": "{0}"}}, "y": [{1}]}}\n'),
+        "list": ("", "{0}\n"),
+        "columns": ("file,p0,p1,p2,p3,p4,p5,ms\n", "{0},{1},3.5\n"),
+    }[form]
+    path = folder / {"records": "r.jsonl", "columns": "r.csv"}.get(form, "r.txt")
+    path.write_text(heading + "".join(lines.format(x, str(row)[1:-1]) for x, row in zip(names, rows, strict=True)))
+    np.save(folder / "y.npy", np.float32(rows))
+    report = mslite_tool.compare(written(ONE_HEAD, w=W), folder if form == "list" else path, inputs)
+    assert report.verdict == ("pass" if is_right else "fail")
+
+
+def test_boxes_that_are_listed_twice(written):
+    text = """(float[1,6,4] x) => (float[k,4] y) {{ chosen = NonMaxSuppression(x, scores, most, overlap)
+        places = Gather <axis = 1> (chosen, two) flat = Squeeze(x) once = Gather(flat, places) y = {} }}"""
+    weights = {"scores": np.abs(noise(1, 1, 6)), "most": ints(6), "overlap": np.float32([0.5]), "two": np.array(2)}
+    model, source = (written(text.format(x), **weights) for x in ("Concat <axis = 0> (once, once)", "Identity(once)"))
+    x = np.float32(np.arange(6)[None, :, None] + [0.1, 0.1, 0.9, 0.9])
+    assert [mslite_tool.compare(each, source, x).verdict for each in (source, model)] == ["pass", "fail"]
+
+
 # The constants.
 
 
@@ -199,6 +241,20 @@ def test_an_output_whose_shape_froze(written):
     model = written("(float[batch,16] x) => (float[a,b] z) { m = MatMul(x, w) z = Reshape(m, s) }", w=W, s=ints(1, -1))
     source = written("(float[batch,16] x) => (float[batch,6] y) { y = MatMul(x, w) }", w=W)
     assert [mslite_tool.compare(model, source, X, probe=each).verdict for each in (False, True)] == ["pass", "fail"]
+
+
+def test_an_empty_cache_is_filled(written):
+    text = "(float[1,new,4] x, float[1,past,4] cache) => (float[1,4] y) {{ all = Concat <axis = 1> ({}) {} }}"
+    mean = "y = ReduceMean <keepdims = 0> (all, axes)"
+    model, source = (written(text.format(each, mean), axes=ints(1)) for each in ("x, x", "cache, x"))
+    report = mslite_tool.compare(model, source, {"x": noise(1, 3, 4), "cache": noise(1, 0, 4)})
+    assert report.summary.startswith("with axis 1 of 'cache' ('past') at 1 and not 0")
+
+
+def test_zeros_that_a_normalisation_magnifies_are_no_fault(written):
+    text = "(float[1,3,16,16] x) => (float[1,8,16,16] y) { c = Conv(x, w, b) y = InstanceNormalization(c, g, z) }"
+    model = written(text, w=noise(8, 3, 1, 1), b=9 * noise(8), g=noise(8), z=0 * noise(8))
+    assert mslite_tool.compare(model, "onnxruntime", noise(1, 3, 16, 16)).verdict == "pass"
 
 
 # The format's runtime.

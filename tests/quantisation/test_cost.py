@@ -103,3 +103,11 @@ def test_layers_that_compute_from_quantised_constants_alone_pass(diff, here):
     feeds = [{"x": np.float32(random.normal(size=(1, 8)))} for _ in range(10)]
     Subject(parsed(text, weights), [], feeds).save(here).quantise_dynamically(here / "int8.onnx")
     assert diff().report["verdict"] == "pass"
+
+
+def test_a_tied_table_that_is_quantised_in_the_graph_passes(diff, here):
+    random = np.random.default_rng(0)
+    text = "g (int64[1,6] x) => (float[1,6,30] y) { e = Gather(w, x) t = Transpose(w) y = MatMul(e, t) }"
+    feeds = [{"x": random.integers(30, size=(1, 6))} for _ in range(10)]
+    Subject(parsed(text, {"w": random.normal(size=(30, 16))}), feeds, feeds).save(here).quantise(here / "int8.onnx")
+    assert diff().report["verdict"] == "pass"

@@ -204,7 +204,7 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
     errors = np.abs(ours - values) / (step + 2 * unit * (np.abs(values) + unit * _peak(values)) + 1e-30)
     # The largest weight of a block may be clipped by up to a step.
     is_rounded = errors.max() <= 0.5 + _HALF_STEP and np.count_nonzero(errors > _HALF_STEP) <= errors.size / _RUN
-    wrong = None if is_rounded else _wrong_runs(own, ours, values, errors)
+    wrong = None if is_rounded or own.is_computed or theirs.is_computed else _wrong_runs(own, ours, values, errors)
     is_near = wrong is None and (is_rounded or np.mean(np.minimum(errors, 1e3) ** 2) <= 1)
     return Partner(theirs.name, original, folded, bool(is_rounded), bool(is_near), wrong)
 

@@ -160,7 +160,8 @@ class _Search:
         """A cause that fits far better than rounding wins, even where rounding could explain the error."""
         least = _ROUNDINGS * self._numerics.precision.unit
         loose = (each for each in self._layers.checks if each.stands(Standing.LOOSE, Standing.DOUBTFUL) and each.span)
-        suspects = [each for each in loose if each.local and each.local.relative_l2 > least]
+        boxes = self._layers.comparison.detections  # any change that picks the same ones fits them alike
+        suspects = [each for each in loose if each.local and each.local.relative_l2 > least and each.name not in boxes]
         by_span = {each.span: each for each in sorted(suspects, key=lambda each: each.excess)}  # the worst of each
         for check in sorted(by_span.values(), key=lambda each: -each.excess)[:_SUSPECTS]:
             culprit = Culprit.within(check.span, check, self._numerics.is_twin)

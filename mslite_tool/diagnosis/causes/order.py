@@ -56,7 +56,7 @@ def _stored(arrangement: Arrangement, values: Array) -> Array:
 
 def any_order(lab: Lab) -> Finding | None:
     """The general test: the values are the same once they are sorted."""
-    ours, theirs = (np.sort(each, axis=None).astype(np.float64) for each in (lab.result, lab.expected))
+    ours, theirs = (np.sort(lab.seen(each), axis=None).astype(np.float64) for each in (lab.result, lab.expected))
     if np.count_nonzero(np.diff(theirs)) < (4 if lab.judge.step else 1) * FEWEST - 1 or not np.isfinite(theirs).all():
         return None
     error = measure(ours - theirs.mean(), theirs - theirs.mean()).relative_l2

@@ -12,6 +12,7 @@ from mslite_tool.diagnosis.experiments.cost import SECOND
 from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.ranking import heaviest
+from mslite_tool.diagnosis.outputs.error import SLIGHT
 from mslite_tool.errors import ModelError
 from mslite_tool.quantisation.neighbours import layers_around
 from mslite_tool.quantisation.quantisers import Quantiser, Range
@@ -49,6 +50,8 @@ def explain_ruin(
     try:
         before, undone = study.errors([simulation.as_is, {}])
         if not undone < (_CLEARED if found.culprits else CONFIRMED) * before:
+            return None
+        if found.culprits and before < SLIGHT:  # the harm is done after the scores that the study measures
             return None
         trials = list(simulation.as_is.items())
         effects = dict(

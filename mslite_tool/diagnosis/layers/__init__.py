@@ -52,7 +52,10 @@ def check_layers(
     contradicted, collapsed = list[str](), dict[str, str]()
     if not thresholds:
         comparison, checks, contradicted = without_contradicted(comparison, checks, check)
-        if lists := [name for name in comparison.detections if name in checks and not comparison.is_paired(name)]:
+        lists = [name for name in comparison.detections if name in checks]
+        if lists := [
+            name for name in lists if not comparison.is_paired(name) or checks[name].stands(Standing.DOUBTFUL)
+        ]:
             ruling = rule_on_boxes(comparison, numerics)
             checks |= {name: replace(checks[name], ruling=ruling) for name in lists}
         for name in (name for name in comparison.graph.outputs if name in checks and comparison.is_paired(name)):

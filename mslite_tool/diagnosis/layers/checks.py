@@ -186,7 +186,7 @@ def _without_rounding(
     comparison: Comparison, numerics: Numerics, check: TensorCheck, quantised: Array, local: Metrics
 ) -> Ruling | None:
     """A twin's layers on the float model's own weights, where ours are those rounded. No noise is left to hide in."""
-    if not (numerics.has_float_source and check.local):
+    if not (numerics.has_float_source and check.local) or comparison.graph.is_constant(check.name):
         return None
     try:
         trial = unrounded(comparison, check.name)

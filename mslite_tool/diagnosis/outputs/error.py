@@ -14,6 +14,7 @@ from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.tensorio.feeds import Sample
 
 RUINED = 10 ** (-10 / 20)  # the error of an SQNR of 10 dB: a tenth of the output's variance is noise
+SLIGHT = 0.1  # an error of 20 dB
 GOOD = 0.02  # an error of 34 dB, which is about what a sound 8-bit model has
 ENOUGH_SAMPLES = 8  # one sample near a decision's edge can move far in a sound model
 _LEAST_SPREAD = 2.0**-7  # of the values' size: an 8-bit grid shows no less
