@@ -138,6 +138,11 @@ class Backend(ABC):
     def threads(self) -> int:
         return self.options.threads
 
+    @property
+    def runs_our_file(self) -> bool:
+        """Whether it is a device, or a runtime that gets the model's own file."""
+        return self.is_device or bool(self.name and self.reads_file)
+
     @abstractmethod
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         """The outputs, in their stored types. With `names`, those tensors instead, as far as it can show them."""

@@ -35,6 +35,10 @@ class Streamed(Backend):
     def warnings(self) -> tuple[str, ...]:  # type: ignore[override]
         return self._inner.warnings
 
+    @property
+    def runs_our_file(self) -> bool:
+        return self._inner.runs_our_file
+
     @cached_property
     def shipped(self) -> Backend:
         inner = self._inner.shipped
@@ -94,6 +98,10 @@ class _Replaying(Backend):
     def __init__(self, inner: Backend, frames: Frames, index: int) -> None:
         super().__init__(inner.graph, inner.options)
         self.title, self._inner, self._frames, self._index = inner.title, inner, frames, index
+
+    @property
+    def runs_our_file(self) -> bool:
+        return self._inner.runs_our_file
 
     @cached_property
     def shipped(self) -> Backend:

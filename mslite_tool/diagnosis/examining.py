@@ -47,7 +47,7 @@ def _examine_device(numerics: Numerics, outputs: LayerChecks, device: Backend, s
         others = (each for each in layers.culprits if found.is_steady and set(each.span).isdisjoint(culprit.span))
         layers = replace(layers, culprits=(culprit, *others))
     explanation = explain(layers, numerics)
-    if found.hint:
+    if found.hint and not (found.is_wider and any(each.edit for each in explanation.hints)):
         hint = replace(found.hint, tensor=explanation.culprits[0].tensor)
         explanation = replace(explanation, hints=(hint, *explanation.hints))
     return Examination(numerics, layers, explanation, found.smallest, found.warning)

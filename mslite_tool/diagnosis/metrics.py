@@ -13,6 +13,8 @@ import numpy as np
 from kernels_cy.errors import error_sums
 from mslite_tool.graph import Array, Shape
 
+SMALLER = 16  # times: such a column keeps 4 of the 8 bits of a scale that it shares
+_ANCHORS = 4  # a detector's table of boxes and scores has at least so many rows for each column
 _SKETCH = 512  # elements, which give a norm to within a few percent
 
 
@@ -116,3 +118,9 @@ def sketch(values: Array) -> Array:
     """A few hundred elements as float64, from the same places in all tensors of one shape."""
     values = np.atleast_1d(values)
     return values[_positions(values.shape)].astype(np.float64) if values.size else np.zeros(0)
+
+
+def table_axis(shape: Shape) -> int | None:
+    """That of a table's columns, if it has many rows on either side of them."""
+    is_table = len(shape) == 3 and 1 < min(shape[1:]) <= max(shape[1:]) / _ANCHORS and shape[0] > 0
+    return 1 + int(shape[2] < shape[1]) if is_table else None

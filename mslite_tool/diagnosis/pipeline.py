@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cache, partial
 
@@ -17,9 +18,9 @@ from mslite_tool.diagnosis.causes.state import in_stream
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.constants import check_constants
-from mslite_tool.diagnosis.evidence import Evidence, Examination
+from mslite_tool.diagnosis.evidence import Evidence, Examination, Loading
 from mslite_tool.diagnosis.examining import examine, examine_crash
-from mslite_tool.diagnosis.loading import check_loading
+from mslite_tool.diagnosis.loading import loading
 from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.diagnosis.outputs.partners import Unpartnered, without_partners
@@ -42,7 +43,9 @@ _NOISY_SUSPECTS = 5  # at a low precision, the errors of sound samples too lie f
 def gather(
     graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work, labels: Labels | None = None
 ) -> Evidence:
-    with np.errstate(all="ignore"):
+    model = samples.model if isinstance(samples, Frames) else graph
+    needs_loading = settings.probes and model.path and not (settings.layers or reference.runs_our_file)
+    with np.errstate(all="ignore"), loading(model) if needs_loading else nullcontext() as loaded:
         try:
             comparisons = Comparisons(graph, samples, reference, settings, work)
         except Crash as crash:
@@ -51,7 +54,8 @@ def gather(
             found = Evidence(settings, (samples.first.name,), measure_results(iter([alone]), None), (examination,))
         else:
             found = _of_the_samples(comparisons, settings, labels)
-            found = found if settings.layers else _beyond_the_samples(comparisons, _of_quantisers(comparisons, found))
+            if not settings.layers:
+                found = _beyond_the_samples(comparisons, _of_quantisers(comparisons, found), loaded)
     return replace(found, warnings=reference.warnings)
 
 
@@ -66,8 +70,7 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
         is_hidden = hides_state and kept.comparison.sample.index > 0
         kept = replace(kept, explanation=in_stream(kept.explanation, first.graph, state, is_hidden))
     left = without_partners(first, state or {}, settings.pairs) if only is None else Unpartnered()
-    runs_file = reference.is_device or (first.dump.kind is Kind.SAME_MODEL and reference.reads_file)
-    facts = reference.computes, runs_file, state, hides_state, left
+    facts = reference.computes, reference.runs_our_file, state, hides_state, left
     return Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
 
 
@@ -121,12 +124,11 @@ def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:
     return replace(found, quantisers=causes)
 
 
-def _beyond_the_samples(comparisons: Comparisons, found: Evidence) -> Evidence:
+def _beyond_the_samples(comparisons: Comparisons, found: Evidence, loaded: Callable[[], Loading] | None) -> Evidence:
     kept, reference, settings = found.examination, comparisons.reference, found.settings
-    kind, graph = kept.comparison.dump.kind, kept.comparison.graph
     if kept.explanation.culprits or (found.quantisers and found.quantisers.culprits):
         return found
-    if kind in (Kind.OTHER_MODEL, Kind.MODULE):
+    if kept.comparison.dump.kind in (Kind.OTHER_MODEL, Kind.MODULE):
         found = replace(found, constants=(constants := check_constants(kept)))
         if constants.faults:
             return found
@@ -134,10 +136,7 @@ def _beyond_the_samples(comparisons: Comparisons, found: Evidence) -> Evidence:
         found = replace(found, probing=(probing := probe(comparisons, found.results, kept.numerics, settings)))
         if probing.failed:
             return found
-    if not settings.probes or found.has_run_there or not graph.path:
-        return found
-    samples = comparisons.samples
-    return replace(found, loading=check_loading(samples.model if isinstance(samples, Frames) else graph))
+    return replace(found, loading=loaded()) if loaded else found
 
 
 def _selected(comparison: Comparison, patterns: tuple[str, ...]) -> list[str] | None:

@@ -8,8 +8,8 @@ import numpy as np
 
 from mslite_tool.diagnosis import Diagnosis, channel_axis
 from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.outputs.masks import MASKED
 from mslite_tool.graph import Array, Graph, Tensor
+from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.levels import Levels, quantised_form
 from mslite_tool.reports.counterpart import their_weights
 
@@ -57,7 +57,7 @@ def range_use(graph: Graph, tensor: Tensor, stored: Array, diagnosis: Diagnosis 
     least, most = quant.bounds(stored.dtype)
     unrounded = _unrounded(diagnosis, tensor) if diagnosis else None
     real = np.asarray(tensor.real(stored) if unrounded is None else unrounded)
-    values = real[np.isfinite(real) & (real > MASKED)] if (real > MASKED).any() else real[np.isfinite(real)]
+    values = real[np.isfinite(real) & (real > -MASK)] if (real > -MASK).any() else real[np.isfinite(real)]
     low, high = (float(values.min()), float(values.max())) if values.size else (0.0, 0.0)
     if values.size > _MOST:
         values = values[np.random.default_rng(0).integers(values.size, size=_MOST)]

@@ -165,7 +165,7 @@ class Archive:
 
 
 def _series(headings: Sequence[str], graph: Graph) -> list[int]:
-    """Columns such as `p0` to `p9`, in that order, if they and not all the columns are as many as an output's values."""
+    """Columns such as `p0` to `p9`, in order, if they and not all the columns are as many as an output has values."""
     shapes = (graph.tensors[name].shape or () for name in graph.outputs)
     sizes = {math.prod(each for each in shape if isinstance(each, int)) for shape in shapes}
     patterns = list(map(pattern, headings))

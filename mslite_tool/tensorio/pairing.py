@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -164,7 +165,9 @@ class Pairer:
         graph = self._graph
         if len(parts) > len(graph.outputs) and not any(naming.stem(each.name) in graph.tensors for each in parts):
             return False
-        return not any(each.path and each.path.is_dir() for each in parts) and self._stacked() == self._count
+        with suppress(InputError):  # as when only some of the first sample's tensors have as many rows
+            return not any(each.path and each.path.is_dir() for each in parts) and self._stacked() == self._count
+        return False
 
     def _give_order(self, parts: list[Part]) -> bool:
         names = [each.name for each in parts]

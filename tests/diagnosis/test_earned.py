@@ -144,6 +144,14 @@ def test_boxes_that_are_listed_twice(written):
     assert [mslite_tool.compare(each, source, x).verdict for each in (source, model)] == ["pass", "fail"]
 
 
+@pytest.mark.parametrize(("gain", "verdict"), [(1, "pass"), (0.8, "fail")])
+def test_scores_do_not_hide_beside_boxes_in_pixels(written, gain, verdict):
+    text = "({0}[1,6,64] x) => ({0}[1,6,64] y) {{ s = Sigmoid(x) y = Mul(s, sizes) }}"
+    sizes, x = np.float32([640, 640, 640, 640, 1, 1])[:, None], noise(1, 6, 64)
+    model = written(text.format("float16"), sizes=np.float16(np.where(sizes > 1, sizes, gain)))
+    assert mslite_tool.compare(model, written(text.format("float"), sizes=sizes), x).verdict == verdict
+
+
 # The constants.
 
 
@@ -243,6 +251,13 @@ def test_an_output_whose_shape_froze(written):
     assert [mslite_tool.compare(model, source, X, probe=each).verdict for each in (False, True)] == ["pass", "fail"]
 
 
+def test_a_cause_that_a_probe_suggests_must_hold_on_the_users_sample(written):
+    text = "(float[1,length,16] x) => (float[1,6] y) {{ m = MatMul(x, w) s = ReduceSum <keepdims = 0> (m, axes) {} }}"
+    model = written(text.format("y = Identity(s)"), w=W, axes=ints(1))
+    report = mslite_tool.compare(model, lambda x: (x @ W).mean(1) * 4, noise(1, 4, 16))
+    assert (report.verdict, "weights times" in str(report)) == ("fail", False)
+
+
 def test_an_empty_cache_is_filled(written):
     text = "(float[1,new,4] x, float[1,past,4] cache) => (float[1,4] y) {{ all = Concat <axis = 1> ({}) {} }}"
     mean = "y = ReduceMean <keepdims = 0> (all, axes)"
@@ -284,6 +299,15 @@ def test_a_file_that_its_runtime_refuses(written):
 def test_ties_may_be_broken_either_way(written, theirs, verdict):
     model = written("(float[1,5] x) => (int64[1,3] i) { r = Relu(x) v, i = TopK(r, k) }", k=ints(3))
     assert mslite_tool.compare(model, {"i": ints(*theirs)[None]}, np.float32([[7, 1, 7, 4, 0]])).verdict == verdict
+
+
+def test_a_mask_in_float16_is_no_other_order(written):
+    text, hidden = "({0}[5,5] x) => ({0}[5,5] y) {{ s = Add(x, mask) y = Softmax(s) }}", np.triu(np.ones((5, 5)), 1)
+    model, source = (
+        written(text.format(name), mask=dtype(hidden * np.finfo(dtype).min))
+        for name, dtype in (("float16", np.float16), ("float", np.float32))
+    )
+    assert mslite_tool.compare(model, source, noise(5, 5)).verdict == "pass"
 
 
 def test_the_largest_of_a_regressions_values_is_no_class(written):

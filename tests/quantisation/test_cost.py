@@ -111,3 +111,13 @@ def test_a_tied_table_that_is_quantised_in_the_graph_passes(diff, here):
     feeds = [{"x": random.integers(30, size=(1, 6))} for _ in range(10)]
     Subject(parsed(text, {"w": random.normal(size=(30, 16))}), feeds, feeds).save(here).quantise(here / "int8.onnx")
     assert diff().report["verdict"] == "pass"
+
+
+def test_masked_logits_do_not_make_the_float_models_results_seem_the_twins_own(diff, here):
+    subject = two_layers("Relu")
+    text = "g (float[1,8] x) => (float[1,8] y) { m = MatMul(x, a) y = Add(m, mask) }"
+    model = parsed(text, {"a": np.random.default_rng(0).normal(size=(8, 8)), "mask": -1e9 * (np.arange(8) > 5)})
+    subject = Subject(model, [], subject.samples).save(here)
+    subject.quantise_dynamically(here / "int8.onnx")
+    np.save("y.npy", np.concatenate(subject.outputs()))
+    assert diff(reference="y.npy").report["verdict"] == "pass"

@@ -137,6 +137,7 @@ class _Search:
         check, edit = culprit.check, next((x.edit for x in finding.hints if x.kind in _IN_A_LAYER), None)
         if edit is None or check.allowed is None or (other := self._held_out()) is None:
             return False
+        other = other.without([name for name in other.pairs if not self._layers.comparison.is_paired(name)])
         if not other.is_paired(check.name) or other.span(check.name) != check.span:
             return False
         try:
@@ -145,6 +146,8 @@ class _Search:
             return False
         if (prediction := lab.predict(edit)) is None:
             return True
+        if not check.stands(Standing.WRONG):  # rounding fits too, so the cause must win here as well
+            return lab.error_of(prediction) > lab.error / FAR_BETTER
         # The first sample's allowance is only a guide here, but it saves simulating this one's.
         is_near = lab.residual(prediction) <= FAR_BETTER * check.allowed
         return not (is_near or lab.error_of(prediction) <= lab.error / FAR_BETTER or lab.accepts(prediction, edit))
@@ -168,7 +171,7 @@ class _Search:
             finding = self.explain(culprit)
             # A twin's rounded weights err alike all over a map, as a small gain or offset does.
             is_fitted = self._numerics.is_twin and (finding.cause is None or finding.cause.fitted > 0)
-            if finding.is_proof and not is_fitted:
+            if finding.is_proof and not (is_fitted or self._is_refuted(finding, culprit)):
                 ruling = Ruling(
                     Standing.WRONG, "a fault explains its error far better than rounding does", check.allowed, 2
                 )

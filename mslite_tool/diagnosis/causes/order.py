@@ -17,6 +17,7 @@ from mslite_tool.diagnosis.causes.lab import FEWEST, Lab
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array
+from mslite_tool.ops.attention import MASK
 
 _MOST_AXES = 4  # whose orders are all tried
 _BEYOND_CHANCE = 50  # times nearer, once sorted, than two samples of one distribution are
@@ -56,11 +57,12 @@ def _stored(arrangement: Arrangement, values: Array) -> Array:
 
 def any_order(lab: Lab) -> Finding | None:
     """The general test: the values are the same once they are sorted."""
-    ours, theirs = (np.sort(lab.seen(each), axis=None).astype(np.float64) for each in (lab.result, lab.expected))
+    sides = [np.where(each < -MASK, 0, lab.seen(each)).astype(np.float64) for each in (lab.result, lab.expected)]
+    ours, theirs = (np.sort(each, axis=None) for each in sides)
     if np.count_nonzero(np.diff(theirs)) < (4 if lab.judge.step else 1) * FEWEST - 1 or not np.isfinite(theirs).all():
         return None
     error = measure(ours - theirs.mean(), theirs - theirs.mean()).relative_l2
-    if not error < min(1 / math.sqrt(ours.size), lab.residual(lab.result)) / _BEYOND_CHANCE:
+    if not error < min(1 / math.sqrt(ours.size), measure(sides[0], sides[1]).relative_l2) / _BEYOND_CHANCE:
         return None
     text = f"The reference has the same values as our {lab.tensor!r}, in another order."
     return Finding((Hint(HintKind.ELEMENT_ORDER, text, residual=error),), is_proof=True)

@@ -11,6 +11,7 @@ from typing import TypeAlias
 
 import numpy as np
 
+from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.experiments.cost import cost_of_running
 from mslite_tool.diagnosis.experiments.simulation import Choices, Setting, Simulation
 from mslite_tool.diagnosis.outputs.error import ErrorSum, OutputErrors
@@ -176,8 +177,9 @@ class Study:
 
     @cached_property
     def _run_cost(self) -> float:
+        """The quantisers' own layers are gone from the simulation."""
         graph = self.simulation.graph
-        return cost_of_running(survey(graph, self.cases[0].sample.values), graph.layers)
+        return cost_of_running(survey(graph, self.cases[0].sample.values), computing(graph.layers))
 
     @cached_property
     def spreads(self) -> dict[Range, Spread]:

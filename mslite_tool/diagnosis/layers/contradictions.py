@@ -52,7 +52,7 @@ def without_contradicted(
         ):
             left_out, worst = failing, _error(check) if _fails(check) else min(map(_error, sources))
         else:
-            astray |= {name} - {*graph.outputs} if not has_faded else set()
+            astray |= {name} - {*graph.outputs} if not has_faded or _drift(check) > SAME else set()
             continue
         bridged = recheck(comparison.without(left_out - {name}), name)
         if bridged.verdict is Verdict.PASS and _error(bridged) <= worst / _FAR_BETTER:

@@ -32,6 +32,7 @@ class Located:
     hint: Hint | None = None
     warning: str = ""
     is_steady: bool = True  # the runs fit together, so that other faults may be read from them too
+    is_wider: bool = False  # it took earlier layers too, which may simply hold the fault
 
 
 def search_device(outputs: Comparison, checks: Sequence[TensorCheck], device: Backend, settings: Settings) -> Located:
@@ -67,7 +68,7 @@ def _proved(found: Sighting, device: Backend, settings: Settings) -> Located | N
                 hint = Hint(HintKind.FUSION, found.place, name)
             is_first = any(each in comparison.graph.inputs for layer in culprit.span for each in layer.reads)
             doubt = "It is the first layer, so check too how the script feeds the inputs and saves the outputs."
-            return Located(comparison, culprit, alone, hint, doubt * is_first, found.is_steady)
+            return Located(comparison, culprit, alone, hint, doubt * is_first, found.is_steady, is_wider)
     return None
 
 

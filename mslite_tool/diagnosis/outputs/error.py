@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from mslite_tool.diagnosis.outputs.masks import MASKED, filled, unpadded
+from mslite_tool.diagnosis.metrics import SMALLER, table_axis
+from mslite_tool.diagnosis.outputs.masks import filled, unpadded
 from mslite_tool.graph import Array, Graph
+from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.tensorio.feeds import Sample
 
@@ -21,9 +23,7 @@ _LEAST_SPREAD = 2.0**-7  # of the values' size: an 8-bit grid shows no less
 _UNCERTAIN = 0.05  # a probability that moves by this much near 0 changes no decision
 _ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
 _FEW_COLUMNS = 16  # each of so few may be a quantity of its own; wider rows are scores or embeddings
-_ANCHORS = 4  # a detector's table of boxes and scores has at least so many rows for each column
 _ROUNDING = 2.0**-16  # of a value: a column that moves less is a constant, but for float32's rounding
-_SMALLER = 16  # times: such a column keeps 4 of the 8 bits of a scale that it shares
 
 
 @dataclass
@@ -44,9 +44,9 @@ class ErrorSum:
         a, b = np.ravel(ours), np.ravel(right).astype(np.float64)
         counted = np.isfinite(b)
         if (fill := filled(b)) is not None:
-            counted &= ~(fill & (a < MASKED))
+            counted &= ~(fill & (a < -MASK))
         if not counted.all():
-            if (np.isfinite(a) & ~np.isfinite(b) & ~(a < MASKED)).any():
+            if (np.isfinite(a) & ~np.isfinite(b) & ~(a < -MASK)).any():
                 self.noise = math.inf
                 return math.inf
             a, b = a[counted], b[counted]
@@ -116,11 +116,10 @@ class OutputErrors:
 
 
 def _column_axis(shape: tuple[int, ...]) -> int | None:
-    """Of a row of few quantities, or of a table with many rows on either side of its columns."""
+    """Of a row of few quantities, or of a table."""
     if len(shape) in (1, 2):
         return -1 if 1 < shape[-1] <= _FEW_COLUMNS else None
-    is_table = len(shape) == 3 and 1 < min(shape[1:]) <= max(shape[1:]) / _ANCHORS and shape[0] > 0
-    return 1 + int(shape[2] < shape[1]) if is_table else None
+    return table_axis(shape)
 
 
 class _Columns:
@@ -163,7 +162,7 @@ class _Columns:
         spreads, sizes = self._spreads, np.maximum(self._high, -self._low)
         # Neither a unit that a ReLU keeps at zero, nor a constant.
         is_alive = (nonzero > self._rows / 2) & (spreads > _LEAST_SPREAD * np.abs(total) / self._rows)
-        small = np.flatnonzero(is_alive & (sizes < spreads.max() / _SMALLER))
+        small = np.flatnonzero(is_alive & (sizes < spreads.max() / SMALLER))
 
         def part(chosen: Array) -> ErrorSum:
             are_scores = self._is_table and self._low[chosen].min() >= 0 and self._high[chosen].max() <= 1

@@ -8,9 +8,9 @@ from collections.abc import Collection
 import numpy as np
 
 from mslite_tool.graph import Array
+from mslite_tool.ops.attention import MASK
 from mslite_tool.tensorio.feeds import Sample
 
-MASKED = -0.9e4  # the mildest fill in common use is BERT's -10,000
 _GAP = 16  # times larger than any other value of its tensor is a fill
 _FLOAT16_LEAST, _LARGEST_REAL = -65504.0, 1e8
 _DECODER = re.compile("decoder|tgt|target")
@@ -23,7 +23,7 @@ _PADDING_IDS = (0, 1)  # of BERT and T5, and of RoBERTa
 
 def filled(values: Array) -> Array | None:
     """Where a mask has put its huge negative number, if one has. Heights and sound samples may be as low, unmasked."""
-    if not values.min(initial=0) < MASKED or (is_low := values < MASKED).all():
+    if not values.min(initial=0) < -MASK or (is_low := values < -MASK).all():
         return None
     fill = float(values[is_low].max())
     usual = (-(10.0 ** round(np.log10(min(-fill, _LARGEST_REAL)))), _FLOAT16_LEAST)
@@ -68,7 +68,7 @@ def _padding(name: str, mask: Array, inputs: Collection[Array]) -> Array:
     nothing, marked = np.zeros(mask.shape, bool), mask != 0
     if _OTHER_SEQUENCE.search(name) or ((marked[:, 1:] != marked[:, :-1]).sum(1) > 1).any():
         return nothing
-    if "mask" in name and (mask[marked] < MASKED).all():  # it is added to the scores
+    if "mask" in name and (mask[marked] < -MASK).all():  # it is added to the scores
         return marked
     if not _is_binary(mask):
         return nothing

@@ -25,6 +25,9 @@ def untied(
     graph: Graph, name: str, scores_of: Callable[[str], Array], ours: Array, theirs: Array, slack: float = 0.0
 ) -> Array:
     """Our indices, with the reference's wherever those pick an equal score but for `slack`, and none twice."""
+    nodes = graph.producers[name].nodes if name in graph.producers else ()
+    if ours.dtype.kind in "iu" and any(node.op == "non_max_suppression" for node in nodes):
+        return theirs.astype(ours.dtype) if sorted(ours.tolist()) == sorted(theirs.tolist()) else ours  # a set of boxes
     if ours.dtype.kind not in "iu" or not ours.size or (node := choice_behind(graph, name)) is None:
         return ours
     given = node.attrs["axis"] if node.op == "top_k" else graph.tensors[node.inputs[1]].data

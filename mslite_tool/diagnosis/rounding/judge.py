@@ -11,7 +11,7 @@ from functools import cached_property
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison, Trial
-from mslite_tool.diagnosis.metrics import Metrics, absolute_error, measure, norm
+from mslite_tool.diagnosis.metrics import SMALLER, Metrics, absolute_error, measure, norm, table_axis
 from mslite_tool.diagnosis.rounding.description import Numerics
 from mslite_tool.diagnosis.rounding.noise import noisy, rounding_integers
 from mslite_tool.diagnosis.rounding.precision import Precision
@@ -97,6 +97,24 @@ class Judge:
 
     def rule(self, result: Array, metrics: Metrics | None = None) -> Ruling:
         """`metrics`, if given, are those of `result` against the reference."""
+        whole = self._as_a_whole(result, metrics)
+        if whole.standing is Standing.EXACT or not whole.passes or (weights := self._column_weights) is None:
+            return whole
+        evened = self._by_simulation(self.comparable(result), self.precision.underflow, self.precision.unit, weights)
+        return whole if evened.passes else replace(evened, reason=f"in its small columns, {evened.reason}")
+
+    @cached_property
+    def _column_weights(self) -> Array | None:
+        """For an output such as a table of boxes and scores: what brings its small columns to the size of the rest."""
+        values, axis = self.expected, table_axis(self.expected.shape)
+        is_output = self._trial.tensor in self._comparison.graph.outputs and self._trial.graph.layers
+        if axis is None or self.step or not (is_output and is_float(values.dtype) and np.isfinite(values).all()):
+            return None
+        peaks = np.abs(values, dtype=np.float64).max(tuple(set(range(values.ndim)) - {axis}), keepdims=True)
+        is_small = (peaks < peaks.max() / SMALLER) & (peaks > 0)
+        return np.where(is_small, peaks.max() / peaks[is_small].max(), 1) if is_small.any() else None
+
+    def _as_a_whole(self, result: Array, metrics: Metrics | None) -> Ruling:
         if (
             metrics is None
             or metrics.non_finite_mismatches
@@ -145,8 +163,11 @@ class Judge:
             return Ruling(Standing.WRONG, f"{share:.0%} of it is a step off, where other such layers are exact", 0, 2)
         return Ruling(Standing.LOOSE, "", allowed, 1.0)
 
-    def _by_simulation(self, result: Array, step: float, unit: float) -> Ruling:
-        error, size = absolute_error(result, self.expected), np.abs(self.expected.astype(np.float64))
+    def _by_simulation(self, result: Array, step: float, unit: float, weights: Array | int = 1) -> Ruling:
+        error, size = (
+            weights * absolute_error(result, self.expected),
+            weights * np.abs(self.expected.astype(np.float64)),
+        )
         counted = np.isfinite(error) & np.isfinite(size) & ~((size > MASK) & (error <= unit * size))
         size, signal = size[counted], norm(size[counted])
         beyond = np.maximum(error[counted] - step, 0)
@@ -165,7 +186,7 @@ class Judge:
             if (excess <= 1 and (attempt >= fewest or not attempt)) or attempt == most or is_hopeless:
                 break
             simulated = self._simulation(attempt)
-            moved = np.nan_to_num(absolute_error(simulated, self._baseline)[counted], posinf=0)
+            moved = np.nan_to_num((weights * absolute_error(simulated, self._baseline))[counted], posinf=0)
             apart = self._answers_apart(simulated, self._baseline, 0)
             noise = np.maximum(noise, [norm(moved), 2 * moved.max(initial=0), apart])
             simulated_norms.append(norm(moved))

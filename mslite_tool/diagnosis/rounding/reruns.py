@@ -21,6 +21,7 @@ from mslite_tool.diagnosis.rounding.precision import FP16, TF32, Precision, Sour
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, is_float
 from mslite_tool.ops import Trait, has
+from mslite_tool.ops.attention import MASK
 
 _RERUNS = 8  # layers, spread over the model: a few faults leave most of them sound
 _PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
@@ -38,7 +39,12 @@ class _Rerun:
 
     @cached_property
     def error(self) -> float:
-        return measure(self.result, self.expected).relative_l2
+        return self.error_of(self.result)
+
+    def error_of(self, result: Array) -> float:
+        """Beside a mask's huge numbers, any result would seem exact."""
+        is_real = ~(self.expected < -MASK)
+        return measure(result[is_real], self.expected[is_real]).relative_l2
 
     def under(self, other: Arithmetic) -> Array:
         return (
@@ -116,7 +122,7 @@ def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numeric
     reruns = [each for each in levels if levels[each] > _FEW_LEVELS] or [each for each in levels if levels[each]]
     bits = min(precision.integer_bits or 8, precision.weight_bits)
     exact = min(4 * precision.unit, 2.0 ** -(bits + 5))  # a tenth of quantisation's least noise
-    errors = (measure(each.under(numerics.arithmetic), each.expected).relative_l2 for each in reruns)
+    errors = (each.error_of(each.under(numerics.arithmetic)) for each in reruns)
     if reruns and sum(error < exact for error in errors) >= len(reruns) / 2:  # one of two may be the fault
         return replace(numerics, precision=replace(precision, integer_bits=None), hidden=None)
     # A hybrid layer rounds its input to eight bits as it runs, which is far less noise than narrower weights make.

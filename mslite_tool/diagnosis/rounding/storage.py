@@ -61,10 +61,12 @@ def storage_of(comparison: Comparison, name: str) -> Storage:
 def _few_digits(values: Array) -> Precision | None:
     """As %.3g writes them: no value has more digits, and most have no fewer."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)], dtype=np.float64)
+    if sizes.size < 4:
+        return None
     leading = sizes / 10 ** np.floor(np.log10(sizes))
     shares = [np.mean(np.isclose(leading, leading.round(digits - 1), 2e-7, 0)) for digits in range(2, 6)]
     fitting = (digits for digits in range(3, 6) if shares[digits - 2] == 1 and shares[digits - 3] <= 1 / 2)
-    return next(map(text_precision, fitting), None) if sizes.size > 3 else None
+    return next(map(text_precision, fitting), None)
 
 
 def _grid_of(reference: Array, ours: Array) -> tuple[Precision | None, Levels]:

@@ -1,4 +1,4 @@
-"""Inputs of other shapes and values than the user's, on which an export may have frozen or lost something."""
+"""The probes themselves: variants of a sample."""
 
 from __future__ import annotations
 
@@ -9,102 +9,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from mslite_tool.backends import Kind
-from mslite_tool.diagnosis.comparison import Comparison
-from mslite_tool.diagnosis.comparisons import Comparisons
-from mslite_tool.diagnosis.evidence import Probing
-from mslite_tool.diagnosis.examining import examine
 from mslite_tool.diagnosis.experiments.cost import SECOND, cost_of_running
-from mslite_tool.diagnosis.outputs import Results, measure_results
-from mslite_tool.diagnosis.rounding import FP32, Numerics
-from mslite_tool.diagnosis.settings import Settings
-from mslite_tool.errors import Error, LimitError, ModelError, UnsupportedError
 from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops import OPS, Role, Trait, downstream_of
-from mslite_tool.runtime.survey import Survey, survey
+from mslite_tool.runtime.survey import Survey
 from mslite_tool.tensorio.feeds import Sample
-from mslite_tool.text import format_shape
 
 _LARGE = 30  # times the sample's values: enough to reach the cap of a ReLU6 or a clip
-_PLAINLY = 4  # times the error of the worst sample; a probe that is no further off gets no examination
-_LEAST_ERROR = 1e-3  # odd inputs make float32's rounding grow, but not so far
 _INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND  # for all the runs over an index's range, and for each
-
-_ZEROS = "zeros in"
+ZEROS = "zeros in"
 
 _Axis = tuple[str, int]  # of an input
 
 
-def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settings: Settings) -> Probing:
-    """It stops at the first probe that fails."""
-    first, random = comparisons.first, np.random.default_rng(settings.seed)
-    graph, sample, found = first.graph, first.sample, Probing()
-    shapes = list(_other_shapes(graph, sample))
-    values = [
-        *(
-            _other_values(graph, sample, numerics.precision.bits >= FP32.bits, random)
-            if _is_float(graph, numerics)
-            else ()
-        ),
-        *_other_indices(survey(graph, sample.values), sample, comparisons.reference.is_device, random),
-    ]
-    limit = max(_PLAINLY * max(results.errors), _LEAST_ERROR)
-    for done, each in enumerate((*shapes, *values)):
-        first.work.report("trying other inputs", done, len(shapes) + len(values))
-        error = _error_on(comparisons, each)
-        if isinstance(error, str):
-            return replace(found, failed=each, failure=f"the reference runs and the model does not: {error}")
-        if error is None:
-            found = replace(found, refused=found.refused + 1)
-            continue
-        # On zeros, a normalisation divides its own rounding by next to nothing. So only what is not finite counts.
-        if error > limit and not (each.name.startswith(_ZEROS) and math.isfinite(error)):
-            examination = examine(comparisons.aligned_on(each), comparisons.reference, settings)
-            if examination.explanation.culprits:
-                return replace(found, failed=each, examination=examination)
-            if misfit := next(_misfits(first, examination.comparison), None):
-                return replace(found, failed=each, failure=misfit)
-        is_shape = done < len(shapes)
-        found = replace(found, shapes=found.shapes + is_shape, values=found.values + (not is_shape))
-    return found
-
-
-def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
-    """The outputs' error; or our words, if only the model crashes; or None, if the probe counts for nothing."""
-    first, crash = comparisons.first, ""
-    try:
-        ours = comparisons.our_outputs(sample)
-    except (LimitError, UnsupportedError):  # those are our executor's limits, and not the model's
-        return None
-    except ModelError as error:
-        if first.dump.kind is Kind.SAME_MODEL or comparisons.reference.is_device:  # it would get the same file
-            return None
-        ours, crash = first.ours, str(error).removeprefix(f"{first.graph.path}: ")
-    try:
-        dump = comparisons.their_outputs(sample, ours)
-    except Error:
-        return None
-    if any(np.isnan(each).any() or np.isposinf(each).any() for each in dump.values.values() if is_float(each.dtype)):
-        return None
-    return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)]), None).errors[0]
-
-
-def _misfits(first: Comparison, probed: Comparison) -> Iterator[str]:
-    """The outputs whose shapes no longer agree, unless their values decide those."""
-    graph, theirs = first.graph, probed.dump.values
-    filtered = downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
-    for name in (name for name in graph.outputs if first.is_paired(name) and not probed.is_paired(name)):
-        if name not in filtered and (partner := first.pairs[name].theirs) in theirs:
-            ours, right = (format_shape(each) for each in (probed.ours.shape(name), theirs.shape(partner)))
-            yield f"output {name!r} is {ours}, and the reference's {right}"
-
-
-def _is_float(graph: Graph, numerics: Numerics) -> bool:
-    """A quantised model is calibrated for the values of real data alone."""
-    return not numerics.is_twin and not any(each.quant for each in graph.tensors.values())
-
-
-def _probe(graph: Graph, sample: Sample, name: str, reals: Mapping[str, Array]) -> Sample:
+def probe_of(graph: Graph, sample: Sample, name: str, reals: Mapping[str, Array]) -> Sample:
     stored = {key: graph.tensors[key].stored(x, np.asarray(sample.values[key]).dtype) for key, x in reals.items()}
     stored = {key: np.asarray(each, order="C") for key, each in stored.items()}
     unquantised = {key: reals.get(key, each) for key, each in sample.unquantised.items()}
@@ -116,7 +34,7 @@ def _numeric(graph: Graph, sample: Sample) -> dict[str, Array]:
     return {name: sample.real(graph.tensors[name]) for name in names}
 
 
-def _other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
+def other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
     """Each dynamic axis at 1, at an odd extent and at twice its own, which a model that halves its input can take."""
     values = _numeric(graph, sample)
     groups, sums = _axis_groups(graph, values)
@@ -132,7 +50,7 @@ def _other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
             changed = dict(values)
             for key, along in dict.fromkeys((*group, *grown)):
                 changed[key] = _stretched(changed[key], along, changed[key].shape[along] + extent - old)
-            yield _probe(graph, sample, f"{place} at {extent:,} and not {old:,}", changed)
+            yield probe_of(graph, sample, f"{place} at {extent:,} and not {old:,}", changed)
 
 
 def _axis_groups(
@@ -186,6 +104,12 @@ def _without_sizes(graph: Graph, sample: Sample) -> dict[str, Array]:
     return {name: x for name, x in _numeric(graph, sample).items() if name not in sizes}
 
 
+def real_inputs(graph: Graph, sample: Sample) -> dict[str, Array]:
+    """The float inputs that are no sizes, masks or single numbers."""
+    reals = ((name, x) for name, x in _without_sizes(graph, sample).items() if is_float(x.dtype))
+    return {name: x for name, x in reals if x.size > 1 and not (_is_mask(x) and x.any())}
+
+
 def scrambled(graph: Graph, sample: Sample) -> Sample:
     """With nothing left of its values but their range. `random` names those inputs: not sizes, text or lists."""
     random, noise = np.random.default_rng(0), dict[str, Array]()
@@ -195,25 +119,24 @@ def scrambled(graph: Graph, sample: Sample) -> Sample:
         if _is_mask(x) and x.size > 2:
             drawn = random.choice(np.unique(x), x.shape)
         noise[name] = np.asarray(drawn if is_float(x.dtype) else np.rint(drawn)).astype(x.dtype)
-    return replace(_probe(graph, sample, sample.name, noise), is_probe=sample.is_probe, random=tuple(noise))
+    return replace(probe_of(graph, sample, sample.name, noise), is_probe=sample.is_probe, random=tuple(noise))
 
 
-def _other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
+def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
     """Unless the precision `has_range`, large values would overflow in any model."""
-    reals = ((name, x) for name, x in _without_sizes(graph, sample).items() if is_float(x.dtype))
-    if not (data := {name: x for name, x in reals if x.size > 1 and not (_is_mask(x) and x.any())}):
+    if not (data := real_inputs(graph, sample)):
         return
     names, peaks = " and ".join(map(repr, list(data)[:2])), {key: np.nanmax(np.abs(x)) or 1 for key, x in data.items()}
     scales = {f"values of both signs in {names}": 1 / 2}
     scales |= {f"values {_LARGE} times as large in {names}": _LARGE / 2} if has_range else {}
     if not downstream_of(graph, Trait.SELECTS):  # zeros tie all the candidates
-        scales[f"{_ZEROS} {names}"] = 0
+        scales[f"{ZEROS} {names}"] = 0
     for text, scale in scales.items():
         noise = {key: random.standard_normal(x.shape, np.float32) * (scale * peaks[key]) + 0 for key, x in data.items()}
-        yield _probe(graph, sample, text, noise)
+        yield probe_of(graph, sample, text, noise)
 
 
-def _other_indices(found: Survey, sample: Sample, is_slow: bool, random: np.random.Generator) -> Iterator[Sample]:
+def other_indices(found: Survey, sample: Sample, is_slow: bool, random: np.random.Generator) -> Iterator[Sample]:
     """Indices from all over each table that an input looks up: every one, if that takes few runs."""
     graph = found.graph
     for name, rows in _table_sizes(found).items():
@@ -222,7 +145,7 @@ def _other_indices(found: Survey, sample: Sample, is_slow: bool, random: np.rand
         count = min(math.ceil(rows / value.size), affordable)
         indices = random.permutation(np.linspace(rows - 1, 0, count * value.size).round()).reshape(count, *value.shape)
         for each in indices:
-            yield _probe(
+            yield probe_of(
                 graph, sample, f"indices from {each.min():,.0f} to {each.max():,.0f} in {name!r}", {name: each}
             )
 

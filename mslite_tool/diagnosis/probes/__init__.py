@@ -1,0 +1,114 @@
+"""Inputs of other shapes and values than the user's, on which an export may have frozen or lost something."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.comparisons import Comparisons
+from mslite_tool.diagnosis.evidence import Probing
+from mslite_tool.diagnosis.examining import examine
+from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.outputs import Results, measure_results
+from mslite_tool.diagnosis.probes.inputs import ZEROS, other_indices, other_shapes, other_values, probe_of, real_inputs
+from mslite_tool.diagnosis.rounding import FP32, Numerics
+from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.errors import Error, LimitError, ModelError, UnsupportedError
+from mslite_tool.graph import Graph, is_float
+from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.runtime.survey import survey
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.text import format_shape
+
+_PLAINLY = 4  # times the error of the worst sample; a probe that is no further off gets no examination
+_LEAST_ERROR = 1e-3  # odd inputs make float32's rounding grow, but not so far
+
+
+def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settings: Settings) -> Probing:
+    """It stops at the first probe that fails."""
+    first, random = comparisons.first, np.random.default_rng(settings.seed)
+    graph, sample, found = first.graph, first.sample, Probing()
+    shapes = list(other_shapes(graph, sample))
+    has_range = numerics.precision.bits >= FP32.bits
+    values = list(other_values(graph, sample, has_range, random)) if _is_float(graph, numerics) else []
+    values += other_indices(survey(graph, sample.values), sample, comparisons.reference.is_device, random)
+    limit = max(_PLAINLY * max(results.errors), _LEAST_ERROR)
+    for done, each in enumerate((*shapes, *values)):
+        first.work.report("trying other inputs", done, len(shapes) + len(values))
+        error = _error_on(comparisons, each)
+        if isinstance(error, str):
+            return replace(found, failed=each, failure=f"the reference runs and the model does not: {error}")
+        if error is None:
+            found = replace(found, refused=found.refused + 1)
+            continue
+        # On zeros, a normalisation divides its own rounding by next to nothing. So only what is not finite counts.
+        is_off = error > limit and not (each.name.startswith(ZEROS) and math.isfinite(error))
+        if is_off and (done < len(shapes) or error > _PLAINLY * _wobble(comparisons, each, numerics, random)):
+            examination = examine(_compared(comparisons, each), comparisons.reference, settings, None, lambda: first)
+            if examination.explanation.culprits:
+                return replace(found, failed=each, examination=examination)
+            if misfit := next(_misfits(first, examination.comparison), None):
+                return replace(found, failed=each, failure=misfit)
+        is_shape = done < len(shapes)
+        found = replace(found, shapes=found.shapes + is_shape, values=found.values + (not is_shape))
+    return found
+
+
+def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
+    """The outputs' error; or our words, if only the model crashes; or None, if the probe counts for nothing."""
+    first, crash = comparisons.first, ""
+    try:
+        ours = comparisons.our_outputs(sample)
+    except (LimitError, UnsupportedError):  # those are our executor's limits, and not the model's
+        return None
+    except ModelError as error:
+        if first.dump.kind is Kind.SAME_MODEL or comparisons.reference.is_device:  # it would get the same file
+            return None
+        ours, crash = first.ours, str(error).removeprefix(f"{first.graph.path}: ")
+    try:
+        dump = comparisons.their_outputs(sample, ours)
+    except Error:
+        return None
+    if any(np.isnan(each).any() or np.isposinf(each).any() for each in dump.values.values() if is_float(each.dtype)):
+        return None
+    return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)]), None).errors[0]
+
+
+def _wobble(comparisons: Comparisons, probe: Sample, numerics: Numerics, random: np.random.Generator) -> float:
+    """How far the rounding of the inputs alone moves our outputs. Large values can make a model chaotic."""
+    graph, unit = comparisons.first.graph, numerics.precision.unit
+    nudged = {name: x * random.uniform(1 - unit, 1 + unit, x.shape) for name, x in real_inputs(graph, probe).items()}
+    if numerics.is_twin or not nudged:
+        return 0.0
+    a, b = (comparisons.our_outputs(each) for each in (probe, probe_of(graph, probe, "", nudged)))
+    reals = (name for name in graph.outputs if name in a and is_float(a[name].dtype) and a.shape(name) == b.shape(name))
+    return max((measure(a[name], b[name]).relative_l2 for name in reals), default=0.0)
+
+
+def _compared(comparisons: Comparisons, probe: Sample) -> Comparison:
+    """Odd values are a poor guide to the inner pairs. But other extents may show that an output has another layout."""
+    first, found = comparisons.first, comparisons.aligned_on(probe)
+    outputs, as_before = first.graph.outputs, replace(found, pairs=first.pairs, constants=first.constants)
+    inner = {name: pair for name, pair in first.pairs.items() if name not in outputs and as_before.is_paired(name)}
+    pairs = inner | {name: pair for name, pair in found.pairs.items() if name in outputs}
+    return replace(as_before, pairs={name: pairs[name] for name in found.ours if name in pairs})
+
+
+def _misfits(first: Comparison, probed: Comparison) -> Iterator[str]:
+    """The outputs whose shapes no longer agree, unless their values decide those."""
+    graph, theirs = first.graph, probed.dump.values
+    filtered = downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
+    for name in (name for name in graph.outputs if first.is_paired(name) and not probed.is_paired(name)):
+        if name not in filtered and (partner := first.pairs[name].theirs) in theirs:
+            ours, right = (format_shape(each) for each in (probed.ours.shape(name), theirs.shape(partner)))
+            yield f"output {name!r} is {ours}, and the reference's {right}"
+
+
+def _is_float(graph: Graph, numerics: Numerics) -> bool:
+    """A quantised model is calibrated for the values of real data alone."""
+    return not numerics.is_twin and not any(each.quant for each in graph.tensors.values())
