@@ -44,6 +44,11 @@ def some(names: Iterable[str], most: int = 6) -> str:
     return shown if len(names) <= most else f"{shown} and {len(names) - most:,} more"
 
 
+def by_value(name: str) -> list[str]:
+    """A key that sorts `img2` before `img10`."""
+    return [each.zfill(20) if each.isdecimal() else each for each in re.split(r"(\d+)", name)]
+
+
 def spelling(name: str) -> str:
     """What is left of a name once it has been a file's, or a word in calibration text."""
     return re.sub(r"\W", "_", name).strip("_")

@@ -17,8 +17,9 @@ from mslite_tool.graph import Array, Graph
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.tensorio.loose.words import row_keys
 from mslite_tool.tensorio.reading import NAME_MAP, TENSOR_SUFFIXES, TEXT_SUFFIXES, listing, read_tensors, tensor_files
-from mslite_tool.tensorio.sample_names import by_value, count_up, pattern
+from mslite_tool.tensorio.sample_names import count_up, pattern
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet, TextPrecision
+from mslite_tool.text import by_value
 
 _DEEPEST = 4  # folders, as in `pulled/results/cat/1.npy`
 _Key = TypeVar("_Key")

@@ -21,7 +21,7 @@ from mslite_tool.tensorio.sample_names import Matches, Words
 from mslite_tool.tensorio.samples import Naming, Samples
 from mslite_tool.tensorio.sound import SOUND_SUFFIXES
 from mslite_tool.tensorio.tensor_set import Entry
-from mslite_tool.text import plural, some
+from mslite_tool.text import by_value, plural, some
 
 ONLY = "output"  # stands for the name of a sample's only tensor, which differs from one sample to the next
 
@@ -240,7 +240,7 @@ class Pairer:
         names = [each.name for each in parts]
         paths = tuple(each.path for each in parts if each.path)
         listed = list(range(len(parts)))
-        numbered = sorted(listed, key=lambda at: naming.by_value(names[at]))
+        numbered = sorted(listed, key=lambda at: by_value(names[at]))
         if self._samples.naming is Naming.FILES:
             places = numbered if naming.count_up(names) else listed
             orders = [[places[at] for at in order] for order in self._orders_of_samples()]

@@ -20,7 +20,7 @@ from mslite_tool.tensorio.safetensors_files import is_safetensors, read_safetens
 from mslite_tool.tensorio.sound import is_sound, read_sound
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
 from mslite_tool.tensorio.text_files import read_text_file
-from mslite_tool.text import some
+from mslite_tool.text import by_value, some
 
 NAME_MAP = "names.json"
 RAW_SUFFIXES = (".bin", ".raw", ".dat")
@@ -46,14 +46,9 @@ def read_tensors(path: Path) -> TensorSet:
 
 def listing(folder: Path) -> list[Path]:
     """What is not hidden, with 2 before 10."""
-
-    def key(path: Path) -> list[str]:
-        return [part.zfill(20) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
-
     with blaming(str(folder), InputError):
-        return sorted(
-            (path for path in folder.iterdir() if is_dump(path) or not path.name.startswith((".", "__MACOSX"))), key=key
-        )
+        shown = (path for path in folder.iterdir() if is_dump(path) or not path.name.startswith((".", "__MACOSX")))
+        return sorted(shown, key=lambda path: by_value(path.name))
 
 
 def tensor_files(paths: Iterable[Path], others: tuple[str, ...] = ()) -> list[Path]:

@@ -58,11 +58,6 @@ def are_alike(samples: Sequence[str], names: Sequence[str]) -> bool:
     return any(char.isalpha() for each in {*map(pattern, samples)} & {*map(pattern, names)} for char in each)
 
 
-def by_value(name: str) -> list[str]:
-    """A key that sorts `img2` before `img10`."""
-    return [each.zfill(20) if each.isdecimal() else each for each in re.split(r"(\d+)", name)]
-
-
 def spelled_order(names: Sequence[str]) -> list[int]:
     """Their places as Python's `sorted` lists files, with `img10` before `img2`."""
     return sorted(range(len(names)), key=lambda place: names[place].split("/"))
