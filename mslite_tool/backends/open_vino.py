@@ -15,7 +15,7 @@ from mslite_tool.backends.base import RunOptions, import_extra
 from mslite_tool.backends.cutting import CuttingRuntime, Opened
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph, Layer, Value
-from mslite_tool.ops import Trait, has
+from mslite_tool.ops import multiplies
 from mslite_tool.runtime.profile import Profile, StepTime
 from mslite_tool.runtime.work import Work
 from mslite_tool.text import some
@@ -110,13 +110,9 @@ def _with_host(graph: Graph, own: tuple[Layer, ...], owned: set[Layer]) -> tuple
     """A convolution that has taken in a BatchNorm goes by the BatchNorm's name alone."""
     sources = [name for name in own[0].inputs if not graph.is_constant(name)] if own else []
     host = graph.producers.get(sources[0]) if len(sources) == 1 and len(graph.consumers[sources[0]]) == 1 else None
-    if host is None or host in owned or any(map(_multiplies, own)) or not _multiplies(host):
+    if host is None or host in owned or any(map(multiplies, own)) or not multiplies(host):
         return own
     return host, *own
-
-
-def _multiplies(layer: Layer) -> bool:
-    return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
 
 
 def _layer_of(name: str, known: Mapping[str, Layer]) -> Any:

@@ -1,7 +1,17 @@
 """The canonical ops, a module per family. Importing a module registers its ops."""
 
 from mslite_tool.ops.evaluate import evaluate, infer, macs
-from mslite_tool.ops.registry import OPS, Op, Operand, ValueUnknown, downstream_of, has, import_families, make_node
+from mslite_tool.ops.registry import (
+    OPS,
+    Op,
+    Operand,
+    ValueUnknown,
+    downstream_of,
+    has,
+    import_families,
+    make_node,
+    multiplies,
+)
 from mslite_tool.ops.traits import Role, Trait
 
 __all__ = [
@@ -17,6 +27,7 @@ __all__ = [
     "infer",
     "macs",
     "make_node",
+    "multiplies",
 ]
 
 import_families(__name__)

@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mslite_tool.graph import Array, Graph, Node, Quant, Shape, TensorType, Value
+from mslite_tool.graph import Array, Graph, Layer, Node, Quant, Shape, TensorType, Value
 from mslite_tool.ops.traits import Role, Trait
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -128,6 +128,10 @@ OPS: dict[str, Op] = {}
 def has(node: Node, trait: Trait) -> bool:
     """Whether the node's op has any of the traits."""
     return bool(OPS[node.op].traits & trait)
+
+
+def multiplies(layer: Layer) -> bool:
+    return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
 
 
 def downstream_of(graph: Graph, trait: Trait) -> set[str]:

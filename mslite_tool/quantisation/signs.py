@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 import numpy as np
 
 from mslite_tool.graph import Graph, Layer, Tensor
-from mslite_tool.ops import Trait, has
+from mslite_tool.ops import multiplies
 from mslite_tool.quantisation.constants import Constant, constants_in, overflowed
 from mslite_tool.quantisation.floating import with_real_activations
 from mslite_tool.quantisation.quantisers import Range, ranges_of, weights_of
@@ -39,13 +39,13 @@ def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
     """Those that hold an attention mask beside the scores, between their product and their softmax."""
 
     def is_attention(layer: Layer) -> bool:
-        return _is_softmax(layer) and _reaches(graph, layer, _after, _multiplies)
+        return _is_softmax(layer) and _reaches(graph, layer, _after, multiplies)
 
     holders = ((each, graph.producers[each.tensors[0]]) for each in mask_holders(graph, ranges))
     return [
         each
         for each, layer in holders
-        if _reaches(graph, layer, _after, is_attention) and _reaches(graph, layer, _before, _multiplies)
+        if _reaches(graph, layer, _after, is_attention) and _reaches(graph, layer, _before, multiplies)
     ]
 
 
@@ -61,10 +61,6 @@ def _is_softmax(layer: Layer) -> bool:
     return any(node.op == "softmax" for node in layer.nodes)
 
 
-def _multiplies(layer: Layer) -> bool:
-    return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
-
-
 def _reaches(
     graph: Graph, start: Layer, neighbours: Callable[[Graph, Layer], list[Layer]], is_goal: Callable[[Layer], bool]
 ) -> bool:
@@ -73,7 +69,7 @@ def _reaches(
     for layer in found:  # grows while it is read
         if is_goal(layer):
             return True
-        found += [] if _multiplies(layer) else [each for each in neighbours(graph, layer) if each not in found]
+        found += [] if multiplies(layer) else [each for each in neighbours(graph, layer) if each not in found]
     return False
 
 

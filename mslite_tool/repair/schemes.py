@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from mslite_tool.diagnosis.experiments.simulation import Simulation
 from mslite_tool.graph import Format, Graph, Layer, Tensor, is_float
-from mslite_tool.ops import Role, Trait, has
+from mslite_tool.ops import Role, Trait, has, multiplies
 from mslite_tool.quantisation.levels import only_converts, quantised_form
 from mslite_tool.quantisation.neighbours import layers_around
 
@@ -45,10 +45,6 @@ def schemes_of(simulation: Simulation) -> dict[Layer, Scheme]:
         if each.levels and graph.format is Format.ONNX and all(found[x].mode is Mode.FLOAT for x in around):
             found |= {x: Scheme(Mode.QDQ, graph.tensors[each.tensors[0]]) for x in around if x is not each.layer}
     return found
-
-
-def multiplies(layer: Layer) -> bool:
-    return any(has(node, Trait.MULTIPLIES) for node in layer.nodes)
 
 
 def _scheme(graph: Graph, layer: Layer, weights: Tensor | None) -> Scheme:

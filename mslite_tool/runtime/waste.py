@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from mslite_tool.graph import Array, Graph, Layer, is_float
-from mslite_tool.ops import OPS, Trait, has
+from mslite_tool.ops import OPS, Trait, has, multiplies
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.text import format_bytes, plural, some
 
@@ -141,7 +141,7 @@ def _left_in_float(survey: Survey) -> Iterator[Waste]:
 def _computes_in_integers(survey: Survey) -> bool:
     """Whether some product reads quantised activations as they are."""
     graph = survey.graph
-    products = (layer for layer in graph.layers if any(has(node, Trait.MULTIPLIES) for node in layer.nodes))
+    products = (layer for layer in graph.layers if multiplies(layer))
     return any(graph.tensors[name].quant and not graph.is_constant(name) for x in products for name in x.inputs)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.layers.checks import TensorCheck
 from mslite_tool.graph import Layer
-from mslite_tool.ops import OPS, Trait, has
+from mslite_tool.ops import OPS, multiplies
 
 
 @dataclass(frozen=True)
@@ -43,5 +43,5 @@ def ranking(checks: Iterable[TensorCheck]) -> tuple[LayerNoise, ...]:
 
 def heaviest(span: tuple[Layer, ...]) -> Layer:
     """The layer that a span stands for: the last with weights, not the activation or conversion after it."""
-    weighted = [layer for layer in span if any(has(node, Trait.MULTIPLIES) for node in layer.nodes)]
+    weighted = [layer for layer in span if multiplies(layer)]
     return (weighted or computing(span))[-1]

@@ -20,7 +20,7 @@ from mslite_tool.diagnosis.rounding.noise import summed_terms
 from mslite_tool.diagnosis.rounding.precision import FP16, TF32, Precision, Source
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, is_float
-from mslite_tool.ops import Trait, has
+from mslite_tool.ops import Trait, multiplies
 from mslite_tool.ops.attention import MASK
 
 _RERUNS = 8  # layers, spread over the model: a few faults leave most of them sound
@@ -84,7 +84,7 @@ class _Rerun:
 
 def _reruns(comparison: Comparison, names: list[str]) -> Iterator[_Rerun]:
     """Those with products in them, from the first to the last."""
-    weighted = [n for n in names if any(has(node, Trait.MULTIPLIES) for x in comparison.span(n) for node in x.nodes)]
+    weighted = [n for n in names if any(map(multiplies, comparison.span(n)))]
     for index in dict.fromkeys(np.linspace(0, len(weighted) - 1, min(_RERUNS, len(weighted))).round().astype(int)):
         with suppress(ModelError):  # the reference's values may not suit the layers
             trial = comparison.trial(name := weighted[index])
@@ -183,6 +183,6 @@ def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:
 
 
 def _longest_sum(comparison: Comparison, name: str) -> int:
-    if not any(has(node, Trait.MULTIPLIES) for layer in comparison.span(name) for node in layer.nodes):
+    if not any(map(multiplies, comparison.span(name))):
         return 0
     return max(summed_terms(comparison.trial(name)).values(), default=0)

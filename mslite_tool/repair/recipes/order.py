@@ -11,8 +11,9 @@ from typing import NamedTuple
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Simulation
 from mslite_tool.graph import Graph, Layer, Quant, Tensor, is_float
+from mslite_tool.ops import multiplies
 from mslite_tool.quantisation.quantisers import Weights
-from mslite_tool.repair.schemes import Mode, Scheme, multiplies
+from mslite_tool.repair.schemes import Mode, Scheme
 from mslite_tool.repair.search import Step
 
 FIXED_RANGES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")  # by TFLite's specification
