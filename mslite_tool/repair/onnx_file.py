@@ -19,12 +19,10 @@ from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.dynamic import DynamicProduct, integer_lookups
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
-from mslite_tool.writers.onnx import external_tensors, read_in_bodies, serialised
+from mslite_tool.writers.onnx import LARGEST_FILE, WEIGHTS_ARE_NO_INPUTS, external_tensors, read_in_bodies, serialised
 
 CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
 _CLIP_INPUTS_OPSET = 11  # before it, Clip's bounds are attributes
-_WEIGHTS_ARE_NO_INPUTS = 4  # before this IR version, every initializer must be listed as an input
-_LARGEST_FILE = 2**31
 _FUSED = ("QLinear", "QGemm", "QAttention", "MatMulNBits", "DynamicQuantizeM", "DynamicQuantizeLS", "MatMulIntegerTo")
 _NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax")
 
@@ -57,7 +55,7 @@ class OnnxFile:
 
     def check_size(self) -> None:
         """The repaired model is one file, which takes in all the external data."""
-        if sum(external_place(each)[2] for each in external_tensors(self._model)) >= _LARGEST_FILE:
+        if sum(external_place(each)[2] for each in external_tensors(self._model)) >= LARGEST_FILE:
             raise UnsupportedError("the repaired model would be over 2 GiB, too large for one ONNX file; use --recipe")
 
     def can_write(self, quantiser: Quantiser, setting: Setting) -> bool:
@@ -240,7 +238,7 @@ class OnnxFile:
             name += "_"
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype, order="C"), name))
         self._stored[name] = stored = self._graph.initializer[-1]
-        if self._model.ir_version < _WEIGHTS_ARE_NO_INPUTS:
+        if self._model.ir_version < WEIGHTS_ARE_NO_INPUTS:
             self._graph.input.append(helper.make_tensor_value_info(name, stored.data_type, stored.dims))
         return name
 

@@ -15,9 +15,9 @@ from mslite_tool.importers.onnx.values import element_type_of
 from mslite_tool.importers.onnx.weights import external_place
 from mslite_tool.writers.base import Cut, Cutter, Typed
 
-_LARGEST_FILE = 2**31
+LARGEST_FILE = 2**31
 _TOO_LARGE = "the model to write is over 2 GiB, which one ONNX file cannot hold"
-_WEIGHTS_ARE_NO_INPUTS = 4  # since this IR version
+WEIGHTS_ARE_NO_INPUTS = 4  # before this IR version, every initializer must be listed as an input
 
 
 class OnnxCutter(Cutter[str]):
@@ -70,7 +70,7 @@ class OnnxCutter(Cutter[str]):
             initializer=[each for each in source.initializer if each.name in read],
             sparse_initializer=[each for each in source.sparse_initializer if each.values.name in read],
         )
-        model, version = self._model, max(self._model.ir_version, _WEIGHTS_ARE_NO_INPUTS)
+        model, version = self._model, max(self._model.ir_version, WEIGHTS_ARE_NO_INPUTS)
         functions = _called(graph.node, model.functions)
         cut = proto.ModelProto(graph=graph, functions=functions, opset_import=model.opset_import, ir_version=version)
         return cut, inputs
@@ -128,5 +128,5 @@ def serialised(model: Any) -> bytes:
 
 
 def _require_fits(size: int) -> None:
-    if size >= _LARGEST_FILE:
+    if size >= LARGEST_FILE:
         raise UnsupportedError(_TOO_LARGE)
