@@ -26,7 +26,7 @@ class Streamed(Backend):
     def __init__(self, graph: Graph, inner: Backend, frames: Frames) -> None:
         super().__init__(graph, inner.options)
         self.title, self.files, self.notes = inner.title, inner.files, inner.notes
-        self.exposes, self.computes, self.reads_file = inner.exposes, inner.computes, inner.reads_file
+        self.exposes, self.computes = inner.exposes, inner.computes
         self._inner, self._frames, self._results = inner, frames, list[Dump]()
         self.shares_state = inner.computes and set(frames.stream.first) <= set(inner.graph.inputs)
         self._replays = inner.keeps_state and not self.shares_state
@@ -98,10 +98,6 @@ class _Replaying(Backend):
     def __init__(self, inner: Backend, frames: Frames, index: int) -> None:
         super().__init__(inner.graph, inner.options)
         self.title, self._inner, self._frames, self._index = inner.title, inner, frames, index
-
-    @property
-    def runs_our_file(self) -> bool:
-        return self._inner.runs_our_file
 
     @cached_property
     def shipped(self) -> Backend:
