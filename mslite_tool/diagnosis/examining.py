@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from dataclasses import replace
 
 from mslite_tool.backends import Backend, Crash
-from mslite_tool.diagnosis.causes import Explanation, explain
+from mslite_tool.diagnosis.causes import Explanation, HeldOut, explain
 from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.causes.in_code import in_code
 from mslite_tool.diagnosis.comparison import Comparison
@@ -23,7 +22,7 @@ def examine(
     reference: Backend,
     settings: Settings,
     only: list[str] | None = None,
-    held_out: Callable[[], Comparison | None] = lambda: None,
+    held_out: HeldOut = lambda: None,
 ) -> Examination:
     """`only` names the tensors to check, if not all. A cause must explain the `held_out` sample too."""
     numerics = describe(comparison, settings.precision)

@@ -130,9 +130,8 @@ def _is_image(sketches: Sketches, name: str) -> bool:
 
 def _may_transpose(sketches: Sketches, found: Partners) -> bool:
     """No, if all the images whose shapes tell their layout have ours: a transposed one is then a fault."""
-    if (
-        sketches.dump.kind is Kind.MODULE and sketches.graph.format is Format.ONNX
-    ):  # its exporters keep PyTorch's layout
+    # Exporters to ONNX keep PyTorch's layout.
+    if sketches.dump.kind is Kind.MODULE and sketches.graph.format is Format.ONNX:
         return False
     inner = ((name, theirs) for name, (theirs, _) in found.items() if name not in sketches.graph.outputs)
     options = [sketches.arrangements(*pair) for pair in inner if _is_image(sketches, pair[0])]

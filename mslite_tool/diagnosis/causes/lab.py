@@ -32,9 +32,8 @@ class Lab:
     def __init__(self, comparison: Comparison, numerics: Numerics, culprit: Culprit, budget: Budget) -> None:
         self.comparison, self.numerics, self.culprit, self.budget = comparison, numerics, culprit, budget
         name, is_unrounded = culprit.check.name, culprit.check.is_unrounded
-        self.source = source = (
-            unrounded(comparison, name) if is_unrounded else comparison.trial(name)
-        )  # what edits change
+        # What edits change.
+        self.source = source = unrounded(comparison, name) if is_unrounded else comparison.trial(name)
         self.tensor, self.trial = name, source if is_unrounded else numerics.computed(source)
         self._forms: list[Callable[[Graph], Graph]] = [numerics.arithmetic.apply]
         if numerics.hidden is not None and source.graph.layers and not is_unrounded:

@@ -38,9 +38,8 @@ class Results:
     are_varied: bool = False  # the samples are not nearly alike
     suspects: tuple[int, ...] = ()  # the samples on which some output is unusually far off, the furthest first
     lacking: Mapping[str, int] = field(default_factory=dict)  # the first sample without a result for such an output
-    dead: Mapping[str, float] = field(
-        default_factory=dict
-    )  # how far the reference's probabilities move, where ours never do
+    # How far the reference's probabilities move, where ours never do.
+    dead: Mapping[str, float] = field(default_factory=dict)
     precision: str | None = None  # of the runtime's default session, if it says that it is a low one
 
     @property

@@ -44,11 +44,8 @@ def storage_of(comparison: Comparison, name: str) -> Storage:
         grid, other = _grid_of(expected, ours)
         return Storage(own, other, grid=grid if grid and (grid.bits < FP32.bits or grid.integer_bits) else None)
     grid, other = _grid_of(expected, ours)
-    if dump.kind is Kind.MODULE and grid not in (
-        None,
-        FP16,
-        BF16,
-    ):  # a module rounds to other grids only if its code says so
+    # A module rounds to other grids only if its code says so.
+    if dump.kind is Kind.MODULE and grid not in (None, FP16, BF16):
         return Storage(own, grid=FP32)
     if (text := dump.entries[pair.theirs].precision) and is_float(ours.dtype):
         written = text_precision(max(text.digits, 6))  # fewer may only be trailing zeros that were left out
