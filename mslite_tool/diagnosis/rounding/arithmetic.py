@@ -4,11 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
-from mslite_tool.graph import Format, Graph, Kernels, Layer, Node
-from mslite_tool.graph.rewrite import Draft, rewrite, rewrite_nodes
+import numpy as np
+
+from mslite_tool.graph import Array, Format, Graph, Kernels, Layer, Node
+from mslite_tool.graph.rewrite import Draft, renamed, rewrite, rewrite_nodes
 from mslite_tool.ops import Trait, has, make_node
+from mslite_tool.quantisation.constants import constants_in
+from mslite_tool.quantisation.schemes import Scheme
 
 _INT8_ACCURACY_LEVEL = 4  # of ONNX Runtime's MatMulNBits
 _TF32_BITS = 11
@@ -67,6 +71,35 @@ def requantisations(graph: Graph) -> tuple[Arithmetic, ...]:
     nodes = (node for layer in graph.layers for node in layer.nodes if has(node, Trait.MULTIPLIES))
     has_products = any(graph.tensors[node.outputs[0]].quant for node in nodes)
     return REQUANTISATIONS if has_products and graph.format is not Format.ONNX else ()
+
+
+def with_stored_weights(graph: Graph, scheme: Scheme) -> Arithmetic:
+    """The weights of its products as a converter stores them, after it has folded a BatchNorm into them."""
+    weights = {
+        each.name: each for each in constants_in(graph) if each.channel_axis is not None and not each.stored.quant
+    }
+
+    @cache
+    def rounded(name: str) -> Array:
+        own = weights[name]
+        axis = own.channel_axis or 0
+        gains = _folded_gains(graph, own.nodes[0]).reshape(-1, *(1,) * (own.rounded.ndim - axis - 1))
+        return (scheme.round(own.rounded * gains, axis) / gains).astype(np.float32)
+
+    def rule(node: Node, draft: Draft) -> list[Node]:
+        name = node.inputs[1] if has(node, Trait.MULTIPLIES) else ""
+        return renamed([node], {name: draft.constant(rounded(name))}) if name in weights else [node]
+
+    return Arithmetic(f"weights stored in {scheme.name}", partial(rewrite_nodes, rule=rule))
+
+
+def _folded_gains(graph: Graph, product: Node) -> Array:
+    match [node for layer in graph.consumers.get(product.outputs[0], ()) for node in layer.nodes]:
+        case [Node(op="batch_norm", inputs=(_, scale, _, _, variance), attrs=attrs)] if scale:
+            gains, spreads = graph.tensors[scale].data, graph.tensors[variance].data
+            if gains is not None and spreads is not None:
+                return np.where(gains, gains, 1) / np.sqrt(spreads + attrs["epsilon"])
+    return np.ones(1, np.float32)
 
 
 def has_int8_activations(graph: Graph) -> bool:

@@ -141,7 +141,7 @@ class Judge:
     def comparable(self, result: Array) -> Array:
         """Within the range that both sides can hold. A mask of -3e38 does its job as -65504 or -inf too."""
         result = self.levels.clamp(result)
-        if not is_float(result.dtype) or not result.size or not np.nanmin(result, initial=0) < -MASK:
+        if not is_float(result.dtype) or not result.size or not np.fmin.reduce(result, None, initial=0) < -MASK:
             return result
         masked = (np.maximum(result, self.expected) < -MASK) & (np.minimum(result, self.expected) < -(MASK**2))
         return np.where(masked, self.expected, result)

@@ -5,28 +5,34 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
 
+from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.comparison import Comparison, Trial
-from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.metrics import measure, norm
 from mslite_tool.diagnosis.rounding import arithmetic
 from mslite_tool.diagnosis.rounding.arithmetic import OWN, Arithmetic
 from mslite_tool.diagnosis.rounding.description import Numerics
 from mslite_tool.diagnosis.rounding.judge import Judge
 from mslite_tool.diagnosis.rounding.noise import summed_terms
-from mslite_tool.diagnosis.rounding.precision import FP16, TF32, Precision, Source
+from mslite_tool.diagnosis.rounding.precision import FP16, INT8, TF32, Precision, Source
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, is_float
 from mslite_tool.ops import Trait, multiplies
 from mslite_tool.ops.attention import MASK
+from mslite_tool.quantisation.probabilities import log_odds, probability_source
+from mslite_tool.quantisation.schemes import SCHEMES
 
 _RERUNS = 8  # layers, spread over the model: a few faults leave most of them sound
 _PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
 _FEW_LEVELS = 9  # such as -1, 0 and 1, packed two to a byte
 _SAMPLE = 2**16  # weights that are enough to show more
+_COARSEST, _FEWEST_BITS = 1.0, 4  # an error and a width beyond which weights are ruined, and not just rounded
+_LEFT = 1 / 2  # of the error at most is left by the right scheme, and nearly all by any other
+_FAINT = 1e-6  # a probability that a text or float16 may no longer show
 _CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
 
 
@@ -36,6 +42,7 @@ class _Rerun:
     trial: Trial
     result: Array
     expected: Array
+    _changes: dict[Arithmetic, Array] = field(default_factory=dict)
 
     @cached_property
     def error(self) -> float:
@@ -61,15 +68,40 @@ class _Rerun:
 
         Deep in a model, roundings flip at random and it explains only the part that comes from the weights.
         """
-        change, error = (
-            np.nan_to_num(each.astype(np.float64) - self.result).ravel() for each in (self.under(other), self.expected)
-        )
+        free = min(int(np.count_nonzero(self.deviation)), 64) - 1  # errors are not independent across a large tensor
+        return self.unexplained(other) ** (free / 2) < _CHANCE
+
+    def is_given_by(self, other: Arithmetic, tried: int) -> bool:
+        """Whether it gives nearly all of the error, beyond the chance that one of those `tried` would.
+
+        One large probability is all of an error, so only as many values count as share it.
+        """
+        counting = np.vdot(self.deviation, self.deviation) ** 2 / np.sum(self.deviation**4)
+        left = norm(self.change(other) - self.deviation) / norm(self.deviation)
+        return bool(left < _LEFT and tried * left ** (min(counting, 64) - 1) < _CHANCE)
+
+    def unexplained(self, other: Arithmetic) -> float:
+        """The share of the squared error that does not line up with it; all, if it is of another size."""
+        change, error = self.change(other), self.deviation
         energies = np.vdot(change, change), np.vdot(error, error)
         if not all(energies) or not 1 / 9 < energies[0] / energies[1] < 9 or np.vdot(change, error) <= 0:
-            return False
-        unexplained = max(1 - np.vdot(change, error) ** 2 / math.prod(energies), 0)
-        free = min(int(np.count_nonzero(error)), 64) - 1  # errors are not independent across a large tensor
-        return unexplained ** (free / 2) < _CHANCE
+            return 1.0
+        return float(max(1 - np.vdot(change, error) ** 2 / math.prod(energies), 0))
+
+    def change(self, other: Arithmetic) -> Array:
+        if other not in self._changes:
+            self._changes[other] = self._from_ours(self.under(other))
+        return self._changes[other]
+
+    @cached_property
+    def deviation(self) -> Array:
+        """The error itself, flat."""
+        return self._from_ours(self.expected)
+
+    def _from_ours(self, values: Array) -> Array:
+        if probability_source(self.trial.graph, self.trial.tensor) and self.result.min() >= 0:
+            return np.nan_to_num(log_odds(values, _FAINT) - log_odds(self.result, _FAINT)).ravel()
+        return np.nan_to_num(values.astype(np.float64) - self.result).ravel()
 
     def is_scaled(self) -> bool:
         """Whether a gain explains most of the error, beyond chance: where few values count, rounding looks so."""
@@ -153,7 +185,7 @@ def with_int8_activations(comparison: Comparison, numerics: Numerics) -> Numeric
 
 
 def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
-    """Tensors that are stored as float32 may have been computed in TF32 or float16, which keep the same 11 bits."""
+    """Tensors that are stored as float32 may have been computed in TF32 or float16, or from coarser weights."""
     failing: list[_Rerun] = []
     sound = 0
     for rerun in _reruns(comparison, list(numerics.storage)):
@@ -161,10 +193,47 @@ def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
             failing.append(rerun)
         elif rerun.error and (sound := sound + 1) > 1 and not failing:
             return numerics
+    if (
+        failing
+        and comparison.dump.kind is Kind.STORED
+        and (coarse := _with_stored_weights(comparison, numerics, failing))
+    ):
+        return coarse
     shown = [each for each in failing if each.shows(arithmetic.TENSOR_FLOAT)]
     if len(shown) > len(failing) / 2:  # a library may use it in convolutions only
         return replace(numerics, precision=TF32, source=Source.RERUNS)
     return numerics if sound or any(each.is_scaled() for each in failing) else replace(numerics, coarser=FP16)
+
+
+def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: list[_Rerun]) -> Numerics | None:
+    """The size of the error gives the bits, and the scheme must then give the very error in most layers."""
+    graph, first = comparison.graph, min(failing, key=lambda each: each.error)
+    if not 0 < first.error < _COARSEST:
+        return None
+    gauge = next(each for each in SCHEMES if each.is_integer)
+    if not (usual := norm(first.change(arithmetic.with_stored_weights(graph, gauge)))):
+        return None
+    bits = gauge.bits - math.log2(norm(first.deviation) / usual or 1)
+    likely = (
+        each for each in SCHEMES if abs(each.bits - bits) < (1 if each.is_integer else 3) and each.bits >= _FEWEST_BITS
+    )
+    options = {arithmetic.with_stored_weights(graph, each): each for each in likely}
+    for best in options:  # they are in order of likelihood, and each try is a run
+        if first.unexplained(best) < _LEFT**8:
+            break
+    else:
+        best = min([arithmetic.TENSOR_FLOAT, *options], key=first.unexplained)
+    shown = [each for each in failing if best in options and each.is_given_by(best, len(options))]
+    if len(shown) <= len(failing) / 2:
+        return None
+    # A weight near a tie may have gone the other way, and a converter may spare some layers.
+    scheme = options[best]
+    coarser = (
+        replace(INT8, name=f"{scheme.bits}-bit weights", weight_bits=scheme.bits) if scheme.bits < FP16.bits else None
+    )
+    return replace(
+        numerics, precision=replace(TF32, name=best.name), source=Source.RERUNS, arithmetic=best, coarser=coarser
+    )
 
 
 def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:

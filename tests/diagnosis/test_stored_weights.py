@@ -1,0 +1,71 @@
+"""A converter that stores float weights more coarsely. That is a precision, and it must hide no fault."""
+
+import numpy as np
+import pytest
+
+from mslite_tool.diagnosis import Verdict
+from tests.diagnosis.devices import CNN, Net, blamed, normal
+
+GAINS = (CNN.weights["scale"] / np.sqrt(CNN.weights["variance"] + 1e-5))[:, None, None, None]
+
+
+def nearest_half(w):
+    return w.astype(np.float16)
+
+
+def truncated_half(w):
+    return (w.view(np.uint32) & 0xFFFFE000).view(np.float32)
+
+
+def asymmetric(w):
+    rows = w.reshape(len(w), -1)
+    low, steps = rows.min(1, keepdims=True), np.ptp(rows, 1, keepdims=True) / 255
+    return (low + steps * np.rint((rows - low) / steps)).reshape(w.shape)
+
+
+def symmetric_nibbles(w):
+    steps = np.abs(w).reshape(len(w), -1).max(1).reshape(-1, *(1,) * (w.ndim - 1)) / 7
+    return np.rint(w / steps) * steps
+
+
+def converted(rounded, **changes):
+    """The first convolution's weights are rounded with their BatchNorm folded in."""
+    w = CNN.weights | changes
+    first = rounded(np.float32(w["w1"] * GAINS)) / GAINS
+    return CNN.but(
+        **changes | {"w1": first, "w2": rounded(w["w2"]), "w3": rounded(w["w3"]), "w4": rounded(w["w4"].T.copy()).T}
+    )
+
+
+@pytest.mark.parametrize("names", ["y", "act gate right y"])
+@pytest.mark.parametrize(
+    ("rounded", "text"),
+    [
+        (nearest_half, "weights stored in float16;"),
+        (truncated_half, "float16 (towards zero)"),
+        (asymmetric, "8 bits (asymmetric, by channel)"),
+        (symmetric_nibbles, "4 bits (symmetric, by channel)"),
+    ],
+)
+def test_the_scheme_is_recovered_and_said(rounded, text, names, tmp_path):
+    diagnosis = CNN.against(converted(rounded).dump(names), tmp_path)
+    assert (diagnosis.verdict, text in diagnosis.summary) == (Verdict.PASS, True)
+
+
+@pytest.mark.parametrize("rounded", [asymmetric, symmetric_nibbles])
+def test_a_fault_smaller_than_the_rounding_does_not_pass(rounded, tmp_path):
+    device = converted(rounded, b2=CNN.weights["b2"] * 1.03)
+    assert CNN.against(device.dump("act left right y"), tmp_path).verdict is not Verdict.PASS
+
+
+def test_a_fault_beside_it_is_one_fault(tmp_path):
+    assert blamed(CNN.against(converted(asymmetric, b2=np.zeros(8)).dump("act left right y"), tmp_path)) == ["left"]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_one_large_probability_shows_no_scheme(seed, tmp_path):
+    net = Net(
+        {"z": ("MatMul", "x w"), "y": ("Softmax", "z")}, {"w": normal(40, 3, seed=0)}, normal(1, 40, scale=2, seed=1)
+    )
+    device = net.but(w=net.weights["w"] + normal(40, 3, scale=0.02, seed=seed + 2))
+    assert net.against(device.dump("y"), tmp_path).verdict is Verdict.FAIL
