@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 import numpy as np
 
 from mslite_tool.graph import Graph, Layer, Tensor
 from mslite_tool.ops import multiplies
+from mslite_tool.planner.infer import infer_graph
 from mslite_tool.quantisation.constants import Constant, constants_in, overflowed
 from mslite_tool.quantisation.floating import with_real_activations
 from mslite_tool.quantisation.quantisers import Range, ranges_of, weights_of
@@ -39,8 +41,18 @@ def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
     """Those that hold an attention mask beside the scores, between their product and their softmax."""
 
     def is_attention(layer: Layer) -> bool:
-        return _is_softmax(layer) and _reaches(graph, layer, _after, multiplies)
+        return (
+            _is_softmax(layer) and _reaches(graph, layer, _after, multiplies) and _reaches(graph, layer, _before, masks)
+        )
 
+    def masks(layer: Layer) -> bool:
+        """Scores may lie far below zero by themselves. A mask is an input, or is made with a large constant."""
+        fills = (x.quant.decode(x.value) if x.quant else x.value for x in map(constants().get, layer.reads) if x)
+        is_filled = any(x.dtype.kind == "f" and np.abs(x).max(initial=0) >= -_MILDEST_MASK for x in fills)
+        is_given = not set(graph.inputs).isdisjoint(layer.reads) or any(node.op == "mask_bias" for node in layer.nodes)
+        return not multiplies(layer) and (is_filled or is_given)
+
+    constants = cache(lambda: infer_graph(graph, {}))
     holders = ((each, graph.producers[each.tensors[0]]) for each in mask_holders(graph, ranges))
     return [
         each

@@ -9,7 +9,7 @@ import pytest
 
 from sample_models.scripts.ms_writer import MsWriter, quant_params
 from tests.importers.tflite import files as tfl
-from tests.quantisation.models import channels_last, classifier, encoder
+from tests.quantisation.models import Subject, channels_last, classifier, encoder, parsed
 
 FILES = Path(__file__).with_name("files")
 
@@ -78,6 +78,15 @@ def test_a_quantised_attention_mask(here, diff, cli, fill):
     assert "An attention mask is quantised" in cli("inspect", "int8.onnx").out
     subject.quantise(here / "int8.onnx", nodes_to_exclude=["hide", "softmax"])  # the mask alone is harmless
     assert (diff().code, "warning" in cli("inspect", "int8.onnx").out) == (0, False)
+
+
+def test_scores_far_below_zero_are_no_mask(here, cli):
+    text = """g (float[1,6,4] x) => (float[1,6,4] y) { q = MatMul(x, a) k = Transpose<perm=[0,2,1]>(x)
+        s = MatMul(q, k) t = Mul(s, half) p = Softmax(t) y = MatMul(p, x) }"""
+    rows = np.random.default_rng(0).uniform(0, 3, (20, 1, 6, 4)).astype(np.float32)
+    feeds = [{"x": each} for each in rows]
+    Subject(parsed(text, {"a": -20 * np.eye(4), "half": 0.5}), feeds, feeds).save(here).quantise(here / "int8.onnx")
+    assert "mask" not in cli("inspect", "int8.onnx").out
 
 
 def test_a_bias_that_overflows(here, diff, cli):
