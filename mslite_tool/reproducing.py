@@ -21,7 +21,7 @@ from mslite_tool.diagnosis import PRECISIONS, Diagnosis, Settings, Verdict
 from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.comparisons import Comparisons
-from mslite_tool.diagnosis.probes.inputs import scrambled
+from mslite_tool.diagnosis.experiments.variations import scrambled
 from mslite_tool.errors import Error
 from mslite_tool.graph import Array, Graph, Layer
 from mslite_tool.runtime.trace import arrays

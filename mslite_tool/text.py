@@ -33,6 +33,13 @@ def _scaled(amount: float, base: int, units: Sequence[str]) -> str:
     return f"{amount:.3g}{units[power]}"
 
 
+def show(value: object) -> str:
+    """A setting, with short numbers."""
+    if isinstance(value, float):
+        return f"{value:.4g}"
+    return f"[{', '.join(map(show, value))}]" if isinstance(value, tuple | list) else str(value)
+
+
 def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

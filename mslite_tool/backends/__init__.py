@@ -9,7 +9,7 @@ import functools
 from dataclasses import replace
 from importlib.metadata import EntryPoints, entry_points
 
-from mslite_tool.backends.base import Backend, Call, Crash, Dump, Kind, RunOptions, Scope
+from mslite_tool.backends.base import Backend, Call, Crash, Dump, Kind, Operation, RunOptions, Scope
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
@@ -22,6 +22,7 @@ __all__ = [
     "Crash",
     "Dump",
     "Kind",
+    "Operation",
     "RunOptions",
     "Scope",
     "is_runtime",

@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import importlib
+import textwrap
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 from types import ModuleType
 from typing import ClassVar, TypeAlias
 
@@ -50,6 +51,29 @@ class Call:
     has_statistics: bool  # as a BatchNorm has
 
 
+@dataclass(frozen=True, eq=False)
+class Operation:
+    """One op that a PyTorch module has run. A tensor that it was given is an op without a name."""
+
+    name: str = ""
+    source: str = ""  # such as "model.py:12"
+    code: str = ""  # the text of that line
+    module: str = ""
+    inputs: tuple[Operation, ...] = ()
+    numbers: tuple[float, ...] = ()  # among its arguments
+    is_in_place: bool = False
+    leaves_pytorch: bool = False  # it hands a value to Python or NumPy, or takes one back
+    value: Array | None = None  # None for a parameter, and beyond the memory for traces
+
+    @property
+    def place(self) -> str:
+        """For a sentence, after its name; empty if it is not known."""
+        if not self.source:
+            return f" in {self.module}" * bool(self.module)
+        code = f" (`{textwrap.shorten(self.code, 90, placeholder=' ...')}`)" * bool(self.code)
+        return f" at {PureWindowsPath(self.source).name}{code}"  # it splits at either slash
+
+
 class Kind(Enum):
     """What a reference is, which says how far its names, types and layouts can be trusted."""
 
@@ -85,6 +109,7 @@ class Dump:
     outputs: tuple[str, ...] = ()  # of another model or a module, in order
     calls: tuple[Call, ...] = ()  # of a module's submodules, in the order of their ends
     precision: str | None = None  # the runtime's own word for it; see `Backend.precision`
+    operations: Callable[[str], Sequence[Operation]] | None = None  # runs a module again, for the ops within a path
 
     @property
     def other_model(self) -> Graph | None:

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from mslite_tool.backends import Kind
-from mslite_tool.diagnosis.causes import Hint, HintKind, dump_these, reset_advice
-from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
+from mslite_tool.diagnosis.causes import INPUT_KINDS, Explanation, Hint, HintKind, dump_these, reset_advice
+from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS, QUANTISATION_KINDS
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.evidence import Examination
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
@@ -50,9 +50,31 @@ def after_failure(found: Examination, settings: Settings) -> tuple[Hint | None, 
         return ()
     needs_dump = not first.is_located and len(computing(first.span)) > _LONG_SPAN and not found.smallest
     return (
-        None if kinds else reset_advice(comparison.graph, first.span, first.tensor),
+        None if found.explanation.has_cause else reset_advice(comparison.graph, first.span, first.tensor),
         dump_these(comparison, first.span, first.tensor, settings.command) if needs_dump else None,
     )
+
+
+def last_resort(found: Examination, explanation: Explanation) -> Hint:
+    """For a failure that no rule has advice on."""
+    first, kind = next(iter(explanation.culprits), None), found.comparison.dump.kind
+    kinds = explanation.kinds_for(first) if first else {each.kind for each in explanation.hints}
+    if kinds & INPUT_KINDS or (first and first.layer is None):
+        text = "Find out which side gets the input that the model was trained for, mend the other, and compare again."
+    elif kinds & OUTSIDE_KINDS:
+        text = "Mend the code that fetches or saves the reference's results, and compare again."
+    elif found.numerics.is_twin and (not first or kinds & {*QUANTISATION_KINDS, HintKind.COLLAPSED_RANGE}):
+        text = "mslite-tool repair, with the quantised model first and its float source second, looks for a cure."
+    elif not first:
+        text = "--all lists every tensor, and mslite-tool tui shows the values of the worst sample."
+    elif kind in (Kind.OTHER_MODEL, Kind.MODULE):
+        text = (
+            "Export or convert again with this mended. If the converter is at fault, --repro DIR writes a test for it."
+        )
+    else:
+        text = "--repro DIR writes the least that shows the fault, for the makers of the runtime or the converter."
+    is_open = first and not explanation.has_cause
+    return advise("mslite-tool tui, with the same files, shows the values that differ. " * bool(is_open) + text)
 
 
 def more_evidence(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
@@ -67,7 +89,9 @@ def more_evidence(found: Examination, settings: Settings) -> tuple[Hint | None, 
 def in_doubt(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
     if not (coarser := found.numerics.coarser):
         return more_evidence(found, settings)
-    flag = f"--reference-precision {'bf16' if coarser.narrow_sums else 'tf32 or fp16'}"
+    flag = (
+        f"--reference-precision {'bf16' if coarser.narrow_sums else 'int8' if coarser.integer_bits else 'tf32 or fp16'}"
+    )
     step = advise(f"If the reference works at a lower precision than its values show, say so: {flag}.")
     return step, more_evidence(found, settings)[0]
 

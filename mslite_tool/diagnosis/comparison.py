@@ -10,7 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from mslite_tool.backends import Dump, Kind
-from mslite_tool.diagnosis.align import Alignment
+from mslite_tool.diagnosis.align import Alignment, arrangements
 from mslite_tool.diagnosis.align.constants import Constants
 from mslite_tool.diagnosis.detections import Detections, count_output, detection_outputs
 from mslite_tool.errors import UnsupportedError
@@ -67,6 +67,23 @@ class Comparison:
 
     def without(self, names: Collection[str]) -> Comparison:
         return replace(self, pairs={name: pair for name, pair in self.pairs.items() if name not in names})
+
+    def in_their_shape(self, name: str) -> Comparison:
+        """With zeros in place of a tensor of ours whose shape is not the reference's."""
+        pair, quant = self.pairs[name], self.graph.tensors[name].quant
+        theirs = self.dump.real(pair.theirs)
+        zeros = self.graph.tensors[name].stored(np.zeros(theirs.shape), self.ours[name].dtype)
+        plain, decoding = arrangements(theirs.shape, theirs.shape)[0], quant if theirs.dtype.kind in "iu" else None
+        pairs = {**self.pairs, name: replace(pair, arrangement=plain, decoding=decoding)}
+        return replace(self, ours=self.ours.but(name, zeros), pairs=pairs)
+
+    def expecting(self, name: str, real: Array) -> Comparison:
+        """With other values, in our layout, in place of the stored ones."""
+        pair = replace(self.pairs[name], arrangement=arrangements(real.shape, real.shape)[0], decoding=None)
+        other, values = self.dump.graph, self.dump.values
+        stored = other.tensors[pair.theirs].stored(real, values[pair.theirs].dtype) if other else real
+        dump = replace(self.dump, values=values.but(pair.theirs, stored))
+        return replace(self, dump=dump, pairs={**self.pairs, name: pair})
 
     @cached_property
     def present(self) -> list[str]:
@@ -127,11 +144,15 @@ class Comparison:
         other = self.dump.other_model
         return declared_levels(other, self.dump.inputs[name]) if other and name in self.dump.inputs else Levels()
 
+    def meant(self, name: str) -> Array:
+        """The real values that the user has given for an input."""
+        return self.sample.real(self.graph.tensors[name])
+
     def given(self, name: str) -> Array:
         """The real values that the reference had in a paired tensor or an input."""
         if self.is_paired(name):
             return self.target(name)
-        return self.input_levels(name).clamp(self.sample.real(self.graph.tensors[name]))
+        return self.input_levels(name).clamp(self.meant(name))
 
     def stored(self, name: str) -> Array:
         """`given`, as our model would store it."""

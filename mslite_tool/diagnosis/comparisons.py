@@ -61,6 +61,11 @@ class Comparisons:
         ours = self.first.ours if index == 0 else self.our_outputs(sample)
         return replace(self.first, sample=sample, ours=ours, dump=self.their_outputs(sample, ours))
 
+    def on(self, sample: Sample) -> Comparison:
+        """The same on any input, for a reference that computes."""
+        ours = self.our_outputs(sample)
+        return replace(self.first, sample=sample, ours=ours, dump=self.their_outputs(sample, ours))
+
     def our_outputs(self, sample: Sample) -> Tensors:
         return Tensors(arrays(self._fused.run(sample.values, self._work.cancel)))
 

@@ -55,7 +55,8 @@ class Detections:
     @classmethod
     def of(cls, outputs: Sequence[Array], like: Sequence[Array]) -> Detections:
         """`like` has our outputs, which tell the width of a row."""
-        boxes = np.reshape(outputs[0], (-1, like[0].shape[-1]) if outputs[0].size % like[0].shape[-1] == 0 else (0, 4))
+        width = like[0].shape[-1]
+        boxes = np.zeros((0, width)) if outputs[0].size % width else outputs[0].reshape(-1, width)
         columns = [each.reshape(-1, 1) for each in outputs[1:] if each.size == len(boxes)]
         return cls(np.nan_to_num(np.hstack([boxes, *columns]).astype(np.float64)))
 

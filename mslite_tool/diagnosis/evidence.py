@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mslite_tool.diagnosis.causes import Explanation
-from mslite_tool.diagnosis.causes.quantisation import RangeCost
+from mslite_tool.diagnosis.causes.quantisers import RangeCost
 from mslite_tool.diagnosis.comparison import Comparison, computing
 from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck
 from mslite_tool.diagnosis.outputs import Results

@@ -6,15 +6,15 @@ import itertools
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
-from functools import cache, partial
 
 import numpy as np
 
 from mslite_tool.backends import Backend, Crash, Kind
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.streamed import Streamed
-from mslite_tool.diagnosis.causes.quantisation import explain_ruin, range_cost
-from mslite_tool.diagnosis.causes.state import in_stream
+from mslite_tool.diagnosis.causes import Peers
+from mslite_tool.diagnosis.causes.quantisers import explain_ruin, range_cost
+from mslite_tool.diagnosis.causes.samples.state import in_stream
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.constants import check_constants
@@ -65,7 +65,8 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
     results = measure_results(comparisons.all_outputs(), labels)
     state = samples.stream.carried if isinstance(samples, Frames) else None
     hides_state = isinstance(reference, Streamed) and not reference.shares_state
-    kept = max(_examinations(comparisons, results, settings, only), key=lambda each: each.gravity)
+    peers = Peers(comparisons, results.errors, state if state and hides_state else {})
+    kept = max(_examinations(peers, results, settings, only), key=lambda each: each.gravity)
     if state is not None and kept.explanation.culprits:
         is_hidden = hides_state and kept.comparison.sample.index > 0
         kept = replace(kept, explanation=in_stream(kept.explanation, first.graph, state, is_hidden))
@@ -74,21 +75,17 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
     return Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
 
 
-def _examinations(
-    comparisons: Comparisons, results: Results, settings: Settings, only: list[str] | None
-) -> Iterator[Examination]:
+def _examinations(peers: Peers, results: Results, settings: Settings, only: list[str] | None) -> Iterator[Examination]:
     """Of the worst samples and of those that stand out, until one fails."""
-    reference, worst = comparisons.reference, results.worst_first[: None if settings.thresholds else _WORST]
+    comparisons, reference = peers.comparisons, peers.reference
+    worst = results.worst_first[: None if settings.thresholds else _WORST]
     order = list(dict.fromkeys((*worst, *results.suspects)))
     if isinstance(reference, Streamed):
         order = _frames_to_examine(results, order[: len(worst) + _NOISY_SUSPECTS])
     for done, index in enumerate(order):
-        # In a stream, only the frames before a fault are sure to start from the right state.
-        others = order[:done] if isinstance(reference, Streamed) else [x for x in results.worst_first[:2] if x != index]
-        held_out = cache(partial(comparisons.whole, others[-1]) if others else lambda: None)
         comparison = comparisons.whole(index)
         own = reference.at(comparison.sample.index) if isinstance(reference, Streamed) else reference
-        yield (found := examine(comparison, own, settings, only, held_out))
+        yield (found := examine(comparison, own, settings, peers, only))
         if found.explanation.culprits:
             return
         if isinstance(reference, Streamed):

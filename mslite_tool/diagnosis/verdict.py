@@ -7,10 +7,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import PureWindowsPath
 
 from mslite_tool.diagnosis import advice
 from mslite_tool.diagnosis.causes import INPUT_KINDS, OUTPUT_KINDS, Explanation, Hint, HintKind
-from mslite_tool.diagnosis.causes.state import reads_state
+from mslite_tool.diagnosis.causes.samples.state import reads_state
 from mslite_tool.diagnosis.caveats import warnings_of
 from mslite_tool.diagnosis.checked import Checked, Status, Topic, shown, unchecked_tensors
 from mslite_tool.diagnosis.evidence import Evidence, Examination
@@ -231,13 +232,16 @@ def decide(evidence: Sequence[Evidence]) -> Diagnosis:
     statuses = {Verdict.FAIL: Status.FAILED, Verdict.INCONCLUSIVE: Status.OPEN}
     raised = {topic: Checked(topic, statuses[verdict], x.summary) for verdict, topic, x in reversed(objections[worst])}
     signature = kept.comparison.graph.signature if len(evidence) > 1 else None
+    shown_on, steps = first.examination or kept, tuple(filter(None, first.advice))
+    has_lead = any(each.kind is HintKind.NEXT_STEP for each in first.explanation.hints)
     return Diagnosis(
         verdicts[worst],
         (f"in signature {signature.name!r}, " if signature else "") + summaries[worst],
         (found, *(each for each in evidence if each is not found)),
-        first.examination or kept,
+        shown_on,
         first.explanation,
-        tuple(filter(None, first.advice)),
+        steps
+        or (() if has_lead or verdicts[worst] is Verdict.PASS else (advice.last_resort(shown_on, first.explanation),)),
         tuple({**{each.topic: each for each in shown(found)}, **raised}.values()),
         tuple(warnings_of(found, list(zip(evidence, verdicts, summaries, strict=True)))),
     )
@@ -322,7 +326,7 @@ def _has_crept(found: Evidence) -> bool:
     index, explanation = kept.comparison.sample.index, kept.explanation
     if not (found.hides_state and explanation.culprits and 0 < index < len(errors)) or harm_to(found):
         return False
-    is_gradual = errors[index] < _JUMP * max(errors[:index]) and not any(hint.edit for hint in explanation.hints)
+    is_gradual = errors[index] < _JUMP * max(errors[:index]) and not any(x.kind.is_cause for x in explanation.hints)
     return is_gradual and reads_state(explanation.culprits[0], found.state or {})
 
 
@@ -340,6 +344,8 @@ def _fault_in(kept: Examination) -> str:
     kinds, where = explanation.kinds_for(first), first.label
     if HintKind.OUTPUT_ORDER in kinds:
         return "the reference has the outputs in another order"
+    if HintKind.SAMPLE_ORDER in kinds:
+        return "the reference has the results of other samples"
     if not kept.comparison.pairs:
         return f"the device cannot run {where if first.is_located else some(x.name for x in first.span)}"
     if HintKind.FUSION in kinds:
@@ -355,6 +361,9 @@ def _fault_in(kept: Examination) -> str:
     elif len(explanation.culprits) > 1:
         layers = f" in {len(explanation.culprits):,} layers" * bool(explanation.repeats)
         return f"{plural(count, 'fault')}{layers}, first in {where}"
+    elif kinds & {HintKind.MISSING_STEP, HintKind.FROZEN} and first.source and not first.is_located:
+        what = "lacks" if HintKind.MISSING_STEP in kinds else "has frozen"
+        text = f"the file {what} a step of {first.origin.module or 'the module'} ({PureWindowsPath(first.source).name})"
     elif first.origin.module:
         text = f"the first difference is in {where}"
     else:

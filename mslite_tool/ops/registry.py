@@ -5,10 +5,10 @@ from __future__ import annotations
 import importlib
 import inspect
 import pkgutil
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_type_hints
 
 import numpy as np
 
@@ -74,6 +74,8 @@ class Op:
     ran_on: the label that users see when the reference runs it.
     foldable: it may be computed once when its inputs are constant.
     traits, roles: see `ops.traits`. Inputs beyond `roles` are data.
+    axes: what the axes of its first input are, if each has a meaning of its own.
+    terms: what users call its inputs and attributes, where that is not their name here.
     """
 
     name: str
@@ -86,6 +88,8 @@ class Op:
     foldable: bool = True
     traits: Trait = Trait.NONE
     roles: tuple[Role, ...] = ()
+    axes: tuple[str, ...] = ()
+    terms: Mapping[str, str] = field(default_factory=dict)
 
     def role(self, index: int) -> Role:
         return self.roles[index] if index < len(self.roles) else Role.DATA
@@ -94,6 +98,21 @@ class Op:
     def numbers(self) -> tuple[str, ...]:
         """Its attributes that are real numbers, in order."""
         return tuple(p.name for p in self.signature.parameters.values() if p.annotation == "float")
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        """The type of each."""
+        types = get_type_hints(self.reference)
+        return {p.name: types.get(p.name) for p in self.signature.parameters.values() if p.kind is p.KEYWORD_ONLY}
+
+    @cached_property
+    def siblings(self) -> list[Op]:
+        """The other ops of its family that need as many inputs."""
+        family = (each for each in OPS.values() if each.reference.__module__ == self.reference.__module__)
+        return [each for each in family if each is not self and len(each.required_inputs) == len(self.required_inputs)]
+
+    def input(self, index: int) -> inspect.Parameter:
+        return self._inputs[min(index, len(self._inputs) - 1)]
 
     @cached_property
     def signature(self) -> inspect.Signature:
@@ -116,7 +135,7 @@ class Op:
     def check_kinds(self, values: Sequence[Value]) -> None:
         """Refuse a tensor list or an empty optional where the reference takes a tensor, and the reverse."""
         for place, value in enumerate(values):
-            parameter = self._inputs[min(place, len(self._inputs) - 1)]
+            parameter = self.input(place)
             kind = "empty" if value is None else "a tensor list" if isinstance(value, list) else "a tensor"
             if kind not in _KINDS.get(parameter.annotation, (kind,)):
                 raise ValueError(f"its input {parameter.name!r} cannot be {kind}")

@@ -130,14 +130,14 @@ def _constant(
         tuple(dict.fromkeys(layer.name for layer, _, _ in uses)),
         tuple(each for _, each, _ in uses),
         OPS[node.op].role(index),
-        _channel_axis(node, index, operand),
+        channel_axis_of(node, index, operand),
         step,
         is_raw=bool(operand.quant) and OPS[node.op].raw,
         is_computed=_is_computed(makers, name),
     )
 
 
-def _channel_axis(node: Node, index: int, weights: Operand) -> int | None:
+def channel_axis_of(node: Node, index: int, weights: Operand) -> int | None:
     if not has(node, Trait.MULTIPLIES) or index != 1 or weights.ndim < 2:
         return None
     if node.op == "matmul":

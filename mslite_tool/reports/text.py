@@ -77,7 +77,9 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
         hints = diagnosis.hints_for(culprit)
         yield from (_hint(each) for each in hints if each.kind is not HintKind.NEXT_STEP)
         if not any(each.kind in QUANTISATION_KINDS for each in hints):  # those speak of the outputs
-            yield from _evidence(culprit, is_outside=any(each.kind in INPUT_KINDS for each in hints))
+            yield from _evidence(
+                culprit, is_outside=any(each.kind in {*INPUT_KINDS, HintKind.SAMPLE_ORDER} for each in hints)
+            )
         yield from (_hint(each) for each in hints if each.kind is HintKind.NEXT_STEP)
     if rest := diagnosis.culprits[len(shown) :]:
         yield Line("also", some(map(_short_name, rest), 3))
@@ -166,7 +168,7 @@ def _evidence(culprit: Culprit, is_outside: bool) -> Iterator[Line]:
     if origin.source and not is_outside:
         yield Line("code", origin.source)
     yield Line("tensor", f"{check.name!r} {format_shape(check.shape)}: {check.reason}")
-    if not culprit.is_located and not is_outside:
+    if not culprit.is_located and not is_outside and set(span) <= set(check.span) and not culprit.source:
         yield Line("span", f"{len(span):,} layers could hold the fault, from {span[0].name!r} to {span[-1].name!r}")
     if metrics := check.local or check.accumulated:
         allowed = "" if check.allowed is None else f" (allowed {check.allowed:.2g})"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+from collections import ChainMap
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 
@@ -39,6 +40,11 @@ class Tensors(Mapping[str, Array]):
     def without(self, names: Collection[str]) -> Tensors:
         view = Tensors({})
         view._values, view._shapes = self, {name: each for name, each in self._shapes.items() if name not in names}
+        return view
+
+    def but(self, name: str, value: Array) -> Tensors:
+        view = Tensors({})
+        view._values, view._shapes = ChainMap({name: value}, self), self._shapes | {name: value.shape}  # type: ignore[arg-type]
         return view
 
     def __getitem__(self, name: str) -> Array:

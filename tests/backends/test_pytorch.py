@@ -240,7 +240,7 @@ def exported_and_compared(tmp_path, exported, module, *inputs):
 def test_a_step_that_the_file_lacks_is_not_blamed_on_its_neighbours(tmp_path, forward, module):
     report = exported_and_compared(tmp_path, Steps(lambda m, x: m.b(m.a(x))), Steps(forward))
     assert [(each["module"], each["located"]) for each in report["culprits"]] == [(module, False)]
-    assert [each["kind"] for each in report["hints"]] == ["missing-step"]
+    assert [each["kind"] for each in report["hints"]] == ["missing-step", "next-step"]
 
 
 @pytest.mark.parametrize(

@@ -188,7 +188,7 @@ def test_swapped_state_is_not_taken_for_a_badly_prepared_input(diff, tmp_path):
     for index, x in enumerate(FRAMES):
         np.savez(f"results/f{index}.npz", y=(h := np.tanh((c := c + x) - h)) * x)
     report = diff(two_states("m.onnx", "a_in", "b_in", "b_out", "a_out"), "results", "-i", "x=frames", "--stream")
-    assert report["summary"].startswith("in frame 2 (f1.npy)") and report["hints"][0]["kind"] == "state"
+    assert report["summary"].startswith("in frame 2 (f1.npy)") and "state" in [each["kind"] for each in report["hints"]]
 
 
 @pytest.mark.parametrize(("first", "verdict"), [(0, "pass"), (0.5, "fail")])

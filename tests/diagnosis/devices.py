@@ -147,3 +147,7 @@ def kinds(diagnosis):
 def told(diagnosis):
     """The hints, without the advice."""
     return [hint for hint in diagnosis.hints if hint.kind != "next-step"]
+
+
+def causes(diagnosis):
+    return [hint for hint in diagnosis.hints if hint.kind.is_cause]

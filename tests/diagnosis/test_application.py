@@ -100,12 +100,17 @@ def test_a_function_applied_after_the_model(net, op, text, tmp_path):
         (lambda y: y.swapaxes(2, 3), "transposed as [0, 1, 3, 2]"),
         (lambda y: np.moveaxis(y.reshape(2, 4, 12, 10), 1, -1), "NC4HW4"),
         (lambda y: np.pad(y, [(0, 0)] * 3 + [(0, 6)]).ravel()[: y.size], "rows padded to a multiple of"),
-        (lambda y: np.random.default_rng(0).permutation(y.ravel()), "the same values"),
     ],
 )
 def test_the_same_values_in_another_order(store, text, tmp_path):
     y = MAP.dump("y")["y"]
     assert_told(MAP.against({"y": store(y).reshape(y.shape)}, tmp_path), "element-order", text)
+
+
+def test_an_order_without_a_rule_is_only_observed(tmp_path):
+    y = MAP.dump("y")["y"]
+    shuffled = np.random.default_rng(0).permutation(y.ravel()).reshape(y.shape)
+    assert_told(MAP.against({"y": shuffled}, tmp_path), "pattern", "the same values")
 
 
 def test_a_whole_buffer_with_padded_channels_passes_with_a_warning(tmp_path):

@@ -70,7 +70,9 @@ def centred(boxes):
     ],
 )
 def test_boxes_written_in_another_way(change, text, tmp_path):
-    assert [hint.text for hint in against_ssd(change, tmp_path).hints] == [f"The reference matches our boxes {text}."]
+    assert [hint.text for hint in against_ssd(change, tmp_path).hints[:1]] == [
+        f"The reference matches our boxes {text}."
+    ]
 
 
 def suppression(overlap=0.3, least=0.5):

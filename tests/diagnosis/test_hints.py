@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, attention, blamed, diagnose, kinds, normal, told
+from tests.diagnosis.devices import CNN, PICTURE, SAME, Net, attention, blamed, causes, diagnose, kinds, normal, told
 from tests.importers.onnx.models import on_onnxruntime, parse, saved
 
 W = CNN.weights
@@ -32,7 +32,7 @@ def test_inputs_prepared_in_another_way(ours, theirs, expected, tmp_path):
         ({"gate": ("HardSigmoid", "left", {"alpha": 0.25})}, "GATE", "alpha 0.25 instead of 0.2"),
         ({"norm": (*CNN.layers["norm"][:2], {"epsilon": 1e-3})}, "NORM", "epsilon 0.001 instead of 1e-05"),
         ({"left": ("Conv", "act w2 b2", {"pads": [0, 0, 2, 2]})}, "LEFT", "padding [[0, 2], [0, 2]]"),
-        ({"act": ("Identity", "norm")}, "ACT", "no activation instead of ReLU"),
+        ({"act": ("Identity", "norm")}, "ACT", "ReLU left out"),
         ({"act": ("Gelu", "norm")}, "ACT", "GELU instead of ReLU"),
         ({"pool": ("AveragePool", "mix", CNN.layers["pool"][2] | {"count_include_pad": 1})}, "POOL", "count_pads True"),
         ({"w2": W["w2"].mT}, "LEFT", "kernel transposed"),
@@ -104,7 +104,8 @@ def test_the_shape_of_the_error(spoil, kind, text, tmp_path):
 
 
 def test_an_error_without_a_pattern_gets_no_hint(tmp_path):
-    diagnosis = CNN.against(CNN.but(w2=normal(8, 8, 3, 3)).dump(), tmp_path)
+    dump = CNN.dump("act left")
+    diagnosis = CNN.against(dump | {"left": dump["left"] + normal(*dump["left"].shape)}, tmp_path)
     assert (blamed(diagnosis), kinds(diagnosis)) == (["left"], [])
 
 
@@ -224,7 +225,7 @@ def test_a_cause_must_hold_for_a_second_sample(gains, expected, tmp_path):
         samples.append({"x": (x := normal(1, 16))})
         np.savez(results / f"{index}.npz", y=x @ net.weights["w"] * np.float32(gain))
     diagnosis = diagnose(net.save(tmp_path / "model.onnx"), results, samples)
-    assert (blamed(diagnosis), kinds(diagnosis)) == (["y"], expected)
+    assert (blamed(diagnosis), [each.kind for each in causes(diagnosis)]) == (["y"], expected)
 
 
 @pytest.mark.parametrize(("epsilon", "is_bound"), [(1e-3, False), (1e-12, True)])
@@ -257,4 +258,4 @@ def test_padding_that_hangs_on_the_size_holds_for_a_sample_of_another(size, tmp_
     for index, sample in enumerate(samples):
         np.savez(results / f"{index}.npz", **on_onnxruntime(device, sample))
     model = saved(parse(text.format("pads=[1,1,1,1]"), w=w), tmp_path)
-    assert kinds(diagnose(model, results, samples)) == ["attribute"]
+    assert [each.kind for each in causes(diagnose(model, results, samples))] == ["attribute"]

@@ -17,7 +17,9 @@ def compared(names, folder):
             node.metadata_props.add(key="pkg.torch.onnx.name_scopes", value=repr(["", MODULES[node.name], "op"]))
             node.metadata_props.add(key="pkg.torch.onnx.stack_trace", value=f'File "/src/net.py", line {line}')
     onnx.save(model, folder / "model.onnx")
-    dump = CNN.but(w2=normal(8, 8, 3, 3)).dump(names)
+    dump = CNN.but(left=("Conv", "act w2 b2", {"pads": [2] * 4, "dilations": [2, 2]}), w2=normal(8, 8, 3, 3)).dump(
+        names
+    )
     return diagnose(folder / "model.onnx", dump, {"x": CNN.x})
 
 

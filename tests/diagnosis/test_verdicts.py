@@ -9,11 +9,17 @@ import pytest
 
 from mslite_tool.diagnosis import PRECISIONS, Verdict
 from mslite_tool.reports.text import as_text
-from tests.diagnosis.devices import CNN, PICTURE, Net, blamed, diagnose, kinds, normal
+from tests.diagnosis.devices import CNN, PICTURE, Net, blamed, diagnose, kinds, normal, told
 from tests.diagnosis.mobile import Mobile, multiplier, operand
 
 NOISY = Net({"n": ("RandomNormalLike", "x"), "s": ("Add", "x n"), "y": ("Conv", "s w1")}, CNN.weights)
-ROLLED = operand(1, lambda w: np.roll(w, 1))  # no hint covers it
+
+
+def shuffled(values):
+    return np.random.default_rng(0).permutation(values.ravel()).reshape(values.shape)
+
+
+SHUFFLED = operand(1, shuffled)
 
 
 def advice(diagnosis):
@@ -60,7 +66,7 @@ def test_half_precision_noise_in_probabilities_is_not_taken_for_a_gain(seed, tmp
 
 
 def test_following_the_advice_finds_the_layer(tmp_path):
-    model, device = Mobile(), Mobile(faults={4: ROLLED})
+    model, device = Mobile(), Mobile(faults={4: SHUFFLED})
     path, layers = model.save(tmp_path / "model.tflite"), list(device.run(layers=True).values())
     dump = device.run()
     for _ in range(2):
@@ -99,7 +105,7 @@ def test_a_tensor_near_zero_does_not_set_that_figure(tmp_path):
 
 
 def test_an_integer_output_just_beyond_all_rounding_is_inconclusive(tmp_path):
-    model, device = Mobile(), Mobile(faults={0: operand(2, lambda b: b[::-1])})
+    model, device = Mobile(), Mobile(faults={0: operand(2, shuffled)})
     path = model.save(tmp_path / "model.tflite")
     unsure = diagnose(path, device.run("xnnpack"), model.x)
     assert (unsure.verdict, kinds(unsure)) == (Verdict.INCONCLUSIVE, [])
@@ -118,8 +124,8 @@ def test_an_integer_pass_that_is_not_exact_says_how_to_be_sure(tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "layer"),
-    [(ROLLED, 0), (operand(1, lambda w: w & -32), 3), (operand(2, lambda b: b[::-1]), 6)],
-    ids=["weights rolled", "low bits cut", "bias reversed"],
+    [(SHUFFLED, 0), (operand(1, lambda w: w.clip(-50, 50)), 3), (operand(2, shuffled), 6)],
+    ids=["weights shuffled", "weights clipped", "bias shuffled"],
 )
 def test_a_fault_that_no_hint_covers_gets_no_cause(fault, layer, tmp_path):
     model = Mobile()
@@ -129,7 +135,11 @@ def test_a_fault_that_no_hint_covers_gets_no_cause(fault, layer, tmp_path):
 
 @pytest.mark.parametrize(
     ("fault", "text"),
-    [(operand(2, np.zeros_like), "bias left out"), (multiplier(1.3), "scale of its weights times 1.3")],
+    [
+        (operand(2, np.zeros_like), "bias left out"),
+        (operand(2, lambda b: b[::-1]), "reversed along axis 0"),
+        (multiplier(1.3), "scale of its weights times 1.3"),
+    ],
 )
 def test_a_known_fault_is_named_from_an_integer_output(fault, text, tmp_path):
     model = Mobile()
@@ -148,7 +158,7 @@ def test_one_mistake_in_many_layers_is_reported_once(count, tmp_path):
         return Net(layers, {"gain": -1.5}, PICTURE - 0.5)
 
     diagnosis = net(0.5).against(net(0.4).dump(), tmp_path)
-    [hint] = diagnosis.hints
+    [hint] = told(diagnosis)
     assert diagnosis.summary.startswith(f"1 fault in {count} layers")
     assert "alpha 0.4 instead of 0.5" in hint.text
     mended = hint.edit.applied(diagnosis.comparison.graph)
@@ -169,7 +179,9 @@ def test_the_tensors_to_dump_lie_between_residual_blocks(tmp_path):
         layers |= {f"a{i}": ("Sin", last), f"b{i}": ("Cos", f"a{i}"), f"sum{i}": ("Add", f"b{i} {last}")}
         last = f"sum{i}"
     net = Net(layers)
-    asked = re.findall(r"'(\w+)'", advice(net.against(net.but(a3=("Atan", "sum2")).dump(last), tmp_path)))
+    asked = re.findall(
+        r"'(\w+)'", advice(net.against(net.but(a3=("Atan", "sum2"), b3=("Sin", "a3")).dump(last), tmp_path))
+    )
     assert [name[:3] for name in asked] == ["sum"] * 4
 
 

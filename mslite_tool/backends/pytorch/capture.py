@@ -7,45 +7,76 @@ import weakref
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, nullcontext
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
-from mslite_tool.backends.base import Call, Dump, Kind
-from mslite_tool.backends.function import as_array, call_with, fields_of
+from mslite_tool.backends.base import Call, Dump, Kind, Operation
+from mslite_tool.backends.function import as_array, call_with, fields_of, users_failures
 from mslite_tool.backends.pytorch.calling import entry_of
+from mslite_tool.backends.pytorch.operations import Operations
 from mslite_tool.graph import Array
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.tensorio.tensor_set import Entry
 
+_Result = TypeVar("_Result")
+
 
 def capture(module: Any, inputs: Mapping[str, Array], inside: bool, title: str) -> Dump:
-    entry, signature = entry_of(module, inputs)
-    return call_with(inputs, signature, partial(_run, module, entry, inside, title))
+    recorder = _Recorder()
+    hooks = (recorder.enter, recorder.leave) if inside else None
+    dump = _run(
+        module,
+        inputs,
+        hooks,
+        lambda tensor: recorder.given.add(recorder.copy(tensor, "")),
+        lambda call: recorder.dump(call(), title),
+    )
+    return replace(dump, operations=partial(_operations, module, inputs, title))
+
+
+def _operations(module: Any, inputs: Mapping[str, Array], title: str, path: str) -> list[Operation]:
+    recorder = Operations(path, (*module.parameters(), *module.buffers()))
+
+    def recorded(call: Callable[[], Any]) -> list[Operation]:
+        with recorder:
+            recorder.leave(module, (), call())
+        return recorder.found
+
+    with users_failures(title):
+        return _run(module, inputs, (recorder.enter, recorder.leave), recorder.give, recorded)
 
 
 def _run(
-    module: Any, entry: Callable[..., Any], inside: bool, title: str, values: list[Array], named: dict[str, Array]
-) -> Dump:
-    recorder = _Recorder()
+    module: Any,
+    inputs: Mapping[str, Array],
+    hooks: tuple[Callable[..., None], Callable[..., None]] | None,
+    give: Callable[[Any], None],
+    record: Callable[[Callable[[], Any]], _Result],
+) -> _Result:
+    """`hooks` go around each submodule, `give` sees each input, and `record` makes the call."""
+    entry, signature = entry_of(module, inputs)
     like = next((each for each in module.parameters() if each.is_floating_point()), torch.zeros(0))
 
     def fed(value: Array) -> Any:
         tensor = torch.tensor(value.copy(), device=like.device)
-        tensor = tensor.to(like.dtype) if tensor.is_floating_point() else tensor
-        recorder.given.add(recorder.copy(tensor, ""))
+        give(tensor := tensor.to(like.dtype) if tensor.is_floating_point() else tensor)
         return tensor
 
-    with _as_found(module), torch.inference_mode(False), torch.no_grad(), ExitStack() as hooks:
-        positional, keywords = list(map(fed, values)), {name: fed(value) for name, value in named.items()}
-        for path, each in module.named_modules() if inside else ():
-            if path and not isinstance(each, torch.jit.ScriptModule):  # which takes no hooks
-                path = ".".join(part.partition("@")[0] for part in path.split("."))  # a program's later calls
-                hooks.enter_context(each.register_forward_pre_hook(partial(recorder.enter, path), with_kwargs=True))
-                hooks.enter_context(each.register_forward_hook(recorder.leave))
-        return recorder.dump(entry(*positional, **keywords), title)
+    def call(values: list[Array], named: dict[str, Array]) -> _Result:
+        with _as_found(module), torch.inference_mode(False), torch.no_grad(), ExitStack() as held:
+            positional, keywords = list(map(fed, values)), {name: fed(value) for name, value in named.items()}
+            for path, each in module.named_modules():
+                if hooks and path and not isinstance(each, torch.jit.ScriptModule):  # which takes no hooks
+                    path = ".".join(part.partition("@")[0] for part in path.split("."))  # a program's later calls
+                    held.enter_context(each.register_forward_pre_hook(partial(hooks[0], path), with_kwargs=True))
+                    held.enter_context(each.register_forward_hook(hooks[1]))
+            return record(partial(entry, *positional, **keywords))
+
+    return call_with(inputs, signature, call)
 
 
 @contextmanager

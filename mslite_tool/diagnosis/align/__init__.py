@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 import numpy as np
 
@@ -17,14 +18,17 @@ from mslite_tool.diagnosis.align.names import by_names, left_out, mapped
 from mslite_tool.diagnosis.align.pairs import Alignment, Match, Pair, Partners
 from mslite_tool.diagnosis.align.rivals import check_no_rival
 from mslite_tool.diagnosis.align.sketches import Sketches
+from mslite_tool.diagnosis.metrics import sketch
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Format, Graph
+from mslite_tool.graph import Format, Graph, is_float
 from mslite_tool.quantisation.levels import declared_levels, quantised_form
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.text import format_shape, some
 
 __all__ = ["Alignment", "Match", "Pair", "align", "arrangements", "channel_axis", "left_out", "namesakes"]
+
+_ROUNDING, _TELLING = 1e-5, 16  # of float32 values that are the same; and so many of them are no chance
 
 
 def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], work: Work) -> Alignment:
@@ -44,6 +48,8 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
     if dump.kind is not Kind.SAME_MODEL:
         sketches.copies = copies_in(sketches, found)
         found = with_copies(sketches, healed(sketches, _past_quantisers(sketches, found), work))
+    if dump.kind is Kind.STORED and all(name in graph.inputs for name in found):
+        found |= dict(itertools.islice(_of_another_size(sketches, found), 1))
     found = {name: found[name] for name in ours if name in found}
     check_no_rival(sketches, found)
     if all(name in graph.inputs for name in found):
@@ -60,6 +66,18 @@ def namesakes(graph: Graph, ours: Tensors, dump: Dump, names: Iterable[str]) -> 
     """For tensors that a runtime was asked for by name."""
     sketches = Sketches(graph, ours, dump)
     return {name: sketches.pair(name, name, Match.NAME) for name in names}
+
+
+def _of_another_size(sketches: Sketches, found: Partners) -> Iterator[tuple[str, tuple[str, Match]]]:
+    """A buffer that is too long or too short is an output's if the two hold mostly the same values."""
+    values, taken = sketches.dump.values, {theirs for theirs, _ in found.values()}
+    for name, theirs in itertools.product(sketches.graph.outputs, (each for each in values if each not in taken)):
+        if name in sketches.ours and is_float(sketches.ours[name].dtype) and is_float(values[theirs].dtype):
+            short, long = sorted((sketches.ours[name], values[theirs]), key=np.size)
+            wanted, held = np.unique(sketch(short)), np.sort(long, None)
+            nearest = held.take(held.searchsorted(wanted - _ROUNDING * np.abs(wanted)), mode="clip") if held.size else 0
+            if wanted.size >= _TELLING and np.mean(np.abs(nearest - wanted) <= _ROUNDING * np.abs(wanted)) > 3 / 4:
+                yield name, (theirs, Match.VALUES)
 
 
 def _past_quantisers(sketches: Sketches, found: Partners) -> Partners:

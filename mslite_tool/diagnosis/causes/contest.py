@@ -1,20 +1,26 @@
-"""Explanations compete. Each predicts the reference and leaves a residual, and rounding is one of them.
+"""The one rule that accepts a cause. Each explanation predicts the reference, and rounding is one of them.
 
-A cause is stated only if rounding explains what it leaves, it fits far better than rounding and every rival, and
-there are enough values to exclude luck among all that were tried.
+A cause is stated only if rounding explains what it leaves, it fits far better than rounding and every rival, it holds
+on samples that it was not found on, and there are enough values to exclude luck among all that were tried.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
-from mslite_tool.graph import Array
+from mslite_tool.diagnosis.causes.lab import FEWEST, Lab
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.experiments.engine import Edit
+from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.errors import BAD_DATA, Error
+from mslite_tool.graph import Array, Value
+from mslite_tool.runtime.trace import arrays, run_unfused
+from mslite_tool.tensorio.feeds import Sample
 
 FAR_BETTER = 2.5  # times less error: two roundings of one model rarely differ by so much in their distance from it
 LUCK = 2e-3  # the most chance that is left of a wrong cause fitting as well; see docs/verdict.md
@@ -22,14 +28,22 @@ _NEIGHBOURS = range(3, 9)  # rivals that show the density: fewer are a matter of
 _UNTRIED = 1000  # rivals that a search is assumed to have passed over when it stops early
 _USUAL = 10  # of the hypotheses, at most
 _LEAD = 0.05  # the only exact match is worth a look with up to this chance of luck; several show that it is luck
-_FINALISTS = 3  # of the nearest, which are held against simulated rounding
+_FINALISTS = 24  # of the nearest, which are held against other samples
+_SIMULATED = 6  # of those that hold there, which are held against simulated rounding
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Entry:
     hypothesis: Hypothesis
     error: float
     prediction: Array | None  # kept only where it may be needed
+    arithmetic: int
+
+
+def independent(values: int, fitted: int = 0) -> float:
+    """How many values count as evidence. Errors in a large tensor are far from independent."""
+    left = max(values - fitted, 0)
+    return min(left, 6 + math.log2(max(left, 1)) - bool(fitted))
 
 
 def luck(lab: Lab, error: float, rivals: Sequence[float], fitted: int = 0) -> float:
@@ -38,46 +52,48 @@ def luck(lab: Lab, error: float, rivals: Sequence[float], fitted: int = 0) -> fl
     The rivals show how densely wrong ones lie around the reference: with j of them within a distance d, about
     j * (error / d) ** k would lie within `error`, where k is the number of independent values.
     """
-    # Errors in a large tensor are far from independent, so its values count by their logarithm.
-    free = min(lab.freedom, 6 + math.log2(max(lab.freedom, 1))) - fitted
-    if free <= 0:
-        return 1.0
+    free = independent(lab.freedom, fitted)
     near = max(error, lab.grain * math.sqrt(free) / 2)
-    chances = [j * min(near / far, 1) ** free if far else math.inf for j, far in enumerate(sorted(rivals), 1)]
+    chances = [j * min(near / far, 1) ** free if far else j for j, far in enumerate(sorted(rivals), 1)]
     return max(chances[min(_NEIGHBOURS.start, len(chances)) - 1 : _NEIGHBOURS[-1]])
 
 
 class Contest:
     def __init__(self, lab: Lab) -> None:
         self._lab, self._entries = lab, list[_Entry]()
-        self._accepted: dict[int, bool] = {}
-        self.is_decided = False
+        self._accepted: dict[_Entry, bool] = {}
+        self._chances: dict[tuple[_Entry, int], float | None] = {}
+        self._failing = lab.peers.failing(lab.comparison.sample)
+        self._is_decided = False
 
-    def enter(self, hypotheses: Iterable[Hypothesis]) -> None:
-        """It stops when the budget is spent, or at a winner that no further rival could unseat."""
-        lab = self._lab
-        for hypothesis in () if self.is_decided else hypotheses:
+    def enter(self, hypotheses: Iterable[Hypothesis], is_final: bool) -> None:
+        """It stops when the budget is spent, or at a clear winner, which ends the contest if the family `is_final`."""
+        lab, solved = self._lab, list[_Entry]()
+        for hypothesis in () if self._is_decided else hypotheses:
             if entry := self._tested(hypothesis):
                 self._entries.append(entry)
                 # A gain passes through linear layers, so one that was solved for may fit as well elsewhere.
-                is_clear = not hypothesis.fitted and entry.error < lab.error / FAR_BETTER**2
-                if is_clear and self._luck(entry, [entry]) * _UNTRIED < LUCK and self._fits(entry):
-                    self.is_decided = True
+                if hypothesis.fitted:
+                    solved.append(entry)
+                elif self._is_clear(entry):
+                    self._is_decided = is_final
                     return
             if lab.budget.is_spent:
-                return
+                break
+        self._is_decided = self._is_decided or any(map(self._is_clear, solved))
 
     def outcome(self) -> Finding | None:
         """The winner, with the rivals that fit as well; or else a lead that too few values bear out."""
-        ranked = sorted(self._entries, key=lambda each: each.error)
-        best = next(filter(self._fits, ranked[:_FINALISTS]), None)
-        if best is None:
-            return None
         lab = self._lab
-        equals = [each for each in self._entries if each.error <= FAR_BETTER * max(best.error, lab.floor)]
-        if (chance := self._luck(best, equals)) < LUCK and all(map(self._fits, equals[: 2 * _FINALISTS])):
-            return self._won(_distinct(equals))
-        exact = _distinct([each for each in equals if each.error == 0])
+        near = sorted((each for each in self._entries if each.prediction is not None), key=lambda each: each.error)
+        held = list(filter(self._holds, near[:_FINALISTS]))
+        if (best := next(filter(self._fits, held[: _SIMULATED // 2]), None)) is None:
+            return None
+        reach = FAR_BETTER * max(best.error, lab.floor)
+        equals = [x for x in self._entries if x.error <= reach and (x in held or x not in near[:_FINALISTS])]
+        if (chance := self._luck(best, equals, LUCK)) < LUCK and all(map(self._fits, equals[:_SIMULATED])):
+            return self._won(_distinct([each for each in equals if each is best or self._holds(each)]))
+        exact = _distinct([each for each in equals if each.error == 0 and each.hypothesis.fitted < lab.freedom])
         return Finding((_lead(exact[0].hypothesis),)) if chance < _LEAD and len(exact) == 1 else None
 
     def _tested(self, hypothesis: Hypothesis) -> _Entry | None:
@@ -85,40 +101,123 @@ class Contest:
         prediction = lab.predict(edit)
         if prediction is None or np.array_equal(prediction, lab.result, equal_nan=True):
             return None
-        error = lab.error_of(prediction)
+        error, best = lab.error_of(prediction), 0
         for arithmetic in range(1, lab.arithmetics):  # under the reference's own, a true cause is exact
-            if 0 < error < 0.8 * lab.error and (other := lab.predict(edit, arithmetic)) is not None:
-                error, prediction = min((error, prediction), (lab.error_of(other), other), key=lambda each: each[0])
-        return _Entry(hypothesis, error, prediction if error < lab.error / FAR_BETTER else None)
+            other = lab.predict(edit, arithmetic) if 0 < error < 0.8 * lab.error else None
+            if other is not None and lab.error_of(other) < error:
+                error, prediction, best = lab.error_of(other), other, arithmetic
+        return _Entry(hypothesis, error, prediction if error < lab.error / FAR_BETTER else None, best)
+
+    def _is_clear(self, entry: _Entry) -> bool:
+        if not entry.error < self._lab.error / FAR_BETTER**2 or not self._holds(entry):
+            return False
+        return self._luck(entry, [entry], LUCK / _UNTRIED) < LUCK / _UNTRIED and self._fits(entry)
 
     def _fits(self, entry: _Entry) -> bool:
-        if id(entry) not in self._accepted:
+        if entry not in self._accepted:
             prediction = entry.prediction
-            self._accepted[id(entry)] = prediction is not None and self._lab.accepts(prediction, entry.hypothesis.edit)
-        return self._accepted[id(entry)]
+            # Integers give recovered weights only roughly. That is enough to say where the error is, if not why.
+            is_near = (
+                _is_a_pattern(entry) and bool(self._lab.judge.step) and entry.error < self._lab.error / FAR_BETTER**3
+            )
+            self._accepted[entry] = prediction is not None and (
+                is_near or self._lab.accepts(prediction, entry.hypothesis.edit)
+            )
+        return self._accepted[entry]
 
-    def _luck(self, entry: _Entry, equals: Sequence[_Entry]) -> float:
-        spared = set(map(id, equals))
-        rivals = [each.error for each in self._entries if id(each) not in spared]
-        chance = len(equals) * luck(self._lab, entry.error, [self._lab.error, *rivals], entry.hypothesis.fitted)
+    def _holds(self, entry: _Entry) -> bool:
+        """On another sample that fails, on one that does not, and on any further one that it has been tried on."""
+        agreeing = [] if entry.hypothesis.is_occasional else self._lab.peers.agreeing(self._lab.comparison.sample)
+        for index in self._failing:  # up to the first that can show it
+            if (chance := self._chance(entry, index)) is None or not (
+                math.isnan(chance) or entry.hypothesis.is_occasional
+            ):
+                break
+        tried = [index for each, index in self._chances if each is entry]
+        return all(self._chance(entry, index) is not None for index in (*tried, *agreeing))
+
+    def _luck(self, entry: _Entry, equals: Sequence[_Entry], enough: float) -> float:
+        """Further samples are tried until the chance is under `enough`."""
+        lab, hypothesis = self._lab, entry.hypothesis
+        rivals = [each.error for each in self._entries if each not in equals]
+        # A number that acts on a few values can fit them all, however many values are then computed from those.
+        is_narrow = hypothesis.reach is not None and hypothesis.reach < FEWEST
+        fitted = lab.freedom if is_narrow else hypothesis.fitted
+        chance = len(equals) * luck(lab, entry.error, [lab.error, *rivals], fitted)
         # That is the chance of any of them fitting. Only a handful are usual mistakes.
-        return chance * min(_USUAL / (len(rivals) + 1), 1) if entry.hypothesis.is_usual else chance
+        chance *= min(_USUAL / (len(rivals) + 1), 1) if hypothesis.is_usual else 1
+        for index in self._failing:
+            if chance >= enough:
+                chance = math.inf if (factor := self._chance(entry, index)) is None else chance * np.fmin(factor, 1)
+        return chance
+
+    def _chance(self, entry: _Entry, index: int) -> float | None:
+        if (entry, index) not in self._chances:
+            self._chances[entry, index] = self._on_another(entry, index)
+        return self._chances[entry, index]
+
+    def _on_another(self, entry: _Entry, index: int) -> float | None:
+        """The chance that a wrong cause would do as well there. None if this one fails, and NaN if it has no test."""
+        first, check = self._lab, self._lab.culprit.check
+        if (lab := first.on(index)) is None or (edit := _edit_on(first, lab, entry.hypothesis)) is None:
+            return math.nan
+        if (prediction := lab.predict(edit, entry.arithmetic)) is None:
+            return math.nan if edit.after and lab.result.shape != first.result.shape else None
+        error = lab.error_of(prediction)
+        wins = error < lab.error / FAR_BETTER
+        if not check.stands(Standing.WRONG) and index in self._failing and not wins:
+            return None  # rounding fits too, so the cause must win here as well
+        if not wins and error > FAR_BETTER * max(lab.error, lab.floor, lab.grain):
+            return None
+        # The first sample's allowance is only a guide here, but it saves simulating this one's.
+        is_near = not lab.judge.is_chaotic and lab.residual(prediction) <= FAR_BETTER * (check.allowed or 0)
+        if not ((is_near and math.isfinite(error)) or lab.accepts(prediction, edit)):
+            return 1.0 if lab.judge.is_chaotic and (wins or lab.accepts(prediction)) else None
+        is_new = lab.expected.shape != first.expected.shape or not np.allclose(lab.expected, first.expected)
+        return min(luck(lab, error, [lab.error]), 1) if wins and is_new else 1.0
 
     def _won(self, equals: list[_Entry]) -> Finding:
         (first, *others), lab = (each.hypothesis for each in equals), self._lab
         assert equals[0].prediction is not None
-        texts = [f"The reference matches {claim}." for _, claim in first.claims]
+        is_rough = _is_a_pattern(equals[0]) and bool(lab.judge.step)
+        texts = [f"The reference {'is near to' if is_rough else 'matches'} {claim}." for _, claim in first.claims]
         if others:
             more = f", and {len(others) - 2:,} more" if len(others) > 2 else ""
             texts[-1] += f" It matches as well {'; or '.join(map(_whole, others[:2]))}{more}."
         residual = lab.residual(equals[0].prediction)
         is_of_the_model = set(first.edit.inputs) <= set(lab.comparison.graph.inputs) and not lab.source.is_unrounded
-        edit = first.edit if is_of_the_model else None
+        edit = first.edit if is_of_the_model and not (first.elsewhere and first.edit.nodes) else None
         hints = (Hint(kind, text, None, edit, residual) for (kind, _), text in zip(first.claims, texts, strict=True))
-        places = [each.layers[:1] for each in (first, *others)]
-        layers = tuple(dict.fromkeys(layer for (layer,) in places)) if all(places) else ()
+        layers = tuple(dict.fromkeys(x for each in (first, *others) for x in each.layers[:1])) if first.layers else ()
         cause = None if others else first
         return Finding(tuple(hints), layers, None if others else first.tensor, cause, is_proof=True)
+
+
+def _edit_on(first: Lab, other: Lab, hypothesis: Hypothesis) -> Edit | None:
+    """In a stream whose state is hidden, the cause has also changed the state that later frames start from."""
+    peers, comparison, state = first.peers, first.comparison, dict[str, Value]()
+    graph, last = comparison.graph, other.comparison.sample
+
+    def in_state(own: Comparison, frame: Sample) -> Comparison:
+        return replace(own, sample=replace(frame, values=frame.values | state))
+
+    try:
+        for index in range(comparison.sample.index, last.index) if peers.hidden_state else ():
+            own = in_state(comparison, peers.samples[index])
+            edit, values = hypothesis.edit_for(own) or Edit(), own.sample.values
+            reals = ((name, x) for name, x in edit.inputs.items() if name in values)
+            feeds = values | {name: graph.tensors[name].stored(x, np.asarray(values[name]).dtype) for name, x in reals}
+            left = run_unfused(edit.applied(graph), feeds, peers.hidden_state, comparison.work)
+            state = {name: left[output] for output, name in peers.hidden_state.items()}
+        found = hypothesis.edit_for(in_state(other.comparison, last))
+    except (Error, *BAD_DATA):  # it was made for other shapes
+        return None
+    carried = {name: graph.tensors[name].real(x) for name, x in arrays(state).items()}
+    return found and replace(found, inputs={**carried, **found.inputs})
+
+
+def _is_a_pattern(entry: _Entry) -> bool:
+    return not any(kind.is_cause for kind, _ in entry.hypothesis.claims)
 
 
 def _lead(hypothesis: Hypothesis) -> Hint:

@@ -25,6 +25,11 @@ class Explanation:
     def kinds_for(self, culprit: Culprit) -> set[HintKind]:
         return {hint.kind for hint in self.hints if hint.tensor == culprit.tensor}
 
+    @property
+    def has_cause(self) -> bool:
+        """For the likeliest fault."""
+        return any(kind.is_cause for each in self.culprits[:1] for kind in self.kinds_for(each))
+
     def without_culprits(self) -> Explanation:
         return replace(self, culprits=(), repeats=0)
 

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import StrEnum
 
+from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.graph import Layer
 
@@ -20,9 +22,13 @@ class HintKind(StrEnum):
     INPUT_RESIZE = "input-resize"
     INPUT_ORIENTATION = "input-orientation"
     INPUT_MIX_UP = "input-mix-up"
+    INPUT_CUT_SHORT = "input-cut-short"
+    INPUT_CONTEXT = "input-context"
+    SAMPLE_ORDER = "sample-order"
     OUTPUT_ORDER = "output-order"
     OUTPUT_FUNCTION = "output-function"
     OUTPUT_TYPE = "output-type"
+    OUTPUT_CUT_SHORT = "output-cut-short"
     ELEMENT_ORDER = "element-order"
     STATE = "state"
     # In the model or its runtime:
@@ -30,7 +36,10 @@ class HintKind(StrEnum):
     WEIGHTS = "weights"
     WIRING = "wiring"
     MISSING_STEP = "missing-step"
+    FROZEN = "frozen"
+    POSITION = "position"
     FP16_OVERFLOW = "fp16-overflow"
+    FP16_UNDERFLOW = "fp16-underflow"
     SATURATION = "saturation"
     FUSION = "fusion"
     # In its quantisation:
@@ -47,16 +56,21 @@ class HintKind(StrEnum):
     CLIPPING = "clipping"
     CHANNELS = "channels"
     BORDER = "border"
+    PATTERN = "pattern"
     # Advice:
     NEXT_STEP = "next-step"
+
+    @property
+    def is_cause(self) -> bool:
+        return list(HintKind).index(self) < list(HintKind).index(HintKind.ALL_ZERO)
 
 
 INPUT_KINDS = frozenset(kind for kind in HintKind if kind.name.startswith("INPUT_"))
 QUANTISATION_KINDS = frozenset(
     {HintKind.CALIBRATION_RANGE, HintKind.WEIGHT_SCALE, HintKind.QUANTISED_MASK, HintKind.QUANTISER}
 )
-OUTPUT_KINDS = frozenset({HintKind.OUTPUT_FUNCTION, HintKind.OUTPUT_TYPE})
-OUTSIDE_KINDS = INPUT_KINDS | OUTPUT_KINDS | {HintKind.OUTPUT_ORDER}  # no layer is at fault
+OUTPUT_KINDS = frozenset({HintKind.OUTPUT_FUNCTION, HintKind.OUTPUT_TYPE, HintKind.OUTPUT_CUT_SHORT})
+OUTSIDE_KINDS = INPUT_KINDS | OUTPUT_KINDS | {HintKind.OUTPUT_ORDER, HintKind.SAMPLE_ORDER}  # no layer is at fault
 
 
 @dataclass(frozen=True)
@@ -76,13 +90,28 @@ class Hypothesis:
     edit: Edit
     layers: tuple[Layer, ...] = ()  # that it changes
     change: str = ""  # what it does to each of them
+    particulars: str = ""  # the same, with the numbers that these layers have
     tensor: str | None = None  # where the fault is born, if before the span
     fitted: int = 0  # numbers in it that were solved for
+    reach: int | None = None  # the values that those numbers act on, if they may be fewer than the result has
     is_usual: bool = False  # one of the handful of mistakes that people make most
+    is_occasional: bool = False  # it may spare some samples
+    # The same cause on another sample, if `edit` holds values of this one. It gives None where it cannot apply.
+    elsewhere: Callable[[Comparison], Edit | None] | None = None
 
     @classmethod
     def of(cls, kind: HintKind, claim: str, edit: Edit) -> Hypothesis:
         return cls(((kind, claim),), edit)
+
+    @classmethod
+    def on_each(
+        cls, kind: HintKind, claim: str, edit: Callable[[Comparison], Edit | None], first: Comparison
+    ) -> Hypothesis:
+        """One whose edit is made anew for each sample."""
+        return cls(((kind, claim),), edit(first) or Edit(), elsewhere=edit)
+
+    def edit_for(self, other: Comparison) -> Edit | None:
+        return self.elsewhere(other) if self.elsewhere else self.edit
 
 
 @dataclass(frozen=True)
@@ -94,3 +123,10 @@ class Finding:
     tensor: str | None = None  # where it is born, if not in the tensor that shows it
     cause: Hypothesis | None = None
     is_proof: bool = False  # it shows a fault even where rounding could explain the error
+    is_between: bool = False  # it is a step that none of the layers has, and so in none of them
+    source: str = ""  # the line of the user's code at which it is born
+    module: str | None = None  # and the PyTorch module, if the file's layers cannot tell
+
+    @property
+    def names_a_cause(self) -> bool:
+        return any(each.kind.is_cause for each in self.hints)

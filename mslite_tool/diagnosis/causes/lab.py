@@ -4,18 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
-from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.causes.peers import Peers
+from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.experiments.cost import Budget, cost_of_planning, cost_of_running
 from mslite_tool.diagnosis.experiments.engine import Edit, Engine
 from mslite_tool.diagnosis.layers import Culprit
 from mslite_tool.diagnosis.metrics import absolute_error, measure, norm
 from mslite_tool.diagnosis.rounding import OWN, Judge, Numerics, in_float, requantisations, unrounded
-from mslite_tool.errors import Error
+from mslite_tool.diagnosis.rounding.storage import storage_of
+from mslite_tool.errors import BAD_DATA, Error
 from mslite_tool.graph import Array, Graph, Layer, Node, Value, is_float
 from mslite_tool.quantisation.floating import floated
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
@@ -29,11 +32,21 @@ FEWEST = 8  # values that a fitted number or a pattern must account for
 class Lab:
     """Against a float twin the span runs without its quantisers, whose noise would blur every experiment."""
 
-    def __init__(self, comparison: Comparison, numerics: Numerics, culprit: Culprit, budget: Budget) -> None:
-        self.comparison, self.numerics, self.culprit, self.budget = comparison, numerics, culprit, budget
+    def __init__(
+        self, comparison: Comparison, numerics: Numerics, culprit: Culprit, peers: Peers, like: Lab | None = None
+    ) -> None:
+        """It takes the very nodes of a lab that it is `like`, so that an edit serves both."""
         name, is_unrounded = culprit.check.name, culprit.check.is_unrounded
+        # If the shapes differ, the model's result counts as zeros, and an edit must give the reference's shape too.
+        self.is_misshapen = not comparison.is_paired(name)
+        if self.is_misshapen:
+            comparison = comparison.in_their_shape(name)
+            numerics = replace(numerics, storage={**numerics.storage, name: storage_of(comparison, name)})
+        self.comparison, self.numerics, self.culprit, self.peers = comparison, numerics, culprit, peers
+        self.budget, self._others = Budget(math.inf), dict[int, "Lab | None"]()
         # What edits change.
-        self.source = source = unrounded(comparison, name) if is_unrounded else comparison.trial(name)
+        source = unrounded(comparison, name) if is_unrounded else comparison.trial(name)
+        self.source: Trial = (source := source.with_graph(like.source.graph) if like else source)
         self.tensor, self.trial = name, source if is_unrounded else numerics.computed(source)
         self._forms: list[Callable[[Graph], Graph]] = [numerics.arithmetic.apply]
         if numerics.hidden is not None and source.graph.layers and not is_unrounded:
@@ -43,13 +56,24 @@ class Lab:
             self._forms += (each.apply for each in requantisations(source.graph))
         self._costs: dict[Graph, tuple[float, float]] = {}  # of running each stage, and of planning it
         self._engines: dict[int, tuple[Engine, Mapping[str, Value]]] = {}
-        result = comparison.run(self.trial) if source.graph.layers else comparison.plain(self.tensor)
+        result = comparison.run(self.trial) if source.graph.layers and not self.is_misshapen else comparison.plain(name)
         self.judge = Judge(comparison, numerics, self.trial, result)
         if is_unrounded:
             self.judge.narrow_to_our_range()
         self.result, self.expected = self.judge.comparable(result), self.judge.expected
         self._softmax = probability_source(source.graph, self.tensor) if _are_probabilities(self.expected) else None
         self.error = self.error_of(self.result)
+
+    def on(self, index: int) -> Lab | None:
+        """The same span on another sample; None if the reference does not show it there."""
+        if index not in self._others:
+            self._others[index] = None
+            with suppress(Error):  # the reference's values may not suit the layers
+                other, name = self.peers.whole(index), self.tensor
+                other = other.without([x for x in other.pairs if x != name and not self.comparison.is_paired(x)])
+                if name in other.present and other.span(name) == self.culprit.check.span:
+                    self._others[index] = Lab(other, self.numerics, self.culprit, self.peers, self)
+        return self._others[index]
 
     @property
     def arithmetics(self) -> int:
@@ -91,8 +115,13 @@ class Lab:
         else:
             result = self._rerun(edit, arithmetic)
         if result is not None and edit.after:
-            result = edit.after(result)
+            try:
+                result = edit.after(result)
+            except BAD_DATA:  # it was made for a result of another shape
+                return None
             self.budget.left -= 100 * result.size
+        if result is not None and self.is_misshapen and result.squeeze().shape == self.result.squeeze().shape:
+            result = result.reshape(self.result.shape)
         if result is None or result.shape != self.result.shape:
             return None
         # The reference's boxes have been put in our order, and a true cause lists them in the reference's.
@@ -101,12 +130,14 @@ class Lab:
 
     def accepts(self, result: Array, edit: Edit | None = None) -> bool:
         """Whether rounding explains the error that is left. An edited model has a noise of its own."""
-        if edit and self.judge.is_chaotic and not self.can_fit:  # among few values, that much noise would fit anything
+        if (
+            edit and self.judge.is_chaotic and self.freedom < 4 * FEWEST
+        ):  # among few values, that much noise would fit anything
             return measure(result, self.expected).max_abs <= 1.001 * self.judge.step
         if edit is None or not self.source.graph.layers:
             return self.judge.accepts(result)
         graph = self._forms[0](edit.applied(self.source.graph)) if edit.nodes else self.trial.graph
-        trial = replace(self.trial, graph=graph, feeds={**self.trial.feeds, **self._feeds(edit)})
+        trial = replace(self.trial, graph=_of_any_shape(graph), feeds={**self.trial.feeds, **self._feeds(edit)})
         judge = Judge(self.comparison, self.numerics, trial, result, after=edit.after)
         judge.narrow_to(self.judge.levels)
         return judge.accepts(result)
@@ -121,25 +152,32 @@ class Lab:
         """Errors below this differ only by how floats were rounded."""
         return 0.0 if self.judge.step else self.judge.precision.unit * norm(self._expected_seen) / 4
 
+    def change_in(self, result: Array) -> Array:
+        """From the model's own, flat. It is zero where either is not finite, as under a mask."""
+        change = np.subtract(self.seen(result), self.seen(self.result), dtype=np.float64).ravel()
+        return np.nan_to_num(change, nan=0, posinf=0, neginf=0)
+
     def residual(self, result: Array) -> float:
         return measure(result, self.expected).relative_l2
 
     @cached_property
     def freedom(self) -> int:
-        """How many of the reference's values could have come out otherwise: those not at an end of their range."""
-        telling = self._telling
+        """How many of the reference's values could have come out otherwise."""
+        telling = self.telling
         return int(telling.sum()) - bool(self._softmax and self._softmax.op == "softmax" and telling.all())
 
     @property
     def can_fit(self) -> bool:
         """Whether a number that is solved for means anything. Through noisy layers, one gain passes for another."""
         is_noisy = self.judge.is_chaotic or self.judge.precision.integer_bits
-        return self.freedom >= (4 * FEWEST if is_noisy else FEWEST)
+        if is_noisy:
+            return self.freedom >= 4 * FEWEST
+        return self.freedom >= (1 if len(self.peers.failing(self.comparison.sample)) > 1 else FEWEST)
 
     @cached_property
     def grain(self) -> float:
         """The usual gap between the values that a telling element can have, in the measure of `error_of`."""
-        values = self.expected[self._telling].astype(np.float64)
+        values = self.expected[self.telling].astype(np.float64)
         gaps = self.judge.step + self.judge.precision.unit * np.abs(values) + (not is_float(self.expected.dtype))
         seen = np.abs(self.seen(values + gaps / 2) - self.seen(values - gaps / 2))
         logits = self.source.graph.tensors[self._softmax.inputs[0]].quant if self._softmax else None
@@ -147,7 +185,8 @@ class Lab:
         return float(np.sqrt(np.mean(np.maximum(seen, floor) ** 2))) if values.size else 0.0
 
     @cached_property
-    def _telling(self) -> Array:
+    def telling(self) -> Array:
+        """Where the reference's values are not at an end of their range."""
         values, levels = self.expected, self.judge.levels
         inside = (values > levels.low + levels.step / 2) & (values < levels.high - levels.step / 2)
         return inside & np.isfinite(values) & (values != 0) & (np.abs(values) != 1)
@@ -161,12 +200,14 @@ class Lab:
 
     def _feeds(self, edit: Edit) -> dict[str, Value]:
         tensors, feeds = self.trial.graph.tensors, self.trial.feeds
-        return {name: tensors[name].stored(real, np.asarray(feeds[name]).dtype) for name, real in edit.inputs.items()}
+        reals = ((name, real) for name, real in edit.inputs.items() if name in feeds)
+        return {name: tensors[name].stored(real, np.asarray(feeds[name]).dtype) for name, real in reals}
 
     def _rerun(self, edit: Edit, arithmetic: int) -> Array | None:
         if arithmetic not in self._engines:
             work = self.comparison.work
-            engine = Engine(self.source.graph, self._forms[arithmetic], Options(work.threads, fuse=False), work)
+            graph, options = _of_any_shape(self.source.graph), Options(work.threads, fuse=False)
+            engine = Engine(graph, self._forms[arithmetic], options, work)
             self._engines[arithmetic] = engine, engine.run(self.trial.feeds)
             for stage in engine.stages if arithmetic else ():  # every family needs the first, so none pays for that
                 self._charge(stage, is_planned=True)
@@ -182,6 +223,12 @@ class Lab:
         if stage not in self._costs:
             self._costs[stage] = cost_of_running(self.survey, stage.layers), cost_of_planning(self.survey, stage.layers)
         self.budget.left -= self._costs[stage][0] + is_planned * self._costs[stage][1]
+
+
+def _of_any_shape(graph: Graph) -> Graph:
+    """An edit may change the shapes that the file declares."""
+    free = {name: replace(each, shape=None) for name, each in graph.tensors.items() if each.data is None}
+    return replace(graph, tensors={**graph.tensors, **free})
 
 
 def _are_probabilities(values: Array) -> bool:

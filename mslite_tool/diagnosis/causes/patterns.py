@@ -11,7 +11,7 @@ from mslite_tool.diagnosis.align import channel_axis
 from mslite_tool.diagnosis.causes.contest import FAR_BETTER, LUCK, luck
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
 from mslite_tool.diagnosis.causes.lab import FEWEST, Lab
-from mslite_tool.diagnosis.metrics import error_by_channel
+from mslite_tool.diagnosis.metrics import error_by_channel, norm
 from mslite_tool.graph import Array
 
 _WIDEST_BORDER = 3
@@ -31,16 +31,18 @@ def zeros(lab: Lab) -> Finding | None:
     return Finding((Hint(HintKind.ALL_ZERO, text),))
 
 
-def error_pattern(lab: Lab) -> Finding | None:
+def error_pattern(lab: Lab, is_placed: bool) -> Finding | None:
+    """If the fault `is_placed` in a layer's constants already, the places that it reaches tell nothing more."""
     ours, theirs = lab.result.astype(np.float64), lab.expected.astype(np.float64)
-    if lab.freedom < FEWEST or not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+    if lab.is_misshapen or lab.freedom < FEWEST or not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
         return None
     axis = channel_axis(lab.comparison.graph, ours.ndim)
-    for pattern in (_clipping, _affine, _channels, _channel_offsets, _border):
+    for pattern in (_clipping, _affine, _channels, _channel_offsets, *[_places] * (not is_placed), _border):
         for kind, text, undone in pattern(ours, theirs, axis):
             if (error := lab.error_of(undone)) < lab.error / FAR_BETTER and lab.accepts(undone):
                 # Rounding too may be worst in a few channels or at the border, but it never has a gain.
                 is_proof = kind is HintKind.FACTOR and luck(lab, error, [lab.error], fitted=2) < LUCK
+                text = f"On this sample, {text[0].lower()}{text[1:]}" if len(lab.peers.errors) > 1 else text
                 return Finding((Hint(kind, text, residual=lab.residual(undone)),), is_proof=is_proof)
     return None
 
@@ -92,6 +94,25 @@ def _channels(ours: Array, theirs: Array, axis: int) -> _Candidates:
             f"The error is in {wrong.size} of {errors.size} channels only: {listed}.{remark}",
             undone,
         )
+
+
+def _places(ours: Array, theirs: Array, channels: int) -> _Candidates:
+    """One stretch along an axis, or in memory."""
+    for axis in (*range(1, ours.ndim), None):
+        a, b = (each.ravel() if axis is None else np.moveaxis(each, axis, 0) for each in (ours, theirs))
+        errors = error_by_channel(a, b, 0)
+        wrong = np.flatnonzero(errors > errors.max() / 1000)
+        stretch = range(wrong.min(initial=len(a)), wrong.max(initial=0) + 1)
+        rest = np.delete(b, stretch, 0)
+        is_a_border = ours.ndim > 3 and axis not in (None, channels) and len(stretch) <= _WIDEST_BORDER
+        if wrong.size > len(stretch) / 2 and rest.size >= FEWEST and norm(rest) > norm(b) / 20 and not is_a_border:
+            undone = np.concatenate([a[: stretch.start], b[stretch], a[stretch.stop :]])
+            undone = undone.reshape(ours.shape) if axis is None else np.moveaxis(undone, 0, axis)
+            places = f"{stretch[0]:,}" + f" to {stretch[-1]:,}" * (len(stretch) > 1)
+            where = (
+                "places in memory" if axis is None else "channels" if axis == channels else f"places along axis {axis}"
+            )
+            yield HintKind.PATTERN, f"Of the {len(a):,} {where}, the error is only in {places}.", undone
 
 
 def _channel_offsets(ours: Array, theirs: Array, axis: int) -> _Candidates:

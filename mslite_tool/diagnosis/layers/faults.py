@@ -25,6 +25,7 @@ class Culprit:
     check: TensorCheck  # the first comparison that shows it
     is_located: bool  # the fault is in `layer` itself, and not just somewhere in `span`
     module: str | None = None  # from a PyTorch reference, which knows better than the file
+    source: str = ""  # the same for the line of code
 
     @classmethod
     def within(cls, span: tuple[Layer, ...], check: TensorCheck, is_twin: bool) -> Culprit:
@@ -47,7 +48,7 @@ class Culprit:
         shared = [names[0] for names in zip(*(each.holders for each in origins), strict=False) if len(set(names)) == 1]
         sources = {each.source for each in origins}
         module = "".join(shared[-1:]) if self.module is None else self.module
-        return Origin(module, sources.pop() if len(sources) == 1 else "")
+        return Origin(module, self.source or (sources.pop() if len(sources) == 1 else ""))
 
     @property
     def label(self) -> str:

@@ -32,7 +32,6 @@ class Located:
     hint: Hint | None = None
     warning: str = ""
     is_steady: bool = True  # the runs fit together, so that other faults may be read from them too
-    is_wider: bool = False  # it took earlier layers too, which may simply hold the fault
 
 
 def search_device(outputs: Comparison, checks: Sequence[TensorCheck], device: Backend, settings: Settings) -> Located:
@@ -56,19 +55,19 @@ def _proved(found: Sighting, device: Backend, settings: Settings) -> Located | N
     for layers in _widening(comparison, found.layers, name):
         comparison.work.report(f"trying {len(layers):,} layers alone", 0, 0)
         alone = _run(comparison.part(layers, name), device)
-        if any(each.stands(Standing.WRONG) for each in checks_of(alone, settings)):
-            is_wider, hint = len(layers) > len(found.layers), None
-            culprit = replace(found, layers=layers).culprit if is_wider else found.culprit
-            if is_wider:
-                text = (
-                    f"The fault needs {some(x.name for x in layers)} together: it goes away when the first are cut off."
+        if any(each.stands(Standing.WRONG, Standing.DOUBTFUL) for each in checks_of(alone, settings)):
+            culprit, hint = found.culprit, Hint(HintKind.FUSION, found.place, name) if found.hidden else None
+            if (
+                len(layers) > len(found.layers) and not hint
+            ):  # their inputs were seen to be right, so they keep the blame
+                own, earlier = (
+                    some((x.name for x in layers if (x in found.layers) is each), 3) for each in (True, False)
                 )
-                hint = Hint(HintKind.FUSION, text, name)
-            elif found.hidden:
-                hint = Hint(HintKind.FUSION, found.place, name)
-            is_first = any(each in comparison.graph.inputs for layer in culprit.span for each in layer.reads)
+                text = f"Cut out alone, {own} can be right on the device. The fault shows when {earlier} run first."
+                hint = Hint(HintKind.PATTERN, text, name)
+            is_first = set(comparison.graph.cut(culprit.span).inputs) <= set(comparison.graph.inputs)
             doubt = "It is the first layer, so check too how the script feeds the inputs and saves the outputs."
-            return Located(comparison, culprit, alone, hint, doubt * is_first, found.is_steady, is_wider)
+            return Located(comparison, culprit, alone, hint, doubt * is_first, found.is_steady)
     return None
 
 

@@ -9,6 +9,9 @@ from mslite_tool.graph import Shape, TensorType
 from mslite_tool.ops.registry import Operand
 from mslite_tool.ops.rules import require
 
+AXES = ("time", "batch", "feature")
+TERMS = {"h": "first hidden state", "c": "first cell state", "biases": "bias", "reset_last": "linear_before_reset"}
+
 
 def time_steps(count: int, backward: bool) -> Iterable[int]:
     return reversed(range(count)) if backward else range(count)

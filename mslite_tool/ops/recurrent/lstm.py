@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from mslite_tool.graph import Array, Shape
-from mslite_tool.ops.recurrent.cells import cell_macs, cell_shapes, time_steps
+from mslite_tool.ops.recurrent.cells import AXES, TERMS, cell_macs, cell_shapes, time_steps
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.unary import sigmoid
 
@@ -16,7 +16,7 @@ def _lstm_shapes(x: Operand, w: Operand, r: Operand, *optional: Operand | None, 
     return cell_shapes(4, (), x, w, r, *optional)
 
 
-@op(shape=_lstm_shapes, macs=cell_macs)
+@op(shape=_lstm_shapes, macs=cell_macs, axes=AXES, terms=TERMS)
 def lstm(
     x: Array,
     w: Array,

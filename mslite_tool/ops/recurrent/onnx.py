@@ -11,7 +11,7 @@ import numpy as np
 from mslite_tool.graph import Array, Shape
 from mslite_tool.ops import unary
 from mslite_tool.ops.dynamic_quantization import onnx_dynamic_quantize
-from mslite_tool.ops.recurrent.cells import cell_macs, cell_shapes, time_steps
+from mslite_tool.ops.recurrent.cells import AXES, TERMS, cell_macs, cell_shapes, time_steps
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.runtime_scales import dequantize
 
@@ -38,7 +38,7 @@ def _shapes(x: Operand, w: Operand, r: Operand, *optional: Operand | None, cell:
     return cell_shapes(_GATES[cell], (2,), x, w, r, *optional)
 
 
-@op(shape=_shapes, macs=cell_macs)
+@op(shape=_shapes, macs=cell_macs, axes=AXES, terms=TERMS)
 def onnx_recurrent(
     x: Array,
     w: Array,

@@ -11,7 +11,7 @@ import numpy as np
 
 from mslite_tool.graph import Array, Quant, Shape, TensorType
 from mslite_tool.ops.dynamic_quantization import tflite_dynamic_quantize
-from mslite_tool.ops.recurrent.cells import cell_macs, cell_shapes, time_steps
+from mslite_tool.ops.recurrent.cells import AXES, TERMS, cell_macs, cell_shapes, time_steps
 from mslite_tool.ops.registry import Operand, op
 from mslite_tool.ops.rules import require
 from mslite_tool.ops.unary import sigmoid
@@ -85,7 +85,7 @@ def _lstm_macs(y: TensorType, _x: Operand, *inputs: Operand | None, **_: object)
     return math.prod(y.shape[:2]) * sum(w.size for w in (*weights.input, *weights.recurrent, weights.projection) if w)
 
 
-@op(shape=_lstm_shape, macs=_lstm_macs)
+@op(shape=_lstm_shape, macs=_lstm_macs, axes=AXES)
 def tflite_lstm(
     x: Array,
     *inputs: Any,
@@ -130,7 +130,7 @@ def _rnn_shape(x: Operand, w: Operand, r: Operand, bias: Operand, h: Operand, **
     return cell_shapes(1, (), x, w, r, bias, h)[:2]
 
 
-@op(shape=_rnn_shape, macs=cell_macs)
+@op(shape=_rnn_shape, macs=cell_macs, axes=AXES, terms=TERMS)
 def tflite_rnn(
     x: Array,
     w: Array,

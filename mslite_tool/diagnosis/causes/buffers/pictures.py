@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
 
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
+from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.graph import is_float
-from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.resizing import Filter, Framing, Resizing
 
 _USUAL_FILTERS = (Filter.BILINEAR, Filter.CV2_LINEAR)
@@ -26,8 +27,8 @@ _FRAMINGS = {
 }
 
 
-def resizings(sample: Sample, name: str) -> Iterator[Hypothesis]:
-    picture = sample.pictures.get(name)
+def resizings(comparison: Comparison, name: str) -> Iterator[Hypothesis]:
+    picture = comparison.sample.pictures.get(name)
     if picture is None or not picture.is_resized:
         return
     own = picture.steps.resizing
@@ -42,8 +43,14 @@ def resizings(sample: Sample, name: str) -> Iterator[Hypothesis]:
         for each in dict.fromkeys((own.filter, *_USUAL_FILTERS)) if replace(framing, filter=own.filter) != own else ():
             options[f"{text}, with the filter {each}"] = replace(framing, filter=each)
     for text, resizing in options.items():
-        values = picture.prepared(resizing)[0]
-        real = values if is_float(values.dtype) else picture.tensor.real(values)
         has_flags = resizing == Resizing(resizing.framing, resizing.filter)
         flags = f" (--resize {resizing.framing} --filter {resizing.filter})" * has_flags
-        yield Hypothesis.of(HintKind.INPUT_RESIZE, f"when the picture is {text}{flags}", Edit(inputs={name: real}))
+        claim = f"when the picture is {text}{flags}"
+        yield Hypothesis.on_each(HintKind.INPUT_RESIZE, claim, partial(_resized, name, resizing), comparison)
+
+
+def _resized(name: str, resizing: Resizing, comparison: Comparison) -> Edit | None:
+    if (picture := comparison.sample.pictures.get(name)) is None:
+        return None
+    values = picture.prepared(resizing)[0]
+    return Edit(inputs={name: values if is_float(values.dtype) else picture.tensor.real(values)})

@@ -1,4 +1,4 @@
-"""The probes themselves: variants of a sample."""
+"""Variants of a sample, with other shapes and values."""
 
 from __future__ import annotations
 
@@ -36,21 +36,34 @@ def _numeric(graph: Graph, sample: Sample) -> dict[str, Array]:
 
 def other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
     """Each dynamic axis at 1, at an odd extent and at twice its own, which a model that halves its input can take."""
-    values = _numeric(graph, sample)
+    for group, (_, old) in extents_of(graph, sample).items():
+        extents = dict.fromkeys(each for each in (1, old // 2 | 1, max(2 * old, 3)) if each != old)
+        yield from (with_extent(graph, sample, group, extent) for extent in extents)
+
+
+def extents_of(graph: Graph, sample: Sample) -> dict[tuple[_Axis, ...], tuple[str, int]]:
+    """For each group of dynamic axes that can change by itself, its name for the user and its extent."""
+    values, found = _numeric(graph, sample), {}
     groups, sums = _axis_groups(graph, values)
-    dynamic = [each for group in groups for each in group]
-    masks = [(name, axis) for name, axis in dynamic if 0 < axis == values[name].ndim - 1 and _is_mask(values[name])]
     for group in (each for each in groups if each not in sums):
-        (name, axis), old = group[0], values[group[0][0]].shape[group[0][1]]
+        name, axis = group[0]
         dim = (graph.tensors[name].shape or ())[axis]
-        place = f"axis {axis} of {name!r}" + f" ({dim!r})" * (dim != "?")
-        for extent in dict.fromkeys(each for each in (1, old // 2 | 1, max(2 * old, 3)) if each != old):
-            grown = [each for total, parts in sums.items() if group in parts for each in total]
-            grown += masks if not (old or grown) else []  # a mask is as long as the tokens while the cache is empty
-            changed = dict(values)
-            for key, along in dict.fromkeys((*group, *grown)):
-                changed[key] = _stretched(changed[key], along, changed[key].shape[along] + extent - old)
-            yield probe_of(graph, sample, f"{place} at {extent:,} and not {old:,}", changed)
+        found[group] = f"axis {axis} of {name!r}" + f" ({dim!r})" * (dim != "?"), values[name].shape[axis]
+    return found
+
+
+def with_extent(graph: Graph, sample: Sample, group: tuple[_Axis, ...], extent: int) -> Sample:
+    changed, (place, old) = _numeric(graph, sample), extents_of(graph, sample)[group]
+    groups, sums = _axis_groups(graph, changed)
+    grown = [each for total, parts in sums.items() if group in parts for each in total]
+    if not (old or grown):  # a mask is as long as the tokens while the cache is empty
+        dynamic = (each for group in groups for each in group)
+        grown = [
+            (name, axis) for name, axis in dynamic if 0 < axis == changed[name].ndim - 1 and _is_mask(changed[name])
+        ]
+    for key, along in dict.fromkeys((*group, *grown)):
+        changed[key] = _stretched(changed[key], along, changed[key].shape[along] + extent - old)
+    return probe_of(graph, sample, f"{place} at {extent:,} and not {old:,}", changed)
 
 
 def _axis_groups(

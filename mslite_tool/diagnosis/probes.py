@@ -9,13 +9,21 @@ from dataclasses import replace
 import numpy as np
 
 from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.causes import Peers
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.evidence import Probing
 from mslite_tool.diagnosis.examining import examine
+from mslite_tool.diagnosis.experiments.variations import (
+    ZEROS,
+    other_indices,
+    other_shapes,
+    other_values,
+    probe_of,
+    real_inputs,
+)
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.outputs import Results, measure_results
-from mslite_tool.diagnosis.probes.inputs import ZEROS, other_indices, other_shapes, other_values, probe_of, real_inputs
 from mslite_tool.diagnosis.rounding import FP32, Numerics
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.errors import Error, LimitError, ModelError, UnsupportedError
@@ -37,6 +45,7 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
     has_range = numerics.precision.bits >= FP32.bits
     values = list(other_values(graph, sample, has_range, random)) if _is_float(graph, numerics) else []
     values += other_indices(survey(graph, sample.values), sample, comparisons.reference.is_device, random)
+    peers = Peers(comparisons, results.errors, {})
     limit = max(_PLAINLY * max(results.errors), _LEAST_ERROR)
     for done, each in enumerate((*shapes, *values)):
         first.work.report("trying other inputs", done, len(shapes) + len(values))
@@ -49,7 +58,7 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
         # On zeros, a normalisation divides its own rounding by next to nothing. So only what is not finite counts.
         is_off = error > limit and not (each.name.startswith(ZEROS) and math.isfinite(error))
         if is_off and (done < len(shapes) or error > _PLAINLY * _wobble(comparisons, each, numerics, random)):
-            examination = examine(_compared(comparisons, each), comparisons.reference, settings, None, lambda: first)
+            examination = examine(_compared(comparisons, each), comparisons.reference, settings, peers)
             if examination.explanation.culprits:
                 return replace(found, failed=each, examination=examination)
             if misfit := next(_misfits(first, examination.comparison), None):

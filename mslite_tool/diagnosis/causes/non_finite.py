@@ -1,7 +1,8 @@
-"""Where values leave the range of their type: NaN, infinity and float16 overflow."""
+"""Where values leave the range of their type: NaN, infinity, and the two ends of float16."""
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -12,7 +13,7 @@ from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.runtime.half_precision import to_half_precision
 
-_HALF_MAX = float(np.finfo(np.float16).max)
+_HALF_MAX, _HALF_LEAST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_subnormal)
 
 
 def _is_finite(values: Array) -> bool:
@@ -83,3 +84,28 @@ def half_overflow(lab: Lab) -> Finding | None:
         f"reference's result. Keep {layer.label} in float32, or scale its input down."
     )
     return Finding((Hint(HintKind.FP16_OVERFLOW, text),), (layer,), name, is_proof=True)
+
+
+def half_underflow(lab: Lab) -> Finding | None:
+    """One side is not finite, in a layer whose input is too small for float16 on the other side, and zero on that."""
+    comparison, is_lost = lab.comparison, ~np.isfinite(lab.expected)
+    if _is_finite(lab.result) == _is_finite(lab.expected):
+        return None
+    half: Mapping[str, Array]
+    if _is_finite(lab.result):
+        wide, half = lab.values, lab.traced(to_half_precision(lab.trial.graph))
+        if np.mean(np.isfinite(half[lab.tensor]) == is_lost) > np.mean(is_lost) / 4:  # it must give the same NaNs
+            return None
+    else:
+        half, wide = lab.values, {name: comparison.target(name) for name in lab.values if comparison.is_paired(name)}
+        wide = {name: x for name, x in wide.items() if comparison.ours[name].dtype == np.float16}
+    layer = comparison.graph.producers.get(_birthplace(lab.trial.graph, half, lab.tensor) or "")
+    for name in (name for name in layer.reads if name in wide and is_float(wide[name].dtype)) if layer else ():
+        flushed = np.abs(wide[name][(half[name] == 0) & (wide[name] != 0)])
+        if layer and flushed.size and flushed.max() < math.sqrt(_HALF_LEAST):  # it may be the root of what underflowed
+            text = (
+                f"{name!r} falls to {flushed.min():.3g}, which underflows to zero in float16, and so {layer.label} is "
+                "not finite. Raise the guard (an epsilon) to 1e-7 or more, or keep these layers in float32."
+            )
+            return Finding((Hint(HintKind.FP16_UNDERFLOW, text),), (layer,), layer.outputs[0], is_proof=True)
+    return None

@@ -8,9 +8,9 @@ from functools import partial
 
 import numpy as np
 
-from mslite_tool.diagnosis.causes.changes import Step, chain, with_input
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
 from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.causes.layer.changes import Step, chain, with_input
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.rounding import Standing
 from mslite_tool.graph import Format, Kernels, Node, Tensor

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+import itertools
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -19,7 +20,9 @@ from mslite_tool.graph.rewrite import Draft, renamed
 from mslite_tool.graph.spans import layers_behind
 from mslite_tool.runtime.state import explicit_state
 from mslite_tool.runtime.trace import run_unfused
+from mslite_tool.tensorio.feeds import Sample
 
+_MOST_SAMPLES = 1000  # that are run again, for the state that they leave
 _MOST_RUNS = 12  # before the one that was dumped, as in a benchmark's warm-up
 
 
@@ -31,18 +34,28 @@ def stale_state(lab: Lab) -> Iterator[Hypothesis]:
         stream = explicit_state(comparison.graph)
     except Error:
         return
-    firsts, state = [*comparison.graph.state, *comparison.graph.recurrent_state], dict(stream.first)
+    firsts = [*comparison.graph.state, *comparison.graph.recurrent_state]
     nodes = frozenset(node for layer in keepers for node in layer.nodes)
+
+    def after(samples: Iterable[Sample]) -> Edit:
+        state = dict(stream.first)
+        for each in samples:
+            state = stream.after(run_unfused(stream.graph, {**each.values, **state}, stream.carried, comparison.work))
+        return Edit(nodes, partial(_starting_from, dict(zip(firsts, map(np.array, state.values()), strict=True))))
+
+    def left_by(claim: str, earlier: Callable[[Sample], Iterable[Sample]]) -> Hypothesis:
+        claims = ((HintKind.STATE, f"{claim} left in {keepers[0].label}: it was not reset"),)
+        edit = after(earlier(comparison.sample))
+        return Hypothesis(claims, edit, (keepers[0],), elsewhere=lambda other: after(earlier(other.sample)))
+
+    if comparison.sample.index <= _MOST_SAMPLES and lab.peers.beside(comparison, -1):
+        samples = lab.peers.samples
+        yield left_by(
+            "when it starts from the state that the samples before", lambda x: itertools.islice(samples, x.index)
+        )
     for runs in range(1, _MOST_RUNS + 1):
-        state = stream.after(
-            run_unfused(stream.graph, {**comparison.sample.values, **state}, stream.carried, comparison.work)
-        )
-        left = dict(zip(firsts, map(np.array, state.values()), strict=True))
-        claim = (
-            f"run {runs + 1} on the same input, which starts from the state that the run before left in "
-            f"{keepers[0].label}: it was not reset"
-        )
-        yield Hypothesis(((HintKind.STATE, claim),), Edit(nodes, partial(_starting_from, left)), (keepers[0],))
+        claim = f"run {runs + 1} on the same input, which starts from the state that the run before"
+        yield left_by(claim, partial(itertools.repeat, times=runs))
 
 
 def reset_advice(graph: Graph, span: Sequence[Layer], tensor: str) -> Hint | None:
@@ -69,12 +82,12 @@ def in_stream(found: Explanation, graph: Graph, carried: Mapping[str, str], is_h
     """If the state `is_hidden`, the reference had its own, and a frame may go wrong by what earlier ones stored."""
 
     def changes_state(hint: Hint) -> bool:
-        changed = hint.edit.inputs if hint.edit and hint.kind in INPUT_KINDS else {}
+        changed = hint.edit.inputs if hint.edit and hint.kind in INPUT_KINDS - {HintKind.INPUT_CONTEXT} else {}
         return bool(changed) and all(name in carried.values() for name in changed)
 
     def widened(culprit: Culprit) -> Culprit:
         """The layers that make the state are suspects too, unless an experiment has proved a cause."""
-        is_proved = any(hint.edit and hint.tensor == culprit.tensor for hint in hints)
+        is_proved = any(hint.kind.is_cause and hint.tensor == culprit.tensor for hint in hints)
         if not is_hidden or is_proved or not reads_state(culprit, carried) or makers <= set(culprit.span):
             return culprit
         return replace(

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
+from functools import cache
 from typing import Any
 
 import numpy as np
 
-from mslite_tool.diagnosis.causes.changes import Change
 from mslite_tool.diagnosis.causes.hints import HintKind
+from mslite_tool.diagnosis.causes.layer.changes import Change, after
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.rounding import FP16
 from mslite_tool.graph import Array, Graph, Layer, Node
-from mslite_tool.graph.rewrite import Draft
 from mslite_tool.ops import OPS, Trait, has, make_node
 
 _Form = tuple[str, dict[str, Any]]
@@ -33,6 +32,7 @@ _USUAL: dict[str, _Form] = {
 }
 
 
+@cache
 def _forms() -> dict[str, _Form]:
     listed = {op for op, _ in _USUAL.values()}
     others = (op for op in OPS.values() if Trait.ACTIVATION in op.traits and op.name not in listed)
@@ -41,7 +41,7 @@ def _forms() -> dict[str, _Form]:
 
 def other_activations(node: Node) -> Iterator[Change]:
     def swap(name: str, op: str, attrs: dict[str, Any]) -> Change:
-        text = f"{name} instead of {own}"
+        text = f"{own} left out" if name == _NONE else f"{name} instead of {own}"
         return Change(HintKind.ATTRIBUTE, text, lambda x, _: [make_node(op, x.inputs[:1], x.outputs[0], **attrs)])
 
     own = _name(node)
@@ -82,8 +82,5 @@ def _name(node: Node) -> str:
 
 
 def _added(name: str) -> Change:
-    def rule(node: Node, draft: Draft) -> list[Node]:
-        (op, attrs), before = _forms()[name], draft.like(node.outputs[0])
-        return [replace(node, outputs=(before, *node.outputs[1:])), make_node(op, [before], node.outputs[0], **attrs)]
-
-    return Change(HintKind.ATTRIBUTE, f"{name} added after it", rule)
+    op, attrs = _forms()[name]
+    return Change(HintKind.ATTRIBUTE, f"{name} added after it", after((op, None, attrs)))

@@ -10,7 +10,7 @@ import numpy as np
 from mslite_tool.diagnosis.align import arrangements
 from mslite_tool.diagnosis.causes.hints import Hint, HintKind, Hypothesis
 from mslite_tool.diagnosis.causes.lab import Lab
-from mslite_tool.diagnosis.causes.ranges import birth
+from mslite_tool.diagnosis.causes.non_finite import birth
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck, Verdict
@@ -33,7 +33,7 @@ _FUNCTIONS: dict[str, tuple[str, Callable[[Array], Array]]] = {
 
 def in_outputs(lab: Lab) -> Iterator[Hypothesis]:
     graph, name = lab.comparison.graph, lab.tensor
-    if name not in graph.outputs or not lab.result.ndim or not is_float(lab.result.dtype):
+    if name not in graph.outputs or lab.is_misshapen or not lab.result.ndim or not is_float(lab.result.dtype):
         return
     last = last_computation(graph, name)
     for op, (text, function) in _FUNCTIONS.items():

@@ -1,0 +1,201 @@
+"""Recover the constants that the reference computed with, by least squares, where its result shows them.
+
+That takes a node whose result reaches the compared tensor element by element, and more values than unknowns.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
+from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.causes.layer.changes import Change, Site, both, computing_sites, hypothesis, with_reals
+from mslite_tool.diagnosis.causes.layer.differences import difference
+from mslite_tool.diagnosis.metrics import norm
+from mslite_tool.errors import BAD_DATA
+from mslite_tool.graph import Array, is_float
+from mslite_tool.ops import Role, Trait, has
+from mslite_tool.quantisation.constants import channel_axis_of
+from mslite_tool.runtime.trace import arrays, run_unfused
+
+_LAST = 8  # nodes before the result, enough for a product with its normalisation, activation and quantisers
+_NEWTON_STEPS = 4
+_SPARE = 1.5  # equations for each unknown at least, so that a fit can fail
+_ENOUGH = 12  # and at most; more only cost time
+_SLOWNESS = 4  # of NumPy's float64, against our kernels
+
+
+def recovered(lab: Lab) -> Iterator[Hypothesis]:
+    """Constants with a value for each channel first, since a product's weights can imitate those."""
+    if lab.is_misshapen or not is_float(lab.result.dtype) or not math.isfinite(lab.error):
+        return
+    ending = _Ending(lab)
+    for site in reversed(ending.sites):
+        for index in range(len(site.node.inputs)):
+            is_product = index == 1 and has(site.node, Trait.MULTIPLIES)
+            if site.constant(index) is not None and site.is_real(index) and not is_product:
+                yield from _described(lab, site, ending.by_element(site, index))
+    for site in (each for each in reversed(ending.sites) if has(each.node, Trait.MULTIPLIES)):
+        yield from _described(lab, site, ending.by_product(site))
+
+
+def _described(lab: Lab, site: Site, found: Mapping[int, Array]) -> Iterator[Hypothesis]:
+    """First with the plainest account of the difference, and then as it is."""
+    ours = {index: _real(site, index) for index in found}
+    gaps = {index: norm(found[index] - ours[index]) / (norm(ours[index]) or 1) for index in found}
+    changed = [index for index in found if gaps[index] > max(gaps.values()) / 30]
+    accounts = {index: difference(ours[index], found[index]) for index in changed}
+    for is_plain in (True, False) if changed else ():
+        changes: list[Change] = []
+        for index, account in accounts.items():
+            name, what = site.node.inputs[index], site.term(index) if site.op.roles else "constant"
+            label = f"its {what}" + f" {name!r}" * (name in site.layer.inputs)
+            kind = HintKind.WEIGHTS if is_plain and account.is_mechanism else HintKind.PATTERN
+            text, values = (account.text, account.values) if is_plain else (account.rough, found[index])
+            changes.append(with_reals(kind, f"{label} {text}", name, values))
+        change = changes[0] if len(changes) == 1 else both(*changes)
+        if not is_plain:  # what was too small to mention still counts
+            for index in found.keys() - accounts.keys():
+                rest = with_reals(change.kind, "", site.node.inputs[index], found[index])
+                change = replace(both(change, rest), text=change.text, general="")
+        # The values act on a whole result, however few a sample has.
+        yield replace(hypothesis([(site, change)], sum(each.size for each in found.values())), reach=None)
+
+
+def _real(site: Site, index: int) -> Array:
+    operand = site.operands[site.node.inputs[index]]
+    return np.asarray(operand.quant.decode(operand.value) if operand.quant else operand.value, np.float64)
+
+
+class _Ending:
+    """The last nodes of the span, on real numbers and without rounding."""
+
+    def __init__(self, lab: Lab) -> None:
+        self._lab, self.sites, wanted = lab, list[Site](), {lab.tensor}
+        for site in reversed(computing_sites(lab)):
+            is_last = site.node.outputs[0] in wanted and len(self.sites) < _LAST
+            if is_last and site.is_typed and site.shapes == [lab.result.shape] and site.is_real(0):
+                self.sites.insert(0, site)
+                moves = site.op.raw and site.node.op != "identity"
+                wanted.update(() if moves or has(site.node, Trait.SUMS | Trait.STANDALONE) else site.node.inputs)
+        graph, names = lab.source.graph, {name for site in self.sites for name in site.node.inputs if name}
+        constants = {name: x for name in names if (x := lab.survey.operands[name].data) is not None}
+        raw = constants | arrays(run_unfused(graph, lab.source.feeds, names - constants.keys(), lab.comparison.work))
+        reals = ((name, graph.tensors[name].real(x)) for name, x in raw.items())
+        self._values = {name: x.astype(np.float64) if is_float(x.dtype) else x for name, x in reals}
+        self._is_telling = lab.telling
+
+    def _result(self, first: Site, changed: Mapping[str, Array]) -> Array:
+        """From that node on; from the next one, if its result is among the `changed` tensors."""
+        values = {**self._values, **changed}
+        for site in self.sites[self.sites.index(first) :]:
+            node = site.node
+            if node.outputs[0] not in changed:
+                self._lab.budget.left -= (
+                    _SLOWNESS * self._lab.survey.cost(site.layer).macs + 100 * self._lab.result.size
+                )
+                values[node.outputs[0]] = site.op.reference(*map(values.get, node.inputs), **node.attrs)
+        return values[self._lab.tensor]
+
+    def by_element(self, site: Site, index: int) -> dict[int, Array]:
+        """For a constant of which each value of the result depends on one, such as a bias or a gain."""
+        name, expected = site.node.inputs[index], self._lab.expected
+        values = self._values[name]
+        if site.op.role(index) is Role.GEOMETRY or values.size < 2 or (owners := self._owners(site, name)) is None:
+            return {}
+        for _ in range(_NEWTON_STEPS):
+            step = 1e-6 * (np.abs(values).max() or 1)
+            now, moved = (self._result(site, {name: each}) for each in (values, values + step))
+            slopes = np.nan_to_num((moved - now) / step * self._is_telling)
+            pulls, weights = (
+                np.bincount(owners.ravel(), each.ravel(), values.size)
+                for each in (np.nan_to_num(slopes * (expected - now)), slopes**2)
+            )
+            values = values + (pulls / np.where(weights, weights, 1)).reshape(values.shape)
+        return {index: values} if self._lab.error_of(self._result(site, {name: values})) < self._lab.error / 2 else {}
+
+    def _owners(self, site: Site, name: str) -> Array | None:
+        """The place in the constant that each value of the node's result depends on."""
+        values, shape, attrs = self._values[name], self._lab.result.shape, site.node.attrs
+        places = np.arange(values.size).reshape(values.shape)
+        if "channels_last" in attrs or site.node.op == "batch_norm":
+            axis = attrs.get("axis", -1 if attrs.get("channels_last") else 1) % len(shape)
+            places = places.reshape(-1, *(1,) * (len(shape) - axis - 1))
+        try:
+            return None if site.op.raw else np.broadcast_to(places, shape)
+        except ValueError:  # its values are spread in another way
+            return None
+
+    def by_product(self, site: Site) -> dict[int, Array]:
+        """The weights of each channel of the result, and its bias, from the patches of the input that they meet."""
+        node, lab = site.node, self._lab
+        operand = site.input(1)
+        axis = channel_axis_of(node, 1, operand) if operand and operand.data is not None else None
+        if axis is None or not site.is_real(1):
+            return {}
+        weights = np.moveaxis(self._values[node.inputs[1]], axis, 0)
+        channels, count = len(weights), weights[0].size
+        has_bias = site.constant(2) is not None and site.operands[node.inputs[2]].size == channels
+        rows = lab.result.size // channels
+        groups = self._groups(site, weights)
+        taken = min(rows, _ENOUGH * (count + 1) + 256)
+        cost = _SLOWNESS * (rows * groups * count**2 + channels * taken * count**2)
+        if rows < _SPARE * (count + has_bias) or cost > lab.budget.left:
+            return {}
+        lab.budget.left -= cost
+        basis = np.tile(np.eye(count), (groups, 1)).reshape(-1, *weights.shape[1:])
+        try:
+            patches = site.op.reference(self._values[node.inputs[0]], np.moveaxis(basis, 0, axis), **node.attrs)
+        except BAD_DATA:
+            return {}
+        own, wanted, is_known = self._before_the_ending(site)
+        place = -1 if node.attrs.get("channels_last", True) else 1
+        picks = np.random.default_rng(0).permutation(rows)[:taken]
+        patches, gaps, is_known = (
+            np.moveaxis(x, place, -1).reshape(rows, -1)[picks] for x in (patches, wanted - own, is_known)
+        )
+        moves = np.zeros((channels, count + has_bias))
+        for channel, group in enumerate(np.arange(channels) // (channels // groups)):
+            table = patches[is_known[:, channel], group * count : (group + 1) * count]
+            table = np.column_stack([table, np.ones(len(table))]) if has_bias else table
+            moves[channel] = _least_squares(table, gaps[is_known[:, channel], channel])
+        found = {1: np.moveaxis(weights + moves[:, :count].reshape(weights.shape), 0, axis)}
+        if has_bias:
+            found[2] = (bias := self._values[node.inputs[2]]) + moves[:, -1].reshape(bias.shape)
+        return found
+
+    def _groups(self, site: Site, weights: Array) -> int:
+        if site.node.op != "conv":
+            return 1
+        x = self._values[site.node.inputs[0]]
+        return int(x.shape[-1 if site.node.attrs["channels_last"] else 1] // weights.shape[1])
+
+    def _before_the_ending(self, site: Site) -> Sequence[Array]:
+        """The node's result, the one that would give the reference's, and where that can be told."""
+        own = site.op.reference(*map(self._values.get, site.node.inputs), **site.node.attrs)
+        # Where a ReLU has cut ours off and not the reference's, the slope is found at the reference's own value.
+        (near, is_near), (far, is_far) = (self._inverted(site, start) for start in (own, self._lab.expected * 1.0))
+        return own, np.where(is_near, near, far), (is_near | is_far) & self._is_telling
+
+    def _inverted(self, site: Site, start: Array) -> tuple[Array, Array]:
+        """By Newton's method, with where it has arrived."""
+        expected, wanted, reach = self._lab.expected, start.astype(np.float64), 2 * np.abs(start).mean() or 1
+        for _ in range(_NEWTON_STEPS * 2):
+            now, moved = (self._result(site, {site.node.outputs[0]: x}) for x in (wanted, wanted + 1e-6 * reach))
+            slopes = np.nan_to_num((moved - now) / (1e-6 * reach))
+            is_steep = np.abs(slopes) > np.abs(slopes).max() / 30
+            is_there = np.isclose(now, expected, 1e-6, 1e-7 * np.abs(expected).max())
+            wanted = wanted + np.where(is_steep, (expected - now) / slopes, 0).clip(-reach, reach)
+            if is_there[is_steep].all():
+                break
+        return wanted, is_steep & is_there
+
+
+def _least_squares(table: Array, targets: Array) -> Array:
+    """What the samples leave open stays as it is."""
+    gram = table.T @ table
+    return np.linalg.solve(gram + np.eye(len(gram)) * (1e-12 * gram.trace() + 1e-300), table.T @ targets)

@@ -1,0 +1,1 @@
+"""How another model or a module computes the span that differs."""

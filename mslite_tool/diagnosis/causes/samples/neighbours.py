@@ -1,0 +1,82 @@
+"""A result or an input that belongs to another sample."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from functools import partial
+
+from mslite_tool.backends import Kind
+from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
+from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.comparison import Comparison
+from mslite_tool.diagnosis.experiments.engine import Edit
+from mslite_tool.diagnosis.metrics import measure
+
+_OFFSETS = {
+    -1: "the previous sample: the result is a frame late",
+    1: "the next sample: the result was overwritten before it was read, or is a frame early",
+    -2: "the sample two places earlier: the result is two frames late",
+    2: "the sample two places later: the result was overwritten before it was read",
+}
+_REACH = 32  # samples on either side, among whose results a wrong one is looked for
+
+
+def results_of_others(lab: Lab) -> Iterator[Hypothesis]:
+    """The reference's result is right, but for another sample."""
+    if not has_neighbours(lab) or lab.tensor not in lab.comparison.graph.outputs or lab.peers.hidden_state:
+        return
+    yield from (_result_of(lab, text, partial(_shifted, offset)) for offset, text in _OFFSETS.items())
+    if lab.comparison.sample.index:
+        yield _result_of(lab, "the first sample: the input or the result is never renewed", lambda _: 0)
+    if (index := _nearest(lab, lab.comparison)) >= 0:
+        text = f"another sample, {lab.peers.samples.names[index]!r}: the results are in another order than the inputs"
+        yield replace(_result_of(lab, text, partial(_nearest, lab)), fitted=1)
+
+
+def _result_of(lab: Lab, text: str, whose: Callable[[Comparison], int]) -> Hypothesis:
+    def edit(own: Comparison) -> Edit | None:
+        if not 0 <= (index := whose(own)) < len(lab.peers.errors):
+            return None
+        other = lab.peers.outputs(index)
+        if set(lab.own_inputs) == set(lab.source.feeds):
+            return Edit(inputs={name: other.meant(name) for name in lab.own_inputs})
+        return Edit(after=lambda _: other.plain(lab.tensor))  # the tensors that feed the span are this sample's
+
+    found = Hypothesis(((HintKind.SAMPLE_ORDER, f"our result for {text}"),), Edit(), is_occasional=True, elsewhere=edit)
+    if own := edit(lab.comparison):
+        return replace(found, edit=own)
+    # At an end of the run any result would fit, and only the other samples can bear it out.
+    return replace(found, edit=Edit(after=lambda _: lab.expected), fitted=lab.result.size)
+
+
+def _shifted(offset: int, own: Comparison) -> int:
+    return own.sample.index + offset
+
+
+def _nearest(lab: Lab, own: Comparison) -> int:
+    """The other sample whose result is most like the reference's for this one; -1 if none has its shape."""
+    theirs, at = lab.seen(own.target(lab.tensor)), own.sample.index
+    around = range(max(at - _REACH, 0), min(at + _REACH + 1, len(lab.peers.errors)))
+    results = {index: lab.seen(lab.peers.outputs(index).plain(lab.tensor)) for index in around if index != at}
+    gaps = {index: measure(each, theirs).relative_l2 for index, each in results.items() if each.shape == theirs.shape}
+    return min(gaps, key=gaps.__getitem__, default=-1)
+
+
+def stale_inputs(lab: Lab) -> Iterator[Hypothesis]:
+    """One of several inputs, such as a position, is not renewed in time."""
+
+    def earlier(name: str, is_first: bool, own: Comparison) -> Edit | None:
+        other = lab.peers.beside(own, -own.sample.index if is_first else -1)
+        return Edit(inputs={name: other.real(own.graph.tensors[name])}) if other else None
+
+    for name in lab.own_inputs if has_neighbours(lab) and lab.own_inputs[1:] else ():
+        for is_first, text in ((True, "first sample: it is never advanced"), (False, "previous sample")):
+            claim = f"when input {name!r} is still that of the {text}"
+            yield Hypothesis.on_each(HintKind.INPUT_MIX_UP, claim, partial(earlier, name, is_first), lab.comparison)
+
+
+def has_neighbours(lab: Lab) -> bool:
+    """Results that we did not make ourselves may be of anything."""
+    is_stored = lab.comparison.dump.kind is Kind.STORED and not lab.comparison.sample.is_probe
+    return is_stored and len(lab.peers.errors) > 1 and not lab.is_misshapen
