@@ -3,26 +3,27 @@
 from __future__ import annotations
 
 import copy
+import itertools
 import os
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from numpy.typing import ArrayLike
+import numpy as np
 
-from mslite_tool.backends.function import as_array, public_inputs
 from mslite_tool.backends.references import Reference
-from mslite_tool.backends.user_code import imports_undone
+from mslite_tool.backends.user_code import imports_undone, named_function
 from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Array, Graph
+from mslite_tool.graph import Graph
 from mslite_tool.reports.data import as_json
 from mslite_tool.reports.text import as_text
 from mslite_tool.runtime.model import Model, load
 from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.labels import Labels
+from mslite_tool.tensorio.python_values import Spool, as_array, is_one_sample, named_inputs
 from mslite_tool.tensorio.reports import as_document
 
 
@@ -53,7 +54,11 @@ def compare(
     reference: Reference,
     inputs: Any = None,
     *,
-    labels: str | os.PathLike[str] | ArrayLike | None = None,
+    labels: str | os.PathLike[str] | Iterable[Any] | None = None,
+    metric: Callable[..., float] | str | None = None,
+    preprocess: Callable[[str], Any] | str | None = None,
+    tokenizer: str | os.PathLike[str] | None = None,
+    generate: int | None = None,
     reference_precision: str | None = None,
     atol: float | None = None,
     rtol: float | None = None,
@@ -69,8 +74,9 @@ def compare(
 ) -> Report:
     """Compare a model with a reference, and name the layer that is wrong and why. Raises `Error` on bad input.
 
-    `inputs` is a sample, a list of samples or a path. A sample is an array, a tuple of arrays in the model's order or
-    a mapping by name. The keywords are the flags of `calibration-diff`; shares are fractions.
+    `inputs` is a sample, any iterable of samples or texts, or a path. A sample is an array, a tuple of arrays in the
+    model's order or a mapping by name.
+    The keywords are the flags of `calibration-diff`; shares are fractions.
     """
     loaded = model if isinstance(model, Model) else load(model, threads, signature=signature)
     if reference_precision is not None and reference_precision not in PRECISIONS:
@@ -79,30 +85,30 @@ def compare(
         raise InputError(
             "it needs a reference" if reference is None else "min_agreement and max_drop are fractions, from 0 to 1"
         )
-    settings = Settings(
-        PRECISIONS.get(reference_precision or ""),
-        Thresholds(atol, rtol, min_cosine),
-        Limits(min_agreement, max_drop),
-        tuple(f"{ours}={theirs or ''}" for ours, theirs in (map or {}).items()),
-        strict=strict,
-        probes=probe,
-        command="compare again, with all of them as the reference.",
-    )
-    given = (
-        None
-        if labels is None
-        else Path(labels)
-        if isinstance(labels, str | os.PathLike)
-        else Labels.of_array(as_array(labels))
-    )
+    if generate is not None and generate < 1:
+        raise InputError("generate must be a number of tokens, from 1")
     graph = loaded._graph
     if signature and graph.signature and signature != graph.signature.name:
         raise InputError(f"the model was loaded with signature {graph.signature.name!r}, not {signature!r}")
-    request = Request(
-        graph, _feed_spec(graph, inputs, bool(stream)), reference, settings, given, threads or loaded._threads
-    )
-    state = stream if isinstance(stream, Mapping) else {}
-    with imports_undone(reference):
+    with imports_undone(reference), imports_undone(metric), imports_undone(preprocess):
+        settings = Settings(
+            PRECISIONS.get(reference_precision or ""),
+            Thresholds(atol, rtol, min_cosine),
+            Limits(min_agreement, max_drop),
+            named_function(metric, "metric"),
+            generate or 0,
+            tuple(f"{ours}={theirs or ''}" for ours, theirs in (map or {}).items()),
+            strict=strict,
+            probes=probe,
+            command="compare again, with all of them as the reference.",
+        )
+        spec, found_labels = _feed_spec(graph, inputs, bool(stream))
+        spec = replace(
+            spec, preprocess=named_function(preprocess, "preprocess"), tokenizer=Path(tokenizer) if tokenizer else None
+        )
+        given = found_labels if labels is None else _labels(labels)
+        request = Request(graph, spec, reference, settings, given, threads or loaded._threads)
+        state = stream if isinstance(stream, Mapping) else {}
         session = Session(replace(request, signature=signature, stream=bool(stream), state=state))
         found = session.diagnose()
     assert session.reference
@@ -110,27 +116,30 @@ def compare(
     return Report(found.verdict.value, found.passed, found.summary, as_text(found), document)
 
 
-def _feed_spec(graph: Graph, inputs: Any, stream: bool) -> FeedSpec:
+def _feed_spec(graph: Graph, inputs: Any, stream: bool) -> tuple[FeedSpec, Labels | None]:
+    """With the labels that came among the inputs."""
     if inputs is None or isinstance(inputs, str | os.PathLike):
-        return FeedSpec(() if inputs is None else (os.fspath(inputs),))
-    if isinstance(inputs, list) and not (
-        inputs and all(isinstance(each, Mapping | tuple) or hasattr(each, "shape") for each in inputs)
-    ):
-        raise InputError("a list of inputs must hold samples: arrays, tuples of arrays or mappings")
-    return FeedSpec(
-        arrays=tuple(_named(graph, each, stream) for each in (inputs if isinstance(inputs, list) else [inputs]))
+        return FeedSpec(() if inputs is None else (os.fspath(inputs),)), None
+    if is_one_sample(inputs):
+        return FeedSpec(arrays=(named_inputs(graph, inputs, is_whole=not stream),)), None
+    try:
+        items = iter(inputs)
+    except TypeError:
+        raise InputError(
+            f"inputs must be a sample, an iterable of them or a path, not {type(inputs).__name__}"
+        ) from None
+    head = list(itertools.islice(items, 1))
+    if head and isinstance(head[0], str):
+        return FeedSpec(texts=(*head, *items)), None
+    spool = Spool(graph, itertools.chain(head, items), is_whole=not stream)
+    return FeedSpec(arrays=spool), replace(
+        Labels.of_values(spool.labels), found_in="the inputs"
+    ) if spool.labels else None
+
+
+def _labels(labels: Any) -> Path | Labels:
+    if isinstance(labels, str | os.PathLike):
+        return Path(labels)
+    return Labels.of_values(
+        np.atleast_1d(as_array(labels)) if hasattr(labels, "shape") or np.isscalar(labels) else labels
     )
-
-
-def _named(graph: Graph, sample: Any, stream: bool) -> dict[str, Array]:
-    """A frame of a stream leaves out the inputs that are state."""
-    public = public_inputs(graph)
-    if not isinstance(sample, Mapping):
-        values = sample if isinstance(sample, tuple) else (sample,)
-        if len(values) > len(public) or (len(values) < len(public) and not stream):
-            raise InputError(f"the model takes inputs {list(public)}, but a sample has {len(values)}")
-        sample = dict(zip(public.values(), values, strict=False))
-    named = {public.get(key, key): as_array(value) for key, value in sample.items()}
-    if not set(named) <= set(graph.inputs) or (len(named) < len(public) and not stream):
-        raise InputError(f"the model takes inputs {list(public)}, but got {list(sample)}")
-    return named

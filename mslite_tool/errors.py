@@ -50,6 +50,12 @@ def blaming(place: str, kind: type[Error] = ModelError) -> Iterator[None]:
         raise kind(f"{place}: {str(error) or type(error).__name__}") from error
 
 
+def failure_of(function: object, error: BaseException) -> str:
+    """The same as `failure_in`, for a function that may have no file."""
+    code = getattr(function, "__code__", None)
+    return failure_in(Path(code.co_filename), error) if code else f"{type(error).__name__}: {error}"
+
+
 def failure_in(file: Path, error: BaseException) -> str:
     """What went wrong in a Python file of the user's, with its last line that ran."""
     frames = traceback.extract_tb(error.__traceback__)

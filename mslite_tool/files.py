@@ -51,6 +51,12 @@ def _is_rewritten(path: Path, before: os.stat_result) -> bool:
     return os.path.samestat(now, before) and (now.st_size, now.st_mtime_ns) != (before.st_size, before.st_mtime_ns)
 
 
+def release_mapped_pages() -> None:
+    """For when weights have been packed. The arrays stay valid, and what is used again is read again."""
+    for each in list(_mappings):
+        each.madvise(mmap.MADV_DONTNEED)
+
+
 def exit_if_cut_short(status: int) -> None:
     """From now on, a mapped file that is cut short ends the process with its name and `status`, not with a crash."""
     mappings.exit_on_bus_error(status, _last_words("a file in use"))

@@ -35,6 +35,7 @@ class Limit:
 TENSOR_BYTES = Limit("MSLITE_MAX_TENSOR_BYTES", 4 << 30, "bytes")
 ARENA_BYTES = Limit("MSLITE_MAX_ARENA_BYTES", 16 << 30, "bytes")
 TRACE_BYTES = Limit("MSLITE_MAX_TRACE_BYTES", 1 << 30, "bytes")  # the debugger spills to disk beyond it
+SPOOL_BYTES = Limit("MSLITE_MAX_SPOOL_BYTES", 16 << 30, "bytes")  # on disk, of the samples of an iterable
 SUBGRAPH_DEPTH = Limit("MSLITE_MAX_SUBGRAPH_DEPTH", 32, "levels")
 LOOP_TRIPS = Limit("MSLITE_MAX_LOOP_TRIPS", 1_000_000, "trips")
 INLINED_LAYERS = Limit("MSLITE_MAX_INLINED_LAYERS", 500_000, "layers")  # from ONNX functions

@@ -15,6 +15,7 @@ from mslite_tool.backends.other_model import OtherModel
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.experiments.simulation import Form, Simulation
 from mslite_tool.diagnosis.experiments.study import Study, unbatched
+from mslite_tool.diagnosis.generation import written_texts
 from mslite_tool.diagnosis.twins import cases_of, measured_tensors
 from mslite_tool.errors import InputError, ModelError
 from mslite_tool.graph import Format, Graph
@@ -22,6 +23,7 @@ from mslite_tool.importers import read_model
 from mslite_tool.repair import recipes
 from mslite_tool.repair.costs import Costs
 from mslite_tool.repair.job import Outcome, Repair, checked, repair
+from mslite_tool.repair.judge import Judge
 from mslite_tool.repair.means import Means, Rule
 from mslite_tool.repair.recipes.order import Order
 from mslite_tool.repair.tools import Tool
@@ -69,7 +71,10 @@ def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair
     means = Means(wanted.max_float, is_recipe, (*rules, file.can_write) if file else tuple(rules))
     if file and wanted.output:
         file.check_size()  # before the long search
-    found = repair(study.simulation, study.cases, costs, means, work)
+    settings = session.request.settings
+    is_judged = settings.metric or session.request.labels or settings.limits.max_drop is not None
+    judge = Judge(comparisons, settings, session.labels) if is_judged else None
+    found = repair(study.simulation, study.cases, costs, means, work, judge)
     if file and wanted.output and found.is_written:
         found = _write_checked(wanted.output, file.repaired(found.choices), found, work)
     else:
@@ -118,7 +123,10 @@ def _float_model(session: Session) -> OtherModel:
 
 
 def _comparisons(session: Session, work: Work) -> Comparisons:
-    return Comparisons(session.graph, session.samples, _float_model(session), session.request.settings, work)
+    graph, samples, source, settings = session.graph, session.samples, _float_model(session), session.request.settings
+    if settings.generate:
+        samples = samples.only(*written_texts(graph, samples, source, settings.generate, work))
+    return Comparisons(graph, samples, source, settings, work)
 
 
 def _study(comparisons: Comparisons, work: Work) -> Study:

@@ -5,13 +5,16 @@ from __future__ import annotations
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 from mslite_tool.backends import RunOptions
 from mslite_tool.backends.command import Command
+from mslite_tool.backends.decoding import for_decoding
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.references import OpenedReference, Reference
 from mslite_tool.diagnosis import Diagnosis, Evidence, Limits, Settings, decide, gather
+from mslite_tool.diagnosis.outputs.scoring.metric import metric_parameters
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
 from mslite_tool.importers import importer_for, read_model
@@ -22,6 +25,7 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.labels import Labels, read_labels
+from mslite_tool.tensorio.reading import listing
 from mslite_tool.tensorio.samples import Naming, Samples
 
 
@@ -47,11 +51,16 @@ class Session:
     """Opening one reads the model and the first sample, so bad input is told at once."""
 
     def __init__(self, request: Request) -> None:
+        _check(request)
         self.request, self.threads = request, request.threads or default_threads()
         self._opened = opened = None if request.reference is None else OpenedReference(request.reference)
         model, self.load_ms = _timed_graph(request)
         if opened and model.path and not request.signature and (shared := opened.shared_signature(model)):
             model, self.load_ms = _timed_graph(replace(request, model=model.path, signature=shared, plugins=()))
+        if request.settings.generate and not request.signature:
+            model = for_decoding(model)
+        if opened and opened.model:
+            model = _with_metadata_of(opened.model, model)
         stored = opened.inputs if opened else ()
         self.samples: Samples
         if request.stream:
@@ -63,7 +72,7 @@ class Session:
         self.reference = opened.backend(model, self.graph, self.samples, options) if opened else None
         self.sample: Sample = self.samples.first
         protect((*self.samples.files, *(self.reference.files if self.reference else ())))
-        protect([request.labels] if isinstance(request.labels, Path) else [])
+        protect(_label_files(request.labels))
 
     def notes(self, first_only: bool = False) -> tuple[str, ...]:
         """The conversions and defaults, for the user."""
@@ -86,7 +95,7 @@ class Session:
     def diagnose_sample(self, sample: Sample, graph: Graph, work: Work) -> Diagnosis:
         """Of one sample alone, on the model or a changed copy of it."""
         assert self.reference
-        settings = replace(self.request.settings, limits=Limits(), probes=False)
+        settings = replace(self.request.settings, limits=Limits(), metric=None, generate=0, probes=False)
         found = gather(graph, self.samples.only(sample), self.reference, settings, work)
         work.finish()
         return decide([found])
@@ -96,9 +105,10 @@ class Session:
         assert self.reference
         request = self.request
         settings = replace(request.settings, seed=request.inputs.seed, has_signature=bool(request.signature))
-        return gather(graph, self.samples, self.reference, settings, work, self._labels())
+        return gather(graph, self.samples, self.reference, settings, work, self.labels)
 
-    def _labels(self) -> Labels | None:
+    @cached_property
+    def labels(self) -> Labels | None:
         given, names, are_files = self.request.labels, self.samples.names, self.samples.naming is Naming.FILES
         if isinstance(given, Path):
             return read_labels(given, names, are_files)
@@ -117,12 +127,34 @@ class Session:
     def _other(self, signature: str) -> Session:
         """On the user's inputs if they fit it, and else on random ones."""
         assert self.graph.path
-        settings = replace(self.request.settings, limits=Limits())
+        settings = replace(self.request.settings, limits=Limits(), metric=None, generate=0)
         request = replace(self.request, model=self.graph.path, signature=signature, settings=settings, labels=None)
         try:
             return Session(replace(request, plugins=()))
         except InputError:
             return Session(replace(request, plugins=(), inputs=FeedSpec(seed=request.inputs.seed)))
+
+
+def _check(request: Request) -> None:
+    settings = request.settings
+    if settings.metric:
+        metric_parameters(settings.metric)
+    if settings.generate and (settings.metric or request.labels or request.stream):
+        raise InputError("--generate judges by the reference's own tokens, and takes no --metric, --labels or --stream")
+
+
+def _label_files(labels: Path | Labels | None) -> list[Path]:
+    return [] if not isinstance(labels, Path) else listing(labels) if labels.is_dir() else [labels]
+
+
+def _with_metadata_of(source: Graph, model: Graph) -> Graph:
+    """Converters drop the metadata, and it holds for what they make too, as far as the inputs and outputs are plain."""
+    own, theirs = model.metadata, source.metadata
+    if not own.normalisations and len(model.inputs) == len(source.inputs) == 1:
+        own = replace(own, normalisations=dict(zip(model.inputs, theirs.normalisations.values(), strict=False)))
+    if not own.class_names and len(model.outputs) == len(source.outputs) == 1:
+        own = replace(own, class_names=dict(zip(model.outputs, theirs.class_names.values(), strict=False)))
+    return model if own == model.metadata else replace(model, metadata=own)
 
 
 def _timed_graph(request: Request) -> tuple[Graph, float]:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import textwrap
 import time
 from abc import ABC, abstractmethod
@@ -12,7 +11,6 @@ from dataclasses import dataclass, field, replace
 from enum import Enum, auto
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
-from types import ModuleType
 from typing import ClassVar, TypeAlias
 
 from mslite_tool.errors import Cancelled, Error, InputError, ModelError
@@ -236,11 +234,3 @@ class Backend(ABC):
             raise
         except Exception as error:  # the runtimes' exceptions have no narrower common base
             raise ModelError(f"{self.title} cannot run this model: {str(error).strip()}") from error
-
-
-def import_extra(module: str, package: str) -> ModuleType:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        problem = "is not installed" if isinstance(error, ModuleNotFoundError) else f"does not load ({error})"
-        raise InputError(f"{package} {problem}; install it with: pip install {package}") from error

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -10,15 +9,13 @@ import numpy as np
 from mslite_tool.errors import Error, InputError
 from mslite_tool.graph import Array, Graph
 from mslite_tool.runtime.executor import Executor
+from mslite_tool.runtime.feedback import are_namesakes
 from mslite_tool.runtime.state import Stream
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.fitting import suits
 from mslite_tool.tensorio.input_files import by_input
 from mslite_tool.text import some
-
-_DIRECTIONS = frozenset(("in", "input", "out", "output", "past", "present", "prev", "next", "old", "new"))
-_STEP = re.compile(r"^([hc])_?[0n]$")  # PyTorch's h_0 and h_n
 
 
 def fed_back(graph: Graph, frame: Sample, stated: Mapping[str, str], shaped: Collection[str]) -> Stream:
@@ -51,7 +48,7 @@ def fed_back(graph: Graph, frame: Sample, stated: Mapping[str, str], shaped: Col
 def successors(graph: Graph, name: str, fitting: Sequence[str]) -> list[str]:
     """Of the outputs that fit an input of state, the only one or else its namesakes."""
     keys = {own: alias for alias, own in (*graph.input_aliases.items(), *graph.output_aliases.items())}
-    return [x for x in fitting if len(fitting) == 1 or _are_namesakes(keys.get(name, name), keys.get(x, x))]
+    return [x for x in fitting if len(fitting) == 1 or are_namesakes(keys.get(name, name), keys.get(x, x))]
 
 
 def _chosen(graph: Graph, name: str, fitting: Sequence[str], stated: str | None) -> str:
@@ -61,13 +58,6 @@ def _chosen(graph: Graph, name: str, fitting: Sequence[str], stated: str | None)
         why = f"it could take {some(fitting)}: say which with --state INPUT=OUTPUT" if fitting else "no output fits it"
         raise InputError(f"--stream: no frame gives input {name!r}, so it is taken for state, but {why}")
     return best[0]
-
-
-def _are_namesakes(*names: str) -> bool:
-    """As `h_in` and `h_out` are, or `past_key_values.0.key` and `present.0.key`. A number alone says nothing."""
-    words = (re.findall(r"[a-z]+|\d+", _STEP.sub(r"\1", name.lower())) for name in names)
-    short, long = sorted(([each for each in name if each not in _DIRECTIONS] for name in words), key=len)
-    return any(map(str.isalpha, short)) and long[-len(short) :] == short
 
 
 def _open_axes(graph: Graph, frame: Sample, name: str) -> list[int]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.state import explicit_state
-from mslite_tool.tensorio.feeds import FeedSpec, Sample
+from mslite_tool.tensorio.feeds import MOST_ALIKE, FeedSpec, Sample
 from mslite_tool.tensorio.input_files import Source, by_input
 from mslite_tool.tensorio.samples import Samples
 from mslite_tool.tensorio.tensor_set import Entry, TensorSet
@@ -37,6 +38,10 @@ class Frames(Samples):
         self._executor = Executor(self.stream.graph, None, Options(threads))
         self._states = [dict(self.stream.first)]
 
+    @cached_property
+    def _text_inputs(self) -> None:
+        """What the frames leave out is state."""
+
     def _feed_back(self) -> None:
         """Every frame holds the inputs of state, so that they get no random values."""
         path, held = self._graph.path, dict[str, Source]()
@@ -45,7 +50,8 @@ class Frames(Samples):
             first = np.asarray(self.stream.first[name])
             held[name] = Source(path, Entry(name, path, first.view))
             start = "zeros" if first.size else "empty"
-            self._notes.append(f"input {name!r}: {start}, then output {output!r} of the frame before")
+            source = f"output {output!r}" if len(self.stream.carried) <= MOST_ALIKE else "their outputs"
+            self._notes.append(f"input {name!r}: {start}, then {source} of the frame before")
         self._origins = [replace(each, held={**each.held, **held}) for each in self._origins]
 
     def _read(self, index: int) -> Sample:

@@ -19,12 +19,12 @@ from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.python_values import as_array, public_inputs
 from mslite_tool.tensorio.tensor_set import Entry
 
 _T = TypeVar("_T")
 _NUMBERED = "output_"
 _POSITIONAL = re.compile(r"args_(\d+)")  # as exporters name what was not given by keyword
-_PLACE = re.compile(r"(?:args|inputs?|outputs?|keras_tensor)_(\d+)")
 
 
 class Function(Backend):
@@ -51,22 +51,6 @@ def users_failures(title: str) -> Iterator[None]:
         yield
     except Exception as error:  # the user's code may fail in any way
         raise InputError(f"{title} fails on the model's inputs: {type(error).__name__}: {error}") from error
-
-
-def public_inputs(graph: Graph) -> dict[str, str]:
-    return _public(graph.inputs, graph.input_aliases)
-
-
-def public_outputs(graph: Graph) -> dict[str, str]:
-    return _public(graph.outputs, graph.output_aliases)
-
-
-def _public(names: Sequence[str], aliases: Mapping[str, str]) -> dict[str, str]:
-    """By the names that the user's code has for them. The converter shuffles a file's, but may have numbered them."""
-    keys = {name: alias for alias, name in aliases.items()}
-    numbers = {name: int(found[1]) for name in names if (found := _PLACE.fullmatch(keys.get(name, "")))}
-    ordered = sorted(names, key=lambda name: numbers.get(name, len(names))) if len(numbers) == len(keys) else names
-    return {keys.get(name, name): name for name in ordered}
 
 
 def signature_of(function: Callable[..., Any]) -> Signature:
@@ -113,14 +97,6 @@ def named_results(result: Any) -> dict[str, Array]:
         several = result if isinstance(result, tuple | list) else [result]
         result = {f"{_NUMBERED}{index}": each for index, each in enumerate(several)}
     return {str(name): as_array(value) for name, value in result.items() if value is not None}
-
-
-def as_array(value: Any) -> Array:
-    """A copy, of a PyTorch tensor too."""
-    if hasattr(value, "detach"):
-        value = value.detach().cpu()
-        value = (value.float() if str(value.dtype).endswith("bfloat16") else value).numpy()
-    return np.array(value)
 
 
 def dump_of(values: Mapping[str, Array], title: str) -> Dump:

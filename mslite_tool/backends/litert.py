@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, RunOptions, import_extra
+from mslite_tool.backends.base import Backend, RunOptions
 from mslite_tool.errors import UnsupportedError
+from mslite_tool.extras import import_extra
 from mslite_tool.graph import Graph, Value
 
 _PACKAGE = "ai-edge-litert"

@@ -12,8 +12,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, RunOptions, import_extra
+from mslite_tool.backends.base import Backend, RunOptions
 from mslite_tool.errors import InputError
+from mslite_tool.extras import import_extra
 from mslite_tool.files import read_text
 from mslite_tool.graph import Graph, Value
 from mslite_tool.importers.external import ExternalFiles

@@ -11,9 +11,10 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from mslite_tool.backends.base import RunOptions, import_extra
+from mslite_tool.backends.base import RunOptions
 from mslite_tool.backends.cutting import CuttingRuntime, Opened
 from mslite_tool.errors import InputError
+from mslite_tool.extras import import_extra
 from mslite_tool.graph import Format, Graph, Layer, Value
 from mslite_tool.ops import multiplies
 from mslite_tool.runtime.profile import Profile, StepTime

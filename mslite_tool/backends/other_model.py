@@ -4,22 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, Kind, RunOptions, Scope, Shown
 from mslite_tool.backends.feedback import successors
-from mslite_tool.backends.function import public_inputs, public_outputs
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError, blaming
-from mslite_tool.graph import Array, Graph, Tensor, Value
+from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.importers import read_model
+from mslite_tool.runtime.feedback import may_feed
 from mslite_tool.runtime.state import Stream, explicit_state
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.fitting import fit
+from mslite_tool.tensorio.python_values import public_inputs, public_outputs
 from mslite_tool.text import some
 
 
@@ -28,12 +28,18 @@ class OtherModel(Backend):
 
     exposes = True
 
-    def __init__(self, graph: Graph, options: RunOptions, path: Path, stream: Stream | None) -> None:
+    def __init__(self, graph: Graph, options: RunOptions, other: Graph, stream: Stream | None) -> None:
         """`stream` is that of `graph`, if the samples are frames."""
         super().__init__(graph, options)
-        other = _in_signature_of(graph, path)
+        path = other.path
+        assert path
         self._stream = explicit_state(other) if stream and other.is_stateful else Stream(other, {}, {})
         self.title, self.other, self.files = str(path), (other := self._stream.graph), (path, *other.weight_files)
+        self._runtime = Ours(other, RunOptions(options.threads))
+        self._pair_inputs(stream)
+
+    def _pair_inputs(self, stream: Stream | None) -> None:
+        graph, other, path = self.graph, self.other, self.title
         named = _namesakes(graph, other)
         left = [name for name in public_inputs(graph).values() if name not in named]
         free = [name for name in public_inputs(other).values() if name not in named.values()]
@@ -45,7 +51,6 @@ class OtherModel(Backend):
                     "If that is meant, compare with the reference's stored results"
                 )
             raise InputError(f"{path}: its inputs {list(other.inputs)} do not correspond to {list(graph.inputs)}")
-        self._runtime = Ours(other, RunOptions(options.threads))
         self._inputs = named | dict(zip(left, free, strict=True))
         self._carried = self._state_partners(stream) if stream else {}
         unpaired = [output for output in (stream.carried if stream else ()) if output not in self._carried]
@@ -64,7 +69,7 @@ class OtherModel(Backend):
         other, alike = self.other, public_outputs(self.other)
         if same := [alike[key] for key, own in public_outputs(self.graph).items() if own == ours and key in alike]:
             return same[0]
-        found = successors(other, name, [x for x in other.outputs if _may_feed(other.tensors[x], other.tensors[name])])
+        found = successors(other, name, [x for x in other.outputs if may_feed(other.tensors[x], other.tensors[name])])
         return found[0] if len(found) == 1 else None
 
     def _caveats(self, placed: Sequence[str], unpaired: Sequence[str]) -> Iterator[str]:
@@ -112,8 +117,9 @@ class OtherModel(Backend):
             return fit(np.ascontiguousarray(real), self.other.tensors[name])[0]
 
 
-def _in_signature_of(graph: Graph, path: Path) -> Graph:
-    other = read_model(path)
+def in_signature_of(graph: Graph, other: Graph) -> Graph:
+    path = other.path
+    assert path
     ours, theirs = ([each.name for each in side.signatures] for side in (graph, other))
     if not graph.signature or (other.signature and other.signature.name == graph.signature.name):
         return other
@@ -122,13 +128,6 @@ def _in_signature_of(graph: Graph, path: Path) -> Graph:
     if not set(ours).isdisjoint(theirs):  # the names mean the same on both sides
         raise InputError(f"{path}: it has no signature {graph.signature.name!r}; it has {some(theirs)}")
     return other
-
-
-def _may_feed(output: Tensor, fed: Tensor) -> bool:
-    if output.shape is None or fed.shape is None:
-        return True
-    dims = zip(output.shape, fed.shape, strict=False)
-    return len(output.shape) == len(fed.shape) and all(a == b or str in (type(a), type(b)) for a, b in dims)
 
 
 def _namesakes(graph: Graph, other: Graph) -> dict[str, str]:

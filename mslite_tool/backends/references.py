@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -12,7 +13,8 @@ from mslite_tool.backends import Backend, RunOptions, is_runtime, open_runtime, 
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.function import Function, named_results
-from mslite_tool.backends.other_model import OtherModel
+from mslite_tool.backends.other_model import OtherModel, in_signature_of
+from mslite_tool.backends.other_text_model import OtherTextModel, takes_text_otherwise
 from mslite_tool.backends.pytorch import PROGRAM_SUFFIX, PyTorch, is_module, read_program
 from mslite_tool.backends.runner import Runner
 from mslite_tool.backends.stored import Stored
@@ -39,6 +41,10 @@ class OpenedReference:
     def inputs(self) -> tuple[TensorSet, ...]:
         return self._opened.inputs if isinstance(self._opened, Archive) else ()
 
+    @cached_property
+    def model(self) -> Graph | None:
+        return read_model(self._opened) if isinstance(self._opened, Path) else None
+
     @property
     def has_signatures(self) -> bool:
         """Whether it can run any signature of the model."""
@@ -46,9 +52,9 @@ class OpenedReference:
 
     def shared_signature(self, model: Graph) -> str | None:
         """Another of the model's, if the reference is a model that has that one and lacks the one in use."""
-        if not (isinstance(self._opened, Path) and model.signature and len(model.signatures) > 1):
+        if not (model.signature and len(model.signatures) > 1 and self.model):
             return None
-        theirs = [each.name for each in read_model(self._opened).signatures]
+        theirs = [each.name for each in self.model.signatures]
         shared = [each.name for each in model.signatures if each.name in theirs]
         return shared[0] if shared and model.signature.name not in shared else None
 
@@ -75,7 +81,11 @@ class OpenedReference:
             case str():
                 return open_runtime(opened, graph, replace(options, fuse=False))
             case Path():
-                return OtherModel(graph, default, opened, samples.stream if isinstance(samples, Frames) else None)
+                assert self.model
+                other = in_signature_of(graph, self.model)
+                if samples.tokenizer and takes_text_otherwise(graph, other):
+                    return OtherTextModel(graph, default, other)
+                return OtherModel(graph, default, other, samples.stream if isinstance(samples, Frames) else None)
         backend = (PyTorch if is_module(opened) else Function)(graph, default, opened)
         if isinstance(given := self._given, str | os.PathLike):
             backend.title, backend.files = os.fspath(given), (code_file(os.fspath(given)) or Path(given),)

@@ -10,11 +10,11 @@ import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, Kind, Scope, Shown
 from mslite_tool.backends.frames import Frames
-from mslite_tool.backends.function import public_outputs
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.python_values import public_outputs
 
 
 class Streamed(Backend):

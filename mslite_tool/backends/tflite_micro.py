@@ -8,8 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from mslite_tool.backends.base import RunOptions, import_extra
+from mslite_tool.backends.base import RunOptions
 from mslite_tool.backends.cutting import CuttingRuntime, Opened
+from mslite_tool.extras import import_extra
 from mslite_tool.graph import Array, Graph
 
 _PACKAGE = "tflite-micro"

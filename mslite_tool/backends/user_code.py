@@ -14,6 +14,7 @@ from typing import Any
 
 from mslite_tool.backends.pytorch import is_module
 from mslite_tool.errors import InputError, failure_in
+from mslite_tool.tensorio.guard import protect
 from mslite_tool.text import some
 
 _FORM = re.compile(r"(.+\.py)(?::(.*))?", re.DOTALL)
@@ -21,6 +22,15 @@ _FORM = re.compile(r"(.+\.py)(?::(.*))?", re.DOTALL)
 
 def code_file(reference: str) -> Path | None:
     return Path(form[1]) if (form := _FORM.fullmatch(reference)) else None
+
+
+def named_function(given: str | os.PathLike[str] | Callable[..., Any] | None, flag: str) -> Callable[..., Any] | None:
+    if given is None or callable(given):
+        return given
+    if not isinstance(given, str | os.PathLike) or not (file := code_file(os.fspath(given))):
+        raise InputError(f"{flag} must be a function, as FILE.py:NAME, not {given!r}")
+    protect([file] * file.is_file())
+    return named_code(os.fspath(given), file)
 
 
 def named_code(reference: str, file: Path) -> Callable[..., Any]:

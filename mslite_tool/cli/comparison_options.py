@@ -67,15 +67,33 @@ class ComparisonOptions:
 
 
 @dataclass(frozen=True)
-class DataSetOptions:
+class TaskOptions:
+    """What the model is judged by."""
+
     labels: Annotated[
-        Path | None, Option(metavar="FILE", help="The samples' classes, as CSV or .npy. Class folders need none.")
+        Path | None,
+        Option(metavar="FILE", help="The samples' classes, targets, masks or tokens. Class folders need none."),
     ] = None
-    min_agreement: Annotated[
-        float | None, Option(metavar="PERCENT", parser=share, help="Fail if fewer top-1 answers or boxes agree.")
+    metric: Annotated[
+        str | None,
+        Option(metavar="FILE.py:NAME", help="Your function of outputs, inputs and labels. Higher is better."),
+    ] = None
+    generate: Annotated[
+        int | None,
+        Option(
+            metavar="N", parser=number(int, 1), help="Compare N tokens that the reference writes after each prompt."
+        ),
     ] = None
     max_drop: Annotated[
-        float | None, Option(metavar="PERCENT", parser=share, help="Fail if accuracy falls by more points.")
+        float | None, Option(metavar="PERCENT", parser=share, help="The most that accuracy or the metric may lose.")
+    ] = None
+
+
+@dataclass(frozen=True)
+class DataSetOptions(TaskOptions):
+    min_agreement: Annotated[
+        float | None,
+        Option(metavar="PERCENT", parser=share, help="Fail if fewer top-1 answers, boxes or tokens agree."),
     ] = None
     strict: Annotated[
         bool,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from pathlib import Path
+from textwrap import shorten
 
 from mslite_tool.cli.console import note, out
+from mslite_tool.graph import Metadata
 from mslite_tool.reports.table import Table
 from mslite_tool.runtime.liveness import Peak
 from mslite_tool.runtime.overview import LayerOverview, Overview, TensorOverview
@@ -13,6 +15,7 @@ from mslite_tool.text import format_bytes, format_count, format_shape, plural, p
 
 _NAMES_LISTED = 4  # of a signature: a language model has two for each layer's cache
 _TENSORS_LISTED = 8
+_LONGEST_REMARK = 100  # characters; --json has the whole
 
 
 def show_overview(model: Path, report: Overview) -> None:
@@ -22,6 +25,7 @@ def show_overview(model: Path, report: Overview) -> None:
     )
     signature = next((each for each in report.signatures if each.name == report.signature), None)
     parts = [
+        *([_metadata(report.metadata)] if report.metadata != Metadata() else []),
         *([_signatures(report)] if report.signatures else []),
         _tensors("Input", report.inputs, signature.inputs if signature else {}),
         _tensors("Output", report.outputs, signature.outputs if signature else {}),
@@ -40,6 +44,18 @@ def show_overview(model: Path, report: Overview) -> None:
         note(
             f"shapes are as declared, since the default inputs do not run; give --shape or --input. {report.unsettled}"
         )
+
+
+def _metadata(metadata: Metadata) -> Table:
+    table = Table("Metadata", "")
+    for key, text in metadata.about.items():
+        table.add_row(key, shorten(text, _LONGEST_REMARK, placeholder=" ..."))
+    for name, each in metadata.normalisations.items():
+        mean, std = (",".join(f"{figure:g}" for figure in figures) for figures in (each.mean, each.std))
+        table.add_row(name, f"mean {mean} and std {std}, for pixels from 0 to 255")
+    for name, classes in metadata.class_names.items():
+        table.add_row(name, f"{plural(len(classes), 'label')}: {some(classes, 3)}")
+    return table
 
 
 def _signatures(report: Overview) -> Table:

@@ -7,10 +7,12 @@ import re
 import shlex
 from collections.abc import Iterable
 from dataclasses import replace
+from pathlib import Path
 
 from mslite_tool.backends import runtime_class
 from mslite_tool.backends.command import Command
-from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions
+from mslite_tool.backends.user_code import named_function
+from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions, TaskOptions
 from mslite_tool.cli.console import note
 from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.cli.usage import PROGRAM
@@ -54,6 +56,8 @@ def comparison_request(
         PRECISIONS.get(comparing.reference_precision or ""),
         Thresholds(comparing.atol, comparing.rtol, comparing.min_cosine, comparing.max_bias),
         Limits(data.min_agreement, data.max_drop),
+        named_function(data.metric, "--metric"),
+        data.generate or 0,
         tuple(comparing.pairs or ()),
         tuple(comparing.layers or ()),
         data.strict,
@@ -82,6 +86,12 @@ def comparison_request(
     )
 
 
+def repair_request(options: ModelOptions, source: Path, task: TaskOptions) -> Request:
+    metric = named_function(task.metric, "--metric")
+    settings = Settings(limits=Limits(max_drop=task.max_drop), metric=metric, generate=task.generate or 0)
+    return replace(model_request(options), reference=source, settings=settings, labels=task.labels)
+
+
 def _fed_back(text: str) -> tuple[str, str]:
     name, _, output = text.partition("=")
     if not output:
@@ -93,7 +103,7 @@ def _input_flags(options: ModelOptions) -> list[str]:
     plain = ModelOptions(options.model)
     changed = (
         key
-        for key in ("seed", "mean", "std", "resize", "filter", "precision", "signature")
+        for key in ("seed", "mean", "std", "resize", "filter", "preprocess", "tokenizer", "precision", "signature")
         if getattr(options, key) != getattr(plain, key)
     )
     flags = [f"--{key}={getattr(options, key)}" for key in changed] + ["--bgr"] * options.bgr
@@ -117,6 +127,8 @@ def feed_spec(options: ModelOptions) -> FeedSpec:
         std,
         options.bgr,
         Resizing(options.resize, options.filter),
+        preprocess=named_function(options.preprocess, "--preprocess"),
+        tokenizer=options.tokenizer,
     )
 
 

@@ -89,6 +89,12 @@ class ModelOptions:
     filter: Annotated[Filter, Option(metavar="NAME", help=f"The filter that resizes it: {', '.join(Filter)}.")] = (
         Filter.BILINEAR
     )
+    preprocess: Annotated[
+        str | None, Option(metavar="FILE.py:NAME", help="Your function from the path of an --input file to a sample.")
+    ] = None
+    tokenizer: Annotated[
+        Path | None, Option(metavar="FILE", help="A tokenizer.json: --input is then text, with a prompt on each line.")
+    ] = None
     threads: ThreadsOption = None
     precision: Annotated[
         FloatType, Option(metavar="fp32|fp16", help="fp16 rounds weights and layer outputs to float16.")

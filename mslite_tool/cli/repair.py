@@ -1,11 +1,12 @@
 """`mslite-tool repair`."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated
 
 from typer import Argument, Exit, Option
 
+from mslite_tool.cli.comparison_options import TaskOptions
 from mslite_tool.cli.html_option import HtmlOption, check_html
 from mslite_tool.cli.options import JsonOption, ModelOptions, share
 from mslite_tool.errors import InputError
@@ -20,6 +21,7 @@ class RepairOptions(ModelOptions):
 def repair(
     options: RepairOptions,
     source: Annotated[Path, Argument(metavar="FLOAT", help="The float model that it was made from.")],
+    task: TaskOptions,
     max_float: Annotated[
         float | None,
         Option(
@@ -42,7 +44,7 @@ def repair(
 ) -> None:
     """Find the cheapest changes that bring a quantised model's outputs back."""
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
-    from mslite_tool.cli.opening import model_request
+    from mslite_tool.cli.opening import repair_request
     from mslite_tool.repairing import Wanted, repair_session
     from mslite_tool.reports.repair import repair_json, show_repair
     from mslite_tool.runtime.work import Work
@@ -51,13 +53,15 @@ def repair(
 
     if not options.inputs:
         raise InputError("repair needs real samples: give a folder of them with --input")
+    if task.generate and task.max_drop is not None:
+        raise InputError("with --generate, repair goes by the KL divergence, and takes no --max-drop")
     if quantiser and not recipe:
         raise InputError("--quantiser needs --recipe")
     paths = [path for path in (output, recipe, json) if path and not is_stdout(path)]
     if len({path.resolve() for path in paths}) < len(paths) or is_stdout(output) or is_stdout(recipe):
         raise InputError("--output, --recipe and --json each need a file of their own")
     check_html(html, *paths)
-    session = Session(replace(model_request(options), reference=source))
+    session = Session(repair_request(options, source, task))
     for path in filter(None, (*paths, html)):
         check_writable(path)
     for text in session.notes():

@@ -26,6 +26,10 @@ def advise(text: str) -> Hint:
 
 REAL_INPUTS = advise("Give real inputs with --input: a model is not calibrated or trained for random ones.")
 MORE_SAMPLES = advise(f"Give a folder of {ENOUGH_SAMPLES} different samples or more with --input.")
+AFTER_DRIFT = advise(
+    "Look at what the export has made of the past: positions that start at 0 again, "
+    "a mask that was traced for one length, or a cache that is put together wrongly."
+)
 AFTER_PROBE = advise(
     "Your own samples pass. --repro DIR saves this input. "
     "If the model is never to get the like, --no-probe leaves it out."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 
 from mslite_tool.backends import Kind
@@ -17,6 +18,7 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
     kept = found.examination
     comparison, graph = kept.comparison, kept.comparison.graph
     yield from filter(None, (*found.warnings, found.results.task.note, kept.warning))
+    yield from _of_the_score(found)
     if graph.is_stateful:
         yield (
             "The model keeps state between runs, and each sample started from its first state. "
@@ -37,6 +39,18 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
         yield f"{left} The reference's later tensors contradict them. {cause}"
     yield from _assumptions(kept)
     yield from _other_signatures(found, signatures)
+
+
+def _of_the_score(found: Evidence) -> Iterator[str]:
+    if (score := found.results.task.score) is None:
+        return
+    name, limit = score.metric.name, found.settings.limits.max_drop
+    if score.is_blind:
+        yield f"The reference's {name} is no better than with its results shuffled, so it says little about the model."
+    elif limit is not None and score.drop <= limit < score.interval[1]:
+        yield f"With other samples, {name} could well be beyond --max-drop: {score.count:,} are few for that limit."
+    if math.isnan(score.ours):
+        yield f"On the model's outputs, {name} fails or is not a number."
 
 
 def _assumptions(kept: Examination) -> Iterator[str]:

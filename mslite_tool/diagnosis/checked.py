@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -23,6 +24,7 @@ class Topic(StrEnum):
     PROBES = "probes"
     LOADING = "loading"
     RANGES = "ranges"
+    DECODING = "decoding"
 
 
 class Status(StrEnum):
@@ -58,7 +60,18 @@ def shown(found: Evidence) -> Iterator[Checked]:
     inner = sum(x.verdict is Verdict.PASS and x.name not in graph.outputs for x in kept.layers.checks if x.layer)
     if inner or unchecked_tensors(kept):
         yield either(Topic.LAYERS, inner, plural(inner, "inner tensor"), "inner tensors (the reference shows none)")
-    if task.drop and not task.has_strange_labels:
+    if writing := task.writing:
+        yield Checked(Topic.RESULTS, Status.SHOWN, plural(writing.places, "generated token"))
+        text = "decoding step by step agrees with one pass"
+        yield either(
+            Topic.DECODING, writing.has_two_ways, text, "one pass over the text (it takes one token at a time)"
+        )
+    elif score := task.score:
+        ends = sorted(each * (1 if score.metric.is_loss else -1) for each in score.interval)
+        text = f"{score.metric.name} changes by {100 * ends[0] + 0:+.3g} to {score.amount(ends[1], '+')} (95% interval)"
+        is_known = all(map(math.isfinite, ends))
+        yield either(Topic.RESULTS, is_known, text, f"an interval for {score.metric.name} (too few samples)")
+    elif task.drop and not task.has_strange_labels:
         _, least, most = (-100 * each + 0 for each in task.drop)
         yield Checked(
             Topic.RESULTS, Status.SHOWN, f"accuracy changes by {most:+.1f} to {least:+.1f} points (95% interval)"
@@ -77,7 +90,7 @@ def shown(found: Evidence) -> Iterator[Checked]:
         if text or probing.refused:
             refused = f" (the reference refused {probing.refused:,} more)" * bool(probing.refused)
             yield either(Topic.PROBES, text, text + refused, "other inputs (the reference refused them)")
-    else:
+    elif not task.writing:
         why = "the reference is stored" if not found.can_rerun else skipped if found.state is None else "it is a stream"
         yield Checked(Topic.PROBES, Status.UNTRIED, f"other inputs ({why})")
     if loading := found.loading:

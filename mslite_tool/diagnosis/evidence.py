@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from mslite_tool.diagnosis.causes import Explanation
 from mslite_tool.diagnosis.causes.quantisers import RangeCost
 from mslite_tool.diagnosis.comparison import Comparison, computing
+from mslite_tool.diagnosis.experiments.modules import ModuleEffect
 from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck
 from mslite_tool.diagnosis.outputs import Results
 from mslite_tool.diagnosis.outputs.partners import Unpartnered
@@ -107,6 +108,7 @@ class Evidence:
     loading: Loading | None = None
     range_cost: RangeCost | None = None
     quantisers: Explanation | None = None  # what they do to results that are bad
+    modules: tuple[ModuleEffect, ...] = ()  # of a language model, the most harmful first
 
     @property
     def examination(self) -> Examination:

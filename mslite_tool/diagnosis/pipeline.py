@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -20,16 +21,21 @@ from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.constants import check_constants
 from mslite_tool.diagnosis.evidence import Evidence, Examination, Loading
 from mslite_tool.diagnosis.examining import examine, examine_crash
+from mslite_tool.diagnosis.experiments.modules import by_module, effects_of_weights
+from mslite_tool.diagnosis.generation import generate
 from mslite_tool.diagnosis.loading import loading
 from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.diagnosis.outputs.partners import Unpartnered, without_partners
+from mslite_tool.diagnosis.outputs.task import Task
 from mslite_tool.diagnosis.probes import probe
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.twins import study_of_twins
 from mslite_tool.diagnosis.verdict import harm_to, is_certain, wasted_ranges
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
+from mslite_tool.quantisation.dynamic import dynamic_products
+from mslite_tool.quantisation.floating import quantised_activations
 from mslite_tool.quantisation.levels import quantised_form
 from mslite_tool.runtime.selection import select_tensors
 from mslite_tool.runtime.work import Work
@@ -46,12 +52,14 @@ def gather(
     model = samples.model if isinstance(samples, Frames) else graph
     needs_loading = settings.probes and model.path and not (settings.layers or reference.runs_our_file)
     with np.errstate(all="ignore"), loading(model) if needs_loading else nullcontext() as loaded:
+        if settings.generate:
+            return replace(_of_writing(graph, samples, reference, settings, work, loaded), warnings=reference.warnings)
         try:
             comparisons = Comparisons(graph, samples, reference, settings, work)
         except Crash as crash:
             alone = Comparison.alone(graph, samples.first, work)
             examination = examine_crash(alone, reference, crash, settings)
-            found = Evidence(settings, (samples.first.name,), measure_results(iter([alone]), None), (examination,))
+            found = Evidence(settings, (samples.first.name,), measure_results(iter([alone])), (examination,))
         else:
             found = _of_the_samples(comparisons, settings, labels)
             if not settings.layers:
@@ -59,10 +67,48 @@ def gather(
     return replace(found, warnings=reference.warnings)
 
 
+def _of_writing(
+    graph: Graph,
+    prompts: Samples,
+    reference: Backend,
+    settings: Settings,
+    work: Work,
+    loaded: Callable[[], Loading] | None,
+) -> Evidence:
+    """The figures are those of decoding, and the layers are examined where it went worst."""
+    generation = generate(graph, prompts, reference, settings.generate, work)
+    writing = generation.writing
+    for sample in generation.examined:
+        comparisons = Comparisons(graph, prompts.only(sample), reference, settings, work)
+        if (found := _of_the_samples(comparisons, settings, None)).examination.explanation.culprits:
+            break
+    task = Task(agreement=writing.agreement, writing=writing)
+    results = Results(writing.logits, math.sqrt(writing.kl), found.results.errors, task, (), writing.places, True)
+    found = replace(found, results=replace(results, precision=found.results.precision))
+    if not settings.layers:
+        found = _beyond_the_samples(comparisons, _of_modules(comparisons, found), loaded)
+    errors = tuple(math.sqrt(each.kl) for each in writing.texts)
+    return replace(found, sample_names=tuple(prompts.names), results=replace(found.results, errors=errors))
+
+
+def _of_modules(comparisons: Comparisons, found: Evidence) -> Evidence:
+    kept, output = found.examination, found.results.output
+    if quantised_activations(graph := kept.comparison.graph) or dynamic_products(graph):
+        found = _of_quantisers(comparisons, found)
+        shares = found.quantisers.effects if found.quantisers else {}
+        effects = {x: shares[x.name].share * found.results.error**2 for x in graph.layers if x.name in shares}
+        modules = by_module(kept.comparison, effects)
+    elif output and kept.numerics.is_twin and found.results.error > GOOD and not kept.explanation.culprits:
+        modules = effects_of_weights(kept.comparison, output)
+    else:
+        return found
+    return replace(found, modules=tuple(sorted(modules, key=lambda each: -each.effect)))
+
+
 def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels | None) -> Evidence:
     first, reference, samples = comparisons.first, comparisons.reference, comparisons.samples
     only = _selected(first, settings.layers)
-    results = measure_results(comparisons.all_outputs(), labels)
+    results = measure_results(comparisons.all_outputs(), labels, settings.metric)
     state = samples.stream.carried if isinstance(samples, Frames) else None
     hides_state = isinstance(reference, Streamed) and not reference.shares_state
     peers = Peers(comparisons, results.errors, state if state and hides_state else {})
@@ -70,7 +116,8 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
     if state is not None and kept.explanation.culprits:
         is_hidden = hides_state and kept.comparison.sample.index > 0
         kept = replace(kept, explanation=in_stream(kept.explanation, first.graph, state, is_hidden))
-    left = without_partners(first, state or {}, settings.pairs) if only is None else Unpartnered()
+    caches = samples.tokenizer.inputs.caches.values() if samples.tokenizer else ()
+    left = without_partners(first, {*(state or ()), *caches}, settings.pairs) if only is None else Unpartnered()
     facts = reference.computes, reference.runs_our_file, state, hides_state, left
     return Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
 
@@ -78,8 +125,8 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
 def _examinations(peers: Peers, results: Results, settings: Settings, only: list[str] | None) -> Iterator[Examination]:
     """Of the worst samples and of those that stand out, until one fails."""
     comparisons, reference = peers.comparisons, peers.reference
-    worst = results.worst_first[: None if settings.thresholds else _WORST]
-    order = list(dict.fromkeys((*worst, *results.suspects)))
+    worst = results.furthest_first[: None if settings.thresholds else _WORST]
+    order = list(dict.fromkeys((*worst, *results.worst_first[:1], *results.suspects)))
     if isinstance(reference, Streamed):
         order = _frames_to_examine(results, order[: len(worst) + _NOISY_SUSPECTS])
     for done, index in enumerate(order):
@@ -111,7 +158,7 @@ def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:
     harm = harm_to(found)
     if not (harm or results.error > GOOD or results.dead) or (kept.explanation.culprits and not harm):
         return found
-    if (study := study_of_twins(comparisons, kept.comparison, results.worst_first)) is None:
+    if (study := study_of_twins(comparisons, kept.comparison, results.furthest_first)) is None:
         return found
     found = replace(found, range_cost=range_cost(study, results.error))
     is_wasteful = bool(wasted_ranges(found))
@@ -129,7 +176,7 @@ def _beyond_the_samples(comparisons: Comparisons, found: Evidence, loaded: Calla
         found = replace(found, constants=(constants := check_constants(kept)))
         if constants.faults:
             return found
-    if settings.probes and reference.computes and found.state is None:
+    if settings.probes and reference.computes and found.state is None and not settings.generate:
         found = replace(found, probing=(probing := probe(comparisons, found.results, kept.numerics, settings)))
         if probing.failed:
             return found

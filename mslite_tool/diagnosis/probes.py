@@ -85,7 +85,7 @@ def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
         return None
     if any(np.isnan(each).any() or np.isposinf(each).any() for each in dump.values.values() if is_float(each.dtype)):
         return None
-    return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)]), None).errors[0]
+    return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)])).errors[0]
 
 
 def _wobble(comparisons: Comparisons, probe: Sample, numerics: Numerics, random: np.random.Generator) -> float:

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import Any
 
 from mslite_tool.diagnosis.layers import Thresholds
 from mslite_tool.diagnosis.rounding import Precision
@@ -21,6 +23,8 @@ class Settings:
     precision: Precision | None = None  # the reference's; found out if None
     thresholds: Thresholds = field(default_factory=Thresholds)
     limits: Limits = field(default_factory=Limits)
+    metric: Callable[..., Any] | None = None  # of `outputs`, `inputs` and `labels`; higher is better
+    generate: int = 0  # tokens after each prompt
     pairs: tuple[str, ...] = ()  # each is OURS=THEIRS, or NAME= to leave a tensor of either side out
     layers: tuple[str, ...] = ()  # patterns of the only layers or tensors to check
     strict: bool = True  # an inconclusive comparison does not pass

@@ -33,6 +33,8 @@ def measured_tensors(comparison: Comparison) -> dict[str, str]:
     by_chance = downstream_of(graph, Trait.RANDOM)
     listed = downstream_of(graph, Trait.SELECTS) if comparison.detections else set()
     wanted = [name for name in graph.outputs if name in comparison.pairs and name not in by_chance]
+    if written := comparison.sample.written:
+        wanted = [name for name in wanted if name == written.logits]
     seen = set(wanted)
     for name in wanted:  # grows while it is read
         if comparison.is_paired(name) and name not in listed and not is_index(comparison, name):
@@ -55,9 +57,11 @@ def cases_of(comparisons: Comparisons, measured: Mapping[str, str], indices: Ite
     return cases
 
 
-def study_of_twins(comparisons: Comparisons, examined: Comparison, worst_first: Sequence[int]) -> Study | None:
+def study_of_twins(comparisons: Comparisons, examined: Comparison, furthest_first: Sequence[int]) -> Study | None:
     """Of the model's quantisers or, if only the reference has ranges, of those. None if none can be undone."""
-    indices = [worst_first[at] for at in np.unique(np.linspace(0, len(worst_first) - 1, _STUDIED).round().astype(int))]
+    indices = [
+        furthest_first[at] for at in np.unique(np.linspace(0, len(furthest_first) - 1, _STUDIED).round().astype(int))
+    ]
     reference, work = comparisons.reference, examined.work
     try:
         if (

@@ -18,13 +18,14 @@ from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.layers import TensorCheck, Verdict
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, GOOD, RUINED, SLIGHT
+from mslite_tool.diagnosis.outputs.scoring import MOST_DROP
 from mslite_tool.diagnosis.rounding import OWN
+from mslite_tool.diagnosis.settings import Limits
 from mslite_tool.errors import InputError
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.text import plural, some
 
 # docs/verdict.md says where each of these comes from.
-_MOST_DROP = 0.01  # of the accuracy, unless --max-drop gives another
 _LEAST_AGREEMENT = 0.9  # of the answers, unless --min-agreement gives another
 _WASTEFUL = 3  # times the error with sound ranges
 _DEAD = 2 / 256  # two steps of an 8-bit probability
@@ -83,6 +84,13 @@ def _refused_file(found: Evidence) -> Objection | None:
     )
 
 
+def _drifting_steps(found: Evidence) -> Objection | None:
+    drift = found.results.task.writing and found.results.task.writing.drift
+    if not drift or drift.is_shared:
+        return None
+    return Objection(f"decoding step by step differs from one pass over the text: {drift}", advice=[advice.AFTER_DRIFT])
+
+
 def _ruined_results(found: Evidence) -> Objection | None:
     """However well the scales explain the error."""
     kept, causes = found.examination, found.quantisers
@@ -119,6 +127,15 @@ def _creeping_error(found: Evidence) -> Objection | None:
     text = f"the error creeps up until frame {frame.index + 1:,} ({frame.name}), as rounding in the state could make it"
     step = "Compare with the source model as the reference: each frame is then judged alone."
     return Objection(text, advice=[advice.advise(step)])
+
+
+def _shared_drift(found: Evidence) -> Objection | None:
+    """The caches and masks are of our making, and the model may expect others."""
+    drift = found.results.task.writing and found.results.task.writing.drift
+    if not drift or not drift.is_shared:
+        return None
+    text = f"on both sides, decoding step by step differs from one pass over the text: {drift}"
+    return Objection(text, advice=[advice.AFTER_DRIFT])
 
 
 def _bad_results(found: Evidence) -> Objection | None:
@@ -193,7 +210,13 @@ def _unpaired_output(found: Evidence) -> Objection | None:
 def _guessing_reference(found: Evidence) -> Objection | None:
     """Rounding does no harm to answers that are wrong already, so they say nothing about a twin."""
     task = found.results.task
-    if not (task.has_strange_labels and found.examination.numerics.is_twin):
+    if not found.examination.numerics.is_twin:
+        return None
+    if (score := task.score) and score.is_blind:
+        text = f"the reference's {score.metric.name} is {score.reference:.4g}, no better than guessing"
+        step = "Prepare the inputs as in training, and give the labels in the samples' order and the outputs' units."
+        return Objection(text, advice=[advice.advise(step)])
+    if not task.has_strange_labels:
         return None
     text = f"the reference gets only {task.reference_accuracy:.0%} of the labels right, no better than guessing"
     step = "Prepare the inputs as in training (--mean, --std, --bgr), and number the labels as the model's classes."
@@ -206,10 +229,12 @@ RULES: tuple[tuple[Verdict, Topic, Callable[[Evidence], Objection | None]], ...]
     (Verdict.FAIL, Topic.WEIGHTS, _other_weights),
     (Verdict.FAIL, Topic.PROBES, _failed_probe),
     (Verdict.FAIL, Topic.LOADING, _refused_file),
+    (Verdict.FAIL, Topic.DECODING, _drifting_steps),
     (Verdict.FAIL, Topic.RESULTS, _ruined_results),
     (Verdict.FAIL, Topic.RESULTS, _dead_output),
     (Verdict.FAIL, Topic.RANGES, _wasteful_ranges),
     (Verdict.INCONCLUSIVE, Topic.LAYERS, _creeping_error),
+    (Verdict.INCONCLUSIVE, Topic.DECODING, _shared_drift),
     (Verdict.INCONCLUSIVE, Topic.RESULTS, _bad_results),
     (Verdict.INCONCLUSIVE, Topic.RANGES, _suspect_ranges),
     (Verdict.INCONCLUSIVE, Topic.RESULTS, _idle_output),
@@ -257,15 +282,24 @@ def harm_to(found: Evidence) -> str:
         return broken
     if found.settings.thresholds or found.settings.layers or found.examination.is_exact:
         return ""  # the user's tolerance, or the very arithmetic of the reference, has settled it
-    if limits.max_drop is None and task.drop and task.drop[1] > _MOST_DROP:
+    if task.writing:
+        is_ruined = results.error > RUINED and limits == Limits()
+        return f"the next tokens diverge from the reference's, by a mean KL of {task.writing.kl:.2g}" * is_ruined
+    if _is_vouched_for(found):
+        return ""
+    if limits.max_drop is None and (score := task.score) and not score.is_blind:
+        # A nearly perfect fit gets many times worse by the least rounding.
+        if score.interval[0] > score.usual_limit and (results.error > GOOD or not score.is_relative):
+            return score.change
+    elif limits.max_drop is None and task.drop and task.drop[1] > MOST_DROP:
         return _fall(found)
     if limits.min_agreement is None and not task.is_guess and task.is_agreement_under(_LEAST_AGREEMENT):
         return f"only {task.agreement:.0%} of the top-1 answers agree with the reference's"
     if limits.min_agreement is None and task.matched_boxes is not None and 1 - task.matched_boxes > RUINED:
         return f"only {task.matched_boxes:.0%} of the detected boxes match"
-    part = "the small columns of " if results.columns[1:] else "".join(f"column {x} of " for x in results.columns)
+    part = results.part.replace(repr(results.output), f"output {results.output!r}")
     verb = "are off by {:.2g} of their" if results.columns[1:] else "is off by {:.2g} of its"
-    return f"{part}output {results.output!r} {verb.format(results.error)} spread" if results.error > RUINED else ""
+    return f"{part} {verb.format(results.error)} spread" if results.error > RUINED else ""
 
 
 def is_certain(found: Evidence) -> bool:
@@ -283,13 +317,21 @@ def is_certain(found: Evidence) -> bool:
 
 def wasted_ranges(found: Evidence) -> str:
     """How a twin's ranges cost more than they must; empty if they do not."""
-    if not (cost := found.range_cost):
+    if not (cost := found.range_cost) or _is_vouched_for(found):
         return ""
     # Any calibration clips the rare values of a larger data set, and a few samples leave any range partly empty.
     least = GOOD if _are_many(found) and not cost.only_clips else SLIGHT
     if cost.error <= max(least, _WASTEFUL * cost.sound_error * (1 if _are_many(found) else 2)):
         return ""
     return f"quantisation costs an error of {cost.error:.2g}, where sound ranges give {cost.sound_error:.2g}"
+
+
+def _is_vouched_for(found: Evidence) -> bool:
+    """Whether a metric is within the user's limit, and is in a position to speak for the outputs."""
+    score, limit = found.results.task.score, found.settings.limits.max_drop
+    if score is None or limit is None or score.drop > limit or score.is_blind or score.count < ENOUGH_SAMPLES:
+        return False
+    return score.metric.read >= found.results.far_off
 
 
 def _are_many(found: Evidence) -> bool:
@@ -300,16 +342,27 @@ def _broken_limit(found: Evidence) -> str:
     task, limits = found.results.task, found.settings.limits
     shares = (task.agreement, task.matched_boxes, task.agreement_if_scores)
     agreement = next((each for each in shares if each is not None), None)
-    if limits.max_drop is not None and (task.drop is None or task.has_strange_labels):
-        needs = "--max-drop needs a classifier and its labels: a folder for each class, or --labels."
+    if limits.max_drop is not None and not (task.score or task.writing) and (not task.drop or task.has_strange_labels):
+        needs = "--max-drop needs a figure to hold: give --metric, --labels, or a folder for each class."
         raise InputError(f"{needs} {task.note}".strip())
     if limits.min_agreement is not None and agreement is None:
         raise InputError("--min-agreement needs a classifier or a detector, and no output that was compared is one")
-    if limits.max_drop is not None and task.drop and task.drop[0] > limits.max_drop + 1e-12:
-        return f"{_fall(found)}, by more than {100 * limits.max_drop:g} points"
+    if limits.max_drop is not None and (fall := _fall_beyond(found, limits.max_drop)):
+        return fall
     if limits.min_agreement is not None and agreement is not None and agreement < limits.min_agreement - 1e-12:
         return f"agreement with the reference is {agreement:.1%}, under {100 * limits.min_agreement:g}%"
     return ""
+
+
+def _fall_beyond(found: Evidence, limit: float) -> str:
+    task = found.results.task
+    if task.writing:
+        rise = task.writing.perplexity_ratio - 1
+        return f"perplexity rises by {rise:.1%}, more than {100 * limit:g}%" * (rise > limit)
+    if score := task.score:
+        return f"{score.change}, by more than {score.amount(limit)}" * (score.drop > limit + 1e-12)
+    is_over = bool(task.drop and task.drop[0] > limit + 1e-12)
+    return f"{_fall(found)}, by more than {100 * limit:g} points" * is_over
 
 
 def _fall(found: Evidence) -> str:

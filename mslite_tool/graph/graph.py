@@ -10,6 +10,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from mslite_tool.graph.metadata import Metadata
 from mslite_tool.graph.tensor import Tensor
 
 
@@ -108,6 +109,7 @@ class Graph:
     recurrent_state: Mapping[str, str] = field(default_factory=dict)  # the same for what recurrent layers overwrite
     signature: Signature | None = None
     signatures: tuple[Signature, ...] = ()  # all those of its file
+    metadata: Metadata = field(default_factory=Metadata)
 
     @property
     def subgraph(self) -> int:

@@ -11,8 +11,10 @@ import numpy as np
 from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
 from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
+from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.graph import Graph
 from mslite_tool.repair.costs import Costs, Price
+from mslite_tool.repair.judge import Judge
 from mslite_tool.repair.means import Means
 from mslite_tool.repair.search import HELPS, Step, find_steps
 from mslite_tool.runtime.work import Work
@@ -42,6 +44,21 @@ class Repair:
     held_after: float | None
     price_before: Price
     is_proved_on_file: bool = False  # the last figures are of the written model, and not of the simulation
+    judge: Judge | None = None
+    score_after: Score | None = None  # if there is a judge, and a change
+
+    @property
+    def is_of_writing(self) -> bool:
+        """Its errors are then the roots of KL divergences."""
+        return self.cases[0].sample.written is not None
+
+    @property
+    def is_good(self) -> bool:
+        """Whether there is nothing to repair. A metric alone can tell so only by the user's own limit."""
+        error = max(self.before, self.errors[0])
+        if self.judge is None:
+            return error <= GOOD
+        return self.judge.accepts(self.judge.before) and (self.judge.is_users_limit or error <= GOOD)
 
     @property
     def searched(self) -> int:
@@ -66,8 +83,12 @@ class Repair:
     @property
     def outcome(self) -> Outcome:
         before, after = self.errors
-        if max(self.before, before) <= GOOD:
+        if self.is_good:
             return Outcome.GOOD
+        if (judge := self.judge) and not judge.accepts(score := self.score_after or judge.before):
+            return Outcome.IMPROVED if score.drop < HELPS * judge.before.drop else Outcome.UNHELPED
+        if judge and not judge.accepts(judge.before):
+            return Outcome.REPAIRED
         if not self.steps or not after < max(HELPS * before, GOOD):
             return Outcome.UNHELPED
         return Outcome.IMPROVED if max(self.after, after) > RUINED else Outcome.REPAIRED
@@ -82,15 +103,18 @@ class Repair:
         return bool(self.steps) or self.succeeded
 
 
-def repair(simulation: Simulation, cases: Sequence[Case], costs: Costs, means: Means, work: Work) -> Repair:
+def repair(
+    simulation: Simulation, cases: Sequence[Case], costs: Costs, means: Means, work: Work, judge: Judge | None = None
+) -> Repair:
     with np.errstate(all="ignore"):
         found, steady = _unrepaired(simulation, cases, costs.as_is, work)
         usual = GOOD if found.before <= GOOD else _UNLIKE * found.before
         if (found.held_before or 0) > usual:  # the search must see the bad samples
             found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], costs.as_is, work)
-        if not (found.before > GOOD and found.floor < HELPS * found.before):
+        found = replace(found, judge=judge)
+        if found.is_good or not found.floor < HELPS * found.before:
             return found
-        steps = tuple(find_steps(Study(simulation, found.cases, work), costs, steady, means))
+        steps = tuple(find_steps(Study(simulation, found.cases, work), costs, steady, means, judge))
     after = steps[-1].error if steps else None
     return replace(found, steps=steps, after=found.before if after is None else after)
 
@@ -106,6 +130,10 @@ def _unrepaired(simulation: Simulation, cases: Sequence[Case], price: Price, wor
 
 def checked(found: Repair, written: Graph | None, work: Work) -> Repair:
     """With the error on the held-out samples: of the written model, or else of the simulation."""
+    if (judge := found.judge) and found.steps:
+        with np.errstate(all="ignore"):
+            score = judge.of_model(written) if written else judge.of_choices(found.simulation, found.choices)
+        found = replace(found, score_after=score)
     if not (written or (found.steps and found.held_out)):
         return found
     cases = found.held_out or found.cases

@@ -14,6 +14,7 @@ from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.graph import Layer
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.repair.costs import Costs, Price
+from mslite_tool.repair.judge import Judge
 from mslite_tool.repair.means import Means
 from mslite_tool.repair.retuning import NEGLIGIBLE, Retuning
 from mslite_tool.repair.schemes import Mode
@@ -31,7 +32,7 @@ class Step:
     error: float | None = None  # after it, where that was measured
 
 
-def find_steps(study: Study, costs: Costs, before: float, means: Means) -> list[Step]:
+def find_steps(study: Study, costs: Costs, before: float, means: Means, judge: Judge | None) -> list[Step]:
     """`before` is the steady error."""
     retuning = Retuning(study, means)
     retunes = [Step(each, (), costs.as_is) for each in retuning.changes]
@@ -42,7 +43,8 @@ def find_steps(study: Study, costs: Costs, before: float, means: Means) -> list[
         return math.sqrt(sum(effect for each, effect in retuning.effects.items() if each not in gone))
 
     # Cheap moves can use up the budget that the one which matters needs.
-    return _as_far_as_needed(study, before, retunes, bold if left(bold) < HELPS * left(thrifty) else thrifty)
+    floats = bold if left(bold) < HELPS * left(thrifty) else thrifty
+    return _as_far_as_needed(study, before, retunes, floats, judge)
 
 
 def _in_float(
@@ -79,7 +81,9 @@ def _can_undo(quantiser: Quantiser) -> bool:
     return isinstance(quantiser, Range) or any(each.exact is not None for each in quantiser.constants)
 
 
-def _as_far_as_needed(study: Study, before: float, retunes: list[Step], floats: list[Step]) -> list[Step]:
+def _as_far_as_needed(
+    study: Study, before: float, retunes: list[Step], floats: list[Step], judge: Judge | None
+) -> list[Step]:
     """Measure the curve, and stop at the first point that is good, or that no later one beats."""
     steps, as_is = [*retunes, *floats], study.simulation.as_is
     spaced = (len(retunes) + round(n) for n in np.linspace(0, len(floats), _POINTS - 1))
@@ -96,5 +100,18 @@ def _as_far_as_needed(study: Study, before: float, retunes: list[Step], floats: 
         needs_no_float = count == len(retunes) and (plain <= GOOD or min(better, default=plain) >= _WORTH * plain)
         return steady <= HELPS * before and (steady <= GOOD or not better or needs_no_float)
 
-    last = next(filter(is_enough, counts), 0)
+    if judge and not judge.accepts(judge.before):
+        last = _best_by_the_metric(study, dict(zip(counts, options, strict=True)), judge)
+    else:
+        last = next(filter(is_enough, counts), 0)
     return [replace(step, error=errors.get(count, [None])[0]) for count, step in enumerate(steps[:last], 1)]
+
+
+def _best_by_the_metric(study: Study, options: Mapping[int, Choices], judge: Judge) -> int:
+    """The fewest steps that bring it within the limit, or else those that bring it nearest."""
+    drops = {0: HELPS * judge.before.drop}
+    for count, choices in options.items():
+        if judge.accepts(score := judge.of_choices(study.simulation, choices)):
+            return count
+        drops[count] = score.drop
+    return min(drops, key=drops.__getitem__)

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, LayerNoise, Metrics, TensorCheck
+from mslite_tool.reports.task import task_json
 from mslite_tool.tensorio.reports import to_csv
 
 _METRICS = [field.name for field in fields(Metrics)]
-_TASK = ("agreement", "accuracy", "reference_accuracy", "flipped", "matched_boxes", "cosine")
 _COLUMNS = ["name", "layer", "op", "reference_name", "matched_by", "verdict", "reason", "allowed"]
 
 
 def as_json(diagnosis: Diagnosis, model: Path | None, reference: str) -> dict[str, Any]:
     numerics, results, names = diagnosis.numerics, diagnosis.results, diagnosis.sample_names
-    worst, drop, probing = results.worst_first[0], results.task.drop, diagnosis.evidence[0].probing
+    worst, probing = results.worst_first[0], diagnosis.evidence[0].probing
     return {
         "model": model,
         "reference": reference,
@@ -31,7 +31,7 @@ def as_json(diagnosis: Diagnosis, model: Path | None, reference: str) -> dict[st
             "worst_sample": names[worst],
             "worst_error": results.errors[worst],
         },
-        "task": {key: getattr(results.task, key) for key in _TASK} | {"drop_interval": drop and drop[1:]},
+        "task": task_json(diagnosis),
         "could_miss": diagnosis.could_miss,
         "precision": {"name": numerics.precision.name, "source": numerics.source},
         "culprits": list(map(_culprit, diagnosis.culprits)),

@@ -29,10 +29,10 @@ class SampleRow:
 
 
 def sample_rows(diagnosis: Diagnosis) -> list[SampleRow]:
-    """Worst first: those whose answer has flipped, and then by error."""
+    """Worst first: by the metric if there is one; else those whose answer has flipped, and then by error."""
     results, names = diagnosis.results, diagnosis.results.task.class_names
     answers: dict[int, list[Answer]] = {}
-    for answer in results.task.top:
+    for answer in () if results.task.is_guess else results.task.top:
         answers.setdefault(answer.sample, []).append(answer)
 
     def named(number: int | None) -> str:
@@ -46,7 +46,7 @@ def sample_rows(diagnosis: Diagnosis) -> list[SampleRow]:
             return SampleRow(index, name, error, ours, reference, label, flips > 0)
         return SampleRow(index, name, error, f"{flips:,} of {len(own):,} differ" if own else "", is_flipped=flips > 0)
 
-    return sorted(map(row, results.worst_first), key=lambda each: not each.is_flipped)
+    return sorted(map(row, results.worst_first), key=lambda each: not (each.is_flipped or bool(results.task.score)))
 
 
 def thumbnail(graph: Graph, sample: Sample, size: int, enlarges: bool = True) -> Array | None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import itertools
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -13,9 +14,12 @@ from rich.text import Text
 from mslite_tool.diagnosis import Culprit, Diagnosis, Hint, HintKind, Metrics, TensorCheck, Verdict
 from mslite_tool.diagnosis.causes.hints import INPUT_KINDS, QUANTISATION_KINDS
 from mslite_tool.diagnosis.checked import Status
+from mslite_tool.diagnosis.experiments.modules import ModuleEffect
+from mslite_tool.diagnosis.outputs.writing import Writing
 from mslite_tool.diagnosis.rounding import OWN, Source
 from mslite_tool.reports.depth import text_plot
 from mslite_tool.reports.table import Table
+from mslite_tool.reports.task import parting_of, task_figures
 from mslite_tool.text import format_shape, plural, printable, some
 
 _INDENT = 10
@@ -68,6 +72,7 @@ class Line:
 
 def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
     word, count = diagnosis.verdict.upper(), len(diagnosis.sample_names)
+    writing = diagnosis.results.task.writing
     yield Text.assemble((word, f"bold {_STYLES[diagnosis.verdict]}"), "  ", (printable(diagnosis.summary), "bold"))
     yield from _results(diagnosis)
     shown = diagnosis.culprits if show_all else diagnosis.culprits[:1]
@@ -83,7 +88,7 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
         yield from (_hint(each) for each in hints if each.kind is HintKind.NEXT_STEP)
     if rest := diagnosis.culprits[len(shown) :]:
         yield Line("also", some(map(_short_name, rest), 3))
-    if count == 1 or diagnosis.comparison.sample.is_probe:
+    if (count == 1 or diagnosis.comparison.sample.is_probe) and not writing:
         yield from _output(diagnosis, shown)
     explained = {culprit.tensor for culprit in diagnosis.culprits}
     general = [hint for hint in diagnosis.hints if hint.tensor not in explained]
@@ -98,6 +103,8 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
     )
     if diagnosis.could_miss is not None:
         yield Line("unseen", _unseen(diagnosis), "dim")
+    if writing:
+        yield from _texts(writing)
 
 
 def _unseen(diagnosis: Diagnosis) -> str:
@@ -119,30 +126,32 @@ def _short_name(culprit: Culprit) -> str:
 
 def _results(diagnosis: Diagnosis) -> Iterator[Line]:
     results, task, names = diagnosis.results, diagnosis.results.task, diagnosis.sample_names
-    if len(names) > 1 and results.output:
-        worst = results.worst_first[0]
-        text = f"{results.error:.2g} of the spread of {results.output!r} over {len(names):,} samples"
+    if len(names) > 1 and results.output and not task.writing:
+        worst = results.furthest_first[0]
+        text = f"{results.error:.2g} of the spread of {results.part} over {len(names):,} samples"
         yield Line("error", f"{text}; worst is {names[worst]!r}, with {results.errors[worst]:.2g}")
-    if task.agreement is not None and (task.answers > 1 or task.flipped or task.accuracy is not None):
-        accuracy = (
-            ""
-            if task.accuracy is None
-            else f"; accuracy {task.accuracy:.1%}, the reference's {task.reference_accuracy:.1%}"
-        )
-        agreed = (
-            f"{task.agreement:.1%} of {task.answers:,} answers agree"
-            if task.answers > 1
-            else "the answer is not the reference's"
-            if task.flipped
-            else "the answer agrees"
-        )
-        yield Line("top-1", agreed + accuracy)
-    if task.flipped and task.answers > 1:
+    for label, figures in itertools.groupby(task_figures(diagnosis), lambda each: each.label):
+        yield Line(label, "; ".join(each.sentence for each in figures))
+    if task.score and len(names) > 1 and (hurt := [x for x in results.worst_first if task.score.harms.get(x, 0) > 0]):
+        yield Line("costly", some((names[index] for index in hurt[:3]), 3))
+    if task.flipped and task.answers > 1 and not task.is_guess:
         yield Line("flipped", some(task.flipped, 3))
-    if task.matched_boxes is not None:
-        yield Line("boxes", f"{task.matched_boxes:.1%} of the confident ones match")
-    if task.cosine is not None and len(names) > 1:
-        yield Line("cosine", f"{task.cosine:.6f}, the mean of the embeddings")
+
+
+def _texts(writing: Writing) -> Iterator[Line | Text]:
+    for text in (each for each in writing.worst_first if each.own_text is not None):
+        yield Text()
+        yield Line("prompt", f"{text.prompt!r} ({text.name}): KL {text.kl:.2g}; {parting_of(text)}")
+        yield Line("source", repr(text.reference_text))
+        yield Line("model", repr(text.own_text))
+
+
+def _modules(modules: Sequence[ModuleEffect], show_all: bool) -> Iterator[Text | Table]:
+    table, whole = Table("module", ">layers", ">KL alone", ">share"), sum(each.effect for each in modules) or 1
+    for each in modules if show_all else modules[:_MOST_RANKED]:
+        table.add_row(each.name, f"{len(each.layers):,}", f"{each.effect:.2g}", f"{each.effect / whole:.0%}")
+    yield Text()
+    yield table
 
 
 def _output(diagnosis: Diagnosis, shown: Sequence[Culprit]) -> Iterator[Line]:
@@ -188,8 +197,10 @@ def _figures(metrics: Metrics, remark: str = "") -> str:
 
 
 def _ranking(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Table]:
-    ranked = diagnosis.quantisation
-    if not ranked:
+    ranked, modules = diagnosis.quantisation, diagnosis.evidence[0].modules
+    if modules:
+        yield from _modules(modules, show_all)
+    if not ranked or (modules and not show_all):
         return
     if any(each.effect for each in ranked):
         ranked = tuple(sorted(ranked, key=lambda each: (not each.keep_float, -(each.effect or 0))))

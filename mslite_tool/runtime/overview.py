@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 from mslite_tool.errors import Error
-from mslite_tool.graph import Dim, Graph, Layer, Signature, Value
+from mslite_tool.graph import Dim, Graph, Layer, Metadata, Signature, Value
 from mslite_tool.runtime.liveness import Peak, liveness
 from mslite_tool.runtime.survey import Survey, survey
 from mslite_tool.runtime.waste import Waste, waste_in_file
@@ -57,6 +57,7 @@ class Overview:
     state: tuple[TensorOverview, ...]  # what the file's own runtime carries from one run to the next
     peak_activations: Peak | None
     waste: tuple[Waste, ...]
+    metadata: Metadata
 
 
 def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overview:
@@ -106,6 +107,7 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
         macs,
         layers,
         unsettled,
+        metadata=graph.metadata,
         waste=waste_in_file(sizes),
         peak_activations=live.peak if live.is_complete else None,
         signature=graph.signature.name if graph.signature else None,

@@ -78,6 +78,7 @@ class Trace(Tensors):
         for name, place in self._places.items():
             self._last_use |= dict.fromkeys(graph.producers[name].reads if name in graph.producers else (), place)
         self._feeds, self._run, self._resumes = feeds, run, resumes and not graph.state
+        self._is_constant = graph.is_constant if resumes else lambda name: False  # ours are views of the weights
         self._lock, self._recent = threading.Lock(), dict[str, Array]()
         held = [name for name in names if name not in self._places and name not in feeds]
         super().__init__(arrays({**feeds, **run(feeds, held)}))
@@ -101,7 +102,7 @@ class Trace(Tensors):
         }
         found = self._run({**self._feeds, **self._recent} if self._resumes else self._feeds, self._windows[place])
         # Copies, or they would hold on to the whole memory of the run.
-        self._recent |= {name: value.copy("K") for name, value in arrays(found).items()}
+        self._recent |= {x: value if self._is_constant(x) else value.copy("K") for x, value in arrays(found).items()}
 
 
 def _windows(sizes: Mapping[str, int], room: int) -> list[list[str]]:

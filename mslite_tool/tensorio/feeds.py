@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +20,11 @@ from mslite_tool.tensorio.picture_sizes import check_picture_sizes
 from mslite_tool.tensorio.random_inputs import default_shape, random_values
 from mslite_tool.tensorio.raw import from_raw
 from mslite_tool.tensorio.resizing import Resizing
+from mslite_tool.tensorio.tokens.inputs import TextInputs
 from mslite_tool.text import format_shape, some
+
+_OF_AN_INPUT = re.compile(r"input ('[^']*')([: ].*)", re.DOTALL)
+MOST_ALIKE = 3  # inputs that each get a note of their own
 
 
 @dataclass(frozen=True)
@@ -32,7 +38,24 @@ class FeedSpec:
     std: tuple[float, ...] = ()
     bgr: bool = False
     resizing: Resizing = field(default_factory=Resizing)
-    arrays: tuple[Mapping[str, Array], ...] = ()  # samples from Python, in place of files
+    arrays: Sequence[Mapping[str, Array]] = ()  # samples from Python, in place of files
+    texts: Sequence[str] = ()  # likewise
+    preprocess: Callable[[str], Any] | None = None  # from the path of each file of the first input to a sample
+    tokenizer: Path | None = None
+
+
+@dataclass(frozen=True)
+class Written:
+    """Marks a sample as a text that the reference has written, or as one step of that."""
+
+    logits: str  # the output that is judged
+    places: int  # the last rows of that, which are those of generated tokens
+    padding: int = 0  # rows after them, in a model of a fixed length
+    history: tuple[int, ...] = ()  # the tokens that are in the cache
+
+    def rows(self, logits: Array) -> Array:
+        table = logits.reshape(-1, logits.shape[-1])
+        return table[: max(len(table) - self.padding, 1)][-self.places :]
 
 
 @dataclass(frozen=True)
@@ -49,6 +72,7 @@ class Sample:
     name: str = ""
     index: int = 0
     is_probe: bool = False  # made from the sample of that index; its name then says how
+    written: Written | None = None
 
     def is_same(self, other: Sample) -> bool:
         """Whatever has been done to its values since."""
@@ -60,8 +84,10 @@ class Sample:
         return tensor.real(np.asarray(self.values[tensor.name])) if given is None else given
 
 
-def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], notes: list[str]) -> Sample:
-    """An input without a source gets random values."""
+def read_sample(
+    graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], notes: list[str], text: TextInputs | None = None
+) -> Sample:
+    """An input without a source gets what goes with the tokens of a `text`, or else random values."""
     tensors = _with_shapes(graph, spec.shapes)
     steps = Preprocessing(spec.mean, spec.std, spec.bgr, spec.resizing)
     if steps != Preprocessing() and all(source.entry for source in sources.values()):
@@ -75,7 +101,8 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
             array, conversions = entry.as_input(tensor) if entry else (np.empty(0), [])
             with blaming(str(file), InputError):
                 if entry is None:
-                    pictures[name] = open_picture(file, tensor, steps, graph.format is Format.ONNX)
+                    own = steps.or_else(graph.metadata.normalisations.get(name), tensor)
+                    pictures[name] = open_picture(file, tensor, own, graph.format is Format.ONNX)
                     array, conversions = pictures[name].prepared()
                 elif entry.untyped and array.dtype == np.uint8:
                     array = _typed(array, tensor)
@@ -87,7 +114,10 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
                     unquantised[name] = fit(array, replace(tensor, dtype=np.dtype(np.float32), quant=None))[0]
         if conversions := conversions + further:
             notes.append(f"input {name!r} from {file}: {', '.join(conversions)}")
-    random = tuple(name for name in graph.inputs if name not in sources)
+    if text:
+        values |= (made := text.completed(values))
+        notes += [f"input {name!r}: {text.described(name, made[name])}" for name in graph.inputs if name in made]
+    random = tuple(name for name in graph.inputs if name not in values)
     for name in sorted(random, key=lambda name: not _is_settled(tensors[name])):
         with naming_file(graph), blaming(f"input {name!r}", InputError):
             values[name], description = _invent(graph, tensors[name], values, spec.seed)
@@ -96,7 +126,20 @@ def read_sample(graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], not
     files = tuple(dict.fromkeys(source.file for source in sources.values()))
     guessed = not all(_is_settled(tensors[name]) for name in random)
     ordered = {name: values[name] for name in graph.inputs}
-    return Sample(ordered, tuple(notes), random, files, guessed, unquantised, pictures)
+    return Sample(ordered, tuple(_merged(notes)), random, files, guessed, unquantised, pictures)
+
+
+def _merged(notes: Iterable[str]) -> Iterator[str]:
+    """What holds for many inputs, such as the caches of a language model, is said once."""
+    groups: dict[str, list[str]] = {}
+    for note in notes:
+        found = _OF_AN_INPUT.fullmatch(note)
+        groups.setdefault(found[2] if found else note, []).append(found[1] if found else "")
+    for rest, names in groups.items():
+        if len(names) > MOST_ALIKE and all(names):
+            yield f"inputs {names[0]}, {names[1]} and {len(names) - 2:,} more{rest}"
+        else:
+            yield from (f"input {name}{rest}" if name else rest for name in names)
 
 
 def _with_shapes(graph: Graph, shapes: Mapping[str, Shape]) -> dict[str, Tensor]:

@@ -34,6 +34,22 @@ def suits(shape: Shape, wanted: Sequence[Dim]) -> bool:
     return len(shape) == len(wanted) and all(isinstance(w, str) or w == n for n, w in zip(shape, wanted, strict=True))
 
 
+def rows_in(stack: Array, tensor: Tensor) -> int:
+    """How many values of `tensor` the array holds along its first axis; 0 if it is not such a stack."""
+    if tensor.shape is None or stack.ndim < 2 or suits(stack.shape, tensor.shape):
+        return 0
+    is_stack = suits(stack.shape[1:], tensor.shape) or (
+        tensor.shape[:1] == (1,) and suits((1, *stack.shape[1:]), tensor.shape)
+    )
+    is_table = (
+        stack.ndim == 2
+        and all(isinstance(n, int) for n in tensor.shape)
+        and stack.shape[1] == math.prod(map(int, tensor.shape))
+    )
+    is_alike = [n for n in stack.shape[1:] if n != 1] == [n for n in tensor.shape if n != 1]  # but for axes of 1
+    return len(stack) if is_stack or is_table or is_alike else 0
+
+
 def solve_shape(wanted: Sequence[Dim], size: int) -> Shape | None:
     """The shape with `size` elements, if at most one extent besides a batch of 1 is open."""
     unknown = [axis for axis, extent in enumerate(wanted) if isinstance(extent, str)]

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import re
+from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.tensorio.input_files import input_names, split_name
 from mslite_tool.tensorio.labels import is_label_file
@@ -14,6 +17,8 @@ from mslite_tool.tensorio.reading import NAME_MAP, TEXT_SUFFIXES, listing, tenso
 from mslite_tool.tensorio.sample_names import partners
 from mslite_tool.tensorio.sound import SOUND_SUFFIXES
 from mslite_tool.text import plural, some
+
+_LITTER = re.compile(r"(readme|licen[cs]e)(\..*)?|thumbs\.db|desktop\.ini|.*\.pyc?", re.IGNORECASE)
 
 
 class SampleFiles(NamedTuple):
@@ -28,10 +33,16 @@ class DataSet(NamedTuple):
     notes: list[str]
 
 
-def find_samples(graph: Graph, files: Sequence[str]) -> DataSet:
-    """Several folders of samples are paired by their files' names; a file serves every sample."""
+def find_samples(graph: Graph, files: Sequence[str], is_prepared: bool = False) -> DataSet:
+    """Several folders of samples are paired by their files' names; a file serves every sample.
+
+    If the first `is_prepared` by the user's code or a tokenizer, its files may be of any kind.
+    """
     given = [split_name(graph, text) for text in files]
-    columns = [(name, path, _samples_at(graph, path, bool(name))) for name, path in given]
+    columns = [
+        (name, path, _any_files(graph, path) if is_prepared and not at else _samples_at(graph, path, bool(name)))
+        for at, (name, path) in enumerate(given)
+    ]
     _, root, leading = max(columns, key=lambda column: (len(column[2]), column[2] != [column[1]]))
     names, notes, paired = _names(root, leading), [], []
     for name, folder, paths in columns:
@@ -66,6 +77,22 @@ def _names(root: Path, paths: list[Path]) -> list[str]:
 
 def _holds_labels(graph: Graph, path: Path) -> bool:
     return is_label_file(path) and path.stem not in input_names(graph)
+
+
+def _any_files(graph: Graph, path: Path) -> list[Path]:
+    """Those in a folder, or in its class folders. Text beside other files describes them."""
+    if not path.is_dir():
+        return [path]
+    paths = [each for each in listing(path) if not _holds_labels(graph, each)]
+    inner = [file for each in paths if each.is_dir() for file in listing(each)]
+    files = max(
+        ([x for x in each if x.is_file() and not _LITTER.fullmatch(x.name)] for each in (paths, inner)), key=len
+    )
+    if not files:
+        raise InputError(f"{path}: it has no files")
+    others = [each for each in files if each.suffix.lower() not in TEXT_SUFFIXES]
+    usual, count = Counter(each.suffix.lower() for each in files).most_common(1)[0]
+    return others if 2 * len(others) > count else [each for each in files if each.suffix.lower() == usual]
 
 
 def _samples_at(graph: Graph, path: Path, is_for_one_input: bool) -> list[Path]:

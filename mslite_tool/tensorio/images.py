@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Array, Dim, Tensor, is_float
+from mslite_tool.graph import Array, Dim, Normalisation, Tensor, is_float
 from mslite_tool.tensorio.picture_files import decode_picture
 from mslite_tool.tensorio.resizing import Framing, Resizing, white_of
 from mslite_tool.text import format_shape
@@ -25,6 +25,22 @@ class Preprocessing:
     std: tuple[float, ...] = ()
     bgr: bool = False
     resizing: Resizing = field(default_factory=Resizing)
+    is_stated: bool = False  # by the metadata, whose figures are always for pixels from 0 to 255
+
+    def or_else(self, stated: Normalisation | None, tensor: Tensor) -> Preprocessing:
+        """With the metadata's figures, unless the user has given any."""
+        if self.mean or self.std or not stated or _takes_pixels(tensor, stated):
+            return self
+        return replace(self, mean=stated.mean, std=stated.std, is_stated=True)
+
+
+def _takes_pixels(tensor: Tensor, stated: Normalisation) -> bool:
+    """Applications feed an input of bytes the pixels themselves, where its scale only restates the metadata."""
+    if tensor.dtype is None or not tensor.quant or tensor.dtype.itemsize > 1:
+        return not (tensor.dtype is None or tensor.quant or is_float(tensor.dtype))
+    ends = tensor.real(np.array([np.iinfo(tensor.dtype).min, np.iinfo(tensor.dtype).max], tensor.dtype))
+    pixels = ends[:, None, None] * np.array(stated.std) + np.array(stated.mean)[:, None]
+    return bool(np.abs(pixels - np.array([0, 255])[:, None, None]).max() <= 1)
 
 
 def image_layout(shape: Sequence[Dim], channels_first: bool) -> str | None:
@@ -115,13 +131,15 @@ def _normalised(pixels: Array, tensor: Tensor, steps: Preprocessing) -> tuple[Ar
         return _plain(pixels, tensor, dtype)
     for flag, figures in (("--mean", steps.mean), ("--std", steps.std)):
         if len(figures) not in (0, 1, pixels.shape[-1]):
-            raise InputError(f"{flag} has {len(figures)} values, but the input has {pixels.shape[-1]} channel(s)")
+            given = f"the metadata's {flag.lstrip('-')}" if steps.is_stated else flag
+            raise InputError(f"{given} has {len(figures)} values, but the input has {pixels.shape[-1]} channel(s)")
     if 0 in steps.std:
         raise InputError("--std cannot be 0")
-    divisor = _divisor(steps, white)
+    divisor = max(white // 255, 1) if steps.is_stated else _divisor(steps, white)
     mean, std = steps.mean or (0,), steps.std or (1,)
     values = (pixels / divisor - np.array(mean, float)) / std
-    return values.astype(np.float32), f"(pixels{f' / {divisor}' * (divisor > 1)} - {_listed(mean)}) / {_listed(std)}"
+    formula = f"(pixels{f' / {divisor}' * (divisor > 1)} - {_listed(mean)}) / {_listed(std)}"
+    return values.astype(np.float32), formula + " as the metadata says" * steps.is_stated
 
 
 def _divisor(steps: Preprocessing, white: int) -> int:

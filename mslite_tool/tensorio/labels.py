@@ -1,23 +1,27 @@
-"""The right class of each sample: from its folder's name, a table or an array."""
+"""The right answer for each sample: from its folder's name, a table or an array."""
 
 from __future__ import annotations
 
 import json
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from mslite_tool.errors import InputError, blaming
+from mslite_tool.errors import BAD_DATA, InputError, blaming
 from mslite_tool.files import read_text
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.columns import delimited_rows
 from mslite_tool.tensorio.loose.words import MISSING, is_number, words_in
+from mslite_tool.tensorio.python_values import as_array
 from mslite_tool.tensorio.reading import read_tensors
 from mslite_tool.tensorio.sample_names import named_after, spelled_order
+from mslite_tool.tensorio.targets import targets_in_folder, targets_in_text
 from mslite_tool.text import format_shape, plural, some
 
 _ARRAYS = (".npy", ".npz", ".safetensors")
@@ -41,10 +45,37 @@ class OtherReading:
 
 @dataclass(frozen=True)
 class Labels:
-    classes: tuple[int, ...]  # for each sample, or for each row of the batches
+    """They are read both as classes and as they stand. The model's outputs tell which is meant."""
+
+    classes: tuple[int, ...]  # for each sample, or for each row of the batches; none if they cannot be classes
     names: tuple[str, ...] = ()  # where the classes came as words
     found_in: str = ""  # where they lay, if the user did not ask for them: they may then not suit the model
     other: OtherReading | None = None
+    given: Sequence[Any] = ()  # as they stand: numbers, masks, tokens or texts
+    unfit: str = ""  # why they cannot be classes
+
+    @property
+    def values(self) -> Sequence[Any]:
+        return self.given if len(self.given) else self.classes
+
+    @classmethod
+    def of_values(cls, values: Iterable[Any]) -> Labels:
+        """An array with a row for each sample, or anything else with an item for each."""
+        given: Sequence[Any] = values if isinstance(values, np.ndarray) else list(map(_plain_value, values))  # type: ignore[assignment]
+        try:
+            with blaming("--labels", InputError):
+                return replace(cls._of_array(np.asarray(given)), given=given)
+        except InputError as error:
+            return cls((), given=given, unfit=str(error))
+
+    def numbered_as(self, names: Sequence[str]) -> Labels:
+        """Words get the numbers of the model's own class `names`, if it has them all."""
+        places = {name: place for place, name in reversed(list(enumerate(names)))}
+        if not self.names or not places.keys() >= {self.names[each] for each in self.classes}:
+            return self
+        other = self.other and replace(self.other, labels=self.other.labels.numbered_as(names))
+        classes = tuple(places[self.names[each]] for each in self.classes)
+        return replace(self, classes=classes, names=tuple(names), other=other)
 
     @classmethod
     def of_words(cls, words: Sequence[str], found_in: str = "") -> Labels:
@@ -62,14 +93,15 @@ class Labels:
 
     def in_order_of(self, samples: Sequence[str]) -> Labels:
         """For labels that have only their order to go by."""
-        if len(samples) != len(self.classes):
+        places = np.argsort(spelled_order(samples)).tolist()
+        if len(samples) != len(self.values) or places == sorted(places):
             return self
-        places = np.argsort(spelled_order(samples))
-        spelled = replace(self, classes=tuple(self.classes[at] for at in places))
+        classes, given = ([each[at] for at in places] if len(each) else [] for each in (self.classes, self.given))
+        spelled = replace(self, classes=tuple(classes), given=given)
         return self._or(OtherReading(spelled, "the labelled samples", "give a table with a row FILE,LABEL for each"))
 
     def _or(self, other: OtherReading) -> Labels:
-        return self if other.labels.classes == self.classes else replace(self, other=other)
+        return self if self.classes and other.labels.classes == self.classes else replace(self, other=other)
 
     @classmethod
     def _by_spelling(cls, words: Sequence[str], found_in: str) -> Labels:
@@ -77,17 +109,21 @@ class Labels:
         return cls(tuple(places[word] for word in words), tuple(places), found_in)
 
     @classmethod
-    def of_array(cls, array: Array) -> Labels:
+    def _of_array(cls, array: Array) -> Labels:
         """Class numbers, or one-hot rows."""
         if array.ndim == 2 and array.shape[1] > 1 and array.dtype.kind in "biuf" and (array.sum(1) == 1).all():
             array = array.argmax(1)
-        if array.size != len(np.atleast_1d(array)):
+        if array.size != len(np.atleast_1d(array)) or array.dtype.hasobject:
             raise InputError(f"labels of shape {format_shape(array.shape)} are neither class numbers nor one-hot")
         if array.dtype.kind in "US":
             return cls.of_words(array.astype(str).ravel().tolist())
         if not ((array >= 0) & (array < 1 << 31)).all() or (array % 1).any():
             raise InputError("a label is not a whole number from 0")
         return cls(tuple(array.astype(int).ravel().tolist()))
+
+
+def _plain_value(value: Any) -> Any:
+    return as_array(value) if hasattr(value, "detach") else value
 
 
 def is_label_file(path: Path) -> bool:
@@ -123,20 +159,37 @@ def labels_beside(file: Path | None, samples: Sequence[str], folders: Sequence[s
 def read_labels(path: Path, samples: Sequence[str], are_files: bool = True) -> Labels:
     """`samples` has the names that the rows of a table may go by."""
     files = samples if are_files else ()  # only files are listed in two orders
+    if path.is_dir():
+        return Labels.of_values(targets_in_folder(path, samples))
     if path.suffix.lower() in _ARRAYS:
         stored = read_tensors(path)
         with blaming(str(path), InputError):
-            if len(stored) > 1:
-                raise InputError(f"it must hold the labels alone, and has {some(stored)}")
-            return Labels.of_array(next(iter(stored.values()))).in_order_of(files)
+            if len(stored) == 1:
+                return Labels.of_values(np.atleast_1d(next(iter(stored.values())))).in_order_of(files)
+            if not all(matches := named_after(samples, keys := list(stored), exactly=True)):
+                raise InputError(f"it must hold the labels alone, or one for each sample, and has {some(stored)}")
+            return Labels.of_values([stored[keys[next(iter(each))]] for each in matches])
     with blaming(str(path), InputError):
-        text = unicodedata.normalize("NFKC", read_text(path))
+        text = read_text(path)
         if "\ufffd" in text or "\0" in text:
             raise InputError('it is not Unicode text; save it as "CSV UTF-8"')
-        tables = [_json_rows(text)] if re.match(r"\s*[\[{]", text) else [_rows(text, each) for each in "\t;,| "]
-        words = _by_name(tables, samples)
-        _check(listed := words or _in_order(tables, samples))
-        return Labels.of_words(listed).in_order_of(() if words else files)
+    try:
+        with blaming(str(path), InputError):
+            return _classes_in(unicodedata.normalize("NFKC", text), samples, files)
+    except InputError as error:
+        with suppress(InputError, *BAD_DATA):
+            given, are_named = targets_in_text(text, samples)
+            if len(given) == len(samples) or (len(given) > len(samples) and not isinstance(given[0], str)):
+                return Labels((), given=given, unfit=str(error)).in_order_of(() if are_named else files)
+        raise
+
+
+def _classes_in(text: str, samples: Sequence[str], files: Sequence[str]) -> Labels:
+    tables = [_json_rows(text)] if re.match(r"\s*[\[{]", text) else [_rows(text, each) for each in "\t;,| "]
+    words = _by_name(tables, samples)
+    _check(listed := words or _in_order(tables, samples))
+    found = Labels.of_words(listed)
+    return replace(found, given=listed if found.names else ()).in_order_of(() if words else files)
 
 
 def _rows(text: str, delimiter: str) -> _Rows:
@@ -155,6 +208,8 @@ def _json_rows(text: str) -> _Rows:
     content = json.loads(text)
     if isinstance(content, dict) and isinstance(content.get("labels"), list):
         content = content["labels"]
+    if isinstance(content, dict) and any(isinstance(each, list | dict) for each in content.values()):
+        raise InputError("its labels are lists or records")
     if isinstance(content, dict):
         return [[name, str(label)] for name, label in content.items()]
     if all(isinstance(each, dict) for each in content) and content:

@@ -91,6 +91,14 @@ def decode_picture(path: Path, mode: str) -> Decoded:
     return Decoded(colour, is_lossy, tuple(remarks))
 
 
+def stored_pixels(path: Path) -> Array:
+    """As the file has them, so a mask with a palette gives its classes and not their colours."""
+    try:
+        return np.asarray(_open(path.read_bytes()))
+    except (SyntaxError, RuntimeError, AssertionError) as error:
+        raise InputError(f"the picture is damaged ({error})") from None
+
+
 def _open(content: bytes) -> ImageFile:
     from PIL import Image, UnidentifiedImageError
 

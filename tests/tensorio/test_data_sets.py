@@ -132,10 +132,7 @@ def test_labels_in_an_array(array):
         ("a b.png,1\nc.png,2\n", "no label, or several, for 'café.png'"),
         ("a b.png,1\ncafé.png,\nc.png,2\n", "no label, or several, for 'café.png'"),
         ("a b.png,1\ncafé.png,0\nc.png,2\nc.png,1\n", "several, for 'c.png'"),
-        ("a b.png,1,7\ncafé.png,0,7\nc.png,2,8\n", "2 columns could hold"),
         ("a b.png,1\ncafé.png,#N/A\nc.png,2\n", "'#N/A' is neither"),
-        ("1\n-1\n2\n", "'-1' is neither"),
-        ("a b.png,Cat\ncafé.png,cat\nc.png,dog\n", "seem to be one class"),
         ("x.png,1\ny.png,0\nz.png,2\n", "name none of the samples"),
         ("café.png,0".encode("cp1252"), "CSV UTF-8"),
     ],
@@ -144,3 +141,21 @@ def test_unsure_labels_are_refused(text, cause):
     Path("labels.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
     with pytest.raises(InputError, match=cause):
         read_labels(Path("labels.csv"), NAMES)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause", "values"),
+    [
+        ("c.png,2,8\na b.png,1,7\ncafé.png,0,7\n", "2 columns could hold", [[1, 7], [0, 7], [2, 8]]),
+        ("1\n-1\n2\n", "'-1' is neither", [[1], [-1], [2]]),
+        ("u,v\n0.5,1\n1.5,2\n2.5,3\n", "", [[0.5, 1], [1.5, 2], [2.5, 3]]),
+        ("a b.png,Cat\ncafé.png,cat\nc.png,dog\n", "seem to be one class", ["Cat", "cat", "dog"]),
+        ('a b.png,"Yes, ""no"""\ncafé.png,so, so\nc.png,yes, "NO"\n', "", ['Yes, "no"', "so, so", 'yes, "NO"']),
+        ('{"c.png": [3], "café.png": [], "a b.png": [1, 2]}', "", [[1, 2], [], [3]]),
+    ],
+)
+def test_labels_that_are_no_classes_are_kept_as_they_stand(text, cause, values):
+    Path("labels.csv").write_text(text, "utf-8")
+    labels = read_labels(Path("labels.csv"), NAMES)
+    assert not labels.classes and cause in labels.unfit
+    assert [np.asarray(each).tolist() for each in labels.values] == values

@@ -9,14 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Dump, RunOptions, Scope, Shown, import_extra
-from mslite_tool.backends.function import as_array, public_inputs, users_failures
+from mslite_tool.backends.base import Backend, Dump, RunOptions, Scope, Shown
+from mslite_tool.backends.function import users_failures
 from mslite_tool.backends.other_model import takes_channels_last
 from mslite_tool.errors import InputError, blaming
+from mslite_tool.extras import import_extra
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.python_values import as_array, public_inputs
 
 PROGRAM_SUFFIX = ".pt2"
 

@@ -15,11 +15,12 @@ from typing import Any, TypeVar
 import torch
 
 from mslite_tool.backends.base import Call, Dump, Kind, Operation
-from mslite_tool.backends.function import as_array, call_with, fields_of, users_failures
+from mslite_tool.backends.function import call_with, fields_of, users_failures
 from mslite_tool.backends.pytorch.calling import entry_of
 from mslite_tool.backends.pytorch.operations import Operations
 from mslite_tool.graph import Array
 from mslite_tool.runtime.trace import Tensors
+from mslite_tool.tensorio.python_values import as_array
 from mslite_tool.tensorio.tensor_set import Entry
 
 _Result = TypeVar("_Result")

@@ -16,7 +16,7 @@ from torch.utils._pytree import tree_leaves
 
 from mslite_tool import limits
 from mslite_tool.backends.base import Operation
-from mslite_tool.backends.function import as_array
+from mslite_tool.tensorio.python_values import as_array
 
 _TORCH, _PACKAGE = str(Path(torch.__file__).parent), str(Path(__file__).parents[2])
 # After these an array is NumPy's or Python's, and an exporter that traces sees no more of it.

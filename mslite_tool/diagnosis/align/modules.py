@@ -10,12 +10,12 @@ from dataclasses import replace
 from functools import cached_property
 
 from mslite_tool.backends import Call, Dump
-from mslite_tool.backends.function import public_outputs
 from mslite_tool.diagnosis.align.pairs import Match, Partners
 from mslite_tool.diagnosis.align.sketches import CLOSE, Sketches
 from mslite_tool.graph import Graph, Layer, Origin
 from mslite_tool.importers.origins import SPELLINGS
 from mslite_tool.runtime.trace import Tensors
+from mslite_tool.tensorio.python_values import public_outputs
 
 _REPEAT = re.compile(r"_\d+$")  # TorchScript's mark of a module's later calls
 _FAR_NEARER, _ROUNDING = 4, 1e-5  # times, which noise does not give; and what float32 leaves of two equal tensors

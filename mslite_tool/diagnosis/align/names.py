@@ -122,7 +122,16 @@ def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | No
     alike = any(
         name in b.chain(maker.name, set()) for a, b in ((ours, other), (other, ours)) if (maker := a.maker(name))
     )
+    alike = alike or _is_renamed_copy(ours.maker(name), other.maker(name))
     return bool(sketches.arrangements(name, name)) and (alike or sketches.distance(name, name) < RELATED)
+
+
+def _is_renamed_copy(ours: Layer | None, theirs: Layer | None) -> bool:
+    """A quantiser adds a word to the name of a layer that it replaces, and leaves it what it reads."""
+    if ours is None or theirs is None or ours.inputs[:1] != theirs.inputs[:1]:
+        return False
+    short, long = sorted((ours.name, theirs.name), key=len)
+    return bool(re.fullmatch(re.escape(short) + r"_[A-Za-z]\w*", long))
 
 
 def _fused_end(distances: Mapping[str, float], whole: bool) -> str | None:

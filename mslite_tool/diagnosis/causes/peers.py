@@ -45,7 +45,7 @@ class Peers:
     @staticmethod
     def agrees(other: Comparison, failing: Comparison) -> bool:
         """Whether the outputs of `other` are far nearer to the reference's."""
-        a, b = (measure_results(iter([each]), None).errors[0] for each in (other, failing))
+        a, b = (measure_results(iter([each])).errors[0] for each in (other, failing))
         return a < min(b, 1) / APART**2
 
     def beside(self, comparison: Comparison, offset: int) -> Sample | None:

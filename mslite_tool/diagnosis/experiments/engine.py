@@ -46,11 +46,12 @@ class Engine:
     ) -> None:
         self._graph, self._form, self._options, self._work = graph, form, options, work
         groups = _groups(graph, taps)
-        self.stages = _cut(graph, groups, taps)
+        self.stages = stages_of(graph, groups, {*graph.outputs, *taps})
         # Beyond the last edit, the many short stages between taps run as a few long ones, which is far faster.
         size = math.isqrt(len(groups)) + 1
         starts = range(0, len(groups), size) if taps else range(0)
-        merged = _cut(graph, [[x for group in groups[start : start + size] for x in group] for start in starts], ())
+        longer = [[x for group in groups[start : start + size] for x in group] for start in starts]
+        merged = stages_of(graph, longer, graph.outputs)
         self._merged = {start: (each, start + size) for start, each in zip(starts, merged, strict=True)}
         self._places: dict[Node | str, list[int]] = {}
         for index, stage in enumerate(self.stages):
@@ -129,8 +130,9 @@ def _groups(graph: Graph, taps: Collection[str]) -> list[list[Layer]]:
     return list(filter(None, groups))
 
 
-def _cut(graph: Graph, groups: list[list[Layer]], taps: Collection[str]) -> list[Graph]:
-    stages, wanted = [], {*graph.outputs, *taps}
+def stages_of(graph: Graph, groups: list[list[Layer]], shown: Collection[str]) -> list[Graph]:
+    """Each gives what later ones take, and its tensors among those `shown`."""
+    stages, wanted = [], set(shown)
     for layers in reversed(groups):
         stages.append(graph.cut(layers, [name for x in layers for name in x.outputs if name in wanted]).trimmed())
         wanted.update(stages[-1].inputs)

@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.detections import Detections
 from mslite_tool.diagnosis.metrics import measure
-from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, OutputErrors
+from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, SLIGHT, OutputErrors
 from mslite_tool.diagnosis.outputs.likeness import Likeness
+from mslite_tool.diagnosis.outputs.purpose import Purpose
 from mslite_tool.diagnosis.outputs.rows import batch_size, is_index
-from mslite_tool.diagnosis.outputs.task import Task, TaskTally
+from mslite_tool.diagnosis.outputs.task import Task
 from mslite_tool.diagnosis.outputs.ties import untied
 from mslite_tool.graph import Array
 from mslite_tool.ops import Trait, downstream_of
@@ -41,23 +43,40 @@ class Results:
     # How far the reference's probabilities move, where ours never do.
     dead: Mapping[str, float] = field(default_factory=dict)
     precision: str | None = None  # of the runtime's default session, if it says that it is a low one
+    far_off: frozenset[str] = frozenset()  # the outputs whose error is more than slight
+
+    @property
+    def part(self) -> str:
+        """What `error` is of, in words."""
+        columns = "the small columns of " if self.columns[1:] else "".join(f"column {x} of " for x in self.columns)
+        return f"{columns}{self.output!r}"
 
     @property
     def worst_first(self) -> list[int]:
+        """By what they cost the task's figure, if it has one, and then by their error."""
+        harms = self.task.score.harms if self.task.score else {}
+        return sorted(self.furthest_first, key=lambda index: -max(harms.get(index, 0), 0))
+
+    @property
+    def furthest_first(self) -> list[int]:
         return sorted(range(len(self.errors)), key=lambda index: -self.errors[index])
 
 
-def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) -> Results:
-    """It keeps a few numbers for each sample."""
+def measure_results(
+    comparisons: Iterator[Comparison], labels: Labels | None = None, metric: Callable[..., Any] | None = None
+) -> Results:
+    """It keeps a few numbers for each sample, and what the `metric` needs."""
     first = next(comparisons)
     graph, by_chance = first.graph, downstream_of(first.graph, Trait.RANDOM)
     outputs = [name for name in graph.outputs if name in first.pairs and name in first.ours and name not in by_chance]
+    if written := first.sample.written:  # the caches count by what they do to the next tokens
+        outputs = [name for name in outputs if name == written.logits]
     filtered = downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
     listed = downstream_of(graph, Trait.SELECTS) if first.detections else set()
     indices = [name for name in outputs if name not in listed and is_index(first, name)]
     reals = OutputErrors(graph, (x for x in outputs if x not in listed and x not in indices), has_varied_inputs=False)
     moves = {name: _Movement() for name, each in reals.sums.items() if each.is_probability}
-    tally, likeness = TaskTally(first, list(filter(first.is_paired, outputs)), labels), Likeness()
+    tally, likeness = Purpose(first, outputs, labels, metric), Likeness()
     noises, misses, varieties, gaps = list[list[float]](), list[float](), list[float](), list[list[float]]()
     rows, lacking = 0, dict[str, int]()
     for place, each in enumerate(itertools.chain([first], comparisons)):
@@ -97,9 +116,11 @@ def measure_results(comparisons: Iterator[Comparison], labels: Labels | None) ->
     if worst and columns and len(own := reals.sums[worst].noises_in(columns)) == len(noises):
         errors = error * np.sqrt(np.divide(own, np.mean(own)))
     dead = {name: moved for name, each in moves.items() if (moved := each.missed)}
+    far_off = frozenset(name for name in outputs if name not in reals.sums or reals.sums[name].error > SLIGHT)
+    task = tally.task(rows > len(errors), np.argsort(-errors, kind="stable").tolist())
     return Results(
-        worst, float(error), tuple(errors.tolist()), tally.task(), columns, rows, likeness.differ,
-        _suspects(np.array(gaps)), lacking, dead, first.dump.precision,
+        worst, float(error), tuple(errors.tolist()), task, columns, rows, likeness.differ,
+        _suspects(np.array(gaps)), lacking, dead, first.dump.precision, far_off,
     )  # fmt: skip
 
 

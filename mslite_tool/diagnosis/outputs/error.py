@@ -10,6 +10,7 @@ import numpy as np
 
 from mslite_tool.diagnosis.metrics import SMALLER, table_axis
 from mslite_tool.diagnosis.outputs.masks import filled, unpadded
+from mslite_tool.diagnosis.outputs.writing import divergences
 from mslite_tool.graph import Array, Graph
 from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
@@ -37,6 +38,7 @@ class ErrorSum:
     count: int = 0
     samples: int = 0
     has_varied_inputs: bool = False  # then even the small moves of an output are its answer
+    places: int = 0  # of generated tokens; if there are any, the error is the root of the mean KL divergence
     _columns: dict[int, _Columns] = field(default_factory=dict)  # by their number
 
     def add(self, ours: Array, right: Array) -> float:
@@ -61,9 +63,17 @@ class ErrorSum:
         self.count, self.samples = self.count + b.size, self.samples + 1
         return noise
 
+    def add_logits(self, ours: Array, right: Array) -> float:
+        """The divergence too grows with the square of a small change, so the effects of several add up."""
+        found = divergences(ours, right)
+        self.noise, self.places = self.noise + found.sum(), self.places + len(found)
+        return float(found.sum())
+
     @property
     def signal(self) -> float:
         """Undecided probabilities, a blank map and a lone number have next to no spread, so there are floors."""
+        if self.places:
+            return self.places
         spread = self.energy - self.total**2 / max(self.count, 1)
         if not self.is_probability:
             return max(spread, self.energy * (1 if self.count < 4 else _LEAST_SPREAD**2))
@@ -107,6 +117,8 @@ class OutputErrors:
         if ours.shape != right.shape:
             self.sums[name].noise = math.inf
             return math.inf
+        if (written := sample.written) and name == written.logits:
+            return self.sums[name].add_logits(written.rows(ours), written.rows(right))
         sides = (unpadded(sample, each) for each in (ours, right))
         return self.sums[name].add(*(log_odds(each, _ODDS_FLOOR) if name in self._odds else each for each in sides))
 

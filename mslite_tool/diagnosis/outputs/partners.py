@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,7 +22,7 @@ class Unpartnered:
     spare: tuple[str, ...] = ()  # stored results that may be such outputs
 
 
-def without_partners(first: Comparison, state: Mapping[str, str], pairs: Sequence[str]) -> Unpartnered:
+def without_partners(first: Comparison, state: Collection[str], pairs: Sequence[str]) -> Unpartnered:
     """An output that is only fed back as `state` needs none."""
     graph, dump, waived = first.graph, first.dump, left_out(first.graph, pairs)
     unpaired = [name for name in graph.outputs if name not in first.pairs and name not in waived]

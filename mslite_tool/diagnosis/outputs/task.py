@@ -11,6 +11,9 @@ import numpy as np
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
 from mslite_tool.diagnosis.outputs.rows import Ending, ending_of, is_rowed, rows_of
+from mslite_tool.diagnosis.outputs.scoring import Score
+from mslite_tool.diagnosis.outputs.scoring.labelled import Accuracy
+from mslite_tool.diagnosis.outputs.writing import Writing
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, is_float
 from mslite_tool.quantisation.probabilities import last_computation
@@ -42,13 +45,26 @@ class Task:
     reference_accuracy: float | None = None
     flipped: tuple[str, ...] | None = None  # the samples whose top-1 class is not the reference's
     matched_boxes: float | None = None
-    cosine: float | None = None  # the mean, of embeddings
+    cosine: float | None = None  # the mean over the rows of an output that has no scores
     top: tuple[Answer, ...] = ()  # those that `agreement` counts
     class_names: tuple[str, ...] = ()  # where the labels came as words
     note: str = ""
     has_strange_labels: bool = False  # the reference does no better on them than guessing
     agreement_if_scores: float | None = None  # of rows that were taken for embeddings, but may be scores
     is_guess: bool = True  # no softmax, argmax or label shows that the rows are classes: a regression ends so too
+    rows_of: str = ""  # the output that `agreement` is of
+    cosine_of: str = ""
+    score: Score | None = None  # the user's metric, or the one that labels other than classes ask for
+    writing: Writing | None = None
+    edge: float = 0.5  # over which a lone score stands for class 1
+
+    @property
+    def as_score(self) -> Score | None:
+        """The `score`, or else the accuracy in that form."""
+        if self.score or self.accuracy is None or self.reference_accuracy is None:
+            return self.score
+        metric, labels = Accuracy(self.rows_of, self.edge), [each.label for each in self.top]
+        return Score(metric, self.accuracy, self.reference_accuracy, labels, is_blind=self.has_strange_labels)
 
     @property
     def answers(self) -> int:
@@ -98,6 +114,7 @@ class TaskTally:
     """It goes by the first output that is a row of scores for each sample or token, and the first of embeddings."""
 
     def __init__(self, first: Comparison, outputs: list[str], labels: Labels | None) -> None:
+        labels = labels if labels and labels.classes else None
         self._labels, self._is_asked = labels, bool(labels and not labels.found_in)
         endings = {name: ending_of(first.graph, name) for name in outputs if name not in first.detections}
         rowed = [name for name, ending in endings.items() if is_rowed(first, name, ending, self._is_asked)]
@@ -110,15 +127,32 @@ class TaskTally:
         self._is_choice = self._scores in classes and (self._ending is Ending.CLASS or _is_softmax(first, self._scores))
         # A bare product ends a classifier and a projected embedding alike. The values will tell.
         self._is_unsure = self._scores in sums and widths[self._scores] >= _WIDE and not self._is_asked
+        self._is_unsure &= self._scores not in first.graph.metadata.class_names
         others = (name for name in rowed if name not in classes and name != self._scores and widths[name] > 1)
         embeddings = [name for name in others if name not in sums or widths[name] >= _WIDE]
         self._embedding = next(iter(embeddings), self._scores if self._is_unsure else None)
+        self._width = widths.get(self._scores or "", 0)
+        self._is_real = bool(self._scores and is_float(first.plain(self._scores).dtype))
+        self._class_names = first.graph.metadata.class_names.get(self._scores or "", ())
+        if labels and self._class_names:
+            self._labels = labels.numbered_as(self._class_names)
         self._top: list[Answer] = []
         self._flipped: list[str] = []
         self._cosines: list[float] = []
         self._leads: list[float] = []
         self._boxes = np.zeros(2, int) if first.detections else None
         self._classes, self._samples, self._lists = 0, 0, len(first.detections)
+
+    @property
+    def takes_labels(self) -> bool:
+        """Whether they can be its classes. Whole numbers beside a lone value are the targets of a regression."""
+        labels = self._labels
+        is_amount = self._width == 1 and self._ending is not Ending.CLASS and bool(labels and max(labels.classes) > 1)
+        return bool(labels and self._scores) and not (is_amount and self._is_real)
+
+    @property
+    def _edge(self) -> float:
+        return 0 if self._ending is Ending.PRODUCT else 0.5  # of a logit, or of a probability
 
     def add(self, comparison: Comparison) -> float:
         """Returns the share of the sample's boxes that have no match."""
@@ -137,7 +171,8 @@ class TaskTally:
 
     def task(self) -> Task:
         boxes = None if self._boxes is None else self._boxes[0] / self._boxes[1] if self._boxes[1] else 1.0
-        task = Task(matched_boxes=boxes, cosine=float(np.mean(self._cosines)) if self._cosines else None)
+        cosine = float(np.mean(self._cosines)) if self._cosines else None
+        task = Task(matched_boxes=boxes, cosine=cosine, rows_of=self._scores or "", cosine_of=self._embedding or "")
         if not self._top:
             if self._is_asked and self._labels:
                 raise InputError("--labels: no output that was compared is a row of scores for each sample")
@@ -145,7 +180,13 @@ class TaskTally:
         agreement = float(np.mean([each.ours == each.reference for each in self._top]))
         scored = self._labelled(replace(task, agreement=agreement, flipped=tuple(self._flipped), top=tuple(self._top)))
         is_labelled = scored.accuracy is not None and not scored.has_strange_labels
-        scored = replace(scored, is_guess=not (self._is_choice or is_labelled))
+        names = scored.class_names or self._class_names
+        scored = replace(
+            scored,
+            class_names=names,
+            edge=self._edge,
+            is_guess=not (self._is_choice or is_labelled or self._class_names),
+        )
         if not self._is_unsure:
             return scored
         has_one_answer = scored.answers >= ENOUGH_SAMPLES and len({each.reference for each in self._top}) == 1
@@ -165,8 +206,7 @@ class TaskTally:
     def _best(self, rows: Array) -> Array:
         if rows.shape[1] > 1:
             return rows.argmax(1)
-        edge = 0 if self._ending is Ending.PRODUCT else 0.5  # of a logit, or of a probability
-        return (rows[:, 0] > edge if is_float(rows.dtype) else rows[:, 0]).astype(int)
+        return (rows[:, 0] > self._edge if is_float(rows.dtype) else rows[:, 0]).astype(int)
 
     def _labelled(self, task: Task) -> Task:
         if (labels := self._labels) is None:

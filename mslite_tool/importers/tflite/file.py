@@ -59,13 +59,14 @@ class File:
     subgraphs: list[Subgraph]
     signatures: list[FileSignature]
     weight_files: tuple[Path, ...]
+    metadata: bytes
 
 
 def parse(path: Path) -> File:
     content = read_bytes(path).data
     try:
         parser = _Parser(content, external := ExternalFiles(path))
-        return File(parser.subgraphs(), parser.signatures(), external.paths)
+        return File(parser.subgraphs(), parser.signatures(), external.paths, parser.metadata())
     except (struct.error, TypeError, ValueError) as error:  # how the bindings report a stray offset
         raise ModelError("the TFLite file is truncated or damaged: it points outside itself") from error
 
@@ -104,6 +105,14 @@ class _Parser:
             )
             for each in self._tables(self.model.SignatureDefs, self.model.SignatureDefsLength())
         ]
+
+    def metadata(self) -> bytes:
+        entries = self._tables(self.model.Metadata, self.model.MetadataLength())
+        index = next((each.Buffer() for each in entries if each.Name() == b"TFLITE_METADATA"), 0)
+        if not 0 < index < self.model.BuffersLength():
+            return b""
+        table = self.model.Buffers(index)
+        return bytes(self._outside(table.Offset(), table.Size()) or vector(table.DataAsNumpy()).data)
 
     def _subgraph(self, table: Any) -> Subgraph:
         stored = self._tables(table.Tensors, table.TensorsLength())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, HintKind, Metrics, TensorCheck, Verdict
 from mslite_tool.diagnosis.checked import Status
+from mslite_tool.diagnosis.outputs.writing import Writing
 from mslite_tool.reports.depth import depth_points, error_of, output_error
 from mslite_tool.reports.html.culprits import culprit_section
 from mslite_tool.reports.html.page import Block, Cell, Figure, Note, Page, Rows, Section, Table, Tone
@@ -14,6 +15,7 @@ from mslite_tool.reports.html.pictures import Gallery, Picture, photograph
 from mslite_tool.reports.html.plots import Plot, Point, Tick
 from mslite_tool.reports.marks import Mark, check_mark, layer_marks
 from mslite_tool.reports.samples import SampleRow, sample_rows, thumbnail
+from mslite_tool.reports.task import parting_of, task_figures
 from mslite_tool.tensorio.samples import Samples
 from mslite_tool.text import format_shape, plural, some
 
@@ -30,7 +32,11 @@ def diagnosis_page(diagnosis: Diagnosis, samples: Samples | None, model: Path, r
     sections = [
         *_depth(diagnosis, marks),
         *_culprits(diagnosis),
-        *_samples(diagnosis, samples),
+        *(
+            _writing(diagnosis, writing)
+            if (writing := diagnosis.results.task.writing)
+            else _samples(diagnosis, samples)
+        ),
         *_quantisation(diagnosis),
         _tensors(diagnosis, marks),
     ]
@@ -44,15 +50,10 @@ def diagnosis_page(diagnosis: Diagnosis, samples: Samples | None, model: Path, r
 
 def _figures(diagnosis: Diagnosis) -> Iterator[Figure]:
     task, count = diagnosis.results.task, len(diagnosis.sample_names)
-    if (error := output_error(diagnosis)) is not None:
+    if (error := output_error(diagnosis)) is not None and not task.writing:
         note = f"of the spread, over {count:,} samples" if count > 1 else "relative L2, on one sample"
         yield Figure("Output error", f"{error:.2g}", note)
-    if task.agreement is not None and task.answers > 1:
-        yield Figure("Top-1 agreement", f"{task.agreement:.1%}", f"of {task.answers:,} answers")
-    if task.accuracy is not None:
-        yield Figure("Accuracy", f"{task.accuracy:.1%}", f"the reference's is {task.reference_accuracy:.1%}")
-    if task.matched_boxes is not None:
-        yield Figure("Boxes that match", f"{task.matched_boxes:.1%}", "of the confident ones")
+    yield from (Figure(each.title, each.value, each.note) for each in task_figures(diagnosis))
     judged = sum(each.verdict is not Verdict.UNCHECKED for each in diagnosis.tensors)
     yield Figure("Tensors checked", f"{judged:,}", f"{len(diagnosis.unchecked):,} unchecked")
     if diagnosis.culprits:
@@ -117,7 +118,7 @@ def _culprits(diagnosis: Diagnosis) -> Iterator[Section]:
 def _samples(diagnosis: Diagnosis, samples: Samples | None) -> Iterator[Section]:
     if len(rows := sample_rows(diagnosis)) < 2:
         return
-    flipped = [each for each in rows if each.is_flipped]
+    flipped, score = [each for each in rows if each.is_flipped], diagnosis.results.task.score
     pictures = []
     for row in (flipped or rows)[:_MOST_PICTURES]:
         graph = diagnosis.comparison.graph
@@ -132,14 +133,36 @@ def _samples(diagnosis: Diagnosis, samples: Samples | None) -> Iterator[Section]
             row.label,
             "flipped" * row.is_flipped,
             Cell(f"{row.error:.2g}", row.error),
+            Cell(score.amount(harm), harm) if score and (harm := score.harms.get(row.index)) else "",
         ]
         for row in rows[:_MOST_SAMPLES]
     ]
     blocks: list[Block] = [Gallery("samples", pictures)] if pictures else []
-    blocks.append(Table(("Sample", "Ours", "Reference", "Label", "Answer", ">Error"), cells))
+    blocks.append(Table(("Sample", "Ours", "Reference", "Label", "Answer", ">Error", ">Costs the metric"), cells))
     caption = f"{len(flipped):,} of {len(rows):,} have another answer than the reference's. " * bool(flipped)
     caption += "Worst first." + f" The table ends after {_MOST_SAMPLES:,}." * (len(rows) > _MOST_SAMPLES)
     yield Section("Flipped samples" if flipped else "Samples", blocks, caption)
+
+
+def _writing(diagnosis: Diagnosis, writing: Writing) -> Iterator[Section]:
+    blocks: list[Block] = []
+    for text in (each for each in writing.worst_first if each.own_text is not None):
+        blocks += [
+            Note("Prompt", f"{text.prompt} ({parting_of(text)})", Tone.UNSURE),
+            Note("Source", text.reference_text),
+            Note("Model", text.own_text or ""),
+        ]
+    rows: Rows = [
+        [text.prompt, text.reference_text, parting_of(text), Cell(f"{text.kl:.2g}", text.kl)]
+        for text in writing.worst_first[:_MOST_SAMPLES]
+    ]
+    blocks.append(Table(("Prompt", "The reference writes", "The model", ">KL"), rows))
+    yield Section("Texts", blocks, "Worst first. At each place, the model was given the reference's tokens before it.")
+    if modules := diagnosis.evidence[0].modules:
+        whole = sum(each.effect for each in modules) or 1
+        rows = [[each.name, Cell(f"{each.effect:.2g}", each.effect, bar=each.effect / whole)] for each in modules]
+        caption = "On the worst text, with all other modules in float."
+        yield Section("What quantising each module costs", [Table(("Module", ">KL"), rows)], caption)
 
 
 def _answers(row: SampleRow) -> str:

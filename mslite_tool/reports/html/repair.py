@@ -20,12 +20,16 @@ def repair_page(repair: Repair, model: Path, source: Path, warnings: Sequence[st
     glyph, tone = _FAILURES.get(word, ("✓", Tone.GOOD))
     notes = [Note("Warning", each, Tone.UNSURE) for each in warnings]
     sections = [_curve(repair), _changes(repair)] if repair.steps else []
-    subject, footnote = f"{model.name} against {source.name}", "Errors are relative to the spread of the outputs."
+    meaning = "the roots of mean KL divergences" if repair.is_of_writing else "relative to the spread of the outputs"
+    subject, footnote = f"{model.name} against {source.name}", f"Errors are {meaning}."
     figures = list(_figures(repair))
     return Page(subject, f"{glyph} {word.upper()}", tone, text, figures, notes, sections, footnote).html()
 
 
 def _figures(repair: Repair) -> Iterator[Figure]:
+    if judge := repair.judge:
+        moved = f"{judge.before.ours:.4g}" + (f" → {repair.score_after.ours:.4g}" if repair.score_after else "")
+        yield Figure(judge.before.metric.name, moved, f"in float, {judge.before.reference:.4g}")
     if repair.held_before is not None and repair.held_after is not None:
         how = "written model" if repair.is_proved_on_file else "simulated"
         note = f"{plural(len(repair.held_out), 'sample')}; {how}"

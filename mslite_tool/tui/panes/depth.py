@@ -13,6 +13,7 @@ from mslite_tool.diagnosis import Culprit, Diagnosis
 from mslite_tool.diagnosis.checked import Status
 from mslite_tool.reports.depth import DepthPoint, ErrorAxis, error_of
 from mslite_tool.reports.marks import Mark
+from mslite_tool.reports.task import task_figures
 from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import Part, line, link, number, shortened, spread, table, wrapped
@@ -64,14 +65,7 @@ def draw(scene: Scene) -> Iterator[Strip]:
 
 
 def _task(scene: Scene, diagnosis: Diagnosis) -> list[Strip]:
-    task, figures = diagnosis.results.task, []
-    if task.agreement is not None and task.answers > 1:
-        figures.append(f"{task.agreement:.1%} of {task.answers:,} answers agree")
-    if task.accuracy is not None and task.answers > 1:
-        figures.append(f"accuracy {task.accuracy:.1%}, the reference's {task.reference_accuracy:.1%}")
-    if task.matched_boxes is not None:
-        figures.append(f"{task.matched_boxes:.1%} of the confident boxes match")
-    return wrapped(" · ".join(figures), scene.width, scene.palette.muted)
+    return wrapped(" · ".join(each.alone for each in task_figures(diagnosis)), scene.width, scene.palette.muted)
 
 
 def _plot(scene: Scene, axis: ErrorAxis, points: list[DepthPoint], height: int) -> Iterator[Strip]:

@@ -33,7 +33,7 @@ def range_cost(study: Study, overall: float) -> RangeCost | None:
     """None if it has no fixed range, or cannot be simulated. The study's few samples overstate the `overall` error."""
     as_is = study.simulation.as_is
     try:
-        if not study.spreads:
+        if not any(each.levels for each in study.simulation.ranges) or not study.spreads:
             return None
         error, sound_error = study.errors([as_is, {**as_is, **sound}]) if (sound := sound_ranges(study)) else (0, 0)
         is_wide = any(each.levels and x.is_stretched(each.levels, 2) for each, x in study.spreads.items())

@@ -1,0 +1,172 @@
+"""A task's figure for both sides, with an interval from resampling, and each sample's part in the difference."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
+from mslite_tool.diagnosis.outputs.scoring.metric import Figure, Item, Metric
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Array
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.labels import Labels
+
+# Unless --max-drop gives another. docs/verdict.md says where they come from.
+MOST_DROP = 0.01  # of accuracy, or of any other share
+MOST_RISE = 0.1  # of a figure that is no share, such as an RMSE
+_DRAWS, _FEWEST_DRAWS = 400, 20
+_SECONDS = 10  # for a slow function's draws, and as much again for its worst samples
+_SURE = 1.96  # standard deviations, for an interval of 95%
+_SHUFFLES, _PLAINLY = 6, 3  # and the deviations of their figures by which the reference must beat them
+
+
+@dataclass(frozen=True)
+class Score:
+    metric: Metric
+    ours: float  # NaN if our outputs have none
+    reference: float
+    labels: Sequence[Any] = ()  # as they were read
+    interval: tuple[float, float] = (-math.inf, math.inf)  # the least and the greatest plausible `drop`
+    harms: Mapping[int, float] = field(default_factory=dict)  # by sample: what its results alone cost the figure
+    count: int = 0  # of the samples, or of the rows of their batches
+    is_blind: bool = False  # the reference does no better than it would on other samples' labels
+
+    @property
+    def is_relative(self) -> bool:
+        """A figure from 0 to 1 is taken for a share, and drops by points."""
+        return not 0 <= self.reference <= 1 if self.metric.is_relative is None else self.metric.is_relative
+
+    @property
+    def usual_limit(self) -> float:
+        return MOST_RISE if self.is_relative else MOST_DROP
+
+    @property
+    def drop(self) -> float:
+        return self.drop_between(self.reference, self.ours)
+
+    def drop_between(self, reference: float, ours: float) -> float:
+        worse = (ours - reference) * (1 if self.metric.is_loss else -1)
+        return math.inf if math.isnan(worse) else worse / (max(abs(self.reference), 1e-30) if self.is_relative else 1)
+
+    def amount(self, drop: float, sign: str = "") -> str:
+        return f"{100 * drop + 0:{sign}.3g}{'%' if self.is_relative else ' points'}"
+
+    @property
+    def change(self) -> str:
+        verb = "falls" if self.ours < self.reference else "rises" if self.ours > self.reference else "goes"
+        return f"{self.metric.name} {verb} from {self.reference:.4g} to {self.ours:.4g}"
+
+
+class ScoreTally:
+    """Of several `metrics` that the labels could be meant for, it takes the one at which the reference is best."""
+
+    def __init__(self, metrics: Sequence[Metric], labels: Labels | None) -> None:
+        if labels is None and any(each.needs_labels for each in metrics):
+            raise InputError("the metric takes `labels`: give --labels, or put the samples in a folder for each class")
+        self._labels = labels
+        self._items = {each: (list[Item](), list[Item]()) for each in metrics}  # the reference's, and ours
+
+    def add(self, sample: Sample, ours: Mapping[str, Array], theirs: Mapping[str, Array]) -> None:
+        for metric, (right, own) in list(self._items.items()):
+            try:
+                right.append(kept := metric.kept(sample, theirs))
+                own.append(Item(metric.kept(sample, ours).outputs, kept.inputs))
+            except (KeyError, ValueError):  # such as an output that this sample lacks
+                del self._items[metric]
+
+    def score(self, are_batches: bool, suspects: Sequence[int] | None = None) -> Score:
+        """Raises `InputError` if no metric fits. It is only measured, unless `suspects` has the samples by error."""
+        found, misfits = list[_Paired](), list[InputError]()
+        other = self._labels and self._labels.other
+        for metric, sides in self._items.items():
+            readings = [self._labels, *([other.labels] if other else [])] if metric.needs_labels else [None]
+            for labels in readings:
+                try:
+                    found.append(_Paired(metric, sides, labels.values if labels else None, are_batches))
+                except InputError as error:
+                    misfits.append(error)
+        if not found:
+            raise misfits[-1] if misfits else InputError("an output that the metric needs is missing for some samples")
+        best = max(found, key=lambda each: (each.skill, each.plain.reference * (-1 if each.metric.is_loss else 1)))
+        return best.plain if suspects is None else best.studied(suspects)
+
+
+class _Paired:
+    """Both sides' items in one pool, the reference's first, so that any mixture of them has a figure."""
+
+    def __init__(
+        self, metric: Metric, sides: Sequence[list[Item]], labels: Sequence[Any] | None, are_batches: bool
+    ) -> None:
+        self.metric, (right, own) = metric, sides
+        self._samples = list(range(len(right)))
+        rows = [each.rows for each in right]
+        are_rows_meant = are_batches if labels is None else len(labels) == sum(rows) != len(rows)
+        if are_rows_meant and all(rows) and rows == [each.rows for each in own]:
+            self._samples = [sample for sample, count in enumerate(rows) for _ in range(count)]
+            right, own = ([each.row(at) for each in side for at in range(each.rows)] for side in sides)
+        elif labels is not None and len(right) == 1 != len(labels):
+            labels = [labels]  # all of it is the one sample's
+        if labels is not None and len(labels) != len(right):
+            raise InputError(f"--labels: there are {len(labels):,} labels for {max(len(right), sum(rows)):,} samples")
+        self._right, self._count = right, (count := len(right))
+        self._labels = [None] * count if labels is None else list(labels)
+        self._figure = metric.figure([*right, *own], self._labels * 2)
+        start, reference = time.perf_counter(), self._figure(range(count))
+        self._draws = int(np.clip(_SECONDS / 2 / (time.perf_counter() - start + 1e-9), _FEWEST_DRAWS, _DRAWS))
+        if not math.isfinite(reference):
+            raise InputError(f"the reference's {metric.name} is {reference}, so nothing can be held against it")
+        ours = _or_nan(self._figure, range(count, 2 * count))
+        self.plain = Score(metric, ours, reference, () if labels is None else self._labels, count=count)
+        self.skill = metric.skill(reference, self._labels)
+
+    def studied(self, suspects: Sequence[int]) -> Score:
+        return replace(self.plain, interval=self._interval(), harms=self._harms(suspects), is_blind=self._is_blind())
+
+    def _interval(self) -> tuple[float, float]:
+        """Both sides get the same draws. One without a figure, such as an AUC of one class, does not count."""
+        if math.isinf(drop := self.plain.drop):
+            return drop, drop
+        picks = np.random.default_rng(0).integers(self._count, size=(self._draws * (self._count > 1), self._count))
+        pairs = ([_or_nan(self._figure, (each + start).tolist()) for start in (0, self._count)] for each in picks)
+        drops = [self.plain.drop_between(*each) for each in pairs if np.isfinite(each).all()]
+        if len(drops) < _FEWEST_DRAWS / 2:
+            return -math.inf, math.inf
+        if self._draws < _DRAWS / 2:  # too few for their tails to tell
+            return drop - _SURE * float(np.std(drops)), drop + _SURE * float(np.std(drops))
+        least, most = np.percentile(drops, (2.5, 97.5)).tolist()
+        return min(least, drop), max(most, drop)
+
+    def _harms(self, suspects: Sequence[int]) -> dict[int, float]:
+        """The drop when our results stand in for the reference's on one sample."""
+        owners, places, found = np.array(self._samples), np.arange(self._count), dict[int, float]()
+        for sample in suspects[: 2 * self._draws]:
+            mixed = _or_nan(self._figure, (places + self._count * (owners == sample)).tolist())
+            found[sample] = self.plain.drop_between(self.plain.reference, mixed)
+        return found
+
+    def _is_blind(self) -> bool:
+        if self._count < ENOUGH_SAMPLES or not self.metric.has_partners:
+            return False
+        drops, random = [], np.random.default_rng(0)
+        for _ in range(_SHUFFLES):
+            others = (self._right[at].outputs for at in random.permutation(self._count))
+            with suppress(InputError):  # the samples may differ in shape
+                items = [Item(outputs, own.inputs) for outputs, own in zip(others, self._right, strict=True)]
+                shuffled = self.metric.figure(items, self._labels)(range(self._count))
+                drops.append(self.plain.drop_between(self.plain.reference, shuffled))
+        are_telling = len(drops) == _SHUFFLES and any(drops) and np.isfinite(drops).all()
+        return self.skill <= 0 or bool(are_telling and np.mean(drops) <= _PLAINLY * np.std(drops))
+
+
+def _or_nan(figure: Figure, places: Sequence[int]) -> float:
+    try:
+        return figure(places)
+    except InputError:
+        return math.nan

@@ -1,0 +1,193 @@
+"""The metrics that labels alone ask for: the RMSE of targets, the IoU of masks, and the error rate of tokens."""
+
+from __future__ import annotations
+
+import math
+from abc import abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from mslite_tool.diagnosis.outputs.scoring.metric import Figure, Item, Metric
+from mslite_tool.errors import InputError
+from mslite_tool.graph import Array, Graph, is_float
+from mslite_tool.quantisation.probabilities import probability_source
+from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.text import format_shape
+
+_MOST_CLASSES = 4096  # of a mask
+_SMALLEST_PICTURE = 8  # pixels each way: such a mask is resized to the output, as its picture was
+_LOOKED_AT = 64  # labels, to tell their kind
+
+
+def labelled_metrics(graph: Graph, outputs: Mapping[str, Array], labels: Sequence[Any]) -> Iterator[Metric]:
+    """All that could be meant, for each output. The reference's figures then tell which is."""
+    try:
+        some = [np.asarray(labels[at], float) for at in range(min(len(labels), _LOOKED_AT))]
+    except (TypeError, ValueError):
+        return
+    are_whole, rank = all((each % 1 == 0).all() for each in some), max(each.squeeze().ndim for each in some)
+    values = np.unique(np.concatenate([np.unique(each) for each in some]))
+    for name, output in outputs.items():
+        axes = [axis for axis, extent in enumerate(output.shape) if extent > 1]
+        is_binary = are_whole and rank > 0 and ({*values} <= {0, 1} or {*values} <= {0, 255})
+        if are_whole and rank and not is_float(output.dtype):
+            yield IntersectionOverUnion(name, None)
+        elif are_whole and rank:
+            for axis in dict.fromkeys((*axes[:1], *axes[1:2] * (axes[:1] == [0]), *axes[-1:]) if axes[1:] else ()):
+                yield from [IntersectionOverUnion(name, axis)] * (output.shape[axis] <= _MOST_CLASSES)
+            if is_binary:
+                is_logit = not probability_source(graph, name) and (output.min() < 0 or output.max() > 1)
+                yield IntersectionOverUnion(name, None, 0 if is_logit else 0.5)
+        if are_whole and rank <= 1 and is_float(output.dtype) and output.ndim > 1 and axes[1:]:
+            yield from (ErrorRate(name, blank) for blank in (0, output.shape[-1] - 1))
+        if not is_binary and (is_float(output.dtype) or not are_whole):
+            yield RootMeanSquareError(name)
+
+
+class _Summed(Metric):
+    """Its figure comes from sums over the samples, so only a few numbers are resampled."""
+
+    def __init__(self, output: str) -> None:
+        self.read, self._output = {output}, output
+
+    def kept(self, sample: Sample, outputs: Mapping[str, Array]) -> Item:
+        return Item({self._output: self._answer(outputs[self._output])}, {})
+
+    def figure(self, items: Sequence[Item], labels: Sequence[Any]) -> Figure:
+        rows = [self._sums(x.outputs[self._output], np.asarray(y)) for x, y in zip(items, labels, strict=True)]
+        table = np.zeros((len(rows), max(map(len, rows))))
+        for place, row in enumerate(rows):
+            table[place, : len(row)] = row
+        return lambda places: self._figure(table[places].sum(0))
+
+    def _answer(self, output: Array) -> Array:
+        return np.array(output)
+
+    @abstractmethod
+    def _sums(self, answer: Array, label: Array) -> Array: ...
+
+    @abstractmethod
+    def _figure(self, sums: Array) -> float: ...
+
+    def _misfit(self, answer: Array, label: Array) -> InputError:
+        shapes = f"{format_shape(label.shape)}, and output {self._output!r} gives {format_shape(answer.shape)}"
+        return InputError(f"a label has the shape {shapes}")
+
+
+class Accuracy(_Summed):
+    name = "accuracy"
+
+    def __init__(self, output: str, edge: float) -> None:
+        """A lone score stands for class 1 if it is over the `edge`."""
+        super().__init__(output)
+        self._edge = edge
+
+    def _answer(self, output: Array) -> Array:
+        rows = output.reshape(len(output) if output.ndim > 1 else 1, -1)
+        return rows.argmax(1) if rows.shape[1] > 1 else rows[:, 0] > self._edge if is_float(rows.dtype) else rows[:, 0]
+
+    def _sums(self, answer: Array, label: Array) -> Array:
+        return np.array([np.sum(answer == label), answer.size])
+
+    def _figure(self, sums: Array) -> float:
+        return float(sums[0] / sums[1])
+
+
+class RootMeanSquareError(_Summed):
+    name, is_loss, is_relative = "RMSE", True, True
+
+    def _sums(self, answer: Array, label: Array) -> Array:
+        """Where a target is NaN, there is none."""
+        answer, label = answer.squeeze(), label.squeeze().astype(float)
+        if answer.shape != label.shape and not (label.ndim == 1 and label.size == answer.size):
+            raise self._misfit(answer, label)
+        gaps = (answer.reshape(label.shape) - label)[np.isfinite(label)]
+        return np.array([np.vdot(gaps, gaps), gaps.size])
+
+    def _figure(self, sums: Array) -> float:
+        return math.sqrt(sums[0] / max(sums[1], 1))
+
+    def skill(self, figure: float, labels: Sequence[Any]) -> float:
+        spread = float(np.nanstd(np.concatenate([np.ravel(each) for each in labels]).astype(float)))
+        return 1 - figure / spread if spread else 1e-9
+
+
+class IntersectionOverUnion(_Summed):
+    """The mean over the classes that the masks or the model show. Of two classes, that of the second alone."""
+
+    name = "IoU"
+
+    def __init__(self, output: str, axis: int | None, edge: float | None = None) -> None:
+        """The output has scores along `axis`, or one score that counts over an `edge`, or else the classes."""
+        super().__init__(output)
+        self._axis, self._edge, self._classes = axis, edge, 2 if edge is not None else 255
+
+    def _answer(self, output: Array) -> Array:
+        if self._axis is None:
+            return (output if self._edge is None else output > self._edge).astype(np.int16)
+        self._classes = output.shape[self._axis]
+        return output.argmax(self._axis).astype(np.int16)
+
+    def _sums(self, answer: Array, label: Array) -> Array:
+        """A label that is no class, such as 255 or -100, marks a place to ignore."""
+        answer, label = answer.squeeze(), label.squeeze()
+        if label.ndim == answer.ndim + 1 and self._classes in (label.shape[0], label.shape[-1]) and label.max() <= 1:
+            label = label.argmax(-1 if label.shape[-1] == self._classes else 0)
+        if label.ndim == answer.ndim == 2 and min(*answer.shape, *label.shape) >= _SMALLEST_PICTURE:
+            rows, columns = ((np.arange(n) + 0.5) * m // n for n, m in zip(answer.shape, label.shape, strict=True))
+            label = label[np.ix_(rows.astype(int), columns.astype(int))]
+        if label.shape != answer.shape:
+            raise self._misfit(answer, label)
+        if self._classes == 2 and not (label == 1).any():
+            label = np.where(label == 255, 1, label)  # black and white
+        counted = (label >= 0) & (label < self._classes) & (answer >= 0)
+        answer, label = answer[counted], label[counted].astype(int)
+        size = int(max(answer.max(initial=1), label.max(initial=1))) + 1
+        shared, ours, right = (np.bincount(each, minlength=size) for each in (label[label == answer], answer, label))
+        return np.stack([shared, ours + right - shared], 1).ravel()
+
+    def _figure(self, sums: Array) -> float:
+        shared, union = sums.reshape(-1, 2)[int(len(sums) == 4) :].T
+        return float(np.mean(shared[union > 0] / union[union > 0])) if union.any() else 1.0
+
+    def skill(self, figure: float, labels: Sequence[Any]) -> float:
+        return figure
+
+
+class ErrorRate(_Summed):
+    """The edits from the greedy CTC decoding to the right tokens, for each of those."""
+
+    name, is_loss = "CTC error rate", True
+
+    def __init__(self, output: str, blank: int) -> None:
+        super().__init__(output)
+        self._blank = blank
+
+    def _answer(self, output: Array) -> Array:
+        best = output.argmax(-1)
+        return best.T if best.ndim == 2 and best.shape[1] == 1 else np.atleast_2d(best)  # PyTorch has time first
+
+    def _sums(self, answer: Array, label: Array) -> Array:
+        """Labels may be padded with blanks or negative numbers."""
+        if answer.size != max(answer.shape) or label.squeeze().ndim > 1:
+            raise self._misfit(answer, label)
+        frames, right = answer.ravel(), label[(label >= 0) & (label != self._blank)]
+        said = frames[(np.diff(frames, prepend=-1) != 0) & (frames != self._blank)]
+        return np.array([_edits(said, right), len(right)])
+
+    def _figure(self, sums: Array) -> float:
+        return float(sums[0] / max(sums[1], 1))
+
+    def skill(self, figure: float, labels: Sequence[Any]) -> float:
+        return 1 - figure
+
+
+def _edits(said: Array, right: Array) -> int:
+    """Levenshtein's distance, a row of the table at a time."""
+    row = steps = np.arange(len(right) + 1)
+    for count, token in enumerate(said, 1):
+        best = np.concatenate([[count], np.minimum(row[1:] + 1, row[:-1] + (right != token))])
+        row = np.minimum.accumulate(best - steps) + steps
+    return int(row[-1])
