@@ -56,16 +56,15 @@ def shown(found: Evidence) -> Iterator[Checked]:
         f"{outputs:,} of {len(graph.outputs):,} outputs" if outputs < len(graph.outputs) else plural(outputs, "output")
     )
     samples = plural(len(found.sample_names), "random input" if kept.comparison.sample.random else "sample")
+    if task.writing:
+        count, samples = plural(task.writing.places, "generated token"), plural(len(found.sample_names), "prompt")
     yield either(Topic.OUTPUTS, outputs and not settings.layers, f"{count} on {samples}", f"the outputs ({stopped})")
     inner = sum(x.verdict is Verdict.PASS and x.name not in graph.outputs for x in kept.layers.checks if x.layer)
     if inner or unchecked_tensors(kept):
         yield either(Topic.LAYERS, inner, plural(inner, "inner tensor"), "inner tensors (the reference shows none)")
     if writing := task.writing:
-        yield Checked(Topic.RESULTS, Status.SHOWN, plural(writing.places, "generated token"))
         text = "decoding step by step agrees with one pass"
-        yield either(
-            Topic.DECODING, writing.has_two_ways, text, "one pass over the text (it takes one token at a time)"
-        )
+        yield either(Topic.DECODING, not writing.excuse, text, f"one pass over the text ({writing.excuse})")
     elif score := task.score:
         ends = sorted(each * (1 if score.metric.is_loss else -1) for each in score.interval)
         text = f"{score.metric.name} changes by {100 * ends[0] + 0:+.3g} to {score.amount(ends[1], '+')} (95% interval)"

@@ -110,7 +110,10 @@ class _Pair:
         if not (examined and self._are_steps_one_pass and self._their_drift <= _ROUNDING):
             worst = max(range(len(texts)), key=lambda index: max(texts[index].divergences))
             examined.append(self.step(worst, int(np.argmax(texts[worst].divergences))))
-        return Generation(Writing(tuple(texts), self._ours.logits, bool(self._drifts), self._drift()), tuple(examined))
+        if self._drifts and not (self._rounds and self._their_drift > _ROUNDING):
+            return Generation(Writing(tuple(texts), self._ours.logits, "", self._drift()), tuple(examined))
+        excuse = "both sides round differently in it" if self._drifts else "it takes one token at a time"
+        return Generation(Writing(tuple(texts), self._ours.logits, excuse), tuple(examined))
 
     def _followed(self, is_quick: bool) -> list[Text]:
         found, ours = dict[int, Text](), self._ours
@@ -174,14 +177,12 @@ class _Pair:
 
     def _drift(self) -> Drift | None:
         """Where activations are rounded, the two ways round differently, by as much as the two sides do."""
-        is_shared, least = self._their_drift > _ROUNDING, _ROUNDING
-        if self._rounds:
-            least = np.inf if is_shared else max(least, _BEYOND_NOISE * self._noise)
-        index = max(self._drifts, key=lambda index: self._drifts[index].max(), default=None)
-        if index is None or not (drift := self._drifts[index]).max() > least:
+        least = max(_ROUNDING, _BEYOND_NOISE * self._noise)
+        index = max(self._drifts, key=lambda index: self._drifts[index].max())
+        if not (drift := self._drifts[index]).max() > least:
             return None
         place = self._count - len(drift) + int(np.argmax(drift > least))
-        return Drift(float(drift.max()), self._names[index], place, is_shared)
+        return Drift(float(drift.max()), self._names[index], place, self._their_drift > _ROUNDING)
 
     def whole(self, index: int) -> Sample:
         return self._sample(index, self._text(index), (), self._count)

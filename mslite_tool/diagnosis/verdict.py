@@ -291,7 +291,7 @@ def harm_to(found: Evidence) -> str:
         # A nearly perfect fit gets many times worse by the least rounding.
         if score.interval[0] > score.usual_limit and (results.error > GOOD or not score.is_relative):
             return score.change
-    elif limits.max_drop is None and task.drop and task.drop[1] > MOST_DROP:
+    if limits.max_drop is None and task.drop and task.drop[1] > MOST_DROP:
         return _fall(found)
     if limits.min_agreement is None and not task.is_guess and task.is_agreement_under(_LEAST_AGREEMENT):
         return f"only {task.agreement:.0%} of the top-1 answers agree with the reference's"

@@ -129,7 +129,7 @@ def _rows(graph: Graph, values: Mapping[str, Array], label: Any) -> Iterator[tup
     count = len(label) if isinstance(label, list | tuple) or np.ndim(label) else 0
     shapes = [(value.shape, graph.tensors[name].shape or ()) for name, value in values.items()]
     is_batch = count and all(len(own) == len(wanted) and own[:1] == (count,) for own, wanted in shapes)
-    if len(stacked) == 1 and (rows := stacked.pop()):
+    if len(stacked) == 1 and ((rows := stacked.pop()) > 1 or rows == count == 1):
         for row in range(rows):
             yield {name: value[row] for name, value in values.items()}, [label[row]] if count == rows else []
     elif is_batch and all(isinstance(wanted[0], str) for _, wanted in shapes):

@@ -119,21 +119,22 @@ class TaskTally:
         endings = {name: ending_of(first.graph, name) for name in outputs if name not in first.detections}
         rowed = [name for name, ending in endings.items() if is_rowed(first, name, ending, self._is_asked)]
         widths = {name: rows_of(first, name)[0].shape[1] for name in rowed}
+        named = {x: each for x, each in first.graph.metadata.class_names.items() if len(each) == widths.get(x)}
         sums = [name for name in rowed if endings[name] is Ending.PRODUCT and widths[name] > 1]
-        classes = [name for name in rowed if endings[name] in (Ending.PROBABILITIES, Ending.CLASS)]
+        classes = [name for name in rowed if endings[name] in (Ending.PROBABILITIES, Ending.CLASS) or name in named]
         scores = [*classes, *sorted(sums, key=lambda name: widths[name] >= _WIDE), *rowed * self._is_asked]
         self._scores = next(iter(scores), None)
         self._ending = endings.get(self._scores or "")
         self._is_choice = self._scores in classes and (self._ending is Ending.CLASS or _is_softmax(first, self._scores))
         # A bare product ends a classifier and a projected embedding alike. The values will tell.
         self._is_unsure = self._scores in sums and widths[self._scores] >= _WIDE and not self._is_asked
-        self._is_unsure &= self._scores not in first.graph.metadata.class_names
+        self._is_unsure &= self._scores not in named
         others = (name for name in rowed if name not in classes and name != self._scores and widths[name] > 1)
         embeddings = [name for name in others if name not in sums or widths[name] >= _WIDE]
         self._embedding = next(iter(embeddings), self._scores if self._is_unsure else None)
         self._width = widths.get(self._scores or "", 0)
         self._is_real = bool(self._scores and is_float(first.plain(self._scores).dtype))
-        self._class_names = first.graph.metadata.class_names.get(self._scores or "", ())
+        self._class_names = named.get(self._scores or "", ())
         if labels and self._class_names:
             self._labels = labels.numbered_as(self._class_names)
         self._top: list[Answer] = []

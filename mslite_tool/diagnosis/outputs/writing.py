@@ -71,7 +71,7 @@ class Drift:
 class Writing:
     texts: tuple[Text, ...]
     logits: str  # the output
-    has_two_ways: bool  # its steps could be held against one pass
+    excuse: str  # why its steps could not be held against one pass; empty if they were
     drift: Drift | None = None  # if it is more than rounding
 
     @cached_property

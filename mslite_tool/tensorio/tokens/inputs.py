@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Array, Graph, Shape, Value, is_float
+from mslite_tool.graph import Array, Dim, Graph, Shape, Value, is_float
+from mslite_tool.planner.infer import infer_graph
 from mslite_tool.tensorio.tokens.roles import Role, Uses
 from mslite_tool.text import format_shape, some
 
@@ -79,9 +81,22 @@ class TextInputs:
         return "zeros, as a cache" if role is Role.CACHE and made.size else role.value
 
     def _open_axes(self, name: str) -> list[int]:
-        return [
-            axis for axis, extent in enumerate(self.graph.tensors[name].shape or ()) if axis and type(extent) is str
-        ]
+        return _open_axes(self._cache_shapes[name])
+
+    @cached_property
+    def _cache_shapes(self) -> dict[str, tuple[Dim, ...]]:
+        """A file may leave a head's width open too. It is that of the new values which join the cache."""
+        graph = self.graph
+        shapes = {name: tuple(graph.tensors[name].shape or ()) for name in self.caches}
+        if all(len(_open_axes(each)) < 2 for each in shapes.values()):
+            return shapes
+        others = replace(self, roles={x: role for x, role in self.roles.items() if x not in shapes}, caches={})
+        known, extents = infer_graph(graph, others.feeds([0])), dict[Dim, int]()
+        for name, shape in shapes.items():
+            nodes = (node for layer in graph.consumers.get(name, ()) for node in layer.nodes if name in node.inputs)
+            for new in (known[x].shape for node in nodes for x in node.inputs if x in known):
+                extents |= {dim: n for dim, n in zip(shape, new, strict=False) if len(new) == len(shape) and n > 1}
+        return {name: tuple(extents.get(x, x) if x != "?" else x for x in shape) for name, shape in shapes.items()}
 
     def _made(self, name: str, given: Mapping[str, Value], count: int, past: int) -> Array:
         """`count` tokens are real, and the rest of their input is padding."""
@@ -95,8 +110,9 @@ class TextInputs:
 
         match self.roles[name]:
             case Role.CACHE:
+                declared = self._cache_shapes[name]
                 if len(axes := self._open_axes(name)) > 1:
-                    raise InputError(f"cache {name!r} has the shape {format_shape(declared)}; settle it with --shape")
+                    raise InputError(f"nothing tells the size of cache {name!r}, {format_shape(declared)}")
                 shape = shaped(*(past if axis in axes else 1 for axis in range(1, len(declared))))
                 return tensor.stored(np.zeros(shape, np.float32), dtype)
             case Role.MASK:
@@ -113,3 +129,8 @@ class TextInputs:
             case Role.HAS_PAST | Role.PAST_LENGTH:
                 return np.full(shaped(1), past).astype(dtype)
         return np.zeros(shaped(width), dtype)
+
+
+def _open_axes(shape: Sequence[Dim]) -> list[int]:
+    """But for the batch."""
+    return [axis for axis, extent in enumerate(shape) if axis and isinstance(extent, str)]

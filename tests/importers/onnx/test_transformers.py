@@ -264,6 +264,13 @@ def test_gather_from_packed_blocks(tmp_path, bits, has_zeros):
     assert_matches_onnxruntime(tmp_path, model, {"i": ints([3, 1])})
 
 
+def test_gather_from_the_reshaped_weights_of_a_product(tmp_path):
+    nodes = "table = Reshape(w, shape) y = com.microsoft.GatherBlockQuantized <block_size = 16> (table, i, s)"
+    weights = {"w": noise(5, 3, 8, dtype=uint8), "shape": ints(5, 24), "s": noise(5, 3)}
+    model = parse(f"g (int64[1, 2] i) => (y) <uint8[5, 24] table> {{ {nodes} }}", 21, **weights)
+    assert_matches_onnxruntime(tmp_path, model, {"i": ints([3, 1])})
+
+
 # Not packed zero points with reordered blocks: ONNX Runtime then ignores them.
 @pytest.mark.parametrize("zeros", [None, noise(6, 2) + 8])
 @pytest.mark.parametrize("groups", [None, int32(np.arange(32) % 2)])

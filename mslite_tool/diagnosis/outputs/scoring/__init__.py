@@ -24,6 +24,7 @@ MOST_RISE = 0.1  # of a figure that is no share, such as an RMSE
 _DRAWS, _FEWEST_DRAWS = 400, 20
 _SECONDS = 10  # for a slow function's draws, and as much again for its worst samples
 _SURE = 1.96  # standard deviations, for an interval of 95%
+_LEAST_SKILL = 0.05  # labels in other units than the outputs leave about none, and then hide any error
 _SHUFFLES, _PLAINLY = 6, 3  # and the deviations of their figures by which the reference must beat them
 
 
@@ -162,7 +163,7 @@ class _Paired:
                 shuffled = self.metric.figure(items, self._labels)(range(self._count))
                 drops.append(self.plain.drop_between(self.plain.reference, shuffled))
         are_telling = len(drops) == _SHUFFLES and any(drops) and np.isfinite(drops).all()
-        return self.skill <= 0 or bool(are_telling and np.mean(drops) <= _PLAINLY * np.std(drops))
+        return self.skill <= _LEAST_SKILL or bool(are_telling and np.mean(drops) <= _PLAINLY * np.std(drops))
 
 
 def _or_nan(figure: Figure, places: Sequence[int]) -> float:

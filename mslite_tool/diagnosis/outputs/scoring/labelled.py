@@ -111,7 +111,7 @@ class RootMeanSquareError(_Summed):
 
     def skill(self, figure: float, labels: Sequence[Any]) -> float:
         spread = float(np.nanstd(np.concatenate([np.ravel(each) for each in labels]).astype(float)))
-        return 1 - figure / spread if spread else 1e-9
+        return 1 - figure / spread if spread else 0.0
 
 
 class IntersectionOverUnion(_Summed):

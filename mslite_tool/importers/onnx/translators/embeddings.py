@@ -82,24 +82,26 @@ def gather_blocks(
     quantize_axis: int = 1,
 ) -> str:
     """Only what is read is dequantised: the table is often a large part of the model."""
-    if (data := site.value(table)) is None or is_float(data.dtype):
-        raise Unusual("its table is not a constant of integers")
+    # A table that is tied to the last product's weights is those, reshaped.
+    dtype, shape = site.dtype(table), site.tensors[table].shape
+    if dtype is None or is_float(dtype) or not shape or not isinstance(width := shape[-1], int):
+        raise Unusual("its table is not of integers, or the file does not give its shape")
     require(block_size > 0 and bits in (2, 4, 8), f"it has blocks of {block_size} values of {bits} bits")
-    along, across = axis_of(gather_axis, data.ndim), axis_of(quantize_axis, data.ndim)
+    along, across = axis_of(gather_axis, len(shape)), axis_of(quantize_axis, len(shape))
 
     def picked(x: str) -> str:
         return x if along == across else site.emit("gather", x, indices, integers(along))
 
     zero: str | None
-    if data.dtype != np.uint8:  # 4-bit types, which are a byte each once read
+    if dtype != np.uint8:  # 4-bit types, which are a byte each once read
         raw, zero = picked(site.cast(table, np.int8)), zeros and picked(site.cast(zeros, np.int8))
-    elif bits == 8 or (across == data.ndim - 1 and along != across):
-        count = data.shape[-1] * 8 // bits
+    elif bits == 8 or (across == len(shape) - 1 and along != across):
+        count = width * 8 // bits
         raw = site.emit("unpack_bits", picked(table), bits=bits, count=count)
         zero = picked(zeros) if zeros else site.builder.constant(1 << (bits - 1), np.uint8)
         zero = site.emit("unpack_bits", zero, bits=bits, count=-(-count // block_size)) if zeros and bits < 8 else zero
     else:
         raise Unusual("packed values are implemented only in blocks along the last axis")
-    axis = across if across < along else across - data.ndim
+    axis = across if across < along else across - len(shape)
     y = site.emit("dequantize", raw, picked(scales), zero, axis=axis, block=block_size, like=_FLOATS)
     return site.emit("gather", y, indices, integers(along)) if along == across else y
