@@ -23,7 +23,7 @@ from mslite_tool.runtime.model import Model, load
 from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.labels import Labels
-from mslite_tool.tensorio.python_values import Spool, as_array, is_one_sample, named_inputs
+from mslite_tool.tensorio.python_values import Spool, as_array, is_one_sample, named_inputs, texts_in
 from mslite_tool.tensorio.reports import as_document
 
 
@@ -102,7 +102,7 @@ def compare(
             probes=probe,
             command="compare again, with all of them as the reference.",
         )
-        spec, found_labels = _feed_spec(graph, inputs, bool(stream))
+        spec, found_labels = _feed_spec(graph, inputs, bool(stream), bool(tokenizer))
         spec = replace(
             spec, preprocess=named_function(preprocess, "preprocess"), tokenizer=Path(tokenizer) if tokenizer else None
         )
@@ -116,7 +116,7 @@ def compare(
     return Report(found.verdict.value, found.passed, found.summary, as_text(found), document)
 
 
-def _feed_spec(graph: Graph, inputs: Any, stream: bool) -> tuple[FeedSpec, Labels | None]:
+def _feed_spec(graph: Graph, inputs: Any, stream: bool, has_tokenizer: bool) -> tuple[FeedSpec, Labels | None]:
     """With the labels that came among the inputs."""
     if inputs is None or isinstance(inputs, str | os.PathLike):
         return FeedSpec(() if inputs is None else (os.fspath(inputs),)), None
@@ -129,12 +129,15 @@ def _feed_spec(graph: Graph, inputs: Any, stream: bool) -> tuple[FeedSpec, Label
             f"inputs must be a sample, an iterable of them or a path, not {type(inputs).__name__}"
         ) from None
     head = list(itertools.islice(items, 1))
-    if head and isinstance(head[0], str):
-        return FeedSpec(texts=(*head, *items)), None
+    if head and (isinstance(head[0], str) or (has_tokenizer and texts_in(head[0]))):
+        texts, labels = zip(*(pair for item in (*head, *items) for pair in texts_in(item)), strict=True)
+        return FeedSpec(texts=texts), _found([each for each in labels if each is not None])
     spool = Spool(graph, itertools.chain(head, items), is_whole=not stream)
-    return FeedSpec(arrays=spool), replace(
-        Labels.of_values(spool.labels), found_in="the inputs"
-    ) if spool.labels else None
+    return FeedSpec(arrays=spool), _found(spool.labels)
+
+
+def _found(labels: list[Any]) -> Labels | None:
+    return replace(Labels.of_values(labels), found_in="the inputs") if labels else None
 
 
 def _labels(labels: Any) -> Path | Labels:

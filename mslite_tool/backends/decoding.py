@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -124,6 +125,8 @@ class Decoder:
                     f"--generate: output {output!r} has the shape {format_shape(shape)}, "
                     f"and cannot be the next value of {name!r}, which has {format_shape(wanted)}"
                 )
+            if past.cache and math.prod(shape) < np.asarray(past.cache[self._keys[name]]).size:
+                raise InputError(f"--generate: output {output!r} must hold the whole cache, and not only what is new")
         cache = {self._keys[name]: np.array(outputs[output], order="C") for name, output in self.inputs.caches.items()}
         return outputs, Past((*past.tokens, *tokens), cache)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from functools import cached_property
+
 import numpy as np
 
 from mslite_tool.backends.base import Dump, RunOptions, Shown
@@ -9,7 +11,6 @@ from mslite_tool.backends.decoding import Decoder, for_decoding
 from mslite_tool.backends.other_model import OtherModel
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
-from mslite_tool.runtime.feedback import may_feed
 from mslite_tool.runtime.state import Stream
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
@@ -22,10 +23,11 @@ from mslite_tool.text import some
 
 
 def takes_text_otherwise(graph: Graph, other: Graph) -> bool:
-    ours, theirs = public_inputs(graph), public_inputs(other)
-    return ours.keys() != theirs.keys() or not all(
-        may_feed(graph.tensors[ours[x]], other.tensors[theirs[x]]) for x in ours
-    )
+    def forms(side: Graph) -> dict[str, list[int | None]]:
+        shapes = {key: side.tensors[name].shape or () for key, name in public_inputs(side).items()}
+        return {key: [x if isinstance(x, int) else None for x in shape[1:]] for key, shape in shapes.items()}
+
+    return forms(graph) != forms(other)
 
 
 class OtherTextModel(OtherModel):
@@ -43,8 +45,23 @@ class OtherTextModel(OtherModel):
         self._carried = {}
 
     def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
-        """Its caches have another form than ours, and count by what they do to later tokens."""
-        return super().dump(sample, shown, ours, work).without(self._theirs.caches.values())
+        """Its caches, masks and positions have another form than ours, and count by what they do to the tokens."""
+        return super().dump(sample, shown, ours, work).without(self._unlike_ours)
+
+    @cached_property
+    def _unlike_ours(self) -> set[str]:
+        graph, reached = self.other, {self._theirs.tokens}
+        for layer in graph.layers:
+            nodes = (node for node in layer.nodes if node.op != "shape")
+            reached.update(layer.outputs if any(not reached.isdisjoint(node.inputs) for node in nodes) else ())
+        if self._theirs.length and not self._ours.length and not self._theirs.caches:  # all else has its padding
+            reached = {*graph.outputs}
+        return {*graph.inputs, *graph.layer_outputs} - reached | {*self._theirs.caches.values()}
+
+    @property
+    def _are_outputs_pooled(self) -> bool:
+        """Else they would have a row for each token of padding too."""
+        return all(len(self.other.tensors[name].shape or ()) in (1, 2) for name in self.other.outputs)
 
     def converted(self, sample: Sample) -> Sample:
         with blaming(self.title):
@@ -54,6 +71,9 @@ class OtherTextModel(OtherModel):
                     self.other, lambda graph: type(self._runtime)(graph, self.options), Work(self.threads)
                 )
                 return Sample(decoder.feeds_of_step(history, token))
-            tensors = self.other.tensors
+            tensors, ids = self.other.tensors, np.asarray(sample.values[self._ours.tokens])
+            is_padded = self._theirs.length and not self._ours.length and not sample.is_probe
+            if is_padded and ids.size < (self._theirs.length or 0) and self._are_outputs_pooled:
+                return Sample(self._theirs.feeds(ids.ravel().tolist()))
             given = {x: fit(np.asarray(sample.values[name]), tensors[x])[0] for name, x in self._inputs.items()}
             return Sample({**given, **self._theirs.completed(given)})

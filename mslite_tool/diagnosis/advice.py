@@ -53,10 +53,20 @@ def after_failure(found: Examination, settings: Settings) -> tuple[Hint | None, 
     if comparison.dump.kind.is_model or not kinds.isdisjoint((*OUTSIDE_KINDS, HintKind.FUSION)) or not comparison.pairs:
         return ()
     needs_dump = not first.is_located and len(computing(first.span)) > _LONG_SPAN and not found.smallest
+    unknown = [] if found.explanation.has_cause else unseen_inputs(found)
+    save = advise(f"Save {some(unknown, 3)} too, as the reference really had it.") if unknown else None
     return (
-        None if found.explanation.has_cause else reset_advice(comparison.graph, first.span, first.tensor),
+        None if found.explanation.has_cause else reset_advice(comparison.graph, first.span, first.tensor) or save,
         dump_these(comparison, first.span, first.tensor, settings.command) if needs_dump else None,
     )
+
+
+def unseen_inputs(found: Examination) -> list[str]:
+    """Those that the first faulty layer reads, if stored tensors lack them. It may well have had others."""
+    comparison, first = found.comparison, found.explanation.culprits[0]
+    if comparison.dump.kind is not Kind.STORED or not first.is_located or first.layer is None or found.smallest:
+        return []
+    return [name for name in first.layer.reads if name in comparison.graph.inputs and name not in comparison.pairs]
 
 
 def last_resort(found: Examination, explanation: Explanation) -> Hint:

@@ -9,6 +9,7 @@ from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.align.rivals import spare_results
 from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.layers import Verdict
+from mslite_tool.diagnosis.layers.dropouts import dropouts
 from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.text import plural, some
 
@@ -24,6 +25,8 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
             "The model keeps state between runs, and each sample started from its first state. "
             "To check how it is carried on, give a folder of frames with --stream."
         )
+    if (active := dropouts(graph.layers)) and not kept.explanation.culprits:
+        yield f"The model drops values at random, since {active[0].label} is in training mode."
     if precision := found.results.precision:
         yield f"The runtime's default session computes in {precision} here, and its outputs were judged as such."
     if kept.is_step_by_step and found.results.error > RUINED and not kept.explanation.culprits:

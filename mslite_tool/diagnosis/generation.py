@@ -12,6 +12,7 @@ from mslite_tool.backends import Backend, RunOptions
 from mslite_tool.backends.decoding import Decoder, Past
 from mslite_tool.backends.other_model import OtherModel
 from mslite_tool.backends.ours import Ours
+from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.diagnosis.outputs.writing import Drift, Text, Writing, divergences, log_probabilities
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.files import release_mapped_pages
@@ -44,7 +45,8 @@ def written_texts(graph: Graph, prompts: Samples, reference: Backend, count: int
     """Each prompt with the reference's tokens after it, for experiments that run a text in one pass."""
     pair = _Pair(graph, prompts, reference, count, work)
     indices = sorted(index for group in pair.written_by_the_reference() for index in group)
-    return [pair.whole(index) if pair.takes_whole_texts else pair.step(index, count - 1) for index in indices]
+    are_whole = pair.give_the_same_places(0)
+    return [pair.whole(index) if are_whole else pair.step(index, count - 1) for index in indices]
 
 
 class _Pair:
@@ -55,14 +57,14 @@ class _Pair:
             raise InputError("--generate needs a reference that runs: a model, a runtime or a function")
         self._prompts, self._tokenizer, self._count, self._work = prompts, prompts.tokenizer, count, work
         self._ours, self._theirs = Decoder(graph, self._on_our_executor, work), self._decoder_of(reference)
-        self.takes_whole_texts = self._ours.takes_whole_texts and self._theirs.takes_whole_texts
         self._names, self._tokens, self._written = prompts.names, list[list[int]](), dict[int, list[int]]()
         for index, name in enumerate(self._names):
             with blaming(f"prompt {name!r}", InputError):
                 self._tokens.append(tokens := self._tokenizer.encode(prompts.text(index)))
                 for side in (self._ours, self._theirs):
                     side.check_room(len(tokens) + count - 1)
-        self._rounds = _rounds_activations(graph)
+        self._rounds, self._they_round = (_rounds_activations(x.inputs.graph) for x in (self._ours, self._theirs))
+        self._they_round |= bool(reference.shipped.precision)
         self._drifts: dict[int, Array] = {}  # by prompt: between our steps and our one pass, at the last places
         self._their_drift = self._noise = 0.0  # the greatest: within the reference, and between the sides' passes
 
@@ -106,14 +108,22 @@ class _Pair:
         if is_quick and not self._are_steps_one_pass:
             texts = self._with_own_texts(self._followed(False))
         worst = max(range(len(texts)), key=lambda index: texts[index].kl)
-        examined = [self.whole(worst)] if self.takes_whole_texts else []
+        examined = [self.whole(worst)] if self.give_the_same_places(worst) else []
         if not (examined and self._are_steps_one_pass and self._their_drift <= _ROUNDING):
             worst = max(range(len(texts)), key=lambda index: max(texts[index].divergences))
             examined.append(self.step(worst, int(np.argmax(texts[worst].divergences))))
-        if self._drifts and not (self._rounds and self._their_drift > _ROUNDING):
-            return Generation(Writing(tuple(texts), self._ours.logits, "", self._drift()), tuple(examined))
+        drift = self._drift() if self._drifts else None
+        if drift or (self._drifts and not (self._rounds and self._they_round)):
+            return Generation(Writing(tuple(texts), self._ours.logits, "", drift), tuple(examined))
         excuse = "both sides round differently in it" if self._drifts else "it takes one token at a time"
         return Generation(Writing(tuple(texts), self._ours.logits, excuse), tuple(examined))
+
+    def give_the_same_places(self, index: int) -> bool:
+        """In one pass. A model may have a fixed length, or give the logits of the last token alone."""
+        ours, theirs = self._ours, self._theirs
+        if not (ours.takes_whole_texts and theirs.takes_whole_texts) or ours.inputs.length != theirs.inputs.length:
+            return False
+        return len(ours.one_pass(tokens := self._text(index)[:2])) == len(theirs.one_pass(tokens))
 
     def _followed(self, is_quick: bool) -> list[Text]:
         found, ours = dict[int, Text](), self._ours
@@ -176,13 +186,19 @@ class _Pair:
         )
 
     def _drift(self) -> Drift | None:
-        """Where activations are rounded, the two ways round differently, by as much as the two sides do."""
-        least = max(_ROUNDING, _BEYOND_NOISE * self._noise)
+        """Where activations are rounded, the two ways round differently, by as much as the two sides do.
+
+        If both sides round, nothing shows how much that is, and only a drift that ruins the text counts.
+        """
         index = max(self._drifts, key=lambda index: self._drifts[index].max())
-        if not (drift := self._drifts[index]).max() > least:
-            return None
+        drift, is_shared = self._drifts[index], self._their_drift > _ROUNDING
+        if self._rounds and self._they_round:
+            least, is_shared = RUINED**2 if drift.mean() > RUINED**2 else np.inf, self._their_drift > RUINED**2
+        else:
+            is_shared &= not self._they_round
+            least = _ROUNDING if is_shared else max(_ROUNDING, _BEYOND_NOISE * self._noise)
         place = self._count - len(drift) + int(np.argmax(drift > least))
-        return Drift(float(drift.max()), self._names[index], place, self._their_drift > _ROUNDING)
+        return Drift(float(drift.max()), self._names[index], place, is_shared) if drift.max() > least else None
 
     def whole(self, index: int) -> Sample:
         return self._sample(index, self._text(index), (), self._count)

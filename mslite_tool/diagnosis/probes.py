@@ -15,9 +15,9 @@ from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.evidence import Probing
 from mslite_tool.diagnosis.examining import examine
 from mslite_tool.diagnosis.experiments.variations import (
-    ZEROS,
     other_indices,
     other_shapes,
+    other_text_inputs,
     other_values,
     probe_of,
     real_inputs,
@@ -44,6 +44,7 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
     shapes = list(other_shapes(graph, sample))
     has_range = numerics.precision.bits >= FP32.bits
     values = list(other_values(graph, sample, has_range, random)) if _is_float(graph, numerics) else []
+    values += other_text_inputs(graph, sample)
     values += other_indices(survey(graph, sample.values), sample, comparisons.reference.is_device, random)
     peers = Peers(comparisons, results.errors, {})
     limit = max(_PLAINLY * max(results.errors), _LEAST_ERROR)
@@ -55,9 +56,8 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
         if error is None:
             found = replace(found, refused=found.refused + 1)
             continue
-        # On zeros, a normalisation divides its own rounding by next to nothing. So only what is not finite counts.
-        is_off = error > limit and not (each.name.startswith(ZEROS) and math.isfinite(error))
-        if is_off and (done < len(shapes) or error > _PLAINLY * _wobble(comparisons, each, numerics, random)):
+        is_plain = done < len(shapes) or math.isinf(error)
+        if error > limit and (is_plain or error > _PLAINLY * _wobble(comparisons, each, numerics, random)):
             examination = examine(_compared(comparisons, each), comparisons.reference, settings, peers)
             if examination.explanation.culprits:
                 return replace(found, failed=each, examination=examination)
@@ -89,9 +89,15 @@ def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
 
 
 def _wobble(comparisons: Comparisons, probe: Sample, numerics: Numerics, random: np.random.Generator) -> float:
-    """How far the rounding of the inputs alone moves our outputs. Large values can make a model chaotic."""
-    graph, unit = comparisons.first.graph, numerics.precision.unit
-    nudged = {name: x * random.uniform(1 - unit, 1 + unit, x.shape) for name, x in real_inputs(graph, probe).items()}
+    """How far the rounding of the inputs alone moves our outputs.
+
+    Large values can make a model chaotic. On small ones, a normalisation divides the rounding of the biases by next to
+    nothing, so they are nudged by the rounding of the user's own values.
+    """
+    graph, unit, nudged = comparisons.first.graph, numerics.precision.unit, {}
+    for name, x in real_inputs(graph, probe).items():
+        own = np.nanmax(np.abs(comparisons.first.meant(name)), initial=0) or 1
+        nudged[name] = x + np.maximum(np.abs(x), _PLAINLY * own) * random.uniform(-unit, unit, x.shape)
     if numerics.is_twin or not nudged:
         return 0.0
     a, b = (comparisons.our_outputs(each) for each in (probe, probe_of(graph, probe, "", nudged)))

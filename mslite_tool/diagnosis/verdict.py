@@ -18,7 +18,7 @@ from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.layers import TensorCheck, Verdict
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, GOOD, RUINED, SLIGHT
-from mslite_tool.diagnosis.outputs.scoring import MOST_DROP
+from mslite_tool.diagnosis.outputs.scoring import MOST_DROP, Score
 from mslite_tool.diagnosis.rounding import OWN
 from mslite_tool.diagnosis.settings import Limits
 from mslite_tool.errors import InputError
@@ -96,6 +96,8 @@ def _ruined_results(found: Evidence) -> Objection | None:
     kept, causes = found.examination, found.quantisers
     if not (harm := harm_to(found)) or not (is_certain(found) or (causes and causes.culprits)):
         return None
+    if kept.explanation.culprits and not causes:  # that fault is the cause
+        return Objection(harm, kept.explanation.without_culprits())
     if not kept.numerics.is_twin or _broken_limit(found):
         steps = () if kept.numerics.is_twin else advice.more_evidence(kept, found.settings)
         cause = "" if _broken_limit(found) else f", though {_precision(found)} rounding could do that"
@@ -287,10 +289,8 @@ def harm_to(found: Evidence) -> str:
         return f"the next tokens diverge from the reference's, by a mean KL of {task.writing.kl:.2g}" * is_ruined
     if _is_vouched_for(found):
         return ""
-    if limits.max_drop is None and (score := task.score) and not score.is_blind:
-        # A nearly perfect fit gets many times worse by the least rounding.
-        if score.interval[0] > score.usual_limit and (results.error > GOOD or not score.is_relative):
-            return score.change
+    if limits.max_drop is None and task.score and _surely_drops(task.score, results.error):
+        return task.score.change
     if limits.max_drop is None and task.drop and task.drop[1] > MOST_DROP:
         return _fall(found)
     if limits.min_agreement is None and not task.is_guess and task.is_agreement_under(_LEAST_AGREEMENT):
@@ -324,6 +324,11 @@ def wasted_ranges(found: Evidence) -> str:
     if cost.error <= max(least, _WASTEFUL * cost.sound_error * (1 if _are_many(found) else 2)):
         return ""
     return f"quantisation costs an error of {cost.error:.2g}, where sound ranges give {cost.sound_error:.2g}"
+
+
+def _surely_drops(score: Score, error: float) -> bool:
+    """The least rounding makes a nearly perfect fit many times worse, so a relative drop needs an `error` too."""
+    return not score.is_blind and score.interval[0] > score.usual_limit and (error > GOOD or not score.is_relative)
 
 
 def _is_vouched_for(found: Evidence) -> bool:
@@ -417,6 +422,8 @@ def _fault_in(kept: Examination) -> str:
     elif kinds & {HintKind.MISSING_STEP, HintKind.FROZEN} and first.source and not first.is_located:
         what = "lacks" if HintKind.MISSING_STEP in kinds else "has frozen"
         text = f"the file {what} a step of {first.origin.module or 'the module'} ({PureWindowsPath(first.source).name})"
+    elif not explanation.has_cause and (unknown := advice.unseen_inputs(kept)):
+        text = f"the first difference is in {where}, or in the input {unknown[0]!r} that the reference had"
     elif first.origin.module:
         text = f"the first difference is in {where}"
     else:

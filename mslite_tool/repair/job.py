@@ -44,6 +44,7 @@ class Repair:
     held_after: float | None
     price_before: Price
     is_proved_on_file: bool = False  # the last figures are of the written model, and not of the simulation
+    has_budget_left: bool = True  # more could be put in float, if the user allowed it
     judge: Judge | None = None
     score_after: Score | None = None  # if there is a judge, and a change
 
@@ -111,7 +112,7 @@ def repair(
         usual = GOOD if found.before <= GOOD else _UNLIKE * found.before
         if (found.held_before or 0) > usual:  # the search must see the bad samples
             found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], costs.as_is, work)
-        found = replace(found, judge=judge)
+        found = replace(found, judge=judge, has_budget_left=means.max_float < 1)
         if found.is_good or not found.floor < HELPS * found.before:
             return found
         steps = tuple(find_steps(Study(simulation, found.cases, work), costs, steady, means, judge))

@@ -71,6 +71,8 @@ def _score(score: Score) -> str:
 
 def _advice(repair: Repair) -> str:
     share = repair.price_before.macs
+    if not repair.has_budget_left:
+        return "calibration-diff may tell what is left"
     return "raise --max-float" + f", since {share:.0%} of the MACs are in float already" * (share >= _SHOWN)
 
 

@@ -178,7 +178,7 @@ def read_labels(path: Path, samples: Sequence[str], are_files: bool = True) -> L
             return _classes_in(unicodedata.normalize("NFKC", text), samples, files)
     except InputError as error:
         with suppress(InputError, *BAD_DATA):
-            given, are_named = targets_in_text(text, samples)
+            given, are_named = targets_in_text(path, text, samples)
             if len(given) == len(samples) or (len(given) > len(samples) and not isinstance(given[0], str)):
                 return Labels((), given=given, unfit=str(error)).in_order_of(() if are_named else files)
         raise
@@ -189,7 +189,9 @@ def _classes_in(text: str, samples: Sequence[str], files: Sequence[str]) -> Labe
     words = _by_name(tables, samples)
     _check(listed := words or _in_order(tables, samples))
     found = Labels.of_words(listed)
-    return replace(found, given=listed if found.names else ()).in_order_of(() if words else files)
+    is_quoted = re.match(r"\s*[\[{]", text) and all(f'"{each}"' in text for each in listed)
+    are_texts = found.names or is_quoted or any(re.fullmatch(r"0\d+", each) for each in listed)
+    return replace(found, given=listed if are_texts else ()).in_order_of(() if words else files)
 
 
 def _rows(text: str, delimiter: str) -> _Rows:

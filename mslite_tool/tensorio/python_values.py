@@ -61,6 +61,19 @@ def named_inputs(graph: Graph, sample: Any, is_whole: bool) -> dict[str, Array]:
     return named
 
 
+def texts_in(item: Any) -> list[tuple[str, Any]]:
+    """Each with its label or None, if the item is a text or a batch of them; else nothing."""
+    text, label = item, None
+    if isinstance(item, Mapping):
+        text, label = item.get("text"), next((item[key] for key in _LABEL_KEYS if key in item), None)
+    elif isinstance(item, tuple | list) and len(item) == 2 and not all(isinstance(each, str) for each in item):
+        text, label = item
+    if isinstance(text, str):
+        return [(text, label)]
+    are_texts = isinstance(text, tuple | list) and all(isinstance(each, str) for each in text)
+    return list(zip(text, [None] * len(text) if label is None else label, strict=True)) if are_texts else []
+
+
 def is_one_sample(value: Any) -> bool:
     """As opposed to something that yields many. A data set of TensorFlow or Hugging Face has a shape too."""
     return isinstance(value, Mapping | tuple) or (hasattr(value, "shape") and hasattr(value, "dtype"))

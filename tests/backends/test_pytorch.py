@@ -427,3 +427,11 @@ def test_rows_that_an_embedding_shortens_are_put_back(tmp_path):
     torch.onnx.export(torch.nn.Embedding.from_pretrained(before), (ids,), tmp_path / "m.onnx", dynamo=False)
     assert mslite_tool.compare(tmp_path / "m.onnx", module, ids).verdict == "fail"
     assert torch.equal(module.weight, before)
+
+
+def test_a_step_that_takes_other_values_is_not_called_missing(tmp_path):
+    def ending_in(place):
+        return Steps(lambda m, x: m.b(m.a(x).cumsum(1)[:, place].tanh()))
+
+    report = exported_and_compared(tmp_path, ending_in(-1), ending_in(-2))
+    assert report["verdict"] == "fail" and "missing-step" not in [each["kind"] for each in report["hints"]]

@@ -61,7 +61,7 @@ def onnx_device(faulty="", fused=False, most_outputs=99, crashes_on=""):
     return device
 
 
-@pytest.mark.parametrize(("flags", "runs"), [(["--no-probe"], 1), ([], 4)])
+@pytest.mark.parametrize(("flags", "runs"), [(["--no-probe"], 1), ([], 5)])
 def test_a_healthy_device_takes_one_run_and_one_for_each_probe(on_device, flags, runs):
     report = on_device(onnx_device(), *flags)
     assert (report["verdict"], report["runs"]) == ("pass", runs)

@@ -176,6 +176,16 @@ def test_a_lost_bias_does_not_hide_in_the_noise_of_4_bits(written):
     assert verdicts == ["pass", "fail"]
 
 
+def test_a_bias_of_zeros_does_not_hide_behind_the_scale_that_a_quantiser_gives_it(written):
+    bias, inputs = noise(6) / 4, "(float[1,16] x) => (float[1,6] y)"
+    source = written(f"{inputs} {{ h = MatMul(x, w) y = Add(h, b) }}", w=W, b=bias)
+    text, step = f"{inputs} {{ h = MatMul(x, w) b = DequantizeLinear(q, s) y = Add(h, b) }}", np.abs(bias).max() / 127
+    twins = (
+        written(text, w=W, q=np.rint(b / s).astype(np.int8), s=np.float32(s)) for b, s in ((bias, step), (0 * bias, 1))
+    )
+    assert [mslite_tool.compare(each, source, X).verdict for each in twins] == ["pass", "fail"]
+
+
 @pytest.mark.parametrize("is_whole", [True, False])
 def test_units_that_change_places_in_both_layers_are_no_fault(written, is_whole):
     text = "(float[1,16] x) => (float[1,6] y) { m = MatMul(x, a) r = Relu(m) n = Neg(r) y = MatMul(n, b) }"

@@ -61,3 +61,7 @@ def test_worst_elements_and_channels():
     assert [each.index for each in worst_elements(ours, theirs)] == [(1, 0), (1, 1), (0, 1)]
     assert error_by_channel(ours, theirs, 1).tolist() == pytest.approx([np.inf, 12.5**0.5, 0])
     assert [each.index for each in worst_elements(np.ones(99), np.zeros(99), 2)] == [(0,), (1,)]
+
+
+def test_steps_are_a_plain_number():
+    assert type(measure(np.float32([3.5]), np.float32([3]), np.float32(0.25)).steps) is float

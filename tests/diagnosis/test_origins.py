@@ -7,7 +7,7 @@ from mslite_tool.graph import Origin
 from mslite_tool.reports.text import as_text
 from tests.diagnosis.devices import CNN, diagnose, normal
 
-MODULES = {"STEM": "stem", "LEFT": "block.1.left", "GATE": "block.1.gate", "RIGHT": "block.10", "POOL": "head"}
+MODULES = {"STEM": "stem", "LEFT": "block.1.left", "GATE": "block.1.gate", "RIGHT": "block.10", "MIX": "block"}
 
 
 def compared(names, folder):

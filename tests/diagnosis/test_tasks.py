@@ -240,3 +240,49 @@ def test_the_users_function_reads_files_of_any_kind():
     Path("data/3/cut.scan").write_bytes(b"1234")
     with pytest.raises(mslite_tool.Error, match=r"cut.scan: the preprocessing fails: .*line \d+: ValueError"):
         of_digits("data", preprocess=load)
+
+
+def test_a_metric_that_never_moves_excuses_nothing():
+    twins((1, 6), (x := noise(COUNT, 1, 6)) * 90)
+    for metric in (
+        lambda outputs, labels: np.mean([str(a.argmax()) == b for a, b in zip(outputs, labels, strict=True)]),
+        lambda outputs: 1,
+    ):
+        assert not compare(list(x), labels=x.argmax(-1).ravel(), metric=metric, max_drop=0.01).passed
+
+
+@pytest.mark.parametrize(("suffix", "mode"), [("png", "RGBA"), ("jpg", "L"), ("png", "1")])
+def test_black_and_white_masks_are_read_however_they_were_saved(suffix, mode):
+    masks = (noise(12, 4, 4) > 0).repeat(8, 1).repeat(8, 2)
+    x = np.float32(masks * 4 - 2)[:, None, None] + noise(12, 1, 1, 32, 32)
+    runs, _ = twins((1, 1, 32, 32), x), Path("masks").mkdir()
+    for index, mask in enumerate(masks):
+        Image.fromarray(mask).convert(mode).save(f"masks/{index}.{suffix}")
+    found = [run(x).squeeze() > 0 for run in runs]
+    assert figures(compare(list(x), labels="masks")) == ("IoU", [(y & masks).sum() / (y | masks).sum() for y in found])
+
+
+@pytest.mark.parametrize("heading", ["", "a,b,c\n", ",0,1,2\n"])
+def test_targets_may_come_as_a_table_for_one_batch(heading):
+    runs = twins(("n", 3), x := noise(COUNT, 3))
+    targets = x + noise(COUNT, 3, seed=1) / 4
+    rows = (",".join(map(str, [index] * heading.startswith(",") + each)) for index, each in enumerate(targets.tolist()))
+    Path("y.csv").write_text(heading + "\n".join(rows))
+    assert figures(compare(x, labels="y.csv")) == (
+        "RMSE",
+        [np.sqrt(np.mean((run([x]) - targets) ** 2)) for run in runs],
+    )
+
+
+def test_unlabelled_samples_do_not_turn_classes_into_tokens():
+    twins(("n", 6), x := noise(COUNT, 6))
+    with pytest.raises(mslite_tool.Error, match="a label is not a whole number from 0"):
+        compare(x, labels=np.where(np.arange(COUNT) % 5, x.argmax(1), -1))
+
+
+def test_texts_of_digits_reach_a_metric_as_texts():
+    twins((1, 6), x := noise(3, 1, 6))
+    Path("y.json").write_text('["2012", "7", "19"]')
+    seen = []
+    compare(list(x), labels="y.json", metric=lambda outputs, labels: seen.append(labels) or 1)
+    assert seen[0] == ["2012", "7", "19"]

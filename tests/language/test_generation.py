@@ -8,6 +8,7 @@ import numpy as np
 import onnx
 import onnxruntime
 import pytest
+from onnxruntime.quantization import quantize_dynamic
 from tokenizers import Tokenizer
 
 import mslite_tool
@@ -169,3 +170,69 @@ def test_the_page_has_both_texts_as_text(cli):
     )
     assert text["ours"] != text["reference"] and text["ours"] in page and text["reference"] in page
     assert "w1 &lt;script&gt; w2" in page and "Mean KL" in page
+
+
+def test_a_fault_of_the_export_still_shows_once_it_is_quantised():
+    source = as_onnx("float.onnx", weights(), has_positions=False, forgets_past=True)
+    quantize_dynamic(source, "int8.onnx", op_types_to_quantize=["MatMul"])
+    for reference in (source, "onnxruntime"):
+        report = generate("int8.onnx", reference)
+        assert not report.passed and "decoding step by step differs" in str(report)
+
+
+def ending_in(path, node):
+    made = onnx.load(path)
+    made.graph.node[-1].output[0] = "raw"
+    made.graph.node.append(onnx.parser.parse_node(node))
+    made.graph.output[-1].type.tensor_type.shape.dim[1].dim_param = "places"
+    onnx.save(made, path)
+    return path
+
+
+def test_probabilities_count_as_their_logits_do():
+    ours, theirs = weights(V=1.5), weights()
+    paths = (
+        ending_in(as_onnx(name, w), "logits = Softmax (raw)") for name, w in (("a.onnx", ours), ("b.onnx", theirs))
+    )
+    assert generate(*paths).to_dict()["task"]["kl"] == pytest.approx(figures(ours, theirs, COUNT)[1].mean(), rel=1e-3)
+
+
+def test_one_side_may_give_the_last_logits_alone():
+    last = ending_in(as_onnx("last.onnx", weights()), "logits = Gather <axis = 1> (raw, minus)")
+    (made := onnx.load(last)).graph.initializer.append(onnx.numpy_helper.from_array(np.int64([-1]), "minus"))
+    onnx.save(made, last)
+    whole = as_onnx("whole.onnx", weights())
+    assert generate(last, whole).passed and generate(whole, last).passed
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("p.csv", 'label,text\n1,"w1 w2"\n0,w3\n'),
+        ("p.jsonl", '{"prompt": "w1 w2"}\n{"prompt": "w3"}\n'),
+        ("p.json", '["w1 w2", "w3"]'),
+    ],
+)
+def test_prompts_may_come_in_a_table(name, content):
+    Path(name).write_text(content)
+    path, keywords = as_onnx("m.onnx", weights()), {"tokenizer": "tokenizer.json", "generate": 2}
+    for inputs in (name, ["w1 w2", "w3"], [{"text": ["w1 w2", "w3"]}]):
+        texts = mslite_tool.compare(path, "onnxruntime", inputs, **keywords).to_dict()["task"]["texts"]
+        assert sorted(each["prompt"] for each in texts) == ["w1 w2", "w3"]
+
+
+@pytest.mark.parametrize(("lost", "probe"), [("attention_mask", "padding"), ("token_type_ids", "a second segment")])
+def test_an_encoder_that_has_lost_an_input_fails_on_plain_texts(lost, probe):
+    def encoder(path, **reads):
+        mask, types = (reads.get(name, name) for name in ("attention_mask", "token_type_ids"))
+        inputs = ", ".join(f"int64[1, n] {name}" for name in ("input_ids", "attention_mask", "token_type_ids"))
+        nodes = f"""zeros = Sub (input_ids, input_ids)  ones = Equal (zeros, zeros)  m = Cast <to = 1> ({mask})
+            a = Gather (E, input_ids)  b = Gather (P, {types})  x = Add (a, b)  y = MatMul (m, x)"""
+        made = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> g ({inputs}) => (y) {{ {nodes} }}')
+        made.graph.initializer.extend(onnx.numpy_helper.from_array(weights()[name], name) for name in "EP")
+        onnx.save(made, path)
+        return path
+
+    ours = encoder("a.onnx", **{lost: "ones" if "mask" in lost else "zeros"})
+    report = mslite_tool.compare(ours, encoder("b.onnx"), ["w1 w2 w3 w4 w5"], tokenizer="tokenizer.json")
+    assert report.verdict == "fail" and report.summary.startswith(f"with {probe} in {lost!r}")

@@ -212,6 +212,8 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
 def _real_step(constant: Constant) -> Array | float:
     """A quantiser gives any scale, such as 1, to a channel of zeros. It counts as the largest of the others."""
     step, values = constant.step(), constant.rounded
+    if not values.any() and constant.stored.dtype is not None and constant.stored.dtype.itemsize == 1:
+        return 0.0  # bytes have a scale of their own, which no quantiser makes so coarse
     if np.size(step) > 1 and np.max(step) > _peak(values) / 4:
         return np.minimum(step, np.where(values != 0, step, 0).max())
     return step

@@ -84,7 +84,7 @@ def _by_mistake(found: list[tuple[Culprit, Finding]]) -> list[list[tuple[Culprit
     groups: dict[object, list[tuple[Culprit, Finding]]] = {}
     for index, (culprit, finding) in enumerate(found):
         cause = finding.cause
-        key = (cause.layers[0].type, cause.change) if cause and cause.change else index
+        key = (cause.layers[0].type, cause.change) if cause and cause.change and cause.layers else index
         groups.setdefault(key, []).append((culprit, finding))
     return list(groups.values())
 

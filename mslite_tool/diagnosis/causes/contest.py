@@ -82,6 +82,11 @@ class Contest:
                 break
         self._is_decided = self._is_decided or any(map(self._is_clear, solved))
 
+    def reopened(self, rivals: Iterable[Hypothesis]) -> Finding | None:
+        self._is_decided = False
+        self.enter(rivals, is_final=True)
+        return self.outcome()
+
     def outcome(self) -> Finding | None:
         """The winner, with the rivals that fit as well; or else a lead that too few values bear out."""
         lab = self._lab

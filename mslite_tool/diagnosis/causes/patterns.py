@@ -54,7 +54,7 @@ def _clipping(ours: Array, theirs: Array, _axis: int) -> _Candidates:
         above = [f"above {narrow.max():.4g}"] * bool(wide.max() > narrow.max() + slack)
         return " or ".join(below + above)
 
-    if cut := ends(theirs, ours):
+    if np.ptp(theirs) > np.ptp(ours) / 100 and (cut := ends(theirs, ours)):  # else it is constant
         yield (
             HintKind.CLIPPING,
             f"The reference is clipped: it has nothing {cut}.",

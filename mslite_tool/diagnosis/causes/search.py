@@ -57,6 +57,7 @@ def _cuts(lab: Lab) -> Iterator[Hypothesis]:
 
 _RECORDING = 2.0  # seconds of work for following a module op by op
 _OTHERS = _Family(results_of_others, 1.0, is_rare=True)
+_INPUT_GAINS = _Family(solved_inputs, 1.0, is_rare=True)  # they can pass for a gain of the first weights
 _FAMILIES = (
     _Family(in_outputs, 0.2),
     _Family(partial(in_order, of_outputs=True), 0.3),
@@ -75,7 +76,7 @@ _FAMILIES = (
     _Family(_cuts, 1.0, is_inside=True, is_rare=True),
     _Family(rarer_mistakes, 2.5, is_inside=True, is_rare=True),
     _Family(crossed_wires, 0.3, is_inside=True, is_rare=True),
-    _Family(solved_inputs, 1.0, is_rare=True),
+    _INPUT_GAINS,
     _Family(recovered, 1.5, is_inside=True, is_rare=True),
 )
 
@@ -143,6 +144,10 @@ class Search:
                 with suppress(Error, *BAD_DATA):  # an op may refuse an odd experiment, and the verdict must not be lost
                     contest.enter(() if lab.budget.is_spent else family.hypotheses(lab), family.is_final)
             if (found := contest.outcome() or found) and found.is_proof:
+                if not is_rare and found.cause and found.cause.fitted and _INPUT_GAINS in families:
+                    lab.budget = self._budgets[_INPUT_GAINS]
+                    with suppress(Error, *BAD_DATA):
+                        return contest.reopened(_INPUT_GAINS.hypotheses(lab)) or found
                 break
         return found
 

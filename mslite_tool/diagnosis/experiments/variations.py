@@ -14,10 +14,12 @@ from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops import OPS, Role, Trait, downstream_of
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.tokens.inputs import TextInputs
+from mslite_tool.tensorio.tokens.roles import Role as TextRole
 
 _LARGE = 30  # times the sample's values: enough to reach the cap of a ReLU6 or a clip
 _INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND  # for all the runs over an index's range, and for each
-ZEROS = "zeros in"
+_SMALL = 100  # times smaller: enough for the epsilon of a normalisation to count
 
 _Axis = tuple[str, int]  # of an input
 
@@ -136,17 +138,38 @@ def scrambled(graph: Graph, sample: Sample) -> Sample:
 
 
 def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
-    """Unless the precision `has_range`, large values would overflow in any model."""
+    """Unless the precision `has_range`, large and small values would be lost in any model."""
     if not (data := real_inputs(graph, sample)):
         return
     names, peaks = " and ".join(map(repr, list(data)[:2])), {key: np.nanmax(np.abs(x)) or 1 for key, x in data.items()}
     scales = {f"values of both signs in {names}": 1 / 2}
     scales |= {f"values {_LARGE} times as large in {names}": _LARGE / 2} if has_range else {}
-    if not downstream_of(graph, Trait.SELECTS):  # zeros tie all the candidates
-        scales[f"{ZEROS} {names}"] = 0
+    if not downstream_of(graph, Trait.SELECTS):  # these tie all the candidates
+        scales |= {f"values {_SMALL} times as small in {names}": 1 / _SMALL / 2} if has_range else {}
+        scales[f"zeros in {names}"] = 0
     for text, scale in scales.items():
         noise = {key: random.standard_normal(x.shape, np.float32) * (scale * peaks[key]) + 0 for key, x in data.items()}
         yield probe_of(graph, sample, text, noise)
+
+
+def other_text_inputs(graph: Graph, sample: Sample) -> Iterator[Sample]:
+    """A lone text has neither padding nor a second segment, and so cannot show that an export has lost their inputs."""
+    inputs = TextInputs.guessed(graph)
+    if inputs is None or inputs.caches or (ids := np.asarray(sample.values[inputs.tokens])).shape[-1] < 3:
+        return
+    is_late = np.broadcast_to(np.arange(ids.shape[-1]) >= ids.shape[-1] // 2, ids.shape)
+    for name, role in inputs.roles.items():
+        if (own := np.asarray(sample.values[name])).shape != ids.shape:
+            continue
+        if role is TextRole.MASK and "attention_mask" in name and own.all():
+            yield probe_of(graph, sample, f"padding in {name!r}", {name: ~is_late, inputs.tokens: ids * ~is_late})
+        elif role is TextRole.SEGMENTS and not own.any():
+            yield probe_of(
+                graph,
+                sample,
+                f"a second segment in {name!r}",
+                {name: np.broadcast_to(np.arange(ids.shape[-1]) > 0, ids.shape)},
+            )
 
 
 def other_indices(found: Survey, sample: Sample, is_slow: bool, random: np.random.Generator) -> Iterator[Sample]:

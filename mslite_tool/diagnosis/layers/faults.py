@@ -41,8 +41,8 @@ class Culprit:
 
     @property
     def origin(self) -> Origin:
-        """Its place in the user's code. For a span, the innermost module that holds all its layers that have one."""
-        origins = [layer.origin for layer in self.span if layer.origin.module]
+        """Its place in the user's code. For a span, the innermost module that holds all its layers."""
+        origins = [layer.origin for layer in computing(self.span)]
         if self.is_located and self.layer:
             origins = [self.layer.origin]
         shared = [names[0] for names in zip(*(each.holders for each in origins), strict=False) if len(set(names)) == 1]
@@ -58,7 +58,7 @@ class Culprit:
         if not origin.module:
             return own
         source = f" ({PureWindowsPath(origin.source).name})" if origin.source else ""  # it splits at either slash
-        return f"{origin.module}{source}, at {own}"
+        return f"{'module ' * origin.module[0].isdecimal()}{origin.module}{source}, at {own}"
 
 
 @dataclass

@@ -11,8 +11,14 @@ import numpy as np
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array
 
+_WHOLE = 1.1  # the most that probabilities add up to, once they are rounded
+_LEAST_CHANCE = 1e-12
+
 
 def log_probabilities(logits: Array) -> Array:
+    """A model may end in a softmax of its own. Logits are never all that small and positive."""
+    if logits.min() >= 0 and logits.sum(dtype=np.float64) <= _WHOLE:
+        logits = np.log(np.maximum(logits.astype(np.float64), _LEAST_CHANCE))
     shifted = logits.astype(np.float64) - logits.max()
     return shifted - np.log(np.exp(shifted).sum())
 

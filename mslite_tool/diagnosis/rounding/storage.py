@@ -15,7 +15,7 @@ from mslite_tool.diagnosis.rounding.precision import BF16, FP16, FP32, INT8, INT
 from mslite_tool.graph import Array, is_float
 from mslite_tool.quantisation.levels import Levels, declared_levels
 
-_PLACES, _DIGITS = np.arange(2, 9), np.arange(3, 7)  # that text is written with
+_PLACES, _DIGITS = np.arange(1, 9), np.arange(3, 7)  # that text is written with
 _FEWEST_LEVELS = 32  # of 256: samples fill a part of a sound range, but a coarser grid is a loss, and no precision
 _BEYOND_CHANCE = 6  # values on a grid of few bits or digits; fewer may be round numbers
 
@@ -72,7 +72,8 @@ def _grid_of(reference: Array, ours: Array) -> tuple[Precision | None, Levels]:
     if not is_float(reference.dtype) or not found.size:
         return None, Levels()
     levels = grids.byte_levels(reference, found)
-    if levels.step and not grids.has_step(own(), levels.step) and _is_a_byte(levels.step, reference):
+    is_decimal = levels.step and abs(math.log10(levels.step) - round(math.log10(levels.step))) < 1e-5  # by round(x, n)
+    if levels.step and not (is_decimal or grids.has_step(own(), levels.step)) and _is_a_byte(levels.step, reference):
         return INT8, levels
     if grids.has_bits(found, BF16.bits):
         return (BF16 if found.size >= _BEYOND_CHANCE and not grids.has_bits(own(), BF16.bits) else None), Levels()

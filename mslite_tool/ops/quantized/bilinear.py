@@ -79,12 +79,13 @@ def bilinear(
 
 def _stepped(old: int, new: int, coordinates: Coordinates, is_fixed: bool, is_tflite: bool) -> Neighbours:
     span, gaps = (old - 1, new - 1) if coordinates == "align_corners" and new > 1 else (old, new)
+    is_centred = "half_pixel" in coordinates
     at: Array
     if is_fixed:
         unit, step = UNIT, (span * UNIT + gaps // 2) // gaps
-        at = np.arange(new) * step + (step // 2 - unit // 2) * (coordinates == "half_pixel")
+        at = np.arange(new) * step + (step // 2 - unit // 2) * is_centred
     else:
-        unit, shift = 1, np.float32(0.5 * (coordinates == "half_pixel"))
+        unit, shift = 1, np.float32(0.5 * is_centred)
         at = (np.arange(new, dtype=np.float32) + shift) * (np.float32(span) / np.float32(gaps)) - shift
     lower = np.clip(at // unit, 0, old - 1)
     upper = np.clip(-(-at // unit) if is_tflite else at // unit + 1, 0, old - 1)

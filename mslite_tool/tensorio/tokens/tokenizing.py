@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+import csv
+import io
+import json
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.extras import import_extra
@@ -11,8 +15,9 @@ from mslite_tool.files import read_text
 from mslite_tool.graph import Graph, Value
 from mslite_tool.tensorio.tokens.inputs import TextInputs
 from mslite_tool.tensorio.tokens.roles import Role
-from mslite_tool.text import plural
+from mslite_tool.text import plural, some
 
+_TEXT_FIELDS = ("text", "prompt", "sentence")
 _PADDING_TOKENS = ("[PAD]", "<pad>")
 
 
@@ -56,8 +61,24 @@ def read_prompt(path: Path) -> str:
 
 
 def read_prompts(path: Path) -> dict[str, str]:
-    """One on each line that is not blank, by a name that has the line's number."""
-    lines = enumerate(read_prompt(path).split("\n"), 1)
-    if not (found := {f"{path.name}:{number}": line for number, line in lines if line.strip()}):
-        raise InputError(f"{path}: it has no text")
+    """One on each line that is not blank, or in each row of a table, by a name that has its number."""
+    text, suffix = read_prompt(path), path.suffix.lower()
+    with blaming(str(path), InputError):
+        rows: list[Any] = text.split("\n")
+        if suffix in (".csv", ".tsv"):
+            rows = list(csv.DictReader(io.StringIO(text), delimiter="\t" if suffix == ".tsv" else ","))
+        elif suffix in (".json", ".jsonl"):
+            rows = json.loads(text) if suffix == ".json" else [json.loads(line) for line in rows if line.strip()]
+        texts = [
+            each if isinstance(each, str) else _text_of(each) for each in (rows if isinstance(rows, list) else [rows])
+        ]
+        if not (found := {f"{path.name}:{number}": each for number, each in enumerate(texts, 1) if each.strip()}):
+            raise InputError("it has no text")
     return found
+
+
+def _text_of(record: Any) -> str:
+    fields = {str(key).strip().lower(): each for key, each in record.items()} if isinstance(record, dict) else {}
+    if not isinstance(text := next((fields[key] for key in _TEXT_FIELDS if key in fields), None), str):
+        raise InputError(f"each row needs a text under one of the headings {some(_TEXT_FIELDS)}")
+    return text

@@ -98,7 +98,7 @@ class _Input:
             """All the numbers start at 1, so that a first step moves each by a tenth of its natural size."""
             gains, shifts = np.reshape(numbers, (2, *shape))
             offsets = (shifts - 1) * spread
-            mean, std = (show((each / gains).squeeze().tolist()) for each in (-offsets, 1))
+            mean, std = (show((each / gains + 0).squeeze().tolist()) for each in (-offsets, 1))
             text = f"is normalised further, as (x - mean) / std with a mean of {mean} and a std of {std}"
             return self.hypothesis([Step(HintKind.INPUT_SCALE, text, lambda x: x * gains + offsets, False)])
 
@@ -114,7 +114,9 @@ class _Input:
 
 
 def _inputs(lab: Lab) -> list[_Input]:
-    return [each for name in lab.own_inputs if not lab.is_misshapen and (each := _Input(lab, name)).real.size]
+    """None for a probe: the user's samples have passed, so both sides prepare their inputs alike."""
+    names = () if lab.is_misshapen or lab.comparison.sample.is_probe else lab.own_inputs
+    return [each for name in names if (each := _Input(lab, name)).real.size]
 
 
 def _exchanged(a: _Input, b: _Input) -> Hypothesis:

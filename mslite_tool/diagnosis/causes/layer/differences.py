@@ -89,6 +89,7 @@ def _rounded(ours: Array, theirs: Array) -> _Accounts:
     if len(jumps := np.flatnonzero(np.diff(levels) > norm(theirs - ours) / np.sqrt(ours.size) / 2)) < ours.size / 8:
         centres = np.array([each.mean() for each in np.split(levels, jumps + 1)])
         text = f"rounded to {len(centres):,} levels, which take {(len(centres) - 1).bit_length()} bits"
+        text = text if len(centres) > 1 else f"at {centres[0]:.4g} throughout"
         yield text, centres[np.searchsorted(levels[jumps], theirs)]
 
 

@@ -15,6 +15,7 @@ from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
 from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import Change, Site, both, computing_sites, hypothesis, with_reals
 from mslite_tool.diagnosis.causes.layer.differences import difference
+from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.metrics import norm
 from mslite_tool.errors import BAD_DATA
 from mslite_tool.graph import Array, is_float
@@ -63,7 +64,10 @@ def _described(lab: Lab, site: Site, found: Mapping[int, Array]) -> Iterator[Hyp
                 rest = with_reals(change.kind, "", site.node.inputs[index], found[index])
                 change = replace(both(change, rest), text=change.text, general="")
         # The values act on a whole result, however few a sample has.
-        yield replace(hypothesis([(site, change)], sum(each.size for each in found.values())), reach=None)
+        made = replace(hypothesis([(site, change)], sum(each.size for each in found.values())), reach=None)
+        # Any offset further back ends as another bias, so that alone does not place the fault.
+        is_offset = change.kind is HintKind.PATTERN and all(site.op.role(index) is Role.BIAS for index in changed)
+        yield replace(made, layers=()) if is_offset and len(computing(lab.culprit.span)) > 1 else made
 
 
 def _real(site: Site, index: int) -> Array:

@@ -31,6 +31,7 @@ from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.levels import only_converts
 from mslite_tool.text import plural, some
 
+_FEW_LINES = 3  # a step may well take an input of the model that the span has no use for
 _NEAREST = 3  # of our tensors, in whose place each of theirs is tried
 
 
@@ -67,7 +68,11 @@ class _Parting:
         end, name = next((pair for pair in pairs if self._mends(*pair)), (last, name))
         if not (steps := [each for each in self._unmatched_behind(end) if each.name]):
             return None
-        if name in self._matched:
+        sources = [each for step in steps for each in step.inputs if each not in steps]
+        is_open = any(not each.name and each.value is not None and not self._matches(each) for each in sources)
+        if is_open and len({each.source for each in steps}) > _FEW_LINES:
+            return None  # nothing matches all the way back to an input, so no place of parting is known
+        if name in self._matched and any(name in self._matches(each) for each in sources):
             return self._lost(steps, name)
         return self._computed_otherwise(steps, layers_behind(comparison.graph, [name], self._matched.__contains__))
 

@@ -131,6 +131,8 @@ def _calibration(
     else:
         share = np.mean((spread.some > levels.high + levels.step) | (spread.some < levels.low - levels.step))
         effect = f"{share:.1%} of the values are clipped. It was calibrated on a narrower range"
+        if levels.starts_at_zero and spread.high < 1.25 * levels.high:
+            effect += ", or has a ReLU folded in that the reference lacks"
     text = (
         f"The scale of {place(first)} covers {levels.low:.3g} to {levels.high:.3g}, and your data is "
         f"{spread.low:.3g} to {spread.high:.3g} there, so {effect}."

@@ -125,7 +125,7 @@ def _measures(inputs: Mapping[str, Array]) -> Iterator[tuple[_Measure, float]]:
         if is_float(x.dtype):
             yield _Measure(f"silence or padding (a stretch of zeros) in {name!r}", True), _has_silence(x)
             yield _Measure(f"NaN or infinity in {name!r}", True), not np.isfinite(x).all()
-        elif x.ndim:
+        elif x.ndim and x.shape[-1] > 1:
             yield _Measure(f"padding in {name!r}", True), _has_padding(x)
         yield _Measure(f"a negative value in {name!r}", True), bool((x < 0).any())
     for name, x in inputs.items():

@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -37,7 +36,7 @@ class Score:
     interval: tuple[float, float] = (-math.inf, math.inf)  # the least and the greatest plausible `drop`
     harms: Mapping[int, float] = field(default_factory=dict)  # by sample: what its results alone cost the figure
     count: int = 0  # of the samples, or of the rows of their batches
-    is_blind: bool = False  # the reference does no better than it would on other samples' labels
+    is_blind: bool = False  # the reference does no better than it would with other results
 
     @property
     def is_relative(self) -> bool:
@@ -112,7 +111,7 @@ class _Paired:
         if are_rows_meant and all(rows) and rows == [each.rows for each in own]:
             self._samples = [sample for sample, count in enumerate(rows) for _ in range(count)]
             right, own = ([each.row(at) for each in side for at in range(each.rows)] for side in sides)
-        elif labels is not None and len(right) == 1 != len(labels):
+        elif labels is not None and len(right) == 1 != len(labels) and not are_batches:
             labels = [labels]  # all of it is the one sample's
         if labels is not None and len(labels) != len(right):
             raise InputError(f"--labels: there are {len(labels):,} labels for {max(len(right), sum(rows)):,} samples")
@@ -153,17 +152,31 @@ class _Paired:
         return found
 
     def _is_blind(self) -> bool:
-        if self._count < ENOUGH_SAMPLES or not self.metric.has_partners:
+        """Where the order of the samples does not matter to it, the figure must at least move with the values."""
+        if self._count < ENOUGH_SAMPLES:
             return False
-        drops, random = [], np.random.default_rng(0)
-        for _ in range(_SHUFFLES):
-            others = (self._right[at].outputs for at in random.permutation(self._count))
-            with suppress(InputError):  # the samples may differ in shape
-                items = [Item(outputs, own.inputs) for outputs, own in zip(others, self._right, strict=True)]
-                shuffled = self.metric.figure(items, self._labels)(range(self._count))
-                drops.append(self.plain.drop_between(self.plain.reference, shuffled))
-        are_telling = len(drops) == _SHUFFLES and any(drops) and np.isfinite(drops).all()
-        return self.skill <= _LEAST_SKILL or bool(are_telling and np.mean(drops) <= _PLAINLY * np.std(drops))
+        random, outputs = np.random.default_rng(0), [each.outputs for each in self._right]
+        orders = (random.permutation(self._count) for _ in range(_SHUFFLES * self.metric.has_partners))
+        drops = [self._drop_with([outputs[at] for at in order]) for order in orders]
+        if not any(drops):
+            scrambled = [{name: _scrambled(x, random) for name, x in each.items()} for each in outputs]
+            return self.skill <= _LEAST_SKILL or not self._drop_with(scrambled)
+        return self.skill <= _LEAST_SKILL or bool(
+            np.isfinite(drops).all() and np.mean(drops) <= _PLAINLY * np.std(drops)
+        )
+
+    def _drop_with(self, outputs: Sequence[Mapping[str, Array]]) -> float:
+        items = [Item(each, own.inputs) for each, own in zip(outputs, self._right, strict=True)]
+        try:
+            return self.plain.drop_between(
+                self.plain.reference, self.metric.figure(items, self._labels)(range(len(items)))
+            )
+        except InputError:  # the samples may differ in shape
+            return math.inf
+
+
+def _scrambled(values: Array, random: np.random.Generator) -> Array:
+    return (random.permutation(values.ravel()).reshape(values.shape) * -2 + 1).astype(values.dtype)
 
 
 def _or_nan(figure: Figure, places: Sequence[int]) -> float:

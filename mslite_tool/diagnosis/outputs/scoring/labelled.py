@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.diagnosis.outputs.scoring.metric import Figure, Item, Metric
-from mslite_tool.errors import InputError
+from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.quantisation.probabilities import probability_source
 from mslite_tool.tensorio.feeds import Sample
@@ -29,21 +29,28 @@ def labelled_metrics(graph: Graph, outputs: Mapping[str, Array], labels: Sequenc
         return
     are_whole, rank = all((each % 1 == 0).all() for each in some), max(each.squeeze().ndim for each in some)
     values = np.unique(np.concatenate([np.unique(each) for each in some]))
+    is_picture = are_whole and _are_black_and_white(some, values)
+    is_binary = are_whole and rank > 0 and ({*values} <= {0, 1} or {*values} <= {0, 255})
     for name, output in outputs.items():
         axes = [axis for axis, extent in enumerate(output.shape) if extent > 1]
-        is_binary = are_whole and rank > 0 and ({*values} <= {0, 1} or {*values} <= {0, 255})
         if are_whole and rank and not is_float(output.dtype):
-            yield IntersectionOverUnion(name, None)
+            yield IntersectionOverUnion(name, is_picture, None)
         elif are_whole and rank:
             for axis in dict.fromkeys((*axes[:1], *axes[1:2] * (axes[:1] == [0]), *axes[-1:]) if axes[1:] else ()):
-                yield from [IntersectionOverUnion(name, axis)] * (output.shape[axis] <= _MOST_CLASSES)
-            if is_binary:
+                yield from [IntersectionOverUnion(name, is_picture, axis)] * (output.shape[axis] <= _MOST_CLASSES)
+            if is_binary or is_picture:
                 is_logit = not probability_source(graph, name) and (output.min() < 0 or output.max() > 1)
-                yield IntersectionOverUnion(name, None, 0 if is_logit else 0.5)
-        if are_whole and rank <= 1 and is_float(output.dtype) and output.ndim > 1 and axes[1:]:
+                yield IntersectionOverUnion(name, is_picture, None, 0 if is_logit else 0.5)
+        if are_whole and rank == 1 and is_float(output.dtype) and output.ndim > 1 and axes[1:]:
             yield from (ErrorRate(name, blank) for blank in (0, output.shape[-1] - 1))
         if not is_binary and (is_float(output.dtype) or not are_whole):
             yield RootMeanSquareError(name)
+
+
+def _are_black_and_white(masks: Sequence[Array], values: Array) -> bool:
+    """JPEG and resizing blur a mask's edges into more greys than any list of classes has."""
+    is_plain = np.mean([np.mean(np.abs(each - 127.5) > 96) for each in masks]) > 0.8
+    return values.max() <= 255 and ({*values} == {0, 255} or bool(is_plain and (values > 127).sum() > 2))
 
 
 class _Summed(Metric):
@@ -56,7 +63,8 @@ class _Summed(Metric):
         return Item({self._output: self._answer(outputs[self._output])}, {})
 
     def figure(self, items: Sequence[Item], labels: Sequence[Any]) -> Figure:
-        rows = [self._sums(x.outputs[self._output], np.asarray(y)) for x, y in zip(items, labels, strict=True)]
+        with blaming("a label", InputError):
+            rows = [self._sums(x.outputs[self._output], np.asarray(y)) for x, y in zip(items, labels, strict=True)]
         table = np.zeros((len(rows), max(map(len, rows))))
         for place, row in enumerate(rows):
             table[place, : len(row)] = row
@@ -72,8 +80,8 @@ class _Summed(Metric):
     def _figure(self, sums: Array) -> float: ...
 
     def _misfit(self, answer: Array, label: Array) -> InputError:
-        shapes = f"{format_shape(label.shape)}, and output {self._output!r} gives {format_shape(answer.shape)}"
-        return InputError(f"a label has the shape {shapes}")
+        theirs = format_shape(answer.shape)
+        return InputError(f"its shape {format_shape(label.shape)} does not fit the {theirs} of {self._output!r}")
 
 
 class Accuracy(_Summed):
@@ -119,10 +127,11 @@ class IntersectionOverUnion(_Summed):
 
     name = "IoU"
 
-    def __init__(self, output: str, axis: int | None, edge: float | None = None) -> None:
+    def __init__(self, output: str, is_picture: bool, axis: int | None, edge: float | None = None) -> None:
         """The output has scores along `axis`, or one score that counts over an `edge`, or else the classes."""
         super().__init__(output)
-        self._axis, self._edge, self._classes = axis, edge, 2 if edge is not None else 255
+        self._axis, self._edge, self._is_picture = axis, edge, is_picture
+        self._classes = 2 if edge is not None or is_picture else 255
 
     def _answer(self, output: Array) -> Array:
         if self._axis is None:
@@ -140,8 +149,7 @@ class IntersectionOverUnion(_Summed):
             label = label[np.ix_(rows.astype(int), columns.astype(int))]
         if label.shape != answer.shape:
             raise self._misfit(answer, label)
-        if self._classes == 2 and not (label == 1).any():
-            label = np.where(label == 255, 1, label)  # black and white
+        label = label > 127 if self._is_picture and self._classes == 2 else label
         counted = (label >= 0) & (label < self._classes) & (answer >= 0)
         answer, label = answer[counted], label[counted].astype(int)
         size = int(max(answer.max(initial=1), label.max(initial=1))) + 1
