@@ -11,11 +11,12 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.graph import Array, Graph
-from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.ops import Trait, downstream_of, has
 from mslite_tool.quantisation.probabilities import last_computation
 from mslite_tool.runtime.trace import Tensors
 
 _WIDTHS = range(4, 8)  # four coordinates, and perhaps a score, a class and a batch index
+_MOSTLY = 0.9
 _MOST_BOXES = 2000  # every box is held against every other
 _SAME_BOX = 0.5  # the intersection over union at which PASCAL VOC counts a hit
 _ANOTHER_BOX = 0.1  # of the picture or the scores: it no longer matters how much further off a box is
@@ -30,13 +31,27 @@ def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
         is_index = ours[name].dtype == np.int64 and ours.shape(name)[-2] == 1
         return is_index or ((node := last_computation(graph, name)) is not None and node.op == "top_k")
 
+    def has_extents(name: str) -> bool:
+        """The best rows of any table could be picked so. Boxes have a second corner, or a width and a height."""
+        if any(has(node, Trait.SELECTS) and node.op != "top_k" for layer in graph.walk() for node in layer.nodes):
+            return True
+        rows = graph.tensors[name].real(ours[name]).reshape(-1, ours.shape(name)[-1])
+        starts = range(rows.shape[1] - 3)  # an index, a class or a score may come first
+        fits = ((rows[:, at + 2 : at + 4] >= np.minimum(rows[:, at : at + 2], 0)).all(1) for at in starts)
+        return not rows.size or any(each.mean() >= _MOSTLY for each in fits)
+
     selected = downstream_of(graph, Trait.SELECTS)
     shapes = {name: ours.shape(name) for name in graph.outputs if name in selected and name in ours}
     boxes = next(
         (name for name, shape in shapes.items() if len(shape) > 1 and shape[-1] in _WIDTHS and not is_ranking(name)),
         None,
     )
-    if boxes is None or math.prod(shapes[boxes][:-2]) != 1 or (count := shapes[boxes][-2]) > _MOST_BOXES:
+    if (
+        boxes is None
+        or not has_extents(boxes)
+        or math.prod(shapes[boxes][:-2]) != 1
+        or (count := shapes[boxes][-2]) > _MOST_BOXES
+    ):
         return []
     lists = (name for name, shape in shapes.items() if math.prod(shape) == count and count in shape and count != 1)
     return [boxes, *(name for name in lists if name != boxes)]

@@ -367,7 +367,7 @@ def _fall_beyond(found: Evidence, limit: float) -> str:
     if score := task.score:
         return f"{score.change}, by more than {score.amount(limit)}" * (score.drop > limit + 1e-12)
     is_over = bool(task.drop and task.drop[0] > limit + 1e-12)
-    return f"{_fall(found)}, by more than {100 * limit:g} points" * is_over
+    return f"{_fall(found)}, by more than {100 * limit:g} point{'s' * (limit != 0.01)}" * is_over
 
 
 def _fall(found: Evidence) -> str:

@@ -286,3 +286,15 @@ def test_texts_of_digits_reach_a_metric_as_texts():
     seen = []
     compare(list(x), labels="y.json", metric=lambda outputs, labels: seen.append(labels) or 1)
     assert seen[0] == ["2012", "7", "19"]
+
+
+def test_the_best_rows_of_a_table_are_no_boxes():
+    nodes = "s = ReduceSum <keepdims = 0> (x, one) v, i = TopK (s, k) y = Gather (x, i)"
+    made = onnx.parser.parse_model(f'<ir_version: 9, opset_import: ["" : 17]> g (float[50, 4] x) => (y) {{ {nodes} }}')
+    made.graph.initializer.extend(onnx.numpy_helper.from_array(np.int64([n]), x) for x, n in (("one", 1), ("k", 30)))
+    onnx.save(made, "m.onnx")
+    shares = [
+        mslite_tool.compare("m.onnx", "onnxruntime", x).to_dict()["task"]["matched_boxes"]
+        for x in (noise(50, 4), abs(noise(50, 4)).cumsum(1))
+    ]
+    assert shares == [None, 1]

@@ -148,7 +148,7 @@ def _writing(diagnosis: Diagnosis, writing: Writing) -> Iterator[Section]:
     blocks: list[Block] = []
     for text in (each for each in writing.worst_first if each.own_text is not None):
         blocks += [
-            Note("Prompt", f"{text.prompt} ({parting_of(text)})", Tone.UNSURE),
+            Note("Prompt", text.prompt, Tone.UNSURE),
             Note("Source", text.reference_text),
             Note("Model", text.own_text or ""),
         ]

@@ -56,7 +56,8 @@ class Score:
         return math.inf if math.isnan(worse) else worse / (max(abs(self.reference), 1e-30) if self.is_relative else 1)
 
     def amount(self, drop: float, sign: str = "") -> str:
-        return f"{100 * drop + 0:{sign}.3g}{'%' if self.is_relative else ' points'}"
+        number = f"{100 * drop + 0:{sign}.3g}"
+        return number + ("%" if self.is_relative else " point" if number == "1" else " points")
 
     @property
     def change(self) -> str:
