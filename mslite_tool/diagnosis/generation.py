@@ -56,13 +56,14 @@ class _Pair:
         if not reference.computes:
             raise InputError("--generate needs a reference that runs: a model, a runtime or a function")
         self._prompts, self._tokenizer, self._count, self._work = prompts, prompts.tokenizer, count, work
+        self._own_count = max(count, 2)  # the first token takes no step through the cache
         self._ours, self._theirs = Decoder(graph, self._on_our_executor, work), self._decoder_of(reference)
         self._names, self._tokens, self._written = prompts.names, list[list[int]](), dict[int, list[int]]()
         for index, name in enumerate(self._names):
             with blaming(f"prompt {name!r}", InputError):
                 self._tokens.append(tokens := self._tokenizer.encode(prompts.text(index)))
                 for side in (self._ours, self._theirs):
-                    side.check_room(len(tokens) + count - 1)
+                    side.check_room(len(tokens) + self._own_count - 1)
         self._rounds, self._they_round = (_rounds_activations(x.inputs.graph) for x in (self._ours, self._theirs))
         self._they_round |= bool(reference.shipped.precision)
         self._drifts: dict[int, Array] = {}  # by prompt: between our steps and our one pass, at the last places
@@ -144,16 +145,16 @@ class _Pair:
         order = sorted(range(len(texts)), key=lambda index: -texts[index].kl)
         shown = [index for index in order if texts[index].parting is not None][:_SHOWN]
         for chosen in self._groups(self._covering(shown) if self._ours.has_two_ways else shown):
-            for index, logits in self._ours.write({x: self._tokens[x] for x in chosen}, self._count).items():
+            for index, logits in self._ours.write({x: self._tokens[x] for x in chosen}, self._own_count).items():
                 tokens = logits.argmax(1).tolist()
                 if index in shown:
-                    texts[index] = replace(texts[index], own_text=self._tokenizer.decode(tokens))
+                    texts[index] = replace(texts[index], own_text=self._tokenizer.decode(tokens[: self._count]))
                 if self._ours.has_two_ways:
                     self._drifts[index] = divergences(logits, self._ours.one_pass(self._tokens[index] + tokens[:-1]))
         return texts
 
     def _covering(self, chosen: Sequence[int]) -> list[int]:
-        lengths = [range(len(each), len(each) + self._count) for each in self._tokens]
+        lengths = [range(len(each), len(each) + self._own_count) for each in self._tokens]
         chosen, left = list(chosen), set[int]().union(*lengths).difference(*(lengths[index] for index in chosen))
         while left:
             fitting = (index for index, own in enumerate(lengths) if min(left) in own)
@@ -197,7 +198,7 @@ class _Pair:
         else:
             is_shared &= not self._they_round
             least = _ROUNDING if is_shared else max(_ROUNDING, _BEYOND_NOISE * self._noise)
-        place = self._count - len(drift) + int(np.argmax(drift > least))
+        place = self._own_count - len(drift) + int(np.argmax(drift > least))
         return Drift(float(drift.max()), self._names[index], place, is_shared) if drift.max() > least else None
 
     def whole(self, index: int) -> Sample:

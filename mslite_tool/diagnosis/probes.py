@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -27,7 +26,7 @@ from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.rounding import FP32, Numerics
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.errors import Error, LimitError, ModelError, UnsupportedError
-from mslite_tool.graph import Graph, is_float
+from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.runtime.survey import survey
 from mslite_tool.tensorio.feeds import Sample
@@ -56,8 +55,7 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
         if error is None:
             found = replace(found, refused=found.refused + 1)
             continue
-        is_plain = done < len(shapes) or math.isinf(error)
-        if error > limit and (is_plain or error > _PLAINLY * _wobble(comparisons, each, numerics, random)):
+        if error > limit and (done < len(shapes) or _is_beyond_rounding(comparisons, each, numerics, random)):
             examination = examine(_compared(comparisons, each), comparisons.reference, settings, peers)
             if examination.explanation.culprits:
                 return replace(found, failed=each, examination=examination)
@@ -83,26 +81,39 @@ def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
         dump = comparisons.their_outputs(sample, ours)
     except Error:
         return None
-    if any(np.isnan(each).any() or np.isposinf(each).any() for each in dump.values.values() if is_float(each.dtype)):
+    has_masks = any(np.isneginf(first.target(name)).any() for name in first.graph.outputs if first.is_paired(name))
+    reals = (np.maximum(each, 0) if has_masks else each for each in dump.values.values() if is_float(each.dtype))
+    if not all(np.isfinite(each).all() for each in reals):
         return None
     return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)])).errors[0]
 
 
-def _wobble(comparisons: Comparisons, probe: Sample, numerics: Numerics, random: np.random.Generator) -> float:
-    """How far the rounding of the inputs alone moves our outputs.
+def _is_beyond_rounding(
+    comparisons: Comparisons, probe: Sample, numerics: Numerics, random: np.random.Generator
+) -> bool:
+    """Whether an output is further off than the rounding of the inputs alone moves it, or than the user could notice.
 
-    Large values can make a model chaotic. On small ones, a normalisation divides the rounding of the biases by next to
-    nothing, so they are nudged by the rounding of the user's own values.
+    Large values can make a model chaotic. On zeros, a normalisation divides the rounding of the biases by next to
+    nothing, so those are nudged by the rounding of the user's own values.
     """
-    graph, unit, nudged = comparisons.first.graph, numerics.precision.unit, {}
+    first, nudged = comparisons.first, dict[str, Array]()
+    graph, unit = first.graph, numerics.precision.unit
     for name, x in real_inputs(graph, probe).items():
-        own = np.nanmax(np.abs(comparisons.first.meant(name)), initial=0) or 1
-        nudged[name] = x + np.maximum(np.abs(x), _PLAINLY * own) * random.uniform(-unit, unit, x.shape)
+        size = x if x.any() else _PLAINLY * (np.nanmax(np.abs(first.meant(name)), initial=0) or 1)
+        nudged[name] = x + size * random.uniform(-unit, unit, x.shape)
     if numerics.is_twin or not nudged:
-        return 0.0
-    a, b = (comparisons.our_outputs(each) for each in (probe, probe_of(graph, probe, "", nudged)))
-    reals = (name for name in graph.outputs if name in a and is_float(a[name].dtype) and a.shape(name) == b.shape(name))
-    return max((measure(a[name], b[name]).relative_l2 for name in reals), default=0.0)
+        return True
+    found, moved = comparisons.on(probe), comparisons.our_outputs(probe_of(graph, probe, "", nudged))
+
+    def is_off(name: str) -> bool:
+        ours = found.plain(name)
+        if not (found.is_paired(name) and is_float(ours.dtype) and moved.shape(name) == ours.shape):
+            return not found.is_paired(name) or bool((ours != found.target(name)).any())
+        gap, wobble = measure(ours, found.target(name)), measure(ours, graph.tensors[name].real(moved[name]))
+        usual = measure(first.plain(name), first.plain(name)).peak
+        return gap.non_finite_mismatches > 0 or gap.max_abs > max(_PLAINLY * wobble.max_abs, _LEAST_ERROR * usual)
+
+    return any(is_off(name) for name in graph.outputs if name in first.present and name in found.ours)
 
 
 def _compared(comparisons: Comparisons, probe: Sample) -> Comparison:

@@ -69,3 +69,17 @@ def test_one_large_probability_shows_no_scheme(seed, tmp_path):
     )
     device = net.but(w=net.weights["w"] + normal(40, 3, scale=0.02, seed=seed + 2))
     assert net.against(device.dump("y"), tmp_path).verdict is Verdict.FAIL
+
+
+def test_a_recurrent_layers_weights_have_a_scale_for_each_row(tmp_path):
+    weights = {"w": normal(1, 64, 12), "r": normal(1, 64, 16)}
+    net = Net({"y": ("LSTM", "x w r", {"hidden_size": 16})}, weights, normal(9, 2, 12, scale=1))
+    device = net.but(**{name: asymmetric(each[0])[None] for name, each in weights.items()})
+    diagnosis = net.against(device.dump(), tmp_path)
+    assert (diagnosis.verdict, "8 bits (asymmetric, by channel)" in diagnosis.summary) == (Verdict.PASS, True)
+
+
+def test_a_transposed_convolutions_weights_may_be_cut_as_they_are_stored(tmp_path):
+    net = Net({"y": ("ConvTranspose", "x w")}, {"w": (w := normal(3, 6, 4, 4))})
+    device = net.but(w=asymmetric(w.reshape(6, -1)).reshape(w.shape))
+    assert net.against(device.dump(), tmp_path).verdict is Verdict.PASS

@@ -298,3 +298,17 @@ def test_the_best_rows_of_a_table_are_no_boxes():
         for x in (noise(50, 4), abs(noise(50, 4)).cumsum(1))
     ]
     assert shares == [None, 1]
+
+
+@pytest.mark.parametrize("ignored", [-1, 255])
+def test_a_mask_of_one_class_may_have_places_to_ignore(ignored):
+    masks = (noise(12, 16, 16) > 0).astype(int)
+    runs = twins((1, 1, 16, 16), x := np.float32(masks * 4 - 2)[:, None, None] + noise(12, 1, 1, 16, 16))
+    found, right = [run(x).squeeze()[:, 2:] > 0 for run in runs], masks[:, 2:] > 0
+    masks[:, :2] = ignored
+    assert figures(compare(list(x), labels=masks)) == ("IoU", [(y & right).sum() / (y | right).sum() for y in found])
+
+
+def test_a_label_for_each_frame_is_no_sequence_to_decode():
+    twins((1, 12, 5), x := noise(COUNT, 1, 12, 5))
+    assert figures(compare(list(x), labels=(x + noise(*x.shape, seed=1)).argmax(-1)[:, 0]))[0] == "IoU"

@@ -79,7 +79,7 @@ def test_positions_that_forget_the_past_show_only_step_by_step():
     source = as_onnx("theirs.onnx", weights(), has_positions=False)
     report = generate(forgetful, source)
     assert report.verdict == "fail" and "step by step differs from one pass over the text: from token 2" in str(report)
-    assert report.to_dict()["culprits"]
+    assert report.to_dict()["culprits"] and not generate(forgetful, source, count=1).passed
     assert generate(forgetful, "onnxruntime").summary.startswith("on both sides, decoding step by step differs")
 
 
@@ -234,5 +234,5 @@ def test_an_encoder_that_has_lost_an_input_fails_on_plain_texts(lost, probe):
         return path
 
     ours = encoder("a.onnx", **{lost: "ones" if "mask" in lost else "zeros"})
-    report = mslite_tool.compare(ours, encoder("b.onnx"), ["w1 w2 w3 w4 w5"], tokenizer="tokenizer.json")
+    report = mslite_tool.compare(ours, encoder("b.onnx"), ["w1", "w1 w2 w3"], tokenizer="tokenizer.json")
     assert report.verdict == "fail" and report.summary.startswith(f"with {probe} in {lost!r}")

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align.pairs import Match, Partners
-from mslite_tool.diagnosis.align.sketches import RELATED, Sketches
+from mslite_tool.diagnosis.align.sketches import RELATED, SAME, Sketches
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph, Layer
 from mslite_tool.ops import Trait, has
@@ -16,6 +16,7 @@ from mslite_tool.runtime.trace import Tensors
 from mslite_tool.text import some, spelling
 
 _FUSED_NAME = re.compile(r"(?:hard_swish_)?(.*?)(?:_post|_gelu|_layer_?norm)?", re.DOTALL)
+_NUMBER = re.compile(r"_\d+$")
 _NUMBERED_OPERATOR = re.compile(r"([A-Z0-9_]+)-(\d+)")
 
 _Proposals = Iterator[tuple[str, str, Match]]  # our name, theirs, and how
@@ -123,7 +124,11 @@ def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | No
         name in b.chain(maker.name, set()) for a, b in ((ours, other), (other, ours)) if (maker := a.maker(name))
     )
     alike = alike or _is_renamed_copy(ours.maker(name), other.maker(name))
-    return bool(sketches.arrangements(name, name)) and (alike or sketches.distance(name, name) < RELATED)
+    if not sketches.arrangements(name, name):
+        return False
+    if (maker := ours.maker(name)) and 0 < other.count_like(maker) != ours.count_like(maker):
+        return sketches.distance(name, name) < SAME  # one more such layer shifts the numbers of those after it
+    return alike or sketches.distance(name, name) < RELATED
 
 
 def _is_renamed_copy(ours: Layer | None, theirs: Layer | None) -> bool:
@@ -170,6 +175,11 @@ class _Names:
         self._graph, self._present = graph, set(present)
         self._layers = {layer.name: layer for layer in graph.layers if layer.outputs}
         self._spelled_tensors, self._spelled_layers = _by_spelling(self._present), _by_spelling(self._layers)
+        self._series = Counter(_NUMBER.sub("", name) for name in self._layers)
+
+    def count_like(self, layer: Layer) -> int:
+        """The layers whose names differ from its own in their last number alone."""
+        return self._series[_NUMBER.sub("", layer.name)]
 
     def tensor(self, name: str) -> str | None:
         return self._spelled_tensors.get(spelling(name))

@@ -19,6 +19,7 @@ from mslite_tool.tensorio.tokens.roles import Role as TextRole
 
 _LARGE = 30  # times the sample's values: enough to reach the cap of a ReLU6 or a clip
 _INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND  # for all the runs over an index's range, and for each
+_FEW_TOKENS = 8
 _SMALL = 100  # times smaller: enough for the epsilon of a normalisation to count
 
 _Axis = tuple[str, int]  # of an input
@@ -155,7 +156,13 @@ def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.rando
 def other_text_inputs(graph: Graph, sample: Sample) -> Iterator[Sample]:
     """A lone text has neither padding nor a second segment, and so cannot show that an export has lost their inputs."""
     inputs = TextInputs.guessed(graph)
-    if inputs is None or inputs.caches or (ids := np.asarray(sample.values[inputs.tokens])).shape[-1] < 3:
+    if inputs is None or inputs.caches:
+        return
+    for group, (_, extent) in extents_of(graph, sample).items():
+        if extent < _FEW_TOKENS and (inputs.tokens, np.asarray(sample.values[inputs.tokens]).ndim - 1) in group:
+            sample = with_extent(graph, sample, group, _FEW_TOKENS)
+            break
+    if (ids := np.asarray(sample.values[inputs.tokens])).shape[-1] < 3:
         return
     is_late = np.broadcast_to(np.arange(ids.shape[-1]) >= ids.shape[-1] // 2, ids.shape)
     for name, role in inputs.roles.items():

@@ -10,7 +10,7 @@ import numpy as np
 
 from mslite_tool.graph import Array, Format, Graph, Kernels, Layer, Node
 from mslite_tool.graph.rewrite import Draft, renamed, rewrite, rewrite_nodes
-from mslite_tool.ops import Trait, has, make_node
+from mslite_tool.ops import OPS, Trait, has, make_node
 from mslite_tool.quantisation.constants import constants_in
 from mslite_tool.quantisation.schemes import Scheme
 
@@ -73,22 +73,34 @@ def requantisations(graph: Graph) -> tuple[Arithmetic, ...]:
     return REQUANTISATIONS if has_products and graph.format is not Format.ONNX else ()
 
 
-def with_stored_weights(graph: Graph, scheme: Scheme) -> Arithmetic:
-    """The weights of its products as a converter stores them, after it has folded a BatchNorm into them."""
-    weights = {
-        each.name: each for each in constants_in(graph) if each.channel_axis is not None and not each.stored.quant
-    }
+def with_stored_weights(graph: Graph, scheme: Scheme, in_stored_order: bool = False) -> Arithmetic:
+    """The weights of its products as a converter stores them, after it has folded a BatchNorm into them.
+
+    `in_stored_order` cuts a transposed convolution's weights into as many runs as it has channels, as MNN does.
+    """
+    constants = {each.name: each for each in constants_in(graph) if not each.stored.quant}
 
     @cache
     def rounded(name: str) -> Array:
-        own = weights[name]
-        axis = own.channel_axis or 0
+        own = constants[name]
+        if (axis := own.channel_axis) is None:  # a recurrent layer's, with a row for each unit of each gate
+            return scheme.round(own.rounded.reshape(-1, own.rounded.shape[-1]), 0).reshape(own.rounded.shape)
         gains = _folded_gains(graph, own.nodes[0]).reshape(-1, *(1,) * (own.rounded.ndim - axis - 1))
-        return (scheme.round(own.rounded * gains, axis) / gains).astype(np.float32)
+        folded = own.rounded * gains
+        if in_stored_order and own.nodes[0].op == "conv_transpose":
+            return (scheme.round(folded.reshape(folded.shape[axis], -1), 0).reshape(folded.shape) / gains).astype("f")
+        return (scheme.round(folded, axis) / gains).astype(np.float32)
+
+    def matrices(node: Node) -> list[str]:
+        own = [constants[name] for name in node.inputs if name in constants]
+        if "time" in OPS[node.op].axes:
+            return [each.name for each in own if each.rounded.ndim == max(2, *(x.rounded.ndim for x in own))]
+        is_product = has(node, Trait.MULTIPLIES)
+        return [x.name for x in own if is_product and x.name == node.inputs[1] and x.channel_axis is not None]
 
     def rule(node: Node, draft: Draft) -> list[Node]:
-        name = node.inputs[1] if has(node, Trait.MULTIPLIES) else ""
-        return renamed([node], {name: draft.constant(rounded(name))}) if name in weights else [node]
+        changed = {name: draft.constant(rounded(name)) for name in matrices(node)}
+        return renamed([node], changed) if changed else [node]
 
     return Arithmetic(f"weights stored in {scheme.name}", partial(rewrite_nodes, rule=rule))
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -20,8 +20,8 @@ from mslite_tool.diagnosis.rounding.judge import Judge
 from mslite_tool.diagnosis.rounding.noise import summed_terms
 from mslite_tool.diagnosis.rounding.precision import FP16, INT8, TF32, Precision, Source
 from mslite_tool.errors import ModelError
-from mslite_tool.graph import Array, is_float
-from mslite_tool.ops import Trait, multiplies
+from mslite_tool.graph import Array, Layer, is_float
+from mslite_tool.ops import OPS, Trait, multiplies
 from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.quantisation.schemes import SCHEMES
@@ -114,9 +114,13 @@ class _Rerun:
         return bool(unexplained < 1 / 2 and unexplained ** ((counting - 1) / 2) < _CHANCE)
 
 
-def _reruns(comparison: Comparison, names: list[str]) -> Iterator[_Rerun]:
-    """Those with products in them, from the first to the last."""
-    weighted = [n for n in names if any(map(multiplies, comparison.span(n)))]
+def _has_matrices(layer: Layer) -> bool:
+    return multiplies(layer) or any("time" in OPS[node.op].axes for node in layer.nodes)
+
+
+def _reruns(comparison: Comparison, names: list[str], counts: Callable[[Layer], bool] = multiplies) -> Iterator[_Rerun]:
+    """Those with a layer in them that `counts`, from the first to the last."""
+    weighted = [n for n in names if any(map(counts, comparison.span(n)))]
     for index in dict.fromkeys(np.linspace(0, len(weighted) - 1, min(_RERUNS, len(weighted))).round().astype(int)):
         with suppress(ModelError):  # the reference's values may not suit the layers
             trial = comparison.trial(name := weighted[index])
@@ -188,7 +192,7 @@ def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
     """Tensors that are stored as float32 may have been computed in TF32 or float16, or from coarser weights."""
     failing: list[_Rerun] = []
     sound = 0
-    for rerun in _reruns(comparison, list(numerics.storage)):
+    for rerun in _reruns(comparison, list(numerics.storage), _has_matrices):
         if not rerun.passes(numerics):
             failing.append(rerun)
         elif rerun.error and (sound := sound + 1) > 1 and not failing:
@@ -217,7 +221,8 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     likely = (
         each for each in SCHEMES if abs(each.bits - bits) < (1 if each.is_integer else 3) and each.bits >= _FEWEST_BITS
     )
-    options = {arithmetic.with_stored_weights(graph, each): each for each in likely}
+    orders = {False, any(node.op == "conv_transpose" for layer in graph.layers for node in layer.nodes)}
+    options = {arithmetic.with_stored_weights(graph, each, order): each for each in likely for order in sorted(orders)}
     for best in options:  # they are in order of likelihood, and each try is a run
         if first.unexplained(best) < _LEFT**8:
             break

@@ -61,3 +61,28 @@ def test_decimals_are_no_quantisation(tmp_path, gain, passes):
     )
     diagnosis = net.against({"y": np.rint(net.dump("y")["y"] * gain * 10) / np.float32(10)}, tmp_path)
     assert diagnosis.passed == passes and "int8" not in diagnosis.summary
+
+
+def test_rounding_that_is_all_there_is_on_zeros_is_no_fault(tmp_path):
+    layers = {"a": ("Add", "x b"), "m": ("ReduceMean", "a axes"), "y": ("Sub", "a m")}
+    net = Net(layers, {"b": normal(10, seed=0), "axes": np.int64([1, 2])})
+
+    def centred(x):
+        return np.float32((a := x + net.weights["b"].astype(float)) - a.mean((1, 2), keepdims=True))
+
+    assert mslite_tool.compare(net.save(tmp_path / "m.onnx"), centred, PICTURE).passed
+
+
+def test_names_that_one_more_layer_has_shifted_pair_nothing(tmp_path):
+    steps = [("Mul", "{} k"), ("Tanh", "{}"), ("Mul", "{} g"), ("Softplus", "{}"), ("Mul", "{} k"), ("Tanh", "{}")]
+
+    def exported(steps):
+        """With the names that an exporter counts out."""
+        layers, last = {}, "x"
+        for op, inputs in steps:
+            name = f"{op.lower()}_{sum(each.startswith(op.lower()) for each in layers)}"
+            layers[name], last = (op, inputs.format(last)), name
+        return Net(layers, {"k": 1.2, "g": normal(10, seed=1), "half": 0.5})
+
+    diagnosis = exported([("Mul", "{} half"), *steps]).against(exported(steps).save(tmp_path / "source.onnx"), tmp_path)
+    assert diagnosis.verdict == "fail" and len(diagnosis.culprits) == 1

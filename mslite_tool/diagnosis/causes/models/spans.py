@@ -72,7 +72,9 @@ def other_layers(lab: Lab) -> Finding | None:
     blocks = [each[1:] for each in SequenceMatcher(None, a, b, autojunk=False).get_opcodes() if each[0] != "equal"]
     ours = [name for start, end, _, _ in blocks for name in a[start:end]]
     others = [name for _, _, start, end in blocks for name in b[start:end]]
-    text = f"Here the reference has {some(others, _MOST_SHOWN)}, where the model has {some(ours, _MOST_SHOWN)}."
+    has, own = some(others, _MOST_SHOWN), some(ours, _MOST_SHOWN)
+    text = f"Here the reference has {has}, where the model has {own}."
+    text = text if ours and others else f"Here only the {'model' if ours else 'reference'} has {own if ours else has}."
     return Finding((Hint(HintKind.PATTERN, text),))
 
 

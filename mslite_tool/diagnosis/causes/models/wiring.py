@@ -84,7 +84,11 @@ def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
     dump, pair, shape = comparison.dump, comparison.pairs[name], comparison.ours.shape(name)
     order, result = list(dump.values), comparison.pairs[lab.tensor].theirs
     alike = [each for each in order if dump.values.shape(each) == dump.values.shape(pair.theirs)]
-    others = [each for each in alike if each not in (pair.theirs, result)]
+    later = {lab.tensor}  # nothing can read what is made from it
+    for layer in comparison.graph.layers:
+        later.update(() if later.isdisjoint(layer.reads) else layer.outputs)
+    unfit = {pair.theirs, *(comparison.pairs[each].theirs for each in later if each in comparison.pairs)}
+    others = [each for each in alike if each not in unfit]
     step = lab.numerics.storage[name].levels.step
     for theirs in sorted(others, key=lambda each: abs(order.index(each) - order.index(result)))[:_NEAREST]:
         values = replace(pair, theirs=theirs).expected(dump, shape)

@@ -70,6 +70,9 @@ def _among_lengths(comparison: Comparison, peers: Peers) -> str:
     graph, sample = comparison.graph, comparison.sample
     if not peers.reference.computes or peers.reference.is_device or peers.hidden_state:
         return ""
+    masks = (x for x in _inputs(graph, sample.values, {}).values() if not is_float(x.dtype) and x.max() == 1)
+    if any(not each.all() for each in masks):  # a shorter sample would lose its padding too
+        return ""
     for group, (place, extent) in extents_of(graph, sample).items():
         right, wrong = list[int](), [extent]
         trying = 1 if group[0][1] == 0 else 2  # a sequence of one has nothing to get wrong

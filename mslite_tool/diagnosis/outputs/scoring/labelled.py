@@ -30,7 +30,7 @@ def labelled_metrics(graph: Graph, outputs: Mapping[str, Array], labels: Sequenc
     are_whole, rank = all((each % 1 == 0).all() for each in some), max(each.squeeze().ndim for each in some)
     values = np.unique(np.concatenate([np.unique(each) for each in some]))
     is_picture = are_whole and _are_black_and_white(some, values)
-    is_binary = are_whole and rank > 0 and ({*values} <= {0, 1} or {*values} <= {0, 255})
+    is_binary = are_whole and rank > 0 and {*values[values >= 0]} <= {0, 1, 255}
     for name, output in outputs.items():
         axes = [axis for axis, extent in enumerate(output.shape) if extent > 1]
         if are_whole and rank and not is_float(output.dtype):
@@ -41,10 +41,18 @@ def labelled_metrics(graph: Graph, outputs: Mapping[str, Array], labels: Sequenc
             if is_binary or is_picture:
                 is_logit = not probability_source(graph, name) and (output.min() < 0 or output.max() > 1)
                 yield IntersectionOverUnion(name, is_picture, None, 0 if is_logit else 0.5)
-        if are_whole and rank == 1 and is_float(output.dtype) and output.ndim > 1 and axes[1:]:
+        if are_whole and rank == 1 and is_float(output.dtype) and axes[1:] and not _are_by_frame(some, output):
             yield from (ErrorRate(name, blank) for blank in (0, output.shape[-1] - 1))
         if not is_binary and (is_float(output.dtype) or not are_whole):
             yield RootMeanSquareError(name)
+
+
+def _are_by_frame(labels: Sequence[Array], scores: Array) -> bool:
+    """As those of a tagger are. Tokens to decode are fewer than the frames, unless they are padded."""
+    classes = scores.shape[-1]
+    ends = [each.ravel()[-2:] for each in labels if each.size in scores.shape[:-1]]
+    are_padded = [(end == end[0]).all() and not 0 < end[0] < classes - 1 for end in ends]
+    return len(ends) == len(labels) and bool(np.mean(are_padded) < 0.9)
 
 
 def _are_black_and_white(masks: Sequence[Array], values: Array) -> bool:
@@ -142,8 +150,10 @@ class IntersectionOverUnion(_Summed):
     def _sums(self, answer: Array, label: Array) -> Array:
         """A label that is no class, such as 255 or -100, marks a place to ignore."""
         answer, label = answer.squeeze(), label.squeeze()
-        if label.ndim == answer.ndim + 1 and self._classes in (label.shape[0], label.shape[-1]) and label.max() <= 1:
-            label = label.argmax(-1 if label.shape[-1] == self._classes else 0)
+        for axis in (-1, 0) if label.ndim == answer.ndim + 1 else ():
+            if label.shape[axis] == self._classes and (label.sum(axis) == 1).all():  # one-hot
+                label = label.argmax(axis)
+                break
         if label.ndim == answer.ndim == 2 and min(*answer.shape, *label.shape) >= _SMALLEST_PICTURE:
             rows, columns = ((np.arange(n) + 0.5) * m // n for n, m in zip(answer.shape, label.shape, strict=True))
             label = label[np.ix_(rows.astype(int), columns.astype(int))]
