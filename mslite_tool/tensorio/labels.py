@@ -6,7 +6,6 @@ import json
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -177,11 +176,14 @@ def read_labels(path: Path, samples: Sequence[str], are_files: bool = True) -> L
         with blaming(str(path), InputError):
             return _classes_in(unicodedata.normalize("NFKC", text), samples, files)
     except InputError as error:
-        with suppress(InputError, *BAD_DATA):
-            given, are_named = targets_in_text(path, text, samples)
-            if len(given) == len(samples) or (len(given) > len(samples) and not isinstance(given[0], str)):
-                return Labels((), given=given, unfit=str(error)).in_order_of(() if are_named else files)
-        raise
+        unfit = str(error)
+    try:
+        given, are_named = targets_in_text(text, samples)
+    except (InputError, *BAD_DATA) as error:
+        raise InputError(unfit if str(error) in unfit else f"{unfit}. As targets: {error}") from None
+    if len(given) != len(samples) and (len(given) < len(samples) or isinstance(given[0], str)):
+        raise InputError(unfit)
+    return Labels((), given=given, unfit=unfit).in_order_of(() if are_named else files)
 
 
 def _classes_in(text: str, samples: Sequence[str], files: Sequence[str]) -> Labels:

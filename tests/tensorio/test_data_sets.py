@@ -148,6 +148,9 @@ def test_unsure_labels_are_refused(text, cause):
     [
         ("c.png,2,8\na b.png,1,7\ncafé.png,0,7\n", "2 columns could hold", [[1, 7], [0, 7], [2, 8]]),
         ("1\n-1\n2\n", "'-1' is neither", [[1], [-1], [2]]),
+        ("u;v;file\n1,5;2;c.png\n0,5;7;a b.png\n-3;4,25;café.png\n", "", [[0.5, 7], [-3, 4.25], [1.5, 2]]),
+        ('"u","v"\n"0.5","1"\n"1.5","2"\n"2.5","3"\n', "", [[0.5, 1], [1.5, 2], [2.5, 3]]),
+        ("file,seconds,text\nc.png,1.5,NO\na b.png,2,YES\ncafé.png,3,SO SO\n", "", ["YES", "SO SO", "NO"]),
         ("u,v\n0.5,1\n1.5,2\n2.5,3\n", "", [[0.5, 1], [1.5, 2], [2.5, 3]]),
         ("a b.png,Cat\ncafé.png,cat\nc.png,dog\n", "seem to be one class", ["Cat", "cat", "dog"]),
         ('a b.png,"Yes, ""no"""\ncafé.png,so, so\nc.png,yes, "NO"\n', "", ['Yes, "no"', "so, so", 'yes, "NO"']),

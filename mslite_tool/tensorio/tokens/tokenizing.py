@@ -5,6 +5,7 @@ from __future__ import annotations
 import csv
 import io
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -57,7 +58,7 @@ class Tokenizer:
 def read_prompt(path: Path) -> str:
     """All of a file, but for the line break that an editor ends it with."""
     with blaming(str(path), InputError):
-        return read_text(path).replace("\r\n", "\n").removesuffix("\n")
+        return re.sub(r"\r\n?", "\n", read_text(path)).removesuffix("\n")
 
 
 def read_prompts(path: Path) -> dict[str, str]:
@@ -66,7 +67,7 @@ def read_prompts(path: Path) -> dict[str, str]:
     with blaming(str(path), InputError):
         rows: list[Any] = text.split("\n")
         if suffix in (".csv", ".tsv"):
-            rows = list(csv.DictReader(io.StringIO(text), delimiter="\t" if suffix == ".tsv" else ","))
+            rows = _records(text)
         elif suffix in (".json", ".jsonl"):
             rows = json.loads(text) if suffix == ".json" else [json.loads(line) for line in rows if line.strip()]
         texts = [
@@ -75,6 +76,15 @@ def read_prompts(path: Path) -> dict[str, str]:
         if not (found := {f"{path.name}:{number}": each for number, each in enumerate(texts, 1) if each.strip()}):
             raise InputError("it has no text")
     return found
+
+
+def _records(table: str) -> list[dict[str, str]]:
+    delimiter = max(",;\t", key=table.partition("\n")[0].count)
+    try:
+        found = csv.DictReader(io.StringIO(table), delimiter=delimiter, skipinitialspace=True)
+        return [row for row in found if any(row.values())]
+    except csv.Error as error:
+        raise InputError(str(error)) from None
 
 
 def _text_of(record: Any) -> str:
