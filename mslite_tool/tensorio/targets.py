@@ -74,7 +74,9 @@ def _in_table(rows: list[list[str]], delimiter: str, samples: Sequence[str]) -> 
     if key is None and any(all(map(_FILE_NAME.match, each[-2:])) for each in columns):
         raise InputError(f"its rows name none of the samples, which are {some(samples)}")
     is_worded = any(not _is_numeric(each[:1]) and _is_numeric(each[1:]) for each in columns)
-    has_heading = 0 not in places if places else is_worded or not rows[0][0] or len(rows) == len(samples) + 1
+    counts = [str(at) for at in range(len(columns))]  # as pandas heads columns that have no names
+    is_counted = rows[0] in (counts, ["", *counts[:-1]]) and not all(map(str.isdecimal, rows[-1]))
+    has_heading = 0 not in places if places else is_worded or is_counted or len(rows) == len(samples) + 1
     titles = [each.casefold() if has_heading else "?" for each in rows[0]]
     cells = [[each[place] for place in places or range(has_heading, len(rows))] for each in columns]
     kept = [at for at, each in enumerate(cells) if at != key and any(each) and titles[at] not in _INDEX_TITLES]
@@ -94,7 +96,7 @@ def _in_table(rows: list[list[str]], delimiter: str, samples: Sequence[str]) -> 
 def _places(keys: Sequence[str], samples: Sequence[str]) -> list[int] | None:
     """Each sample's place among the keys; None if they name none, or are mere numbers."""
     matches = named_after(samples, [each.strip('"') for each in keys], exactly=True)
-    if not any(matches) or (not all(matches) and _is_numeric(keys)):
+    if not any(matches) or (_is_numeric(keys) and (len(samples) == 1 or not all(matches))):
         return None
     if unsure := [name for name, each in zip(samples, matches, strict=True) if len(each) != 1]:
         raise InputError(f"it has no label, or several, for {some(unsure)}")

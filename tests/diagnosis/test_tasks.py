@@ -262,7 +262,7 @@ def test_black_and_white_masks_are_read_however_they_were_saved(suffix, mode):
     assert figures(compare(list(x), labels="masks")) == ("IoU", [(y & masks).sum() / (y | masks).sum() for y in found])
 
 
-@pytest.mark.parametrize("heading", ["", "a,b,c\n", ",0,1,2\n"])
+@pytest.mark.parametrize("heading", ["", "a,b,c\n", ",0,1,2\n", "0,1,2\n"])
 def test_targets_may_come_as_a_table_for_one_batch(heading):
     runs = twins(("n", 3), x := noise(COUNT, 3))
     targets = x + noise(COUNT, 3, seed=1) / 4
