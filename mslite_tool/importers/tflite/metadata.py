@@ -12,6 +12,7 @@ import numpy as np
 from flatbuffers.number_types import Float32Flags, Uint8Flags
 from flatbuffers.table import Table
 
+from mslite_tool.errors import BAD_DATA
 from mslite_tool.graph import Graph, Metadata, Normalisation
 from mslite_tool.importers.slots import field_at, number_at, string_at, table_at, tables_at
 
@@ -20,7 +21,7 @@ _ABOUT = {"name": 0, "description": 1, "version": 2, "author": 4, "license": 5}
 _SUBGRAPHS, _INPUTS, _OUTPUTS, _PROCESS_UNITS, _FILES, _FILE_TYPE = 3, 2, 3, 4, 6, 2
 _NORMALISATION, _LABEL_FILES = 1, (2, 3)
 _MOST_LABEL_BYTES = 16 << 20
-_DAMAGED = (struct.error, TypeError, ValueError, KeyError, RuntimeError, EOFError, zipfile.BadZipFile, zlib.error)
+_DAMAGED = (*BAD_DATA, OSError, RuntimeError, zipfile.BadZipFile, zlib.error)
 
 
 def read_metadata(content: bytes, graph: Graph, path: Path) -> Metadata:
