@@ -36,7 +36,11 @@ class Scheme:
             low, steps = 0 * low, np.maximum(-low, high) / (2 ** (self.bits - 1) - 1)
         else:
             steps = (high - low) / (2**self.bits - 1)
-        rounded = low + steps * np.rint((rows - low) / np.where(steps, steps, 1))
+        rounded = rows - low
+        rounded /= np.where(steps, steps, 1)
+        np.rint(rounded, out=rounded)
+        rounded *= steps
+        rounded += low
         return np.moveaxis(rounded.reshape(moved.shape), 0, axis)
 
 

@@ -80,7 +80,6 @@ def with_stored_weights(graph: Graph, scheme: Scheme, in_stored_order: bool = Fa
     """
     constants = {each.name: each for each in constants_in(graph) if not each.stored.quant}
 
-    @cache
     def rounded(name: str) -> Array:
         own = constants[name]
         if (axis := own.channel_axis) is None:  # a recurrent layer's, with a row for each unit of each gate
@@ -89,7 +88,15 @@ def with_stored_weights(graph: Graph, scheme: Scheme, in_stored_order: bool = Fa
         folded = own.rounded * gains
         if in_stored_order and own.nodes[0].op == "conv_transpose":
             return (scheme.round(folded.reshape(folded.shape[axis], -1), 0).reshape(folded.shape) / gains).astype("f")
-        return (scheme.round(folded, axis) / gains).astype(np.float32)
+        return (scheme.round(folded, axis) / gains).astype(np.float32, copy=False)
+
+    kept, seen = cache(rounded), set[str]()
+
+    def values(name: str) -> Array:
+        """Most schemes are tried once and lose, and each would hold a copy of all the weights."""
+        found = (kept if name in seen else rounded)(name)
+        seen.add(name)
+        return found
 
     def matrices(node: Node) -> list[str]:
         own = [constants[name] for name in node.inputs if name in constants]
@@ -99,7 +106,7 @@ def with_stored_weights(graph: Graph, scheme: Scheme, in_stored_order: bool = Fa
         return [x.name for x in own if is_product and x.name == node.inputs[1] and x.channel_axis is not None]
 
     def rule(node: Node, draft: Draft) -> list[Node]:
-        changed = {name: draft.constant(rounded(name)) for name in matrices(node)}
+        changed = {name: draft.constant(values(name)) for name in matrices(node)}
         return renamed([node], changed) if changed else [node]
 
     return Arithmetic(f"weights stored in {scheme.name}", partial(rewrite_nodes, rule=rule))
