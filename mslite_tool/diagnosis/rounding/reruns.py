@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -226,6 +227,7 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     for best in options:  # they are in order of likelihood, and each try is a run
         if first.unexplained(best) < _LEFT**8:
             break
+        gc.collect(1)  # the changed graph has cycles, and a copy of all the weights
     else:
         best = min([arithmetic.TENSOR_FLOAT, *options], key=first.unexplained)
     shown = [each for each in failing if best in options and each.is_given_by(best, len(options))]
