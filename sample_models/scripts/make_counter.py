@@ -13,6 +13,7 @@ ONES = "one two three four five six seven eight nine".split()  # noqa: SIM905
 TEENS = "ten eleven twelve thirteen fourteen fifteen sixteen seventeen eighteen nineteen".split()  # noqa: SIM905
 TENS = "twenty thirty forty fifty sixty seventy eighty ninety".split()  # noqa: SIM905
 NUMBERS = [*ONES, *TEENS, *(f"{ten} {one}".strip() for ten in TENS for one in ("", *ONES))]
+WORDS = ["?", ",", *ONES, *TEENS, *TENS]
 WIDTH, HEADS, BLOCKS, LONGEST = 16, 2, 2, 48
 PROMPTS = [f"{each} ," for each in NUMBERS[::4]]
 
@@ -56,13 +57,13 @@ def whole(tokens: Tensor) -> tuple[Tensor, ...]:
     return tokens, torch.ones_like(tokens), torch.arange(tokens.shape[1]).expand_as(tokens), *[empty] * 2 * BLOCKS
 
 
-def trained(tokenizer: Tokenizer) -> Counter:
+def trained() -> Counter:
     """On counts from any number, in steps of one, two or three. After ninety nine comes one again."""
     torch.manual_seed(0)
     texts = (" , ".join(NUMBERS[(a + step * n) % 99] for n in range(LONGEST)) for a in range(99) for step in (1, 2, 3))
     rows, model = (
-        torch.tensor([tokenizer.encode(each).ids[:LONGEST] for each in texts]),
-        Counter(tokenizer.get_vocab_size()),
+        torch.tensor([list(map(WORDS.index, each.split()[:LONGEST])) for each in texts]),
+        Counter(len(WORDS)),
     )
     optimiser, steps = torch.optim.AdamW(model.parameters()), 6000
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 0.01, total_steps=steps)
@@ -76,16 +77,15 @@ def trained(tokenizer: Tokenizer) -> Counter:
 
 
 def main() -> None:
-    words = ["?", ",", *ONES, *TEENS, *TENS]
-    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(words)}, "?"))
+    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "?"))
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.save(str(FOLDER / "tokenizer.json"), pretty=False)
+    tokenizer.save(str(FOLDER / "tokenizer.json"))
     (FOLDER / "prompts.txt").write_text("\n".join(PROMPTS) + "\n")
     caches = [f"{index}.{part}" for index in range(BLOCKS) for part in ("key", "value")]
     axes = {name: {1: "new"} for name in ("input_ids", "position_ids", "logits")} | {"attention_mask": {1: "all"}}
     axes |= {f"{side}.{x}": {2: length} for side, length in (("past", "old"), ("present", "all")) for x in caches}
     torch.onnx.export(
-        trained(tokenizer),
+        trained(),
         whole(torch.ones(1, 3, dtype=torch.long)),
         FOLDER / "counter.onnx",
         input_names=["input_ids", "attention_mask", "position_ids", *(f"past.{each}" for each in caches)],

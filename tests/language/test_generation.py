@@ -9,7 +9,6 @@ import onnx
 import onnxruntime
 import pytest
 from onnxruntime.quantization import quantize_dynamic
-from tokenizers import Tokenizer
 
 import mslite_tool
 from mslite_tool import samples

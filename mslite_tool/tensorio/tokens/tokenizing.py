@@ -27,20 +27,20 @@ class Tokenizer:
         self.path, self.inputs = path / "tokenizer.json" if path.is_dir() else path, TextInputs.of(graph)
         package = import_extra("tokenizers", "tokenizers")
         with blaming(str(self.path), InputError):
-            content = self.path.read_bytes()
+            text = read_text(self.path)
             try:
-                self._own = package.Tokenizer.from_buffer(content)
+                settings = json.loads(text)
+                own = package.Tokenizer.from_str(json.dumps(settings | {"padding": None, "truncation": None}))
+                self._own = own.compile() if hasattr(own, "compile") else own  # from version 1.0 on
             except Exception as error:  # the package raises no narrower class
                 raise InputError(f"it is not a tokenizer.json: {error}") from error
         named = (found for each in _PADDING_TOKENS if (found := self._own.token_to_id(each)) is not None)
-        self._padding: int = (self._own.padding or {}).get("pad_id", next(named, 0))
-        self._own.no_padding()
-        self._own.no_truncation()
+        self._padding: int = (settings.get("padding") or {}).get("pad_id", next(named, 0))
 
     def encode(self, text: str) -> list[int]:
-        if not (tokens := self._own.encode(text).ids):
+        if not (tokens := list(map(int, self._own.encode(text).ids))):
             raise InputError("it has no tokens")
-        return list(tokens)
+        return tokens
 
     def decode(self, tokens: Sequence[int]) -> str:
         return str(self._own.decode(list(tokens), skip_special_tokens=False))
