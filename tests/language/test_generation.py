@@ -138,13 +138,8 @@ def test_a_modules_effect_is_the_divergence_of_quantising_it_alone(cli, counter)
     quantiser = MatMulNBitsQuantizer(str(counter[1]), block_size=16, is_symmetric=True, nodes_to_exclude=names)
     quantiser.process()
     text = task["texts"][0]
-    ids = np.array(
-        [
-            Tokenizer.from_file(str(counter[-1] / "tokenizer.json"))
-            .encode(f"{text['prompt']} {text['reference']}")
-            .ids[:-1]
-        ]
-    )
+    vocabulary = json.loads((counter[-1] / "tokenizer.json").read_text())["model"]["vocab"]
+    ids = np.array([[vocabulary[word] for word in f"{text['prompt']} {text['reference']}".split()[:-1]]])
     feeds = {"input_ids": ids, "attention_mask": np.ones_like(ids), "position_ids": np.arange(ids.size)[None]}
     feeds |= {f"past.{n}.{x}": np.zeros((1, 2, 0, 8), "f") for n in (0, 1) for x in ("key", "value")}
     sessions = map(onnxruntime.InferenceSession, (quantiser.model.model.SerializeToString(), counter[1]))
