@@ -52,7 +52,7 @@ def _is_rewritten(path: Path, before: os.stat_result) -> bool:
 
 
 def release_mapped_pages() -> None:
-    """For when weights have been packed. The arrays stay valid, and what is used again is read again."""
+    """For when weights have been packed or checked. The arrays stay valid, and what is used again is read again."""
     for each in list(_mappings):
         each.madvise(mmap.MADV_DONTNEED)
 

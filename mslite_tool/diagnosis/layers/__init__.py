@@ -17,8 +17,11 @@ from mslite_tool.diagnosis.layers.faults import Culprit, culprits
 from mslite_tool.diagnosis.layers.ranking import LayerNoise, ranking
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.rounding import Numerics, Ruling, Standing
+from mslite_tool.files import release_mapped_pages
 
 __all__ = ["Culprit", "LayerChecks", "LayerNoise", "TensorCheck", "Thresholds", "Verdict", "check_layers", "ranking"]
+
+_CHECKS_IN_MEMORY = 256  # the weights of layers that are done need not stay resident
 
 
 @dataclass(frozen=True)
@@ -45,10 +48,13 @@ def check_layers(
             return check_tensor(comparison, numerics, name, thresholds)
 
     checks: dict[str, TensorCheck] = {}
+    release_mapped_pages()
     with ThreadPoolExecutor(workers) as pool:
         for found in pool.map(lambda name: check(alone, name), names):
             checks[found.name] = found
             work.report("checking tensors", len(checks), len(names))
+            if not len(checks) % _CHECKS_IN_MEMORY:
+                release_mapped_pages()
     contradicted, collapsed = list[str](), dict[str, str]()
     if not thresholds:
         comparison, checks, contradicted = without_contradicted(comparison, checks, check)
