@@ -75,6 +75,8 @@ def last_resort(found: Examination, explanation: Explanation) -> Hint:
     kinds = explanation.kinds_for(first) if first else {each.kind for each in explanation.hints}
     if kinds & INPUT_KINDS or (first and first.layer is None):
         text = "Find out which side gets the input that the model was trained for, mend the other, and compare again."
+    elif first and first.is_reordered:
+        text = "Ask the runtime for that output's layout and strides, and read its buffer by those."
     elif kinds & OUTSIDE_KINDS:
         text = "Mend the code that fetches or saves the reference's results, and compare again."
     elif found.numerics.is_twin and (not first or kinds & {*QUANTISATION_KINDS, HintKind.COLLAPSED_RANGE}):

@@ -23,6 +23,7 @@ from mslite_tool.diagnosis.evidence import Evidence, Examination, Loading
 from mslite_tool.diagnosis.examining import examine, examine_crash
 from mslite_tool.diagnosis.experiments.modules import by_module, effects_of_weights
 from mslite_tool.diagnosis.generation import generate
+from mslite_tool.diagnosis.harm import harm_to, is_certain, wasted_ranges
 from mslite_tool.diagnosis.loading import loading
 from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.outputs.error import GOOD
@@ -31,7 +32,6 @@ from mslite_tool.diagnosis.outputs.task import Task
 from mslite_tool.diagnosis.probes import probe
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.twins import study_of_twins
-from mslite_tool.diagnosis.verdict import harm_to, is_certain, wasted_ranges
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.quantisation.dynamic import dynamic_products

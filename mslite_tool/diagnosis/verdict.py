@@ -7,27 +7,21 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from pathlib import PureWindowsPath
 
 from mslite_tool.diagnosis import advice
-from mslite_tool.diagnosis.causes import INPUT_KINDS, OUTPUT_KINDS, Explanation, Hint, HintKind
+from mslite_tool.diagnosis.causes import Explanation, Hint, HintKind
 from mslite_tool.diagnosis.causes.samples.state import reads_state
 from mslite_tool.diagnosis.caveats import warnings_of
-from mslite_tool.diagnosis.checked import Checked, Status, Topic, shown, unchecked_tensors
+from mslite_tool.diagnosis.checked import Checked, Status, Topic, shown
 from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.findings import Diagnosis
+from mslite_tool.diagnosis.harm import are_many_samples, broken_limit, harm_to, is_certain, wasted_ranges
 from mslite_tool.diagnosis.layers import TensorCheck, Verdict
-from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES, GOOD, RUINED, SLIGHT
-from mslite_tool.diagnosis.outputs.scoring import MOST_DROP, Score
-from mslite_tool.diagnosis.rounding import OWN
-from mslite_tool.diagnosis.settings import Limits
-from mslite_tool.errors import InputError
+from mslite_tool.diagnosis.summaries import fault_in, success
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.text import plural, some
 
 # docs/verdict.md says where each of these comes from.
-_LEAST_AGREEMENT = 0.9  # of the answers, unless --min-agreement gives another
-_WASTEFUL = 3  # times the error with sound ranges
 _DEAD = 2 / 256  # two steps of an 8-bit probability
 _JUMP = 4  # times the error of the frames before; rounding that adds up in the state never grows so fast
 _FEW_STEPS = 2  # of a text's last digit: a fault would have to be as large as the values to show
@@ -50,7 +44,7 @@ def _faulty_layer(found: Evidence) -> Objection | None:
         return None
     frame = kept.comparison.sample
     where = f"in frame {frame.index + 1:,} ({frame.name}), " * (found.state is not None and len(found.sample_names) > 1)
-    return Objection(where + _fault_in(kept), kept.explanation, advice.after_failure(kept, found.settings))
+    return Objection(where + fault_in(kept), kept.explanation, advice.after_failure(kept, found.settings))
 
 
 def _lost_output(found: Evidence) -> Objection | None:
@@ -72,7 +66,7 @@ def _failed_probe(found: Evidence) -> Objection | None:
     steps = [advice.AFTER_PROBE]
     if (kept := found.probing.examination) is None:
         return Objection(f"with {failed.name}, {found.probing.failure}", advice=steps)
-    return Objection(f"with {failed.name}, {_fault_in(kept)}", kept.explanation, steps, kept)
+    return Objection(f"with {failed.name}, {fault_in(kept)}", kept.explanation, steps, kept)
 
 
 def _refused_file(found: Evidence) -> Objection | None:
@@ -98,9 +92,9 @@ def _ruined_results(found: Evidence) -> Objection | None:
         return None
     if kept.explanation.culprits and not causes:  # that fault is the cause
         return Objection(harm, kept.explanation.without_culprits())
-    if not kept.numerics.is_twin or _broken_limit(found):
+    if not kept.numerics.is_twin or broken_limit(found):
         steps = () if kept.numerics.is_twin else advice.more_evidence(kept, found.settings)
-        cause = "" if _broken_limit(found) else f", though {_precision(found)} rounding could do that"
+        cause = "" if broken_limit(found) else f", though {_precision(found)} rounding could do that"
         return Objection(harm + cause, causes or kept.explanation.without_culprits(), steps)
     return Objection(f"quantisation ruins the results: {harm}", causes or kept.explanation.without_culprits())
 
@@ -114,7 +108,7 @@ def _dead_output(found: Evidence) -> Objection | None:
 
 
 def _wasteful_ranges(found: Evidence) -> Objection | None:
-    if not (text := wasted_ranges(found)) or not _are_many(found):
+    if not (text := wasted_ranges(found)) or not are_many_samples(found):
         return None
     return Objection(text, found.quantisers or Explanation((), ()))
 
@@ -251,7 +245,7 @@ def decide(evidence: Sequence[Evidence]) -> Diagnosis:
     """There is evidence for each signature of the file that was compared, and the worst one is reported."""
     objections = [[(verdict, topic, x) for verdict, topic, rule in RULES if (x := rule(each))] for each in evidence]
     verdicts = [own[0][0] if own else Verdict.PASS for own in objections]
-    summaries = [own[0][2].summary if own else _success(each) for own, each in zip(objections, evidence, strict=True)]
+    summaries = [own[0][2].summary if own else success(each) for own, each in zip(objections, evidence, strict=True)]
     worst = min(range(len(evidence)), key=lambda at: (verdicts[at] is not Verdict.FAIL, verdicts[at] is Verdict.PASS))
     found, kept = evidence[worst], evidence[worst].examination
     passing = Objection("", kept.explanation, advice.to_be_sure(kept, found.settings))
@@ -274,106 +268,6 @@ def decide(evidence: Sequence[Evidence]) -> Diagnosis:
     )
 
 
-# What several rules ask. The pipeline asks it too, to know whether a cause is worth looking for.
-
-
-def harm_to(found: Evidence) -> str:
-    """How the results are too far from the reference's; empty if they are not."""
-    results, task, limits = found.results, found.results.task, found.settings.limits
-    if broken := _broken_limit(found):
-        return broken
-    if found.settings.thresholds or found.settings.layers or found.examination.is_exact:
-        return ""  # the user's tolerance, or the very arithmetic of the reference, has settled it
-    if task.writing:
-        is_ruined = results.error > RUINED and limits == Limits()
-        return f"the next tokens diverge from the reference's, by a mean KL of {task.writing.kl:.2g}" * is_ruined
-    if _is_vouched_for(found):
-        return ""
-    if limits.max_drop is None and task.score and _surely_drops(task.score, results.error):
-        return task.score.change
-    if limits.max_drop is None and task.drop and task.drop[1] > MOST_DROP:
-        return _fall(found)
-    if limits.min_agreement is None and not task.is_guess and task.is_agreement_under(_LEAST_AGREEMENT):
-        return f"only {task.agreement:.0%} of the top-1 answers agree with the reference's"
-    if limits.min_agreement is None and task.matched_boxes is not None and 1 - task.matched_boxes > RUINED:
-        return f"only {task.matched_boxes:.0%} of the detected boxes match"
-    part = results.part.replace(repr(results.output), f"output {results.output!r}")
-    verb = "are off by {:.2g} of their" if results.columns[1:] else "is off by {:.2g} of its"
-    return f"{part} {verb.format(results.error)} spread" if results.error > RUINED else ""
-
-
-def is_certain(found: Evidence) -> bool:
-    """Whether bad results are the model's doing, and not that of odd or unlucky samples."""
-    results, kept = found.results, found.examination
-    if _broken_limit(found):
-        return True
-    if kept.comparison.sample.random:
-        return False
-    are_many = max(results.rows, results.task.answers) >= ENOUGH_SAMPLES
-    if kept.numerics.is_twin:
-        return are_many or results.error >= 2 * RUINED or results.task.matched_boxes is not None
-    return are_many and (kept.is_coarse or bool(results.precision))
-
-
-def wasted_ranges(found: Evidence) -> str:
-    """How a twin's ranges cost more than they must; empty if they do not."""
-    if not (cost := found.range_cost) or _is_vouched_for(found):
-        return ""
-    # Any calibration clips the rare values of a larger data set, and a few samples leave any range partly empty.
-    least = GOOD if _are_many(found) and not cost.only_clips else SLIGHT
-    if cost.error <= max(least, _WASTEFUL * cost.sound_error * (1 if _are_many(found) else 2)):
-        return ""
-    return f"quantisation costs an error of {cost.error:.2g}, where sound ranges give {cost.sound_error:.2g}"
-
-
-def _surely_drops(score: Score, error: float) -> bool:
-    """The least rounding makes a nearly perfect fit many times worse, so a relative drop needs an `error` too."""
-    return not score.is_blind and score.interval[0] > score.usual_limit and (error > GOOD or not score.is_relative)
-
-
-def _is_vouched_for(found: Evidence) -> bool:
-    """Whether a metric is within the user's limit, and is in a position to speak for the outputs."""
-    score, limit = found.results.task.score, found.settings.limits.max_drop
-    if score is None or limit is None or score.drop > limit or score.is_blind or score.count < ENOUGH_SAMPLES:
-        return False
-    return score.metric.read >= found.results.far_off
-
-
-def _are_many(found: Evidence) -> bool:
-    return found.results.rows >= ENOUGH_SAMPLES and found.results.are_varied
-
-
-def _broken_limit(found: Evidence) -> str:
-    task, limits = found.results.task, found.settings.limits
-    shares = (task.agreement, task.matched_boxes, task.agreement_if_scores)
-    agreement = next((each for each in shares if each is not None), None)
-    if limits.max_drop is not None and not (task.score or task.writing) and (not task.drop or task.has_strange_labels):
-        needs = "--max-drop needs a figure to hold: give --metric, --labels, or a folder for each class."
-        raise InputError(f"{needs} {task.note}".strip())
-    if limits.min_agreement is not None and agreement is None:
-        raise InputError("--min-agreement needs a classifier or a detector, and no output that was compared is one")
-    if limits.max_drop is not None and (fall := _fall_beyond(found, limits.max_drop)):
-        return fall
-    if limits.min_agreement is not None and agreement is not None and agreement < limits.min_agreement - 1e-12:
-        return f"agreement with the reference is {agreement:.1%}, under {100 * limits.min_agreement:g}%"
-    return ""
-
-
-def _fall_beyond(found: Evidence, limit: float) -> str:
-    task = found.results.task
-    if task.writing:
-        rise = task.writing.perplexity_ratio - 1
-        return f"perplexity rises by {rise:.1%}, more than {100 * limit:g}%" * (rise > limit)
-    if score := task.score:
-        return f"{score.change}, by more than {score.amount(limit)}" * (score.drop > limit + 1e-12)
-    is_over = bool(task.drop and task.drop[0] > limit + 1e-12)
-    return f"{_fall(found)}, by more than {100 * limit:g} point{'s' * (limit != 0.01)}" * is_over
-
-
-def _fall(found: Evidence) -> str:
-    return f"accuracy falls from {found.results.task.reference_accuracy:.1%} to {found.results.task.accuracy:.1%}"
-
-
 def _precision(found: Evidence) -> str:
     return found.results.precision or found.examination.numerics.precision.name
 
@@ -394,58 +288,3 @@ def _is_blurred(kept: Examination, check: TensorCheck) -> bool:
     if not (entry and entry.precision and entry.precision.decimals and storage) or storage.same_steps:
         return False
     return bool((error := check.accumulated) and error.max_abs and error.peak < _FEW_STEPS * storage.theirs.step)
-
-
-def _fault_in(kept: Examination) -> str:
-    explanation = kept.explanation
-    first, count = explanation.culprits[0], len(explanation.culprits) - explanation.repeats
-    kinds, where = explanation.kinds_for(first), first.label
-    if HintKind.OUTPUT_ORDER in kinds:
-        return "the reference has the outputs in another order"
-    if HintKind.SAMPLE_ORDER in kinds:
-        return "the reference has the results of other samples"
-    if not kept.comparison.pairs:
-        return f"the device cannot run {where if first.is_located else some(x.name for x in first.span)}"
-    if HintKind.FUSION in kinds:
-        return f"the runtime's optimisations go wrong at {first.span[0].label}"
-    if kinds & INPUT_KINDS:
-        text = "the reference had its input prepared in another way"
-    elif kinds & OUTPUT_KINDS:
-        text = f"the reference's output {first.tensor!r} was changed after the model"
-    elif first.layer is None:
-        text = f"input {first.tensor!r} is not the one that the reference had"
-    elif HintKind.COLLAPSED_RANGE in kinds:
-        text = f"output {first.tensor!r} loses channels to quantisation"
-    elif len(explanation.culprits) > 1:
-        layers = f" in {len(explanation.culprits):,} layers" * bool(explanation.repeats)
-        return f"{plural(count, 'fault')}{layers}, first in {where}"
-    elif kinds & {HintKind.MISSING_STEP, HintKind.FROZEN} and first.source and not first.is_located:
-        what = "lacks" if HintKind.MISSING_STEP in kinds else "has frozen"
-        text = f"the file {what} a step of {first.origin.module or 'the module'} ({PureWindowsPath(first.source).name})"
-    elif not explanation.has_cause and (unknown := advice.unseen_inputs(kept)):
-        text = f"the first difference is in {where}, or in the input {unknown[0]!r} that the reference had"
-    elif first.origin.module:
-        text = f"the first difference is in {where}"
-    else:
-        text = (
-            f"{where} differs from the reference"
-            if first.is_located
-            else f"{where} is the first to differ from the reference"
-        )
-    return text + (f", the first of {count:,} faults" if count > 1 else "")
-
-
-def _success(found: Evidence) -> str:
-    kept = found.examination
-    graph, numerics, unchecked = kept.comparison.graph, kept.numerics, unchecked_tensors(kept)
-    passed = [check.name for check in kept.layers.checks if check.layer and check.verdict is Verdict.PASS]
-    if not passed:
-        raise InputError("the reference has only tensors inside loops or branches, and they cannot be judged alone")
-    standard = f"consistent with {numerics.precision.name} noise"
-    if found.settings.thresholds:
-        standard = "within the thresholds"
-    elif kept.is_exact or numerics.arithmetic is not OWN:
-        standard = f"{'bit-exact' if kept.is_exact else 'consistent'} with {numerics.arithmetic.name}"
-    if unchecked and set(passed) <= set(graph.outputs):
-        return f"{plural(len(passed), 'output')} {standard}; layers unchecked"
-    return f"{plural(len(passed), 'tensor')} {standard}" + f"; {len(unchecked):,} unchecked" * bool(unchecked)

@@ -104,7 +104,8 @@ def test_a_function_applied_after_the_model(net, op, text, tmp_path):
 )
 def test_the_same_values_in_another_order(store, text, tmp_path):
     y = MAP.dump("y")["y"]
-    assert_told(MAP.against({"y": store(y).reshape(y.shape)}, tmp_path), "element-order", text)
+    assert_told(found := MAP.against({"y": store(y).reshape(y.shape)}, tmp_path), "element-order", text)
+    assert found.summary == "the reference has the values of output 'y' in another order"
 
 
 def test_an_order_without_a_rule_is_only_observed(tmp_path):

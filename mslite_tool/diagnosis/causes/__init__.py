@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.causes.buffers.boxes import box_format
 from mslite_tool.diagnosis.causes.buffers.outputs import misplaced, remarks
 from mslite_tool.diagnosis.causes.explanation import Explanation
@@ -14,6 +15,7 @@ from mslite_tool.diagnosis.causes.peers import Peers
 from mslite_tool.diagnosis.causes.samples.partings import parting
 from mslite_tool.diagnosis.causes.samples.state import reset_advice
 from mslite_tool.diagnosis.causes.search import Search
+from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks
 from mslite_tool.diagnosis.rounding import Numerics, Standing
@@ -47,8 +49,9 @@ def explain(layers: LayerChecks, numerics: Numerics, peers: Peers, looks_inside:
         if tensor not in culprits:  # or another reader of that tensor has shown the same fault
             own = _for_all([finding, *(each for _, each in same)]) if same else finding.hints
             hints += (replace(hint, tensor=tensor) for hint in own)
-        for each in (_placed(*pair) for pair in [(culprit, finding), *same] if pair[0].check.stands(Standing.WRONG)):
-            culprits.setdefault(each.tensor, each)
+        for each, cause in (pair for pair in [(culprit, finding), *same] if pair[0].check.stands(Standing.WRONG)):
+            placed = _placed(replace(each, is_reordered=_is_reordered(layers.comparison, each, cause)), cause)
+            culprits.setdefault(placed.tensor, placed)
     if first := next(iter(culprits.values()), None):
         needs_more = not any(each.kind.is_cause and each.kind is not HintKind.FROZEN for each in hints)
         if common := parting(layers.comparison, first.check, peers, needs_more):
@@ -61,9 +64,14 @@ def explain(layers: LayerChecks, numerics: Numerics, peers: Peers, looks_inside:
     return in_code(Explanation(tuple(culprits.values()), distinct, repeats), layers.comparison)
 
 
+def _is_reordered(comparison: Comparison, culprit: Culprit, finding: Finding) -> bool:
+    is_stored_output = comparison.dump.kind is Kind.STORED and culprit.tensor in comparison.graph.outputs
+    return is_stored_output and not finding.layers and any(x.kind is HintKind.ELEMENT_ORDER for x in finding.hints)
+
+
 def _placed(culprit: Culprit, finding: Finding) -> Culprit:
     culprit = replace(culprit, source=finding.source, module=finding.module)
-    if any(hint.kind in OUTPUT_KINDS for hint in finding.hints):
+    if culprit.is_reordered or any(hint.kind in OUTPUT_KINDS for hint in finding.hints):
         return replace(culprit, span=culprit.span[-1:], is_located=True)
     if len(finding.layers) > 1 or finding.is_between:
         span = (

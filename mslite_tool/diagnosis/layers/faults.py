@@ -26,6 +26,7 @@ class Culprit:
     is_located: bool  # the fault is in `layer` itself, and not just somewhere in `span`
     module: str | None = None  # from a PyTorch reference, which knows better than the file
     source: str = ""  # the same for the line of code
+    is_reordered: bool = False  # a stored output has the right values in another order, so no computation is at fault
 
     @classmethod
     def within(cls, span: tuple[Layer, ...], check: TensorCheck, is_twin: bool) -> Culprit:
