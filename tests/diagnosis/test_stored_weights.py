@@ -83,3 +83,21 @@ def test_a_transposed_convolutions_weights_may_be_cut_as_they_are_stored(tmp_pat
     net = Net({"y": ("ConvTranspose", "x w")}, {"w": (w := normal(3, 6, 4, 4))})
     device = net.but(w=asymmetric(w.reshape(6, -1)).reshape(w.shape))
     assert net.against(device.dump(), tmp_path).verdict is Verdict.PASS
+
+
+def test_biases_may_be_rounded_too(tmp_path):
+    """They are large here, and so make most of the error."""
+    weights = {"w": normal(12, 40), "b": normal(40, scale=3), "v": normal(40, 24), "c": normal(24, scale=9)}
+    layers = {"h": ("Gemm", "x w b"), "t": ("Tanh", "h"), "p": ("MatMul", "t v"), "y": ("Add", "p c")}
+    net = Net(layers, weights, normal(1, 12, scale=1))
+    device = net.but(**{name: nearest_half(each) for name, each in weights.items()})
+    assert "weights stored in float16" in net.against(device.dump("y"), tmp_path).summary
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_twenty_values_show_a_scheme_though_some_weights_fell_the_other_way(seed, tmp_path):
+    """A converter that folds a BatchNorm in its own order of operations rounds weights near a tie differently."""
+    w = normal(256, 20, seed=seed)
+    net = Net({"y": ("MatMul", "x w")}, {"w": w}, normal(1, 256, scale=1, seed=seed + 6))
+    device = net.but(w=nearest_half(w * (1 + normal(256, 20, scale=1e-6, seed=seed + 12))))
+    assert "weights stored in float16" in net.against(device.dump("y"), tmp_path).summary

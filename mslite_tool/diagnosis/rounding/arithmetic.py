@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
@@ -73,7 +73,18 @@ def requantisations(graph: Graph) -> tuple[Arithmetic, ...]:
     return REQUANTISATIONS if has_products and graph.format is not Format.ONNX else ()
 
 
-def with_stored_weights(graph: Graph, scheme: Scheme, in_stored_order: bool = False) -> Arithmetic:
+def ways_to_store(graph: Graph, scheme: Scheme) -> Iterator[Arithmetic]:
+    """What converters do with a scheme, the likeliest first."""
+    yield with_stored_weights(graph, scheme)
+    if not scheme.is_integer:
+        yield with_stored_weights(graph, scheme, with_biases=True)
+    elif any(node.op == "conv_transpose" for layer in graph.layers for node in layer.nodes):
+        yield with_stored_weights(graph, scheme, in_stored_order=True)
+
+
+def with_stored_weights(
+    graph: Graph, scheme: Scheme, in_stored_order: bool = False, with_biases: bool = False
+) -> Arithmetic:
     """The weights of its products as a converter stores them, after it has folded a BatchNorm into them.
 
     `in_stored_order` cuts a transposed convolution's weights into as many runs as it has channels, as MNN does.
@@ -100,6 +111,8 @@ def with_stored_weights(graph: Graph, scheme: Scheme, in_stored_order: bool = Fa
 
     def matrices(node: Node) -> list[str]:
         own = [constants[name] for name in node.inputs if name in constants]
+        if with_biases and (node.op == "add" or has(node, Trait.MULTIPLIES) or "time" in OPS[node.op].axes):
+            return [each.name for each in own if each.rounded.ndim]
         if "time" in OPS[node.op].axes:
             return [each.name for each in own if each.rounded.ndim == max(2, *(x.rounded.ndim for x in own))]
         is_product = has(node, Trait.MULTIPLIES)

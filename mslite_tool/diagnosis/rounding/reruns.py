@@ -75,11 +75,13 @@ class _Rerun:
     def is_given_by(self, other: Arithmetic, tried: int) -> bool:
         """Whether it gives nearly all of the error, beyond the chance that one of those `tried` would.
 
-        One large probability is all of an error, so only as many values count as share it.
+        One large probability is all of an error, so only as many values count as share it. The ratio of moments
+        gives 1 for that, and a third of their number for values with a normal distribution.
         """
-        counting = np.vdot(self.deviation, self.deviation) ** 2 / np.sum(self.deviation**4)
+        moments = np.vdot(self.deviation, self.deviation) ** 2 / np.sum(self.deviation**4)
+        counting = min(3 * moments - 2, np.count_nonzero(self.deviation), 64)
         left = norm(self.change(other) - self.deviation) / norm(self.deviation)
-        return bool(left < _LEFT and tried * left ** (min(counting, 64) - 1) < _CHANCE)
+        return bool(left < _LEFT and tried * left ** (counting - 1) < _CHANCE)
 
     def unexplained(self, other: Arithmetic) -> float:
         """The share of the squared error that does not line up with it; all, if it is of another size."""
@@ -222,8 +224,7 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     likely = (
         each for each in SCHEMES if abs(each.bits - bits) < (1 if each.is_integer else 3) and each.bits >= _FEWEST_BITS
     )
-    orders = {False, any(node.op == "conv_transpose" for layer in graph.layers for node in layer.nodes)}
-    options = {arithmetic.with_stored_weights(graph, each, order): each for each in likely for order in sorted(orders)}
+    options = {way: each for each in likely for way in arithmetic.ways_to_store(graph, each)}
     for best in options:  # they are in order of likelihood, and each try is a run
         if first.unexplained(best) < _LEFT**8:
             break
