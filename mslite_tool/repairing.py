@@ -20,20 +20,20 @@ from mslite_tool.diagnosis.twins import cases_of, measured_tensors
 from mslite_tool.errors import InputError, ModelError
 from mslite_tool.graph import Format, Graph
 from mslite_tool.importers import read_model
-from mslite_tool.repair import recipes
-from mslite_tool.repair.costs import Costs
-from mslite_tool.repair.job import Outcome, Repair, checked, repair
-from mslite_tool.repair.judge import Judge
-from mslite_tool.repair.means import Means, Rule
-from mslite_tool.repair.recipes.order import Order
-from mslite_tool.repair.tools import Tool
+from mslite_tool.remedies import recipes
+from mslite_tool.remedies.costs import Costs
+from mslite_tool.remedies.job import Outcome, Repair, checked, repair
+from mslite_tool.remedies.judge import Judge
+from mslite_tool.remedies.means import Means, Rule
+from mslite_tool.remedies.recipes.order import Order
+from mslite_tool.remedies.tools import Tool
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from mslite_tool.tensorio.writing import atomic_file, write_text
 from mslite_tool.text import some
 
 if TYPE_CHECKING:
-    from mslite_tool.repair.onnx_file import OnnxFile
+    from mslite_tool.remedies.onnx_file import OnnxFile
 
 _MOST_SAMPLES = 64  # spread over all; the search runs each of them dozens of times
 
@@ -105,13 +105,13 @@ def _write_checked(path: Path, content: bytes, found: Repair, work: Work) -> Rep
 def _is_writable(graph: Graph) -> bool:
     if graph.format is not Format.ONNX:
         return False
-    from mslite_tool.repair.onnx_file import is_writable  # onnx is slow to import, and other formats do without it
+    from mslite_tool.remedies.onnx_file import is_writable  # onnx is slow to import, and other formats do without it
 
     return is_writable(graph)
 
 
 def _onnx_file(simulation: Simulation) -> OnnxFile:
-    from mslite_tool.repair.onnx_file import OnnxFile
+    from mslite_tool.remedies.onnx_file import OnnxFile
 
     return OnnxFile(simulation)
 

@@ -10,7 +10,7 @@ from mslite_tool.cli.comparison_options import TaskOptions
 from mslite_tool.cli.html_option import HtmlOption, check_html
 from mslite_tool.cli.options import JsonOption, ModelOptions, share
 from mslite_tool.errors import InputError
-from mslite_tool.repair.tools import Tool
+from mslite_tool.remedies.tools import Tool
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, place
-from mslite_tool.repair.job import Outcome, Repair
-from mslite_tool.repair.search import HELPS, Step
+from mslite_tool.remedies.job import Outcome, Repair
+from mslite_tool.remedies.search import HELPS, Step
 from mslite_tool.reports.table import Table
 from mslite_tool.reports.text import Line
 from mslite_tool.text import plural

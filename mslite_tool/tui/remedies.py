@@ -10,8 +10,8 @@ from mslite_tool.diagnosis.experiments.simulation import Choices, Form
 from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.errors import InputError
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.repair.costs import Costs, Price
-from mslite_tool.repair.job import Outcome
+from mslite_tool.remedies.costs import Costs, Price
+from mslite_tool.remedies.job import Outcome
 from mslite_tool.repairing import Wanted, repair_session, study_of
 from mslite_tool.reports.repair import described, summary
 from mslite_tool.runtime.work import Work

@@ -13,8 +13,8 @@ from onnxruntime.quantization import QuantType
 from mslite_tool.cli.opening import model_request
 from mslite_tool.cli.options import ModelOptions
 from mslite_tool.diagnosis.experiments.simulation import Form
-from mslite_tool.repair.costs import Costs
-from mslite_tool.repair.onnx_file import OnnxFile
+from mslite_tool.remedies.costs import Costs
+from mslite_tool.remedies.onnx_file import OnnxFile
 from mslite_tool.repairing import study_of
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session

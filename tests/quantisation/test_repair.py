@@ -10,7 +10,7 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from mslite_tool.repair.onnx_file import OnnxFile
+from mslite_tool.remedies.onnx_file import OnnxFile
 from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, run, spots
 
 DEAD = classifier(flaw="dead channel")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from mslite_tool.repair.job import Outcome, Repair
+from mslite_tool.remedies.job import Outcome, Repair
 from mslite_tool.reports.html.page import Cell, Figure, Note, Page, Rows, Section, Table, Tone
 from mslite_tool.reports.html.plots import Plot, Point, Tick
 from mslite_tool.reports.repair import described, summary

@@ -13,10 +13,10 @@ from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.graph import Graph
-from mslite_tool.repair.costs import Costs, Price
-from mslite_tool.repair.judge import Judge
-from mslite_tool.repair.means import Means
-from mslite_tool.repair.search import HELPS, Step, find_steps
+from mslite_tool.remedies.costs import Costs, Price
+from mslite_tool.remedies.judge import Judge
+from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.search import HELPS, Step, find_steps
 from mslite_tool.runtime.work import Work
 
 _HELD_OUT = 4  # one sample in so many is kept out of the search

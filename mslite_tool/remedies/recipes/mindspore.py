@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from mslite_tool.errors import InputError
-from mslite_tool.repair.recipes.order import Order, Recipe, bits_of, type_of
-from mslite_tool.repair.schemes import Mode
+from mslite_tool.remedies.recipes.order import Order, Recipe, bits_of, type_of
+from mslite_tool.remedies.schemes import Mode
 
 # The model's `quant_type` is the first of these that a layer has.
 _KINDS = {Mode.STATIC: "FULL_QUANT", Mode.DYNAMIC: "DYNAMIC_QUANT", Mode.WEIGHT_ONLY: "WEIGHT_QUANT"}

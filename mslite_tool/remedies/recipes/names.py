@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from mslite_tool.graph import Format, Layer
 from mslite_tool.graph.spans import layers_behind
 from mslite_tool.quantisation.levels import quantised_form
-from mslite_tool.repair.recipes.order import Order
+from mslite_tool.remedies.recipes.order import Order
 from mslite_tool.text import some
 
 

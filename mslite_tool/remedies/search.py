@@ -13,11 +13,11 @@ from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.graph import Layer
 from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.repair.costs import Costs, Price
-from mslite_tool.repair.judge import Judge
-from mslite_tool.repair.means import Means
-from mslite_tool.repair.retuning import NEGLIGIBLE, Retuning
-from mslite_tool.repair.schemes import Mode
+from mslite_tool.remedies.costs import Costs, Price
+from mslite_tool.remedies.judge import Judge
+from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.retuning import NEGLIGIBLE, Retuning
+from mslite_tool.remedies.schemes import Mode
 
 HELPS = 0.9  # of the error at most is left; less of a gain is within what other samples would change
 _WORTH = 0.95  # of the error at most must further changes leave, or they are not made

@@ -10,7 +10,7 @@ from mslite_tool.diagnosis.experiments.study import STRETCHED, Study, fitted
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.signs import mask_holders
-from mslite_tool.repair.means import Means
+from mslite_tool.remedies.means import Means
 
 NEGLIGIBLE = 0.02  # of the squared error, shared among all the quantisers that are left alone
 _BUDGET = 4e11  # multiply-adds for each round of measurements: some ten seconds of a core

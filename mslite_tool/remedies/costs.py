@@ -10,8 +10,8 @@ from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.graph import Format, Layer
 from mslite_tool.quantisation.neighbours import layers_around, readers_of
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
-from mslite_tool.repair.fusion import PRODUCTS, Fusion
-from mslite_tool.repair.schemes import Mode, schemes_of
+from mslite_tool.remedies.fusion import PRODUCTS, Fusion
+from mslite_tool.remedies.schemes import Mode, schemes_of
 from mslite_tool.runtime.survey import survey
 
 _INT8_ACCURACY = 4  # the `accuracy_level` at which MatMulNBits quantises its input

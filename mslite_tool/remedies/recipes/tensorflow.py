@@ -6,9 +6,9 @@ from collections.abc import Iterator, Mapping
 
 from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.graph import Layer
-from mslite_tool.repair.recipes.names import lacking, left_out
-from mslite_tool.repair.recipes.order import Order, Recipe, as_json, type_of
-from mslite_tool.repair.schemes import Mode, Scheme
+from mslite_tool.remedies.recipes.names import lacking, left_out
+from mslite_tool.remedies.recipes.order import Order, Recipe, as_json, type_of
+from mslite_tool.remedies.schemes import Mode, Scheme
 from mslite_tool.text import some
 
 

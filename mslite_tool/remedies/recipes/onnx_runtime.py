@@ -9,9 +9,9 @@ import numpy as np
 from mslite_tool.graph import Graph, Tensor
 from mslite_tool.ops import multiplies
 from mslite_tool.quantisation.dynamic import integer_lookups
-from mslite_tool.repair.recipes.names import lacking, left_out
-from mslite_tool.repair.recipes.order import Order, Recipe, as_json, bits_of, is_signed, is_symmetric, quant_of
-from mslite_tool.repair.schemes import Mode
+from mslite_tool.remedies.recipes.names import lacking, left_out
+from mslite_tool.remedies.recipes.order import Order, Recipe, as_json, bits_of, is_signed, is_symmetric, quant_of
+from mslite_tool.remedies.schemes import Mode
 from mslite_tool.text import some
 
 ONE_SCALE_ONLY = "ConvInteger"  # `quantize_dynamic` never goes by channel for it

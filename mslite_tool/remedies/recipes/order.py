@@ -13,8 +13,8 @@ from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Simulati
 from mslite_tool.graph import Graph, Layer, Quant, Tensor, is_float
 from mslite_tool.ops import multiplies
 from mslite_tool.quantisation.quantisers import Weights
-from mslite_tool.repair.schemes import Mode, Scheme
-from mslite_tool.repair.search import Step
+from mslite_tool.remedies.schemes import Mode, Scheme
+from mslite_tool.remedies.search import Step
 
 FIXED_RANGES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")  # by TFLite's specification
 

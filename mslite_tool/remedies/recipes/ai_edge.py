@@ -11,9 +11,18 @@ import numpy as np
 
 from mslite_tool.graph import Layer, Tensor
 from mslite_tool.ops import Role, multiplies
-from mslite_tool.repair.recipes.names import lacking, originals
-from mslite_tool.repair.recipes.order import Order, Recipe, as_json, bits_of, is_signed, is_symmetric, quant_of, type_of
-from mslite_tool.repair.schemes import Mode, Scheme
+from mslite_tool.remedies.recipes.names import lacking, originals
+from mslite_tool.remedies.recipes.order import (
+    Order,
+    Recipe,
+    as_json,
+    bits_of,
+    is_signed,
+    is_symmetric,
+    quant_of,
+    type_of,
+)
+from mslite_tool.remedies.schemes import Mode, Scheme
 from mslite_tool.text import some
 
 _Config = dict[str, Any]

@@ -14,10 +14,10 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph, Layer
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.repair.recipes import ai_edge, mindspore, onnx_runtime, tensorflow
-from mslite_tool.repair.recipes.order import FIXED_RANGES, Order, Recipe
-from mslite_tool.repair.schemes import Mode, Scheme
-from mslite_tool.repair.tools import Tool
+from mslite_tool.remedies.recipes import ai_edge, mindspore, onnx_runtime, tensorflow
+from mslite_tool.remedies.recipes.order import FIXED_RANGES, Order, Recipe
+from mslite_tool.remedies.schemes import Mode, Scheme
+from mslite_tool.remedies.tools import Tool
 
 _TOOLS = {
     Format.ONNX: {Tool.ONNXRUNTIME: onnx_runtime.recipe},
