@@ -15,7 +15,9 @@ from mslite_tool.remedies.tools import Tool
 
 @dataclass(frozen=True)
 class RepairOptions(ModelOptions):
-    model: Annotated[Path, Argument(metavar="QUANTISED", help="The quantised ONNX, TFLite or MindSpore Lite file.")]
+    model: Annotated[
+        Path, Argument(metavar="QUANTISED", help="The quantised or float16 ONNX, TFLite or MindSpore Lite file.")
+    ]
 
 
 def repair(
@@ -30,8 +32,14 @@ def repair(
             help="The share of the MACs, and of the quantisers, to give up at most. Default: 25%.",
         ),
     ] = None,
+    max_int16: Annotated[
+        float | None,
+        Option(
+            metavar="PERCENT", parser=share, help="The same share for 16 bits, or for 8 in place of 4. Default: 0%."
+        ),
+    ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write the repaired ONNX model.")
+        Path | None, Option("--output", "-o", metavar="FILE", help="Write the repaired model, in its own format.")
     ] = None,
     recipe: Annotated[
         Path | None, Option(metavar="FILE", help="Write the layers to leave in float, for your quantiser.")
@@ -45,7 +53,7 @@ def repair(
     """Find the cheapest changes that bring a quantised model's outputs back."""
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
     from mslite_tool.cli.opening import repair_request
-    from mslite_tool.repairing import Wanted, repair_session
+    from mslite_tool.repairing import MAX_FLOAT, Wanted, repair_session
     from mslite_tool.reports.repair import repair_json, show_repair
     from mslite_tool.runtime.work import Work
     from mslite_tool.session import Session
@@ -53,20 +61,16 @@ def repair(
 
     if not options.inputs:
         raise InputError("repair needs real samples: give a folder of them with --input")
-    if task.generate and task.max_drop is not None:
-        raise InputError("with --generate, repair goes by the KL divergence, and takes no --max-drop")
-    if quantiser and not recipe:
-        raise InputError("--quantiser needs --recipe")
     paths = [path for path in (output, recipe, json) if path and not is_stdout(path)]
     if len({path.resolve() for path in paths}) < len(paths) or is_stdout(output) or is_stdout(recipe):
         raise InputError("--output, --recipe and --json each need a file of their own")
     check_html(html, *paths)
     session = Session(repair_request(options, source, task))
-    for path in filter(None, (*paths, html)):
+    for path in filter(None, (json if json in paths else None, html)):
         check_writable(path)
     for text in session.notes():
         note(text)
-    wanted = Wanted(0.25 if max_float is None else max_float, output, recipe, quantiser)
+    wanted = Wanted(MAX_FLOAT if max_float is None else max_float, max_int16 or 0, output, recipe, quantiser)
     with progress_bar() as progress:
         found, warnings = repair_session(session, wanted, Work(session.threads, progress=progress))
     if not is_stdout(json):

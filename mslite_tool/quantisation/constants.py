@@ -7,15 +7,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mslite_tool.graph import Array, Graph, Layer, Node, Tensor, is_float
+from mslite_tool.graph import Array, Graph, Layer, Node, Shape, Tensor, is_float
 from mslite_tool.graph.rewrite import Draft, NodeRule, renamed
 from mslite_tool.ops import OPS, Operand, Role, Trait, has
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.quantisation.levels import Levels
 
-_REDUCED = 64  # the largest weight of 7 bits, which keep the sums of processors without VNNI from saturating
 _DECODING = ("convert", "identity", "cast", "mul", "add", "sub", "dequantize", "unpack_bits")
-_DEAD = 2.0**-12  # of the largest channel: a smaller scale would leave no room for the bias in 32 bits
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,6 +28,7 @@ class Constant:
     step: Callable[[], Array | float] = float  # between the values that each element could have had
     is_raw: bool = False  # its integers are looked up or moved, so real values cannot take their place
     is_computed: bool = False  # by layers, from other constants, whose rounding adds up in it
+    transposed: Shape | None = None  # the order in which its nodes read the stored axes, if it is not theirs
     exact: Array | None = None  # the float model's values, if ours are those rounded
 
     @property
@@ -38,18 +37,6 @@ class Constant:
         quant, axis = self.stored.quant, self.channel_axis
         has_channels = axis is not None and self.rounded.shape[axis] > 1
         return self.exact is not None and has_channels and bool(quant and quant.axis is None)
-
-    def by_channel(self) -> tuple[Array, Array]:
-        """The whole numbers and the scales, which broadcast together. They are symmetric, in as many bits as now."""
-        assert self.exact is not None and self.channel_axis is not None
-        levels = Levels.of(self.stored)
-        top = levels.count // 2 - 1
-        if top > _REDUCED and np.abs(self.rounded).max() < (_REDUCED + 0.5) * levels.step and top < 2 * _REDUCED:
-            top = _REDUCED
-        others = tuple(axis for axis in range(self.exact.ndim) if axis != self.channel_axis)
-        peaks = np.abs(self.exact).max(others, keepdims=True)
-        scales = (np.maximum(peaks, peaks.max() * _DEAD or 1) / top).astype(np.float32)
-        return np.rint(self.exact / scales), scales
 
 
 def constants_in(real: Graph) -> list[Constant]:
@@ -134,7 +121,16 @@ def _constant(
         step,
         is_raw=bool(operand.quant) and OPS[node.op].raw,
         is_computed=_is_computed(makers, name),
+        transposed=_transposition(known, [makers[each] for each in derivation if each in makers]),
     )
+
+
+def _transposition(known: Mapping[str, Operand], nodes: list[Node]) -> Shape | None:
+    order = None
+    for node in (each for each in reversed(nodes) if each.op == "transpose"):
+        axes = np.arange(known[node.inputs[0]].ndim) if order is None else order
+        order = axes[known[node.inputs[1]].value] if any(node.inputs[1:]) else axes[::-1]
+    return None if order is None else tuple(order.tolist())
 
 
 def channel_axis_of(node: Node, index: int, weights: Operand) -> int | None:

@@ -31,8 +31,12 @@ class Levels:
         return cls(float(scales.max()), float(low.min()), float(high.max()))
 
     @classmethod
-    def covering(cls, low: float, high: float, count: int = 256) -> Levels:
+    def covering(cls, low: float, high: float, count: int = 256, is_symmetric: bool = False) -> Levels:
         """`count` levels from about `low` to `high`, with zero among them."""
+        if is_symmetric:
+            half = count // 2
+            step = float(np.float32(max(-low, high) / (half - 1))) or 1.0
+            return cls(step, -half * step, (half - 1) * step)
         low, high = min(low, 0), max(high, 0)
         step = float(np.float32((high - low) / (count - 1))) or 1.0
         below = round(-low / step)
@@ -40,11 +44,11 @@ class Levels:
 
     def refitted(self, low: float, high: float) -> Levels:
         """As many levels for other values. Symmetric ones stay so, since some runtimes take no others."""
-        half = self.count // 2
-        if round(-self.low / self.step) != half:
-            return Levels.covering(low, high, self.count)
-        step = float(np.float32(max(-low, high) / (half - 1))) or 1.0
-        return Levels(step, -half * step, (half - 1) * step)
+        return Levels.covering(low, high, self.count, self.is_symmetric)
+
+    @property
+    def is_symmetric(self) -> bool:
+        return round(-self.low / self.step) == self.count // 2
 
     @property
     def count(self) -> int:

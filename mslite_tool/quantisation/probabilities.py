@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from mslite_tool.graph import Array, Graph, Node
@@ -32,6 +34,14 @@ def last_computation(graph: Graph, name: str) -> Node | None:
 def probability_source(graph: Graph, name: str) -> Node | None:
     node = last_computation(graph, name)
     return node if node and node.op in ("softmax", "sigmoid") else None
+
+
+def logits_behind(graph: Graph, names: Iterable[str]) -> list[str]:
+    """What the softmaxes read, if they make all of these tensors. A confident one shows little of its error."""
+    nodes = {probability_source(graph, name) for name in names}
+    if not all(node and node.op == "softmax" for node in nodes):
+        return []
+    return [x.inputs[0] for x in graph.layers if not nodes.isdisjoint(x.nodes) and x.inputs[0] in graph.producers]
 
 
 def log_odds(values: Array, step: float) -> Array:

@@ -38,6 +38,11 @@ class Weights:
         return not self.sharers and any(each.can_split for each in self.constants)
 
     @property
+    def matrix(self) -> Constant | None:
+        """The weights of its product, if it has one."""
+        return next((each for each in self.constants if each.channel_axis is not None), None)
+
+    @property
     def has_bias(self) -> bool:
         return any(each.role is Role.BIAS for each in self.constants)
 
@@ -79,6 +84,11 @@ def _repeated(graph: Graph, name: str, leaders: Mapping[str, str]) -> str | None
         if (name := sources[0]) in leaders:
             return leaders[name] if graph.tensors[name].quant == quant else None
     return None
+
+
+def first_operand(graph: Graph, layer: Layer) -> str:
+    """The activation that a layer's weights act on; "" if there is none."""
+    return next((x for x in layer.reads if not graph.is_constant(x) and _is_real(graph.tensors[x])), "")
 
 
 def _is_real(tensor: Tensor) -> bool:

@@ -1,12 +1,21 @@
-"""Find the cheapest changes to a quantised model that bring its outputs back, write them, and prove them.
+"""Find the cheapest changes to a model that bring its outputs back, write them, and prove them.
 
-job        from samples to a checked repair
-search     which changes, in which order
-retuning   those that keep a layer in integers
-costs      what undoing a quantiser gives up, and what must go with it
-fusion     which products ONNX Runtime runs on integers
-schemes    how each layer is quantised
-means      which changes can be carried out
-onnx_file  the repaired model
-recipes    what to tell the quantiser that made the model
+job          from samples to a checked repair
+search       the remedies in their order, and the one rule that keeps one
+progress     the changes so far, and what is left of each quantiser's effect
+ranges       other ranges for activations
+equalising   scale moved between neighbouring layers
+rounding     weights rounded so that their errors cancel
+biases       biases that make up for the mean errors
+widening     more bits, and float
+float16      the layers of a float16 model that need float32
+steps        what a repair is made of
+means        which changes can be carried out
+costs        what widening gives up, and what must go with it
+fusion       which products ONNX Runtime runs on integers
+schemes      how each layer is quantised
+judge        the task's own figure
+on_runtime   the written file on its format's runtime
+files        the repaired model, in each format
+recipes      what to tell the quantiser that made the model
 """

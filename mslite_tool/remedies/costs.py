@@ -1,10 +1,10 @@
-"""What undoing quantisers costs: the multiply-adds that a runtime then does in float, and the quantisers that go."""
+"""What widening costs: the multiply-adds and the quantisers that are then in float, or have more bits."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Set
-from dataclasses import dataclass
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, cached_property
 
 from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.graph import Format, Layer
@@ -12,6 +12,7 @@ from mslite_tool.quantisation.neighbours import layers_around, readers_of
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.remedies.fusion import PRODUCTS, Fusion
 from mslite_tool.remedies.schemes import Mode, schemes_of
+from mslite_tool.remedies.steps import Kind, Price
 from mslite_tool.runtime.survey import survey
 
 _INT8_ACCURACY = 4  # the `accuracy_level` at which MatMulNBits quantises its input
@@ -23,21 +24,22 @@ _FOLLOWERS = (
 
 
 @dataclass(frozen=True)
-class Price:
-    macs: float  # the share of all that runs in float, with those that did before
-    quantisers: float  # the share of the activations' quantisers that is gone
-    # If not, all the MACs are in float whatever is done, and `macs` is the share in layers that lose a quantiser.
-    has_integer_kernels: bool = True
+class Widened:
+    """All that a repair pays for. Layers are listed only where they can change only as a whole."""
 
-    @property
-    def macs_title(self) -> str:
-        return "MACs in float" if self.has_integer_kernels else "MACs that lose a quantiser"
+    undone: frozenset[Quantiser] = frozenset()
+    float_layers: frozenset[Layer] = frozenset()
+    wider: frozenset[Quantiser] = frozenset()
+    wide_layers: frozenset[Layer] = frozenset()
 
-    def __str__(self) -> str:
-        gone = f"and {self.quantisers:.0%} of the quantisers gone"
-        if self.has_integer_kernels:
-            return f"{self.macs:.0%} of the MACs in float, {gone}"
-        return f"all MACs in float as before ({self.macs:.0%} lose a quantiser), {gone}"
+    @cached_property
+    def quantisers(self) -> frozenset[Quantiser]:
+        return self.undone | self.wider
+
+    def with_more(self, kind: Kind, quantisers: Iterable[Quantiser], layers: frozenset[Layer]) -> Widened:
+        if kind is Kind.FLOAT:
+            return replace(self, undone=self.undone.union(quantisers), float_layers=self.float_layers | layers)
+        return replace(self, wider=self.wider.union(quantisers), wide_layers=self.wide_layers | layers)
 
 
 class Costs:
@@ -49,6 +51,7 @@ class Costs:
         self._count = sum(len(each.tensors) for each in self.around if isinstance(each, Range))
         self._macs = {layer: macs for layer in self.schemes if (macs := surveyed.cost(layer).macs)}
         self._weighted = {x for x in self._macs if any(map(graph.is_constant, filter(None, x.inputs[:2])))}
+        self._sizes: dict[Quantiser, int] = {x: sum(y.rounded.size for y in x.constants) for x in simulation.weights}
         self._fusion = Fusion(simulation, surveyed.operands)
         self._fusable = {x for x in self._macs if graph.format is Format.ONNX and x.type in PRODUCTS}
         floats = {x for x in self._fusable & self._weighted if self.schemes[x].mode is Mode.FLOAT}
@@ -61,22 +64,39 @@ class Costs:
         # The search prices thousands of choices, which differ in little around any one layer.
         self._is_integer, self._beside = cache(self._runs_on_integers), cache(self._fusion.quantisers_beside)
         self._has_integer_kernels = any(self._is_integer(layer, frozenset()) for layer in self._macs)
-        self.as_is = self.price(frozenset())
+        self.as_is = self.price(Widened())
 
-    def price(self, undone: Set[Quantiser], left_out: Set[Layer] = frozenset()) -> Price:
+    def price(self, widened: Widened) -> Price:
         """A layer that a tool is told to leave out has float weights, even if they are no quantiser of ours."""
+        undone = widened.undone
         if self._has_integer_kernels:
             layers = [x for x, deciding in self._deciding.items() if not self._is_integer(x, deciding & undone)]
         else:
             layers = [x for x, own in self._own.items() if not own.isdisjoint(undone)]
-        layers += (x for x in left_out if x in self._weighted)
-        macs = sum(map(self._macs.__getitem__, set(layers))) / max(sum(self._macs.values()), 1)
-        count = sum(len(each.tensors) for each in undone if isinstance(each, Range))
-        return Price(macs, count / max(self._count, 1), self._has_integer_kernels)
+        layers += (x for x in widened.float_layers if x in self._weighted)
+        readers = (
+            x for each in widened.wider for x in self.around[each] if isinstance(each, Weights) or x is not each.layer
+        )
+        wide = {*readers, *widened.wide_layers} - widened.float_layers
+        shares = self._share_of_macs(wide), self._share_of_ranges(widened.wider)
+        return Price(
+            self._share_of_macs(set(layers)), self._share_of_ranges(undone), self._has_integer_kernels, *shares
+        )
 
-    def is_within(self, price: Price, budget: float) -> bool:
+    def is_within(self, price: Price, kind: Kind, budget: float) -> bool:
         """A model that is over the budget as it is may still change in ways that put no more in float."""
+        if kind is Kind.WIDER:
+            return max(price.wide_macs, price.wide_quantisers) <= budget
         return price.macs <= max(budget, self.as_is.macs) and price.quantisers <= budget
+
+    def share_of_weights(self, quantiser: Quantiser) -> float:
+        return self._sizes.get(quantiser, 0) / max(sum(self._sizes.values()), 1)
+
+    def _share_of_macs(self, layers: Set[Layer]) -> float:
+        return sum(self._macs.get(each, 0) for each in layers) / max(sum(self._macs.values()), 1)
+
+    def _share_of_ranges(self, quantisers: Set[Quantiser]) -> float:
+        return sum(len(each.tensors) for each in quantisers if isinstance(each, Range)) / max(self._count, 1)
 
     def moves(self, quantiser: Quantiser) -> Iterator[tuple[Quantiser, ...]]:
         """The ways to undo it: itself, and the ranges on either side that must go for its weights to stay float."""

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
-import numpy as np
-
-from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
 from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.graph import Graph
-from mslite_tool.remedies.costs import Costs, Price
+from mslite_tool.quantisation.ties import echoes_of
+from mslite_tool.remedies.costs import Costs
+from mslite_tool.remedies.float16 import Float16
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.means import Means
-from mslite_tool.remedies.search import HELPS, Step, find_steps
-from mslite_tool.runtime.work import Work
+from mslite_tool.remedies.on_runtime import OnRuntime, on_runtime
+from mslite_tool.remedies.progress import SHAPES, UNLIKE, Progress
+from mslite_tool.remedies.search import Found, Search
+from mslite_tool.remedies.steps import HELPS, Price, Step
 
 _HELD_OUT = 4  # one sample in so many is kept out of the search
-_UNLIKE = 3  # times the error of the others: some samples then have a fault of their own
-_SHAPES = 5  # among the samples of the search: each must be planned for
 
 
 class Outcome(StrEnum):
@@ -33,7 +33,6 @@ class Outcome(StrEnum):
 
 @dataclass(frozen=True)
 class Repair:
-    simulation: Simulation
     steps: tuple[Step, ...]  # none if the model is good as it is, or if nothing helps
     before: float  # the outputs' error on the samples of the search
     after: float
@@ -47,6 +46,10 @@ class Repair:
     has_budget_left: bool = True  # more could be put in float, if the user allowed it
     judge: Judge | None = None
     score_after: Score | None = None  # if there is a judge, and a change
+    found: Found | None = None  # by the search among quantisers
+    is_float16: bool = False
+    sizes: tuple[int, int] | None = None  # of the files, before and after
+    on_runtime: OnRuntime | None = None
 
     @property
     def is_of_writing(self) -> bool:
@@ -66,13 +69,15 @@ class Repair:
         return len(self.cases)
 
     @property
-    def choices(self) -> Choices:
-        return self.simulation.as_is | {key: value for step in self.steps for key, value in step.choices.items()}
+    def fails_on_runtime(self) -> bool:
+        """Whether the format's runtime shows nothing of a gain that our executor does."""
+        before, after = self.on_runtime.errors if self.on_runtime and self.steps else (0, 0)
+        return not after <= max(HELPS * before, GOOD, self.errors[1] / HELPS**2)
 
     @property
     def held_errors(self) -> tuple[float, float] | None:
         """Before and after; None if no samples were held out, or if they lack the fault before and after."""
-        slight = max(GOOD, self.before / _UNLIKE)
+        slight = max(GOOD, self.before / UNLIKE)
         if self.held_before is None or self.held_after is None or max(self.held_before, self.held_after) <= slight:
             return None
         return self.held_before, self.held_after
@@ -86,6 +91,8 @@ class Repair:
         before, after = self.errors
         if self.is_good:
             return Outcome.GOOD
+        if self.fails_on_runtime:
+            return Outcome.UNHELPED
         if (judge := self.judge) and not judge.accepts(score := self.score_after or judge.before):
             return Outcome.IMPROVED if score.drop < HELPS * judge.before.drop else Outcome.UNHELPED
         if judge and not judge.accepts(judge.before):
@@ -104,44 +111,72 @@ class Repair:
         return bool(self.steps) or self.succeeded
 
 
-def repair(
-    simulation: Simulation, cases: Sequence[Case], costs: Costs, means: Means, work: Work, judge: Judge | None = None
-) -> Repair:
-    with np.errstate(all="ignore"):
-        found, steady = _unrepaired(simulation, cases, costs.as_is, work)
-        usual = GOOD if found.before <= GOOD else _UNLIKE * found.before
-        if (found.held_before or 0) > usual:  # the search must see the bad samples
-            found, steady = _unrepaired(simulation, [*cases[1:], cases[0]], costs.as_is, work)
-        found = replace(found, judge=judge, has_budget_left=means.max_float < 1)
-        if found.is_good or not found.floor < HELPS * found.before:
-            return found
-        steps = tuple(find_steps(Study(simulation, found.cases, work), costs, steady, means, judge))
-    after = steps[-1].error if steps else None
-    return replace(found, steps=steps, after=found.before if after is None else after)
-
-
-def _unrepaired(simulation: Simulation, cases: Sequence[Case], price: Price, work: Work) -> tuple[Repair, float]:
-    """The model as it is, and its error with probabilities counted by their odds."""
-    held = tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
-    searched = tuple(of_usual_shapes([each for n, each in enumerate(cases, 1) if n % _HELD_OUT], _SHAPES))
-    (before, steady), (floor, _) = Study(simulation, searched, work).both_errors([simulation.as_is, {}])
-    held_error = Study(simulation, held, work).error_of(simulation.graph) if held else None
-    return Repair(simulation, (), before, before, floor, searched, held, held_error, held_error, price), steady
-
-
-def checked(found: Repair, written: Graph | None, work: Work) -> Repair:
-    """With the error on the held-out samples: of the written model, or else of the simulation."""
-    if (judge := found.judge) and found.steps:
-        with np.errstate(all="ignore"):
-            score = judge.of_model(written) if written else judge.of_choices(found.simulation, found.choices)
-        found = replace(found, score_after=score)
-    if not (written or (found.steps and found.held_out)):
+def repair_quantisers(study: Study, costs: Costs, means: Means, judge: Judge | None) -> Repair:
+    cases = list(study.cases)
+    found, start = _unrepaired(study, cases, costs.as_is)
+    if (found.held_before or 0) > (GOOD if found.before <= GOOD else UNLIKE * found.before):
+        found, start = _unrepaired(study, [*cases[1:], cases[0]], costs.as_is)  # the search must see the bad samples
+    found = replace(found, judge=judge, has_budget_left=means.max_float < 1)
+    if found.is_good or not found.floor < HELPS * found.before:
         return found
-    cases = found.held_out or found.cases
-    with np.errstate(all="ignore"):
-        if written:
-            after = Study(found.simulation, cases, work).error_of(written)
-        else:
-            (after,) = Study(found.simulation, cases, work).errors([found.choices])
-    found = replace(found, held_after=after) if found.held_out else replace(found, after=after)
-    return replace(found, is_proved_on_file=bool(written))
+    best = Search(start, costs, means, judge).run()
+    progress = best.progress
+    found = replace(found, found=best, steps=progress.steps, after=progress.error)
+    if progress.steps and judge:
+        found = replace(found, score_after=judge.of_choices(progress.simulation, progress.choices))
+    held = progress.held.of(found.held_out)
+    return replace(found, held_after=held.errors([progress.choices])[0]) if found.held_out and found.steps else found
+
+
+def _split(cases: Sequence[Case]) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
+    """Those of the search, and those that are held out."""
+    return tuple(each for n, each in enumerate(cases, 1) if n % _HELD_OUT), tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
+
+
+def _unrepaired(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair, Progress]:
+    simulation, (searched, held) = study.simulation, _split(cases)
+    fitting, probing = study.of(searched), study.of(of_usual_shapes(searched, SHAPES))
+    (before, steady), (floor, _) = fitting.both_errors([simulation.as_is, {}])
+    held_error = study.of(held).error_of(simulation.graph) if held else None
+    fitting_ranges = (x for x, spread in fitting.spreads.items() if x.levels and not spread.misfits(x.levels))
+    start = Progress(
+        fitting,
+        probing,
+        study.of(held or searched),
+        echoes_of(simulation.graph, fitting_ranges),
+        simulation.as_is,
+        {},
+        before,
+        steady,
+    )
+    return Repair((), before, before, floor, searched, held, held_error, held_error, price), start
+
+
+def repair_float16(study: Study, model: Float16, max_float: float, judge: Judge | None) -> Repair:
+    """No value is fitted, so the layers are chosen on all the samples, and none is held out."""
+    price, cases = model.price(frozenset()), tuple(study.cases)
+    before = math.inf if model.sums else study.error_of(model.keeping(frozenset()))
+    found = Repair((), before, before, before, cases, (), None, None, price, judge=judge, is_float16=True)
+    if found.is_good or not (step := model.step()) or not step.error < HELPS * before:
+        return found
+    found = replace(found, floor=step.error, has_budget_left=max_float < 1)
+    if step.price.macs > max(max_float, price.macs):
+        return found
+    score = judge.of_model(model.keeping(frozenset(step.layers))) if judge else None
+    return replace(found, steps=(step,), after=step.error, score_after=score)
+
+
+def proved(found: Repair, study: Study, written: Graph) -> Repair:
+    """With the last figures from the written model, on our executor and on the format's runtime."""
+    assert written.path and study.simulation.graph.path
+    judge, files = found.judge, (study.simulation.graph.path, *study.simulation.graph.weight_files)
+    found = replace(
+        found,
+        after=study.of(found.cases).error_of(written),
+        held_after=study.of(found.held_out).error_of(written) if found.held_out else None,
+        is_proved_on_file=True,
+        score_after=judge.of_model(written) if judge and found.steps else None,
+        sizes=(sum(each.stat().st_size for each in files), written.path.stat().st_size),
+    )
+    headline = study.of(found.held_out if found.held_errors else found.cases)
+    return replace(found, on_runtime=on_runtime(headline, written)) if found.steps else found

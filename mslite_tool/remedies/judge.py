@@ -24,7 +24,8 @@ _MOST_SAMPLES = 256  # each is run for every point of the curve
 
 
 class Judge:
-    def __init__(self, comparisons: Comparisons, settings: Settings, labels: Labels | None) -> None:
+    def __init__(self, comparisons: Comparisons, settings: Settings, labels: Labels | None, model: Graph) -> None:
+        """`model` is the one that is to be repaired, in the form in which a device runs it."""
         results, self._work = (
             measure_results(comparisons.all_outputs(), labels, settings.metric),
             comparisons.first.work,
@@ -32,6 +33,7 @@ class Judge:
         if (found := results.task.as_score) is None or found.is_blind:
             why = _BLIND if found else "Give --metric, --labels, or a folder for each class."
             raise InputError(f"repair has no figure of the task to go by. {results.task.note or why}")
+        self._graph = comparisons.first.graph
         self._metric, self._samples, count = found.metric, comparisons.samples, len(comparisons.samples)
         self._indices, values = list(range(count)), found.labels
         if count > _MOST_SAMPLES and len(values) in (0, count):
@@ -39,7 +41,7 @@ class Judge:
             values = [values[index] for index in self._indices if values]
         self._labels, self._are_batches = Labels((), given=values) if values else None, results.rows > count
         self._right = [reference_outputs(comparisons.outputs(index)) for index in self._indices]
-        self.before = self.of_model(comparisons.first.graph)
+        self.before = self.of_model(model)
         self.is_users_limit = settings.limits.max_drop is not None
         self.limit = found.usual_limit if settings.limits.max_drop is None else settings.limits.max_drop
 
@@ -50,7 +52,7 @@ class Judge:
         executor = Executor(model, None, Options(self._work.threads))
 
         def run(sample: Sample) -> dict[str, Array]:
-            values = arrays(executor.run(sample.values, self._work.cancel))
+            values = arrays(executor.run(sample.fed_to(model, self._graph), self._work.cancel))
             return {name: model.tensors[name].real(each) for name, each in values.items()}
 
         return self._score(run)

@@ -6,18 +6,24 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from mslite_tool.diagnosis.experiments.simulation import Setting
 from mslite_tool.quantisation.quantisers import Quantiser
+from mslite_tool.remedies.files.base import ModelFile
+from mslite_tool.remedies.steps import Kind
 
-Rule: TypeAlias = Callable[[Quantiser, Setting], bool]  # whether the change can be carried out
+Rule: TypeAlias = Callable[[Quantiser, Kind], bool]
 
 
 @dataclass(frozen=True)
 class Means:
     max_float: float
-    # Only what a quantising tool can be told: to calibrate again, to go by channel, and to leave out whole layers.
-    is_recipe: bool
-    rules: tuple[Rule, ...] = ()
+    max_int16: float
+    file: ModelFile | None  # that must be able to hold each change
+    can_ask: Rule | None = None  # set for a recipe, which holds only what a quantising tool can be told
 
-    def allow(self, quantiser: Quantiser, setting: Setting) -> bool:
-        return all(rule(quantiser, setting) for rule in self.rules)
+    @property
+    def is_recipe(self) -> bool:
+        return self.can_ask is not None
+
+    def allow(self, quantiser: Quantiser, kind: Kind) -> bool:
+        can_ask = self.can_ask is None or self.can_ask(quantiser, kind)
+        return can_ask and (self.file is None or self.file.can_hold(quantiser, kind))

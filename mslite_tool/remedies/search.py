@@ -1,117 +1,229 @@
-"""Choose the changes: first those that keep a layer in integers, then float, by effect for the price."""
+"""The remedies in their order, the free ones first, and the one rule that keeps one."""
 
 from __future__ import annotations
 
+import itertools
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
-from mslite_tool.diagnosis.experiments.simulation import Choices, Form
-from mslite_tool.diagnosis.experiments.study import Study
-from mslite_tool.diagnosis.outputs.error import GOOD
-from mslite_tool.graph import Layer
-from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.remedies.costs import Costs, Price
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded, Setting
+from mslite_tool.diagnosis.experiments.study import Study, of_usual_shapes
+from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
+from mslite_tool.quantisation.grids import Code, Grid
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.quantisers import Quantiser, Range, place
+from mslite_tool.quantisation.ties import Tie
+from mslite_tool.remedies.biases import bias_correction
+from mslite_tool.remedies.costs import Costs, Widened
+from mslite_tool.remedies.equalising import equalisation
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.means import Means
-from mslite_tool.remedies.retuning import NEGLIGIBLE, Retuning
-from mslite_tool.remedies.schemes import Mode
+from mslite_tool.remedies.progress import ROUND, SHAPES, Progress
+from mslite_tool.remedies.ranges import changeable_ties, narrowing, own_scales, recalibration
+from mslite_tool.remedies.rounding import by_channel, present_grid, rerounding
+from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
+from mslite_tool.remedies.widening import Widening, hidden_culprit, in_order
 
-HELPS = 0.9  # of the error at most is left; less of a gain is within what other samples would change
-_WORTH = 0.95  # of the error at most must further changes leave, or they are not made
-_POINTS = 8  # of the curve that are measured
+_MATTERS = 0.03  # of the squared error must a free remedy remove
+_WORTH = 0.97  # of the error at most must new biases leave
+_ROUNDS = 5  # of widening, for each budget
+OFFERED_INT16 = 0.25  # the budget whose gain is told to a user who gave none
+
+
+class _Remedy(NamedTuple):
+    title: str
+    kind: Kind
+    # It gives the search that its choices are for, since one rescales the model.
+    propose: Callable[[Progress, list[Tie], Means], tuple[Progress, Choices]]
+    is_repeated: bool = False
+
+
+_FREE = (
+    _Remedy("ranges calibrated on these samples", Kind.RANGE, lambda x, *more: (x, recalibration(x, *more))),
+    _Remedy("a scale for each part of the output", Kind.FLOAT, lambda x, _, means: (x, own_scales(x, means))),
+    _Remedy("a weight scale for each channel", Kind.PER_CHANNEL, lambda x, _, means: (x, by_channel(x, means)), True),
+    _Remedy("scale moved between layers", Kind.EQUALISED, equalisation),
+    _Remedy("weights rounded again", Kind.ROUNDING, lambda x, _, means: (x, rerounding(x, means)), True),
+    _Remedy("ranges with the least error", Kind.RANGE, lambda x, *more: (x, narrowing(x, *more)), True),
+)
+_PAID = {Kind.WIDER: "more bits", Kind.FLOAT: "float"}
 
 
 @dataclass(frozen=True)
-class Step:
-    choices: Choices
-    layers: tuple[Layer, ...]  # that it leaves in float as a whole, if it does
-    price: Price  # of this step and all before it
-    error: float | None = None  # after it, where that was measured
+class Found:
+    progress: Progress
+    with_int16: float | None = None  # the error that `OFFERED_INT16` would leave with no more in float, if far less
+    with_8_bits: float | None = None  # that of plain 8-bit weights, if they would be as small and better
 
 
-def find_steps(study: Study, costs: Costs, before: float, means: Means, judge: Judge | None) -> list[Step]:
-    """`before` is the steady error."""
-    retuning = Retuning(study, means)
-    retunes = [Step(each, (), costs.as_is) for each in retuning.changes]
-    thrifty, bold = (list(_in_float(study, costs, retuning.effects, means, flag)) for flag in (True, False))
+class Search:
+    def __init__(self, start: Progress, costs: Costs, means: Means, judge: Judge | None) -> None:
+        self._start, self._costs, self._means = start, costs, means
+        self._judge = judge if judge and not judge.accepts(judge.before) else None
+        self._ties = changeable_ties(start.fitting, means)
+        self._drops: dict[Progress, float] = {}
 
-    def left(steps: list[Step]) -> float:
-        gone = {each for step in steps for each in step.choices}
-        return math.sqrt(sum(effect for each, effect in retuning.effects.items() if each not in gone))
+    def run(self) -> Found:
+        free, best = self._best_points()
+        best = self._with_biases(best) if not self._is_enough(best) else best
+        is_gain = best.steady <= HELPS * self._start.steady or best.error <= HELPS * self._start.error
+        best = best if is_gain or self._judge else self._start
+        return Found(best, self._offer(free, best), _with_8_bits(self._start, best))
 
-    # Cheap moves can use up the budget that the one which matters needs.
-    floats = bold if left(bold) < HELPS * left(thrifty) else thrifty
-    return _as_far_as_needed(study, before, retunes, floats, judge)
+    def _best_points(self) -> tuple[Progress, Progress]:
+        """After the free remedies, and in the end."""
+        points = [self._start.measured(self._start.choices)]
+        for each in self._free(points[0]):
+            points.append(each)
+            if self._is_enough(each):
+                return each, each
+        free = points[-1]
+        # A confident classifier's plain error rests on a sample or two, so it only settles whether to pay at all.
+        for each in self._paid(free) if self._judge or free.error > GOOD else ():
+            points.append(each)
+            if self._is_enough(each):
+                break
+        return free, self._best(points, len(free.steps))
+
+    def _free(self, progress: Progress) -> Iterator[Progress]:
+        """Each point at which a remedy was kept."""
+        for remedy in _FREE:
+            if remedy.is_repeated or not progress.widened.quantisers:
+                basis, choices = remedy.propose(progress, self._ties, self._means)
+                if choices and _helps(progress, basis, choices):
+                    after = self._stepped(basis, remedy.title, remedy.kind, choices, progress.widened)
+                    if progress.steady > RUINED or not HELPS * after.steady > progress.steady:
+                        yield (progress := after)
+
+    def _paid(self, progress: Progress) -> Iterator[Progress]:
+        """Once the greatest errors are gone, a free remedy may be worth it for the lesser ones."""
+        for kind, budget in ((Kind.WIDER, self._means.max_int16), (Kind.FLOAT, self._means.max_float)):
+            widening, start = Widening(kind, budget, self._costs, self._means, self._ties), progress
+            for number in range(1, _ROUNDS + 1) if budget or kind is Kind.FLOAT else ():
+                culprit = hidden_culprit(progress)
+                if not widening.next_round(progress.with_effects(culprit), is_last=True)[0]:
+                    break
+                heavy = [x for x, effect in progress.effects.items() if effect > progress.least / 10]
+                progress = progress.measured(heavy, ROUND / number).with_effects(culprit)
+                choices, widened = widening.next_round(progress, number == _ROUNDS)
+                if choices:
+                    yield (progress := self._stepped(progress, _PAID[kind], kind, choices, widened))
+            for each in self._free(progress) if progress.steps is not start.steps else ():
+                yield (progress := each)
+
+    def _stepped(self, progress: Progress, remedy: str, kind: Kind, choices: Choices, widened: Widened) -> Progress:
+        after = replace(progress, choices={**progress.choices, **choices}, widened=widened)
+        if kind in (Kind.FLOAT, Kind.WIDER):
+            after = after.with_effects(dict.fromkeys(choices, 0.0))
+        elif kind is not Kind.BIAS:
+            mended = (x for x, feeding in after.simulation.feeding.items() if feeding in choices and x.has_bias)
+            after = after.measured([*choices, *(x for x in mended if x not in choices and x in after.effects)])
+        ((error, steady),) = after.fitting.both_errors([after.choices])
+        gains = {each: progress.effects[each] - after.effects[each] for each in choices}
+        if kind is Kind.BIAS:  # no one of them has an effect of its own
+            gains = dict.fromkeys(choices, (progress.steady**2 - steady**2) / len(choices))
+        changes = [_change(kind, each, setting, gains[each]) for each, setting in choices.items()]
+        layers = in_order(widened.float_layers - progress.widened.float_layers, after)
+        step = Step(
+            remedy, tuple(sorted(changes, key=lambda x: -x.gain)), self._costs.price(widened), error, choices, layers
+        )
+        return replace(after, error=error, steady=steady, steps=(*after.steps, step))
+
+    def _is_enough(self, progress: Progress) -> bool:
+        if not self._judge:
+            return max(progress.steady, progress.error) <= GOOD
+        return self._drop(progress) <= self._judge.limit + 1e-12
+
+    def _drop(self, progress: Progress) -> float:
+        """Of the task's figure, if that is what the search goes by."""
+        if self._judge and progress not in self._drops:
+            self._drops[progress] = self._judge.of_choices(progress.simulation, progress.choices).drop
+        return self._drops.get(progress, 0.0)
+
+    def _best(self, points: list[Progress], free: int) -> Progress:
+        """The first point that no later one beats, or the one that brings the task's figure nearest."""
+        if self._judge:
+            best = min(points[1:], key=self._drop, default=points[0])
+            return best if self._drop(best) < HELPS * self._judge.before.drop else points[0]
+        errors = {each: (each.steady, _on_all_samples(each)) for each in points[free:]} if points[free + 1 :] else {}
+
+        def is_beaten(point: Progress) -> bool:
+            return any(np.all(np.less(other, np.multiply(HELPS, errors[point]))) for other in errors.values())
+
+        return next(each for each in points[free:] if not is_beaten(each))
+
+    def _with_biases(self, progress: Progress) -> Progress:
+        """It comes last, since it makes up for all the other quantisers as they are."""
+        if not (choices := bias_correction(progress, self._means)):
+            return progress
+        after = self._stepped(progress, "biases corrected", Kind.BIAS, choices, progress.widened)
+        is_better = _on_all_samples(after) < _WORTH * _on_all_samples(progress)
+        return after if is_better and self._drop(after) <= self._drop(progress) else progress
+
+    def _offer(self, free: Progress, best: Progress) -> float | None:
+        """Where 16 bits would do as well as float did, or far better than the free remedies alone."""
+        if self._means.max_int16 or self._means.is_recipe or free.error <= GOOD:
+            return None
+        choices, _ = Widening(Kind.WIDER, OFFERED_INT16, self._costs, self._means, self._ties).next_round(free, True)
+        error = free.fitting.errors([{**free.choices, **choices}])[0] if choices else free.error
+        return error if error < min(HELPS**3 * free.error, max(best.error / HELPS, GOOD)) else None
 
 
-def _in_float(
-    study: Study, costs: Costs, effects: Mapping[Quantiser, float], means: Means, is_thrifty: bool
-) -> Iterator[Step]:
-    """Of the moves within the budget, always the one that removes the most error; if `is_thrifty`, for its price."""
-    by_layers, undone, spent = means.is_recipe or bool(study.simulation.dynamic), set[Quantiser](), costs.as_is
-    layers = in_float = frozenset(layer for layer, scheme in costs.schemes.items() if scheme.mode is Mode.FLOAT)
-    least = NEGLIGIBLE * min(sum(effects.values()), 1) / len(effects)
-    allowed = {each for each in effects if _can_undo(each) and means.allow(each, Form.FLOAT)}
-    heavy = (each for each in effects if effects[each] > least)
-    moves = [move for each in heavy for move in costs.moves(each) if allowed.issuperset(move)]
-    needed = {x: costs.with_followers(y for each in x for y in costs.around[each] if by_layers) for x in moves}
-    while True:
-        options = []
-        for move in (each for each in moves if each[0] not in undone):
-            around = needed[move] - layers
-            along = costs.undone_with(layers | around) if by_layers else move
-            gone = [each for each in along if each in allowed and each not in undone]
-            price = costs.price(after := {*undone, *gone}, (layers | around) - in_float)
-            if move[0] in gone and costs.is_within(price, means.max_float) and costs.holds(after):
-                added = price.macs - spent.macs + price.quantisers - spent.quantisers
-                cost = added if added > 0 else 1 / len(effects)  # float weights take room, though they cost no MACs
-                options.append((sum(effects[each] for each in gone) / (cost if is_thrifty else 1), gone, around, price))
-        if not options:
-            return
-        _, gone, around, spent = max(options, key=lambda option: option[0])
-        undone, layers = undone | set(gone), layers | around
-        in_order = sorted(around, key=study.simulation.graph.positions.__getitem__)
-        yield Step(dict.fromkeys(gone, Form.FLOAT), tuple(in_order), spent)
+def _on_all_samples(progress: Progress) -> float:
+    errors = progress.steady, progress.held.steady(progress.choices)
+    return math.sqrt(np.average(np.square(errors), weights=[len(x.cases) for x in (progress.fitting, progress.held)]))
 
 
-def _can_undo(quantiser: Quantiser) -> bool:
-    return isinstance(quantiser, Range) or any(each.exact is not None for each in quantiser.constants)
+def _helps(progress: Progress, basis: Progress, choices: Choices) -> bool:
+    """On the held-out samples, with only these quantisers in force: a greater fault elsewhere would hide the gain."""
+    study = progress.witnesses(old := progress.now(choices))
+    sides = (study, old), (study.on(basis.simulation), choices)
+    before, after = (each.steady(settings) for each, settings in sides)
+    if is_hidden := after > RUINED:  # so would one among these, so each is tried alone
+        before, after = itertools.starmap(_error_of_each_alone, sides)
+    matters = before**2 - after**2 > _MATTERS * min(progress.steady, SLIGHT) ** 2
+    return matters and (is_hidden or after < HELPS * before)
 
 
-def _as_far_as_needed(
-    study: Study, before: float, retunes: list[Step], floats: list[Step], judge: Judge | None
-) -> list[Step]:
-    """Measure the curve, and stop at the first point that is good, or that no later one beats."""
-    steps, as_is = [*retunes, *floats], study.simulation.as_is
-    spaced = (len(retunes) + round(n) for n in np.linspace(0, len(floats), _POINTS - 1))
-    counts = sorted({min(1, len(steps)), len(retunes) // 2, *spaced} - {0})
-    options = [
-        as_is | {key: value for step in steps[:count] for key, value in step.choices.items()} for count in counts
-    ]
-    errors = dict(zip(counts, study.both_errors(options), strict=True))
-
-    def is_enough(count: int) -> bool:
-        """A confident classifier's plain error rests on a sample or two, so it only settles whether to use float."""
-        (plain, steady), later = errors[count], [errors[each] for each in counts if each > count]
-        better = [other for other, other_steady in later if other_steady < _WORTH * steady]
-        needs_no_float = count == len(retunes) and (plain <= GOOD or min(better, default=plain) >= _WORTH * plain)
-        return steady <= HELPS * before and (steady <= GOOD or not better or needs_no_float)
-
-    if judge and not judge.accepts(judge.before):
-        last = _best_by_the_metric(study, dict(zip(counts, options, strict=True)), judge)
-    else:
-        last = next(filter(is_enough, counts), 0)
-    return [replace(step, error=errors.get(count, [None])[0]) for count, step in enumerate(steps[:last], 1)]
+def _error_of_each_alone(study: Study, choices: Choices) -> float:
+    study, trials = study.of(of_usual_shapes(study.cases, SHAPES)), [{each: x} for each, x in choices.items()]
+    return math.sqrt(sum(study.effects(trials, study.affordable(len(trials), ROUND / 4))))
 
 
-def _best_by_the_metric(study: Study, options: Mapping[int, Choices], judge: Judge) -> int:
-    """The fewest steps that bring it within the limit, or else those that bring it nearest."""
-    drops = {0: HELPS * judge.before.drop}
-    for count, choices in options.items():
-        if judge.accepts(score := judge.of_choices(study.simulation, choices)):
-            return count
-        drops[count] = score.drop
-    return min(drops, key=drops.__getitem__)
+def _with_8_bits(start: Progress, best: Progress) -> float | None:
+    """Only for a model with narrower weights than that."""
+    simulation, plain, bits, count = start.simulation, dict[Quantiser, Setting](), 0.0, 0
+    for weights in simulation.weights:
+        if (matrix := weights.matrix) and (grid := Grid.of(matrix)) and grid.bits < 8:
+            setting, size = best.choices[weights], matrix.rounded.size
+            now = present_grid(best.simulation, matrix, setting) or grid
+            bits, count = (
+                bits + size * (32 if setting is Form.FLOAT else now.bits + 32 / (now.block or size)),
+                count + size,
+            )
+            eight = replace(grid, bits=8, block=0, is_by_channel=False, has_signed_scales=False).by_channel()
+            plain[weights] = Recoded({matrix: eight.nearest(simulation.exact(matrix))})
+    if not plain or bits < 8 * count:
+        return None
+    (error,) = start.fitting.errors([{**start.choices, **plain}])
+    return error if error < best.error else None
+
+
+def _change(kind: Kind, quantiser: Quantiser, setting: Setting, gain: float) -> Change:
+    tensor, ends = quantiser.tensors[0] if isinstance(quantiser, Range) else None, None
+    detail = {
+        Kind.PER_CHANNEL: Form.PER_CHANNEL.value,
+        Kind.ROUNDING: "rounded again",
+        Kind.BIAS: "bias corrected",
+    }.get(kind, kind.value)
+    if isinstance(setting, Levels) and isinstance(quantiser, Range) and (old := quantiser.levels):
+        ends = setting.low, setting.high
+        moved = f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
+        detail = {Kind.RANGE: moved, Kind.WIDER: "16 bits"}.get(kind, detail)
+    elif kind is Kind.WIDER and isinstance(setting, Recoded):
+        detail = f"{max(each.grid.bits for each in setting.values.values() if isinstance(each, Code))} bits"
+    return Change(kind, quantiser.layer, tensor, place(quantiser), detail, gain, ends)

@@ -2,25 +2,31 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from rich.console import Console
 from rich.text import Text
 
-from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.diagnosis.outputs.scoring import Score
-from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Quantiser, Range, place
+from mslite_tool.profiling.units import format_ms, format_share
 from mslite_tool.remedies.job import Outcome, Repair
-from mslite_tool.remedies.search import HELPS, Step
+from mslite_tool.remedies.search import OFFERED_INT16
+from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
 from mslite_tool.reports.table import Table
-from mslite_tool.reports.text import Line
-from mslite_tool.text import plural
+from mslite_tool.reports.text import Line, printed
+from mslite_tool.text import format_bytes, plural
 
-_BAR = 40  # cells, for the largest error
+_MOST_ROWS, _MOST_GAIN = 8, 0.9  # of the changes that are listed
+_BAR = 24  # cells, for the largest error
 _SHOWN = 0.005  # a smaller share would be printed as 0%
+_UNDONE = "the quantisers' doing, or not of those that can be undone"
+_HARDWARE = (
+    "where results and sums are float16, as on GPUs and NPUs. Most CPU kernels, ONNX Runtime's too, use float32."
+)
 _COLOURS = {Outcome.IMPROVED: "yellow", Outcome.UNHELPED: "red"}
 
 
@@ -37,7 +43,7 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
         blamed = (
             f"no change within the budget helps; {_advice(repair)}"
             if repair.floor < repair.before / 2
-            else "it is not the quantisers' doing, or not of those that can be undone; try calibration-diff"
+            else f"it is not {'an overflow or underflow' if repair.is_float16 else _UNDONE}; try calibration-diff"
         )
         error = shown(repair, repair.before)
         state = _score(judge.before) if judge and is_by_metric else f"the {name} stays at {error:.2g}{unit}"
@@ -47,6 +53,8 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
         change, left = score_change(judge.before, score), f"more than {score.amount(judge.limit)} off"
     else:
         left = "ruined"
+    if repair.on_runtime and repair.fails_on_runtime:
+        return outcome, f"{change} here, but not on {repair.on_runtime.title}; calibration-diff with that shows why"
     if outcome is Outcome.UNHELPED:
         return outcome, f"the changes do not hold up when they are checked: {change}"
     return outcome, change + f", which is still {left}; {_advice(repair)}" * (not repair.succeeded)
@@ -76,72 +84,118 @@ def _advice(repair: Repair) -> str:
     return "raise --max-float" + f", since {share:.0%} of the MACs are in float already" * (share >= _SHOWN)
 
 
+def repair_text(repair: Repair, warnings: Sequence[str]) -> str:
+    return printed(lambda out: show_repair(out, repair, warnings))
+
+
 def show_repair(out: Console, repair: Repair, warnings: Sequence[str]) -> None:
     outcome, text = summary(repair)
     out.print(Text.assemble((outcome.upper(), f"bold {_COLOURS.get(outcome, 'green')}"), "  ", (text, "bold")))
-    if repair.steps:
-        share = repair.price_before.macs
-        already = f"; {share:.0%} of the MACs were in float already" * (share >= _SHOWN)
-        out.print(Line("price", f"{repair.steps[-1].price}{already}"))
-        out.print(Line("checked", _check(repair)))
-        if repair.judge and (score := repair.score_after):
-            samples = f"on {plural(score.count, 'sample')}, with those of the search"
-            out.print(Line("metric", f"{score_change(repair.judge.before, score)} {samples}"))
+    for label, line in facts(repair):
+        out.print(Line(label, line))
     for warning in warnings:
         out.print(Line("warning", warning, "yellow"))
+    if not repair.steps:
+        return
+    rows, left = leading_changes(repair)
+    table = Table("where", "change", *[">share of the gain"] * (not repair.is_float16))
+    for where, what, share in rows:
+        table.add_row(where, what, *[format_share(share)] * (not repair.is_float16))
+    more = [Text(f"and {plural(left, 'more change')}; --json lists all", "dim")] * bool(left)
+    title = Text(f"Error against cost, on the {plural(repair.searched, 'sample')} of the search")
+    for each in (Text(), table, *more, *(() if repair.is_float16 else (Text(), title, _curve(repair)))):
+        out.print(each)
+
+
+def facts(repair: Repair) -> Iterator[tuple[str, str]]:
+    """What follows the summary, each with a label."""
+    if repair.is_float16:
+        yield "device", f"These figures hold {_HARDWARE}"
     if repair.steps:
-        table = Table(">#", "what", "change", ">MACs", ">quantisers")
-        for number, step in enumerate(repair.steps, 1):
-            table.add_row(str(number), *described(step), f"{step.price.macs:.1%}", f"{step.price.quantisers:.1%}")
-        for each in (
-            Text(),
-            table,
-            Text(),
-            Text(f"Error against cost, on the {plural(repair.searched, 'sample')} of the search"),
-            _curve(repair),
-        ):
-            out.print(each)
+        price, share = repair.steps[-1].price, repair.price_before.macs
+        own = f"{plural(len(repair.steps[-1].layers), 'layer')} in float32, with {price.macs:.0%} of the MACs"
+        yield (
+            "price",
+            f"{own if repair.is_float16 else price}"
+            + f"; {share:.0%} of the MACs were in float already" * (share >= _SHOWN),
+        )
+        yield "checked", _check(repair)
+        if repair.judge and (score := repair.score_after):
+            samples = f"on {plural(score.count, 'sample')}, with those of the search"
+            yield "metric", f"{score_change(repair.judge.before, score)} {samples}"
+        if ran := repair.on_runtime:
+            errors = " to ".join(f"{shown(repair, each):.2g}" for each in ran.errors)
+            times = " to ".join(map(format_ms, ran.ms))
+            yield (
+                "runtime",
+                f"{ran.title}: {measure_of(repair)[0]} from {errors}, and a run from {times}",
+            )
+        if repair.sizes:
+            yield "size", f"from {' to '.join(map(format_bytes, repair.sizes))}"
+    if repair.found and (error := repair.found.with_8_bits) is not None:
+        yield "hint", f"Plain 8-bit weights would be as small, and leave less: {shown(repair, error):.2g}."
+    if repair.found and (error := repair.found.with_int16) is not None:
+        flags = f"--max-int16 {OFFERED_INT16:.0%} --max-float 0%"
+        yield "hint", f"If the device runs wider integers, {flags} would leave about {shown(repair, error):.2g}."
 
 
 def _check(repair: Repair) -> str:
+    how = "the written model" if repair.is_proved_on_file else "a simulation"
+    if repair.is_float16:
+        return f"with {how}, on {plural(repair.searched, 'sample')}"
     if repair.held_before is None or repair.held_after is None:
         return "on no other samples than those of the search: give 4 or more"
     before, after = shown(repair, repair.held_before), shown(repair, repair.held_after)
     name = f"{measure_of(repair)[0]} " * bool(repair.is_of_writing or repair.judge)
-    return (
-        f"with {'the written model' if repair.is_proved_on_file else 'a simulation'}: "
-        f"{name}from {before:.2g} to {after:.2g} on {plural(len(repair.held_out), 'sample')} held out of the search"
-    )
+    return f"with {how}: {name}from {before:.2g} to {after:.2g} on {plural(len(repair.held_out), 'held-out sample')}"
+
+
+def leading_changes(repair: Repair) -> tuple[list[tuple[str, str, float]], int]:
+    """Where, what and the share of the gain, for the modules that give most of it; and how many changes are left."""
+    groups: dict[object, list[Change]] = {}
+    for change in _lasting(repair):
+        groups.setdefault((change.layer and (change.layer.origin.module or change.layer)) or change.place, []).append(
+            change
+        )
+    gains = {key: max(sum(each.gain for each in own), 0) for key, own in groups.items()}
+    rows, left, whole = list[tuple[str, str, float]](), sum(map(len, groups.values())), sum(gains.values()) or 1
+    for key in sorted(groups, key=lambda key: -gains[key])[:_MOST_ROWS]:
+        if sum(share for *_, share in rows) >= _MOST_GAIN:
+            break
+        first, *others = sorted(groups[key], key=lambda each: -each.gain)
+        is_one_place = all(each.place == first.place for each in others)
+        where = first.place if is_one_place else key if isinstance(key, str) else first.layer and first.layer.label
+        details = (x.detail if is_one_place or x.kind is not Kind.RANGE else "new ranges" for x in (first, *others))
+        kinds = {x.kind: detail for x, detail in zip((first, *others), details, strict=True)}
+        rows.append((str(where), "; ".join(kinds.values()), gains[key] / whole))
+        left -= len(groups[key])
+    return rows, left
+
+
+def _lasting(repair: Repair) -> list[Change]:
+    """A quantiser's later change takes over the gain of an earlier one that it makes void."""
+    found: dict[tuple[object, ...], list[Change]] = {}
+    for change in (each for step in repair.steps for each in step.changes):
+        own = found.setdefault((change.layer, change.tensor), [])
+        void = [each for each in own if each.kind is change.kind or change.kind in (Kind.FLOAT, Kind.WIDER)]
+        own[:] = [*(x for x in own if x not in void), replace(change, gain=change.gain + sum(x.gain for x in void))]
+    return [each for own in found.values() for each in own]
 
 
 def _curve(repair: Repair) -> Table:
-    points = [
-        (0, repair.price_before.macs, 0.0, repair.before),
-        *((n, x.price.macs, x.price.quantisers, x.error) for n, x in enumerate(repair.steps, 1) if x.error is not None),
-    ]
-    points = [(*each[:3], shown(repair, each[3])) for each in points]
-    table = Table(">changes", ">MACs", ">quantisers", f">{measure_of(repair)[0]}", "")
-    top = max(min(each[3], 1e6) for each in points)
-    for count, macs, quantisers, error in points:
-        bar = Text("█" * max(round(_BAR * min(error / top, 1)), 1), "cyan")
-        table.add_row(str(count), f"{macs:.0%}", f"{quantisers:.0%}", f"{error:.3g}", bar)
+    points = [Step("as it is", (), repair.price_before, repair.before), *repair.steps]
+    is_wide, top = points[-1].price.is_wide, min(max(shown(repair, each.error) for each in points), 1e6)
+    titles = ">MACs in float", ">quantisers gone", *[">wider"] * is_wide
+    table = Table("remedy", ">changes", *titles, f">{measure_of(repair)[0]}", "")
+    for step in points:
+        price, error = step.price, shown(repair, step.error)
+        shares = price.macs, price.quantisers, *[max(price.wide_macs, price.wide_quantisers)] * is_wide
+        bar = Text("█" * max(round(_BAR * min(error / top, 1) if math.isfinite(error) else _BAR), 1), "cyan")
+        table.add_row(step.remedy, f"{len(step.changes) or ''}", *map(format_share, shares), f"{error:.3g}", bar)
     return table
 
 
-def described(step: Step) -> tuple[str, str]:
-    """What it changes, and to what."""
-    (quantiser, setting), *others = step.choices.items()
-    if setting is Form.FLOAT:
-        names = (layer.name for layer in step.layers)
-        return ", ".join(names) if step.layers else " and ".join(map(place, step.choices)), "float"
-    if isinstance(setting, Form):
-        return f"the weights of {len(step.choices):,} layers" if others else place(quantiser), setting.value
-    if others or not isinstance(quantiser, Range) or not (old := quantiser.levels):
-        return "all the ranges", "calibrated on these samples"
-    return place(quantiser), f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
-
-
-def repair_json(repair: Repair, model: Path, reference: Path, warnings: Sequence[str]) -> dict[str, Any]:
+def repair_json(repair: Repair, model: Path | None, reference: Path, warnings: Sequence[str]) -> dict[str, Any]:
     outcome, text = summary(repair)
     return {
         "model": model,
@@ -154,12 +208,17 @@ def repair_json(repair: Repair, model: Path, reference: Path, warnings: Sequence
         "macs_in_float_before": repair.price_before.macs if repair.price_before.has_integer_kernels else 1.0,
         "task": _task(repair),
         "checked_on_file": repair.is_proved_on_file,
+        "bytes": _pair(repair.sizes),
+        "runtime": (own := repair.on_runtime) and {"name": own.title, "error": _pair(own.errors), "ms": _pair(own.ms)},
         "steps": [
             {
-                "changes": list(_changes(step)),
+                "remedy": step.remedy,
+                "changes": list(map(_change, step.changes)),
                 "layers": [layer.name for layer in step.layers],
                 "macs": step.price.macs,
                 "quantisers": step.price.quantisers,
+                "int16_macs": step.price.wide_macs,
+                "int16_quantisers": step.price.wide_quantisers,
                 "error": step.error,
             }
             for step in repair.steps
@@ -183,13 +242,14 @@ def _task(repair: Repair) -> dict[str, Any]:
     }
 
 
-def _changes(step: Step) -> Iterator[dict[str, Any]]:
-    def of(quantiser: Quantiser) -> dict[str, Any]:
-        tensor = quantiser.tensors[0] if isinstance(quantiser, Range) else None
-        return {"layer": quantiser.layer and quantiser.layer.name, "tensor": tensor}
+def _pair(figures: tuple[float, float] | None) -> dict[str, float] | None:
+    return figures and {"before": figures[0], "after": figures[1]}
 
-    for quantiser, setting in step.choices.items():
-        if isinstance(setting, Levels):
-            yield {**of(quantiser), "change": "range", "range": (setting.low, setting.high)}
-        else:
-            yield {**of(quantiser), "change": "float" if setting is Form.FLOAT else "per-channel", "range": None}
+
+def _change(change: Change) -> dict[str, Any]:
+    return {
+        "layer": change.layer and change.layer.name,
+        "tensor": change.tensor,
+        "change": change.kind,
+        "range": change.ends,
+    }

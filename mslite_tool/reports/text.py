@@ -5,7 +5,7 @@ from __future__ import annotations
 import io
 import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions
@@ -35,10 +35,14 @@ _STYLES = {
 
 
 def as_text(diagnosis: Diagnosis) -> str:
+    return printed(lambda out: show_diagnosis(out, diagnosis))
+
+
+def printed(show: Callable[[Console], None]) -> str:
     """As it is printed into a pipe."""
     file = io.StringIO()
     plain = {"markup": False, "emoji": False, "highlight": False, "force_terminal": False, "force_jupyter": False}
-    show_diagnosis(Console(file=file, color_system=None, soft_wrap=True, **plain), diagnosis)  # type: ignore[arg-type]
+    show(Console(file=file, color_system=None, soft_wrap=True, **plain))  # type: ignore[arg-type]
     return file.getvalue().rstrip()
 
 

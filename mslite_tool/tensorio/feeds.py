@@ -83,6 +83,12 @@ class Sample:
         given = self.unquantised.get(tensor.name)
         return tensor.real(np.asarray(self.values[tensor.name])) if given is None else given
 
+    def fed_to(self, copy: Graph, model: Graph) -> dict[str, Value]:
+        """The values for a copy of the model, whose inputs may have other scales or types."""
+        pairs = ((copy.tensors[name], model.tensors[name]) for name in model.inputs if name in copy.inputs)
+        changed = ((new, old) for new, old in pairs if (new.quant, new.dtype) != (old.quant, old.dtype))
+        return self.values | {old.name: new.stored(self.real(old), np.dtype(new.dtype)) for new, old in changed}
+
 
 def read_sample(
     graph: Graph, spec: FeedSpec, sources: Mapping[str, Source], notes: list[str], text: TextInputs | None = None

@@ -6,19 +6,20 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from mslite_tool.backends.other_model import OtherModel
-from mslite_tool.diagnosis.experiments.simulation import Choices, Form
+from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.errors import InputError
-from mslite_tool.quantisation.levels import Levels
-from mslite_tool.remedies.costs import Costs, Price
+from mslite_tool.graph import Layer
+from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.job import Outcome
+from mslite_tool.remedies.steps import Change, Kind, Price
 from mslite_tool.repairing import Wanted, repair_session, study_of
-from mslite_tool.reports.repair import described, summary
+from mslite_tool.reports.repair import leading_changes, summary
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from mslite_tool.text import plural, some
 
-_MAX_FLOAT = 0.25  # as the command has it
+_WORDS = {Kind.PER_CHANNEL: "scales", Kind.EQUALISED: "scales", Kind.ROUNDING: "rounded"}
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class Remedies:
             before,
             after,
             plural(len(self._study.cases), "sample"),
-            costs.price(undone),
+            costs.price(Widened(frozenset(undone))),
             frozenset(names),
         )
 
@@ -69,27 +70,22 @@ class Remedies:
         self._require_float_model()
         if self._session.sample.random:
             raise InputError("repair needs real samples: give a folder of them with --input")
-        found, _ = repair_session(self._session, Wanted(_MAX_FLOAT), work)
+        found, _ = repair_session(self._session, Wanted(), work)
         if found.outcome in (Outcome.GOOD, Outcome.UNHELPED):
             raise InputError(summary(found)[1])
-        changed = {key: value for step in found.steps for key, value in step.choices.items()}
-        words = self._words(changed) | {layer.name: "float" for step in found.steps for layer in step.layers}
+        changes = [each for step in found.steps for each in step.changes]
+        words = {self._layer_of(each).name: _WORDS.get(each.kind, each.kind.value) for each in changes}
+        words |= {layer.name: "float" for step in found.steps for layer in step.layers}
         evidence = (
             plural(len(found.held_out), "held-out sample") if found.held_errors else plural(found.searched, "sample")
         )
-        steps = tuple(map(described, found.steps))
+        steps = tuple((where, what) for where, what, _ in leading_changes(found)[0])
         return Remedy("With the repair", steps, words, *found.errors, evidence, found.steps[-1].price)
 
     def _require_float_model(self) -> None:
         if not isinstance(self._session.reference, OtherModel):
             raise InputError("this needs the float model as the reference; R opens it")
 
-    def _words(self, choices: Choices) -> dict[str, str]:
+    def _layer_of(self, change: Change) -> Layer:
         """The quantiser of an input counts for its first reader."""
-        graph, words = self._session.graph, {}
-        for each, setting in choices.items():
-            layer = each.layer or graph.consumers[each.tensors[0]][0]  # type: ignore[union-attr]
-            words[layer.name] = (
-                "range" if isinstance(setting, Levels) else "float" if setting is Form.FLOAT else "scales"
-            )
-        return words
+        return change.layer or self._session.graph.consumers[change.tensor or ""][0]

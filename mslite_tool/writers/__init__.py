@@ -1,7 +1,9 @@
-"""Copies of a model's file that show other tensors or are cut short, for other runtimes to run.
+"""Copies of a model's file: cut short or with other tensors shown, for other runtimes to run; or edited.
 
 base        what every format's cutter does
 onnx, tflite, mslite
+onnx_editor, tflite_editor, mslite_editor
+tflite_tables
 flatbuffer  tables that are taken apart and put together again
 """
 

@@ -11,6 +11,7 @@ import flatbuffers
 import numpy as np
 
 from mslite_tool.errors import UnsupportedError
+from mslite_tool.graph import Array
 from mslite_tool.importers.slots import STRING, Layout
 
 _SCALARS = {1: "Uint8", 2: "Uint16", 4: "Uint32", 8: "Uint64"}
@@ -60,6 +61,12 @@ def scalar(value: int) -> bytes:
     return struct.pack("<i", value)
 
 
+def packed(whole: Array, bits: int) -> Array:
+    """Along the last axis, as bytes with the low bits first."""
+    digits = np.unpackbits(whole.astype("<u2", order="C")[..., None].view(np.uint8), -1, bits, "little")
+    return np.packbits(digits.reshape(*whole.shape[:-1], -1), -1, "little")
+
+
 def read_table(content: memoryview, layout: Layout, field: int = 0) -> Table:
     """The one that the offset at `field` points at, in a file that an importer has checked."""
     start = _follow(content, field)
@@ -100,7 +107,7 @@ def file_of(root: Table, identifier: bytes) -> bytes:
 def _written(builder: Any, value: Table | Vector | list[Table] | Unknown) -> int:
     if isinstance(value, Unknown):
         raise UnsupportedError(
-            f"the model cannot be cut: a copy would lose field {value.slot} of a table, which is not known"
+            f"the model cannot be cut or rewritten: a copy would lose field {value.slot} of a table, which is not known"
         )
     if isinstance(value, Vector):
         if value.item == STRING:

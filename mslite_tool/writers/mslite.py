@@ -27,7 +27,7 @@ class MsliteCutter(Cutter[int]):
         self._file = file = ModelFile(self.path)
         if len(file.subgraphs) > 1 or graph.effects:
             raise UnsupportedError("a .ms model that has loops, branches or training steps cannot be cut")
-        self._root = read_table(memoryview(self.path.read_bytes()), _layout("MetaGraph"))
+        self._root = read_table(memoryview(self.path.read_bytes()), layout_of("MetaGraph"))
         self.nodes = [(each.inputs, each.outputs) for each in file.operators]
         declared = declare_tensors(file, GraphBuilder(Format.MSLITE)).items()
         self.keys = {each.name: index for index, each in declared if not graph.is_constant(each.name)}
@@ -40,20 +40,21 @@ class MsliteCutter(Cutter[int]):
         def counted(indices: Iterable[int]) -> Vector:
             return Vector.of(map(numbers.__getitem__, indices))
 
-        tensors = {index: self._tensor(index) for index in numbers}
+        tensors = {index: whole_tensor(self._file, self._root, index) for index in numbers}
         for name in (*inputs, *outputs):
-            tensors[self.keys[name]] |= _fields("Tensor", name=Vector.text(name))
+            tensors[self.keys[name]] |= table_of("Tensor", name=Vector.text(name))
             if name in inputs and name not in self.graph.inputs:
-                dtype = next(key for key, each in DTYPES.items() if np.dtype(each) == types[name].dtype)
-                known = {"dims": Vector.of(types[name].shape), "dataType": scalar(dtype), "nodeType": scalar(_VARIABLE)}
-                tensors[self.keys[name]] |= _fields("Tensor", **known)
-        stored = self._root[_slots("MetaGraph")["nodes"]]
+                dtype = type_id(types[name].dtype)
+                known = {"dims": Vector.of(types[name].shape), "dataType": dtype, "nodeType": scalar(_VARIABLE)}
+                tensors[self.keys[name]] |= table_of("Tensor", **known)
+        stored = self._root[slots_of("MetaGraph")["nodes"]]
         nodes = [
-            stored[at] | _fields("CNode", inputIndex=counted(self.nodes[at][0]), outputIndex=counted(self.nodes[at][1]))
+            stored[at]
+            | table_of("CNode", inputIndex=counted(self.nodes[at][0]), outputIndex=counted(self.nodes[at][1]))
             for at in places
         ]
         first, last = map(counted, ends)
-        subgraph = _fields(
+        subgraph = table_of(
             "SubGraph",
             name=Vector.text("subgraph_0"),
             inputIndices=first,
@@ -61,38 +62,45 @@ class MsliteCutter(Cutter[int]):
             nodeIndices=Vector.of(range(len(nodes))),
             tensorIndices=Vector.of(numbers.values()),
         )
-        for whole in self._root.get(_slots("MetaGraph")["subGraph"], []):
+        for whole in self._root.get(slots_of("MetaGraph")["subGraph"], []):
             subgraph |= unknown_fields(whole)
         lists = {"nodes": nodes, "allTensors": list(tensors.values()), "subGraph": [subgraph]}
-        root = self._root | _fields("MetaGraph", name=Vector.text("model"), inputIndex=first, outputIndex=last, **lists)
+        root = self._root | table_of(
+            "MetaGraph", name=Vector.text("model"), inputIndex=first, outputIndex=last, **lists
+        )
         return Cut(file_of(root, IDENTIFIER), *({name: name for name in names} for names in (inputs, outputs)))
 
-    def _tensor(self, index: int) -> Table:
-        """With its data inside it."""
-        table, record = dict(self._root[_slots("MetaGraph")["allTensors"]][index]), self._file.tensors[index]
-        if table.pop(_slots("Tensor")["externalData"], None):
-            table |= _fields("Tensor", data=Vector(self._file.data_of(record).data, 1))
-        return table
+
+def whole_tensor(file: ModelFile, root: Table, index: int) -> Table:
+    """With its data inside it."""
+    table = dict(root[slots_of("MetaGraph")["allTensors"]][index])
+    if table.pop(slots_of("Tensor")["externalData"], None):
+        table |= table_of("Tensor", data=Vector(file.data_of(file.tensors[index]).data, 1))
+    return table
 
 
-def _slots(table: str) -> dict[str, int]:
+def type_id(dtype: np.dtype[Any]) -> bytes:
+    return scalar(next(key for key, each in DTYPES.items() if np.dtype(each) == dtype))
+
+
+def slots_of(table: str) -> dict[str, int]:
     return {field.name: slot for slot, field in enumerate(fields_of(table))}
 
 
-def _fields(table: str, /, **values: Any) -> Table:
-    return {_slots(table)[name]: value for name, value in values.items()}
+def table_of(table: str, /, **values: Any) -> Table:
+    return {slots_of(table)[name]: value for name, value in values.items()}
 
 
 @functools.cache
-def _layout(table: str) -> Layout:
+def layout_of(table: str) -> Layout:
     found: dict[int, Any] = {}
     for slot, field in enumerate(fields_of(table)):
         if field.type == "union":
-            found[slot] = lambda kind: _layout(primitive_name(kind))
+            found[slot] = lambda kind: layout_of(primitive_name(kind))
         elif field.type == "string":
             found[slot] = STRING
         elif field.type not in SCALARS:
-            found[slot] = [_layout(field.type)] if field.is_vector else _layout(field.type)
+            found[slot] = [layout_of(field.type)] if field.is_vector else layout_of(field.type)
         elif field.is_vector:
             found[slot] = np.dtype(SCALARS[field.type]).itemsize
     return tuple(map(found.get, range(len(fields_of(table)))))

@@ -32,6 +32,7 @@ def run(model, feeds, optimised=False):
     options = ort.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = 1, 3
     options.add_session_config_entry("session.x64quantprecision", "1")  # or sums saturate without VNNI
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")  # or float inputs are quantised
     if not optimised:
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = ort.InferenceSession(model.SerializeToString() if isinstance(model, onnx.ModelProto) else model, options)

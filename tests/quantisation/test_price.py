@@ -13,8 +13,8 @@ from onnxruntime.quantization import QuantType
 from mslite_tool.cli.opening import model_request
 from mslite_tool.cli.options import ModelOptions
 from mslite_tool.diagnosis.experiments.simulation import Form
-from mslite_tool.remedies.costs import Costs
-from mslite_tool.remedies.onnx_file import OnnxFile
+from mslite_tool.remedies.costs import Costs, Widened
+from mslite_tool.remedies.files.onnx import OnnxFile
 from mslite_tool.repairing import study_of
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
@@ -104,10 +104,11 @@ def test_random_models_and_choices(here, seed):
     for chance in (0, 0.1, 0.2, 0.2, 0.4):
         moves = [move for each in simulation.quantisers for move in costs.moves(each)]
         undone = {each for move in moves if random.random() < chance for each in move}
+        file = OnnxFile(simulation)
         Path("changed.onnx").write_bytes(
-            OnnxFile(simulation).repaired(simulation.as_is | dict.fromkeys(undone, Form.FLOAT))
+            file.written(file.patch(simulation, dict.fromkeys(undone, Form.FLOAT), Widened()))
         )
-        price = costs.price(undone)
+        price = costs.price(Widened(frozenset(undone)))
         assert (price.macs if price.has_integer_kernels else 1) == pytest.approx(share_in_float("changed.onnx", macs))
 
 

@@ -10,8 +10,10 @@ from onnx import numpy_helper
 from onnxruntime.quantization import QuantFormat, QuantType
 from onnxruntime.transformers.float16 import convert_float_to_float16
 
-from mslite_tool.remedies.onnx_file import OnnxFile
-from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, run, spots
+from mslite_tool.diagnosis.outputs.error import RUINED
+from mslite_tool.importers import read_model
+from mslite_tool.remedies.files.onnx import OnnxFile
+from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, relative_error, run, spots
 
 DEAD = classifier(flaw="dead channel")
 
@@ -66,7 +68,7 @@ def test_bad_ranges_are_mended_in_integers(here, proved, factor):
 )
 def test_every_form_of_qdq(here, proved, options):
     DEAD.save(here).quantise(here / "int8.onnx", DEAD.scaled(8), per_channel=False, **options)
-    assert changes(proved(DEAD))[0] == ("depthwise", "per-channel")
+    assert ("depthwise", "per-channel") in changes(proved(DEAD))
 
 
 def test_what_a_runtime_demands_of_the_parameters_is_kept(here, proved):
@@ -144,11 +146,11 @@ def test_every_opset_and_old_ir_versions(here, proved, opset, ir_version):
 
 @pytest.mark.parametrize("damage", ["cut short", "unknown operator"])
 def test_a_model_that_does_not_run_never_reaches_the_target(here, repair, monkeypatch, damage):
-    def damaged(file, choices, right=OnnxFile.repaired):
-        content = right(file, choices)
+    def damaged(file, patch, right=OnnxFile.written):
+        content = right(file, patch)
         return content[:-99] if damage == "cut short" else content.replace(b"Gemm", b"Gimm")
 
-    monkeypatch.setattr(OnnxFile, "repaired", damaged)
+    monkeypatch.setattr(OnnxFile, "written", damaged)
     DEAD.save(here).quantise(here / "int8.onnx", per_channel=False)
     Path("mended.onnx").write_text("yesterday's")
     result = repair("--output", "mended.onnx")
@@ -206,7 +208,7 @@ def test_it_does_not_call_a_ruined_model_repaired(here, repair):
     subject = classifier(flaw="outlier channels").save(here)
     subject.quantise(here / "int8.onnx", subject.scaled(255))
     result = repair("--max-float", "0%", "--output", "mended.onnx")
-    assert subject.error("mended.onnx") > 0.4
+    assert subject.error("mended.onnx") > RUINED
     assert (result.code, result.report["outcome"]) == (1, "improved")
 
 
@@ -260,16 +262,19 @@ def test_scores_that_share_a_scale_with_boxes_come_back(here, repair):
     assert np.abs(before - right).max() > 0.5 > 0.05 > np.abs(after - right).max()
 
 
-def test_a_quantised_input_keeps_its_scale(here, repair):
-    subject = classifier().save(here)
-    model = onnx.load(subject.quantise(here / "int8.onnx", subject.scaled(20)))
+@pytest.mark.parametrize("factor", [1, 20])
+def test_a_quantised_inputs_scale_changes_only_if_it_is_the_fault(here, repair, factor):
+    DEAD.save(here)
+    model = onnx.load(DEAD.quantise(here / "int8.onnx", DEAD.scaled(factor), per_channel=False))
     (store,) = (node for node in model.graph.node if node.input[0] == "x")
     model.graph.input[0].name, model.graph.input[0].type.tensor_type.elem_type = store.output[0], onnx.TensorProto.UINT8
     model.graph.node.remove(store)
     onnx.save(model, "int8.onnx")
-    assert repair("--output", "mended.onnx").code == 0
-    (load,) = (node for node in onnx.load("mended.onnx").graph.node if node.input[0] == store.output[0])
-    assert load.input[1:] == store.input[1:]
+    result = repair("--output", "mended.onnx")
+    old, new = (read_model(Path(each)).tensors[store.output[0]].quant for each in ("int8.onnx", "mended.onnx"))
+    assert (result.code, new == old, f"now has {new}, and not {old}" in result.out) == (0, factor == 1, factor != 1)
+    feeds = [{store.output[0]: new.encode(each["x"], np.dtype(np.uint8))} for each in DEAD.samples]
+    assert relative_error([y for (y,) in run("mended.onnx", feeds)], DEAD.outputs()) < 0.05
 
 
 @pytest.mark.parametrize("odd", range(4))
@@ -296,7 +301,7 @@ def test_a_good_model_is_written_as_it_is(here, repair):
     ("model", "flags", "words"),
     [
         ("float.onnx", (), "no quantiser that can be undone"),
-        ("int8.onnx", ("--output", "mended.onnx"), "for this one, use --recipe"),
+        ("int8.onnx", ("--recipe", "r", "--max-int16", "5%"), "a recipe holds no widths"),
         ("int8.onnx", ("--recipe", "r", "--quantiser", "tensorflow"), "tensorflow does not write ONNX models"),
         ("int8.onnx", ("--recipe", "float.onnx"), "float.onnx"),
     ],

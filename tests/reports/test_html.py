@@ -158,7 +158,7 @@ def test_a_repair_lists_its_changes(page, stripes, tmp_path):
     shown = page("repair", *models, "--input", stripes / "pictures", "--json", tmp_path / "repair.json", code=0)
     report = json.loads((tmp_path / "repair.json").read_text())
     assert texts(shown, "h1 span") == ["✓ REPAIRED", report["summary"]]
-    assert len(column(section(shown, "Changes"), "Change")) == len(report["steps"]) > 0
+    assert len(column(section(shown, "Steps"), "Remedy")) == len(report["steps"]) > 0
 
 
 def test_the_page_needs_a_file_of_its_own(cli, stripes, tmp_path):

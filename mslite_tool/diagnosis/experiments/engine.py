@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import reduce
 
 import numpy as np
@@ -94,6 +94,34 @@ class Engine:
             else:
                 take({name: values[name] for name in stage.outputs if name in taps})
         return values
+
+    def in_step(
+        self, feeds: Sequence[Mapping[str, Value]], edits: Callable[[], Sequence[Edit]], nodes: Collection[Node]
+    ) -> Iterator[tuple[Node, list[Value]]]:
+        """Runs each stage on all the feeds before the next, and stops to show the results of each of `nodes`.
+
+        The caller may then change the edits of that node, and the run goes on with those.
+        """
+        last_reads = {name: stage for stage in self.stages for name in stage.inputs}
+        taps = {name: change for edit in edits() for name, change in edit.taps.items()}
+
+        def tapped(results: Mapping[str, Value]) -> dict[str, Value]:
+            return {name: taps[name](np.asarray(x)) if name in taps else x for name, x in results.items()}
+
+        def results(stage: Graph) -> Iterator[dict[str, Value]]:
+            held = {node for layer in stage.layers for node in layer.nodes}
+            executor = self._executor(stage, tuple(each for each in edits() if not held.isdisjoint(each.nodes)))
+            return (executor.run({name: each[name] for name in executor.graph.inputs}) for each in values)
+
+        values = list(map(tapped, feeds))
+        for stage in self.stages:
+            self._work.check()
+            for node in (node for layer in stage.layers for node in layer.nodes if node in nodes):
+                yield node, [each[node.outputs[0]] for each in results(replace(stage, outputs=node.outputs[:1]))]
+            for own, new in zip(values, results(stage), strict=True):
+                own.update(tapped(new))
+                for name in (each for each in stage.inputs if last_reads[each] is stage):
+                    del own[name]
 
     def _route(self, edits: Sequence[Edit], shows_taps: bool) -> Iterator[tuple[Graph, tuple[Edit, ...]]]:
         """The stages to go through, each with the edits of its nodes."""

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -13,14 +12,14 @@ import numpy as np
 
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.experiments.cost import cost_of_running
-from mslite_tool.diagnosis.experiments.simulation import Choices, Setting, Simulation
+from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
 from mslite_tool.diagnosis.outputs.error import ErrorSum, OutputErrors
 from mslite_tool.diagnosis.outputs.likeness import Likeness
 from mslite_tool.diagnosis.outputs.masks import filled
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.quantisation.quantisers import Range
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.survey import survey
 from mslite_tool.runtime.work import Work
@@ -29,6 +28,7 @@ from mslite_tool.tensorio.feeds import Sample
 STRETCHED = 4  # times too wide is a range that was calibrated wrongly: samples often fill only half of a sound one
 _KEPT = 4096  # values of a tensor from each sample
 _GRAVEST = 1e6  # an effect that stands for an infinite one, and can be added up
+_BESIDE_LOGITS = 1 / 4  # the weight of the probabilities' own error, which rests on the few undecided samples
 _SAME = 1e-3  # an error that sums in another order stay far below
 
 _Values: TypeAlias = Mapping[str, Value]
@@ -40,6 +40,7 @@ class Case:
 
     sample: Sample
     right: Mapping[str, Array]
+    logits: Mapping[str, Array] = field(default_factory=dict)  # behind the outputs, if they are a steadier guide
 
     @property
     def shapes(self) -> object:
@@ -111,35 +112,58 @@ class Spread:
 
 class Study:
     def __init__(self, simulation: Simulation, cases: Sequence[Case], work: Work) -> None:
-        self.simulation, self.cases, self._work = simulation, cases, work
+        self.simulation, self.cases, self.work = simulation, cases, work
         self._is_varied = Likeness(each.sample for each in cases).differ
+
+    def of(self, cases: Sequence[Case]) -> Study:
+        return Study(self.simulation, cases, self.work)
+
+    def on(self, simulation: Simulation) -> Study:
+        return self if simulation is self.simulation else Study(simulation, self.cases, self.work)
+
+    def runs(self, names: Iterable[str], task: str) -> Iterator[_Values]:
+        """Those tensors on each sample, with no quantiser in force."""
+        observe = self.simulation.observer(names)
+        for index, case in enumerate(self.cases):
+            self.work.report(task, index, len(self.cases))
+            yield observe(case.sample)
 
     def errors(self, options: Sequence[Choices]) -> list[float]:
         """The worst output's error under each of `options`, relative to its spread."""
         return [error for error, _ in self.both_errors(options)]
 
     def both_errors(self, options: Sequence[Choices]) -> list[tuple[float, float]]:
-        """`errors`, and beside each a steadier one to choose by, which counts probabilities by their odds."""
+        """`errors`, and beside each a steadier one to choose by, which counts probabilities by their odds or logits."""
 
         def runs(case: Case) -> Iterator[_Values]:
-            yield case.right
+            yield {**case.right, **case.logits}
             yield from (self.simulation.outputs(case.sample, each) for each in options)
 
         scores = self._scores("trying the changes", self.cases, runs, len(options), (False, True))
-        return [(plain.error, steady.error) for plain, steady in scores]
+        return [(plain.error, max(self._steady_errors(steady))) for plain, steady in scores]
+
+    def steady(self, choices: Choices) -> float:
+        return self.both_errors([choices])[0][1]
 
     def error_of(self, model: Graph) -> float:
         """That of a real model, on our executor."""
-        executor = Executor(model, self.cases[0].right, Options(self._work.threads))
+        executor = Executor(model, self.cases[0].right, Options(self.work.threads))
+        return self.error_from(model, lambda feeds: executor.run(feeds, self.work.cancel))
+
+    def error_from(self, model: Graph, run: Callable[[_Values], _Values]) -> float:
+        """The same on any runtime."""
 
         def runs(case: Case) -> Iterator[_Values]:
             yield case.right
-            values = executor.run(case.sample.values, self._work.cancel)
-            yield {name: model.tensors[name].real(np.asarray(each)) for name, each in values.items()}
+            values = run(case.sample.fed_to(model, self.simulation.graph))
+            yield {name: model.tensors[name].real(np.asarray(values[name])) for name in case.right}
 
         return self._scores("running the model", self.cases, runs, 1, (False,))[0][0].error
 
-    def effects(self, trials: Sequence[tuple[Quantiser, Setting]], samples: int) -> list[float]:
+    def error_between(self, case: Case, values: _Values, right: _Values) -> float:
+        return self._scores("", [case], lambda _: iter((right, values)), 1, (False,))[0][0].error
+
+    def effects(self, trials: Sequence[Choices], samples: int) -> list[float]:
         """The squared error that each adds to the outputs when all the others are undone.
 
         Rounding errors are independent, so they add up to the whole. Undoing one among the rest would measure little
@@ -150,7 +174,7 @@ class Study:
             lambda case: self.simulation.each_alone(case.sample, trials),
         )
         scores = self._scores("measuring the quantisers", cases, runs, len(trials), (True,))
-        return [min(sum(each.error**2 for each in steady.sums.values()), _GRAVEST) for (steady,) in scores]
+        return [min(sum(each**2 for each in self._steady_errors(steady)), _GRAVEST) for (steady,) in scores]
 
     def affordable(self, trials: int, budget: float) -> int:
         """The samples for so many trials in `budget` multiply-adds. A trial runs half of the model, on average."""
@@ -162,18 +186,32 @@ class Study:
         cases: Sequence[Case],
         runs: Callable[[Case], Iterator[_Values]],
         count: int,
-        by_odds: Sequence[bool],
+        are_steady: Sequence[bool],
     ) -> list[list[OutputErrors]]:
         """The one loop over samples. For each, `runs` gives the right values, and then those of `count` experiments."""
-        graph, names = self.simulation.graph, list(self.cases[0].right)
-        scores = [[OutputErrors(graph, names, self._is_varied, each) for each in by_odds] for _ in range(count)]
+        graph, first = self.simulation.graph, self.cases[0]
+        kinds = [([*first.right, *(first.logits if each else ())], each and not first.logits) for each in are_steady]
+        scores = [
+            [OutputErrors(graph, names, self._is_varied, by_odds) for names, by_odds in kinds] for _ in range(count)
+        ]
         for done, case in enumerate(cases):
             right = next(results := runs(case))
             for index, values in enumerate(results):
-                self._work.report(task, done * count + index, len(cases) * count)
-                for score, name in itertools.product(scores[index], names):
-                    score.add(case.sample, name, np.asarray(values[name]), np.asarray(right[name]))
+                self.work.report(task, done * count + index, len(cases) * count)
+                for score, name in ((each, name) for each in scores[index] for name in each.sums):
+                    sides = (np.asarray(each[name]) for each in (values, right))
+                    score.add(case.sample, name, *(map(self._clamps[name], sides) if name in case.logits else sides))
         return scores
+
+    @cached_property
+    def _clamps(self) -> dict[str, Callable[[Array], Array]]:
+        """It does no harm to clip the most confident logits, so only their values within the usual peak count."""
+        peaks = {name: np.median([np.abs(x.logits[name]).max() for x in self.cases]) for name in self.cases[0].logits}
+        return {name: Levels(0, -peak, peak).clamp for name, peak in peaks.items()}
+
+    def _steady_errors(self, errors: OutputErrors) -> list[float]:
+        has_logits = bool(self.cases[0].logits)
+        return [x.error * (_BESIDE_LOGITS if has_logits and x.is_probability else 1) for x in errors.sums.values()]
 
     @cached_property
     def _run_cost(self) -> float:
@@ -187,9 +225,7 @@ class Study:
         ranges = [each for each in self.simulation.quantisers if isinstance(each, Range) and each.levels]
         parts, random = {each: list[Array]() for each in ranges}, np.random.default_rng(0)
         ends = {each: [0.0, 0.0] for each in ranges}
-        for index, case in enumerate(self.cases):
-            self._work.report("measuring the ranges", index, len(self.cases))
-            run = self.simulation.values(case.sample)
+        for run in self.runs([each.tensors[0] for each in ranges], "measuring the ranges") if ranges else ():
             for each in ranges:
                 values = np.asarray(run[each.tensors[0]]).ravel("K")
                 values = values if (fill := filled(values)) is None else values[~fill]

@@ -78,5 +78,11 @@ OPERATOR_CODE = _table(4, {1: STRING})
 SUBGRAPH = _table(6, {0: [TENSOR], 1: 4, 2: 4, 3: [OPERATOR], 4: STRING})
 BUFFER = _table(3, {0: 1})
 EXTERNAL_BUFFER = _table(5, {4: STRING})
-# No copy has the description, the signatures or the external buffers, so those are not followed.
-MODEL = _table(10, {1: [OPERATOR_CODE], 2: [SUBGRAPH], 4: [BUFFER], 6: [_table(2, {0: STRING})]})
+# A cut has no description, signatures or external buffers, so those are not followed.
+_NAMED = _table(2, {0: STRING})
+_CUT = {1: [OPERATOR_CODE], 2: [SUBGRAPH], 4: [BUFFER], 6: [_NAMED]}
+MODEL = _table(10, _CUT)
+_SIGNATURE = _table(5, {0: [_NAMED], 1: [_NAMED], 2: STRING, 3: STRING})
+WHOLE_MODEL = _table(10, _CUT | {3: STRING, 5: 4, 7: [_SIGNATURE], 8: [_table(1, {0: STRING})], 9: [EXTERNAL_BUFFER]})
+_NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}  # than the bindings
+TYPE_NAMES = enum_names(tflite.TensorType) | _NEWER_TYPES

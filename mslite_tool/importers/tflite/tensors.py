@@ -10,7 +10,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-import tflite
 
 from mslite_tool import limits
 from mslite_tool.errors import ModelError, UnsupportedError, blaming
@@ -20,8 +19,6 @@ from mslite_tool.importers.tflite import layouts
 from mslite_tool.importers.tflite.blocks import Blocks, read_blocks
 from mslite_tool.importers.tflite.sparse import Sparsity, read_sparsity
 
-_NEWER_TYPES = {19: "INT2", 20: "UINT4", 21: "FLOAT8_E4M3FN", 22: "FLOAT8_E5M2"}  # than the bindings
-_TYPE_NAMES = layouts.enum_names(tflite.TensorType) | _NEWER_TYPES
 _PACKED_BITS = {"INT4": 4, "UINT4": 4, "INT2": 2}  # widened to a byte each when read
 _STAND_INS = {"INT4": "int8", "UINT4": "uint8", "INT2": "int8", "STRING": "object", "RESOURCE": "int32"}
 _MOST_AXES = 64  # as in NumPy
@@ -58,7 +55,7 @@ def read_tensor(table: Any, content_of: Callable[[Any], memoryview]) -> FileTens
 
 def _tensor(name: str, table: Any, content_of: Callable[[Any], memoryview]) -> FileTensor:
     require_known(table._tab, layouts.TENSOR, "Tensor")
-    kind = _TYPE_NAMES.get(number := table.Type(), f"number {number}")
+    kind = layouts.TYPE_NAMES.get(number := table.Type(), f"number {number}")
     shape, signature = (_shape(name, each) for each in (table.ShapeAsNumpy(), table.ShapeSignatureAsNumpy()))
     dims = tuple("?" if n < 0 else n for n in (signature if len(signature) == len(shape) else shape))
     is_state, dtype, bits = table.IsVariable(), _dtype(kind), _PACKED_BITS.get(kind)

@@ -9,14 +9,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from mslite_tool.diagnosis.experiments.simulation import Form, Setting
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph, Layer
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.remedies.recipes import ai_edge, mindspore, onnx_runtime, tensorflow
-from mslite_tool.remedies.recipes.order import FIXED_RANGES, Order, Recipe
+from mslite_tool.remedies.recipes.order import Order, Recipe
 from mslite_tool.remedies.schemes import Mode, Scheme
+from mslite_tool.remedies.steps import Kind
 from mslite_tool.remedies.tools import Tool
 
 _TOOLS = {
@@ -50,16 +50,15 @@ def tool_for(quantised: Format, schemes: Mapping[Layer, Scheme], asked: Tool | N
     raise InputError(f"a recipe would not give this model back: {'; '.join(reasons)}")
 
 
-def can_ask(graph: Graph, quantiser: Quantiser, setting: Setting) -> bool:
-    """Whether quantising again can make the change."""
-    kind = quantiser.layer.type if quantiser.layer else ""
-    if not isinstance(quantiser, Range):
-        # Of MindSpore Lite's quantisers, only the full one has a switch for it.
-        has_switch = graph.format is not Format.MSLITE or graph.tensors[quantiser.layer.outputs[0]].quant is not None
-        return setting is not Form.PER_CHANNEL or (has_switch and kind != onnx_runtime.ONE_SCALE_ONLY)
-    if isinstance(setting, Levels):
-        return kind not in FIXED_RANGES
-    return {*graph.inputs, *graph.outputs}.isdisjoint(quantiser.tensors)
+def can_ask(graph: Graph, quantiser: Quantiser, kind: Kind) -> bool:
+    """Whether quantising again can make the change: to calibrate again, to go by channel, or to leave layers out."""
+    if isinstance(quantiser, Range):
+        is_inner = {*graph.inputs, *graph.outputs}.isdisjoint(quantiser.tensors)
+        return kind is Kind.RANGE or (kind is Kind.FLOAT and is_inner)
+    # Of MindSpore Lite's quantisers, only the full one has a switch for channels.
+    has_switch = graph.format is not Format.MSLITE or graph.tensors[quantiser.layer.outputs[0]].quant is not None
+    can_split = has_switch and quantiser.layer.type != onnx_runtime.ONE_SCALE_ONLY
+    return kind is Kind.FLOAT or (kind is Kind.PER_CHANNEL and can_split)
 
 
 def recipe(tool: Tool, order: Order) -> Recipe:

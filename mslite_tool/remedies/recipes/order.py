@@ -14,7 +14,7 @@ from mslite_tool.graph import Graph, Layer, Quant, Tensor, is_float
 from mslite_tool.ops import multiplies
 from mslite_tool.quantisation.quantisers import Weights
 from mslite_tool.remedies.schemes import Mode, Scheme
-from mslite_tool.remedies.search import Step
+from mslite_tool.remedies.steps import Step
 
 FIXED_RANGES = ("SOFTMAX", "LOG_SOFTMAX", "LOGISTIC", "TANH", "L2_NORMALIZATION")  # by TFLite's specification
 
@@ -82,7 +82,7 @@ class Order:
     def has_symmetric_ranges(self) -> bool:
         ranges = (x for x in self.simulation.ranges if not (x.layer and x.layer.type in FIXED_RANGES))
         levels = [each.levels for each in ranges if each.levels]
-        return bool(levels) and all(round(-each.low / each.step) == each.count // 2 for each in levels)
+        return bool(levels) and all(each.is_symmetric for each in levels)
 
     def _gives_reals(self, layer: Layer) -> bool:
         dtypes = (self.graph.tensors[name].dtype for name in layer.outputs)

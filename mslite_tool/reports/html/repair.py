@@ -8,7 +8,7 @@ from pathlib import Path
 from mslite_tool.remedies.job import Outcome, Repair
 from mslite_tool.reports.html.page import Cell, Figure, Note, Page, Rows, Section, Table, Tone
 from mslite_tool.reports.html.plots import Plot, Point, Tick
-from mslite_tool.reports.repair import described, summary
+from mslite_tool.reports.repair import facts, leading_changes, summary
 from mslite_tool.text import plural
 
 _FAILURES = {Outcome.IMPROVED: ("~", Tone.UNSURE), Outcome.UNHELPED: ("✗", Tone.BAD)}
@@ -19,7 +19,8 @@ def repair_page(repair: Repair, model: Path, source: Path, warnings: Sequence[st
     word, text = summary(repair)
     glyph, tone = _FAILURES.get(word, ("✓", Tone.GOOD))
     notes = [Note("Warning", each, Tone.UNSURE) for each in warnings]
-    sections = [_curve(repair), _changes(repair)] if repair.steps else []
+    notes += [Note(label.title(), line) for label, line in facts(repair) if label not in ("price", "checked", "metric")]
+    sections = [_leading(repair), _curve(repair), _steps(repair)] if repair.steps else []
     meaning = "the roots of mean KL divergences" if repair.is_of_writing else "relative to the spread of the outputs"
     subject, footnote = f"{model.name} against {source.name}", f"Errors are {meaning}."
     figures = list(_figures(repair))
@@ -43,31 +44,41 @@ def _figures(repair: Repair) -> Iterator[Figure]:
 
 
 def _curve(repair: Repair) -> Section:
-    errors = {0: repair.before} | {n: x.error for n, x in enumerate(repair.steps, 1) if x.error is not None}
+    errors = {0: repair.before} | {n: x.error for n, x in enumerate(repair.steps, 1)}
     count, top = len(repair.steps), min(max(errors.values()), _LARGEST) or 1
     points = [
-        Point(n / count, min(error / top, 1), "data", f"{plural(n, 'change')}: {error:.3g}")
+        Point(n / count, min(error / top, 1), "data", f"{plural(n, 'step')}: {error:.3g}")
         for n, error in errors.items()
     ]
     plot = Plot(
-        "Error against the number of changes",
-        [Tick(0, "as it is"), Tick(1, plural(count, "change"))],
+        "Error against the number of steps",
+        [Tick(0, "as it is"), Tick(1, plural(count, "step"))],
         [Tick(share, f"{share * top:.2g}") for share in (0, 0.5, 1)],
         [(each.x, each.y) for each in points],
         points,
     )
-    return Section("Error against changes", [plot], f"On the {plural(repair.searched, 'sample')} of the search.")
+    return Section("Error against steps", [plot], f"On the {plural(repair.searched, 'sample')} of the search.")
 
 
-def _changes(repair: Repair) -> Section:
+def _leading(repair: Repair) -> Section:
+    found, left = leading_changes(repair)
+    rows: Rows = [[where, what, Cell(f"{share:.0%}", share, bar=share)] for where, what, share in found]
+    more = f"And {plural(left, 'more change')}, which the JSON report lists." * bool(left)
+    return Section("The changes that matter most", [Table(("Where", "Change", ">Share of the gain"), rows)], more)
+
+
+def _steps(repair: Repair) -> Section:
     rows: Rows = [
         [
             Cell(str(number), number),
-            *described(step),
+            step.remedy,
+            Cell(str(len(step.changes)), len(step.changes)),
             *(Cell(f"{share:.1%}", share, bar=share) for share in (step.price.macs, step.price.quantisers)),
-            Cell("" if step.error is None else f"{step.error:.3g}", step.error),
+            Cell(f"{step.error:.3g}", step.error),
         ]
         for number, step in enumerate(repair.steps, 1)
     ]
-    table = Table((">#", "What", "Change", f">{repair.price_before.macs_title}", ">Quantisers gone", ">Error"), rows)
-    return Section("Changes", [table], "The figures of each take in all before it.")
+    table = Table(
+        (">#", "Remedy", ">Changes", f">{repair.price_before.macs_title}", ">Quantisers gone", ">Error"), rows
+    )
+    return Section("Steps", [table], "The figures of each take in all before it.")

@@ -53,7 +53,7 @@ def explain_ruin(
             return None
         if found.culprits and before < SLIGHT:  # the harm is done after the scores that the study measures
             return None
-        trials = list(simulation.as_is.items())
+        trials = [{each: setting} for each, setting in simulation.as_is.items()]
         effects = dict(
             zip(simulation.as_is, study.effects(trials, study.affordable(len(trials), _BUDGET)), strict=True)
         )

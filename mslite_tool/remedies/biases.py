@@ -1,0 +1,66 @@
+"""Correct each bias by the mean error of its channel, with all the quantisers before it in force."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded
+from mslite_tool.graph import Array, Node, Value
+from mslite_tool.ops import Role
+from mslite_tool.quantisation.constants import Constant
+from mslite_tool.quantisation.quantisers import Quantiser, Weights
+from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.progress import Progress
+from mslite_tool.remedies.steps import Kind
+
+_MOST_SAMPLES = 32  # whose tensors are all held at once
+_LEFT = 0.97  # of the held-out samples' mean errors at most
+_FEWEST_SAMPLES = 4  # from which the doubt about a mean can be told
+
+
+def bias_correction(progress: Progress, means: Means) -> Choices:
+    """In running order, since each moves the means of all that follows. Each must hold on the held-out samples."""
+    simulation, fitted = progress.simulation, progress.fitting.cases[:_MOST_SAMPLES]
+    study, count = progress.fitting.of([*fitted, *progress.held.cases[: _MOST_SAMPLES // 3]]), len(fitted)
+    coded = (x for x in simulation.weights if progress.choices[x] is not Form.FLOAT and means.allow(x, Kind.BIAS))
+    biases = {bias.nodes[0]: (each, bias) for each in coded if (bias := _bias_of(each))}
+    samples = [each.sample for each in study.cases]
+    if not biases or count < _FEWEST_SAMPLES:
+        return {}
+    right = {node: list[Array]() for node in biases}
+    for run in study.runs((each.outputs[0] for each in biases), "measuring the means"):
+        for node, found in right.items():
+            found.append(_channel_means(node, run[node.outputs[0]]))
+    choices, changed = dict(progress.choices), list[Quantiser]()
+    for node, results in simulation.in_step(samples, choices, biases):
+        (weights, bias), ours = biases[node], [_channel_means(node, each) for each in results]
+        errors = np.subtract(right[node], ours)
+        shift = _sure_mean(errors[:count])
+        if np.linalg.norm(errors[count:] - shift) < _LEFT * np.linalg.norm(errors[count:]):
+            kept = {x: y for x in weights.constants if (y := simulation.under(x, choices[weights])) is not None}
+            now = simulation.real_values(bias, simulation.form(weights, choices))
+            choices[weights] = Recoded({**kept, bias: now + shift.reshape(now.shape)})
+            changed.append(weights)
+    return {each: choices[each] for each in changed}
+
+
+def _bias_of(weights: Weights) -> Constant | None:
+    """If it has a value for each channel of the product."""
+    if (matrix := weights.matrix) is None:
+        return None
+    biases: Iterable[Constant] = (x for x in weights.constants if x.role is Role.BIAS and x.nodes == matrix.nodes)
+    count = matrix.rounded.shape[matrix.channel_axis or 0]
+    return next((each for each in biases if each.rounded.shape[-1:] == (count,) == (each.rounded.size,)), None)
+
+
+def _channel_means(node: Node, result: Value) -> Array:
+    values = np.moveaxis(np.asarray(result), -1 if node.attrs.get("channels_last", True) else 1, -1)
+    return values.mean(tuple(range(values.ndim - 1)), np.float64)
+
+
+def _sure_mean(errors: Array) -> Array:
+    """Of the samples' errors, shrunk as far as chance could have made it."""
+    mean, doubt = errors.mean(0), errors.var(0, ddof=1) / len(errors)
+    return np.nan_to_num(mean * np.maximum(1 - doubt / mean**2, 0), posinf=0, neginf=0).astype(np.float32)

@@ -1,0 +1,68 @@
+"""The changes that a search has made so far, and what is left of each quantiser's effect."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, replace
+
+from mslite_tool.diagnosis.experiments.cost import SECOND
+from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
+from mslite_tool.diagnosis.experiments.study import Study
+from mslite_tool.quantisation.quantisers import Quantiser, Range
+from mslite_tool.remedies.costs import Widened
+from mslite_tool.remedies.steps import Kind, Step
+
+ROUND = 16 * SECOND  # for each round of measurements
+SHAPES = 5  # among the samples on which effects are measured: each must be planned for
+UNLIKE = 3  # times the error of the others: some samples then have a fault of their own
+NEGLIGIBLE = 0.02  # of the squared error, shared among all the quantisers that are left alone
+
+
+@dataclass(frozen=True, eq=False)
+class Progress:
+    fitting: Study  # all the samples of the search
+    probing: Study  # those of them that have the commonest shapes, for the many runs that measure effects
+    held: Study  # those that nothing is fitted to
+    echoes: Mapping[Range, list[Range]]  # they change with the range that they follow
+    choices: Choices  # for every quantiser
+    effects: Mapping[Quantiser, float]
+    error: float
+    steady: float  # with probabilities counted by their odds
+    steps: tuple[Step, ...] = ()
+    widened: Widened = Widened()  # noqa: RUF009  (it is frozen)
+
+    @property
+    def simulation(self) -> Simulation:
+        return self.fitting.simulation
+
+    @property
+    def least(self) -> float:
+        """The effect under which a quantiser is not worth a try."""
+        return NEGLIGIBLE * min(sum(self.effects.values()), 1) / math.sqrt(len(self.effects))
+
+    def on(self, simulation: Simulation) -> Progress:
+        fitting, probing, held = (each.on(simulation) for each in (self.fitting, self.probing, self.held))
+        return replace(self, fitting=fitting, probing=probing, held=held)
+
+    def now(self, quantisers: Collection[Quantiser]) -> Choices:
+        return {each: self.choices[each] for each in quantisers}
+
+    def measured(self, quantisers: Collection[Quantiser], budget: float = ROUND / 2) -> Progress:
+        """With the effects of these under their present settings."""
+        echoes: set[Quantiser] = {each for own in self.echoes.values() for each in own}
+        silent, quantisers = dict.fromkeys(echoes, 0.0), [each for each in quantisers if each not in echoes]
+        samples = self.probing.affordable(len(quantisers), budget)
+        found = self.probing.effects([self.now([each]) for each in quantisers], samples)
+        return self.with_effects(dict(zip(quantisers, found, strict=True))).with_effects(silent)
+
+    def witnesses(self, choices: Choices) -> Study:
+        """The samples to try a remedy for these quantisers on: the held-out ones, or all if those lack the fault."""
+        has_fault = UNLIKE * self.held.steady(choices) > self.probing.steady(choices)
+        return self.held if has_fault else self.held.of([*self.fitting.cases, *self.held.cases])
+
+    def with_effects(self, effects: Mapping[Quantiser, float]) -> Progress:
+        return replace(self, effects={**self.effects, **effects})
+
+    def has_had(self, kind: Kind) -> set[Quantiser]:
+        return {each for step in self.steps if step.changes[0].kind is kind for each in step.choices}

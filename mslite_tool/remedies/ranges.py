@@ -1,0 +1,148 @@
+"""Other ranges for activations: from the samples' extremes, and then narrower where that costs less."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form
+from mslite_tool.diagnosis.experiments.study import STRETCHED, Spread, Study
+from mslite_tool.diagnosis.outputs.error import RUINED
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.signs import mask_holders
+from mslite_tool.quantisation.ties import Tie, joined_outputs, ties_of
+from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.progress import ROUND, Progress
+from mslite_tool.remedies.steps import HELPS, Kind
+
+_HEADROOM = 2  # times the samples' extremes, in 16 bits: a bit is cheap there, and clipping is not
+_CLIPPED = 1.5  # times too narrow is a range that was calibrated wrongly
+_FEWEST_SAMPLES = 12  # to try a range on, if there are so many: clipping harms a few samples, and much
+_GAIN = 0.9  # of its effect at most must a range keep, or its new ends may only suit these samples
+# The shares of the values' range, below and above zero, that a new range covers. Later rounds start from the best.
+_FIRST_TRIES = ((1.0, 1.0), (0.75, 0.75), (0.4, 1.0), (0.5, 0.5))
+_NEXT_TRIES = ((0.6, 1.0), (1.0, 0.65), (0.6, 0.6))
+_ROUNDS = 5
+
+
+def changeable_ties(study: Study, means: Means) -> list[Tie]:
+    simulation = study.simulation
+    graph, masks = simulation.graph, mask_holders(simulation.graph, simulation.ranges)
+    ties = means.file.ties if means.file else ties_of(graph, simulation.ranges)
+    return [
+        tie
+        for tie in ties
+        if not tie.is_fixed
+        and all(each in study.spreads and each not in masks and means.allow(each, Kind.RANGE) for each in tie.ranges)
+    ]
+
+
+def spread_of(study: Study, tie: Tie) -> Spread:
+    spreads = [study.spreads[each] for each in tie.ranges]
+    low, high = min(each.low for each in spreads), max(each.high for each in spreads)
+    return Spread(low, high, np.concatenate([each.some for each in spreads]))
+
+
+def calibrated(study: Study, tie: Tie, like: Levels | None = None) -> Levels:
+    """From the samples' least value to their greatest, in the form of the tie's levels or of those that are given."""
+    like, spread = like or tie.levels, spread_of(study, tie)
+    room = _HEADROOM if like.count > 256 else 1
+    clamps = (study.simulation.hidden.get(name, Levels()) for name in tie.tensors)
+    top = max(min((each.high for each in clamps), default=np.inf), spread.high)
+    return like.refitted(room * spread.low, min(room * spread.high, top))
+
+
+def settings(levels: Mapping[Tie, Levels]) -> Choices:
+    return {each: own for tie, own in levels.items() for each in tie.ranges}
+
+
+def recalibration(progress: Progress, ties: list[Tie], means: Means) -> Choices:
+    """Of the ranges that do not fit, or of all. The model's own inputs and outputs change only if they are a fault."""
+    study = progress.fitting
+    ends, inner = _ends(progress, ties), _inner(progress, ties)
+    spreads = {tie: spread_of(study, tie) for tie in ties}
+    misfits = [tie for tie in inner if spreads[tie].misfits(tie.levels)]
+    faulty = [
+        x for x in ends if spreads[x].is_stretched(x.levels, STRETCHED) or spreads[x].is_clipped(x.levels, _CLIPPED)
+    ]
+    groups = [[], ties] if means.is_recipe else [[], misfits, inner, misfits + faulty, inner + faulty]
+    options = [settings({tie: calibrated(study, tie) for tie in each}) for each in dict.fromkeys(map(tuple, groups))]
+    as_is = progress.now([each for tie in ties for each in tie.ranges])
+    errors = [steady for _, steady in progress.witnesses(as_is).both_errors([{**as_is, **each} for each in options])]
+    if min(errors) > RUINED and not means.is_recipe:  # another fault hides which is best
+        return settings({tie: calibrated(study, tie) for tie in misfits + faulty})
+    return next(each for each, error in zip(options, errors, strict=True) if not HELPS * error > min(errors))
+
+
+def own_scales(progress: Progress, means: Means) -> Choices:
+    """No quantiser after outputs are joined, so that boxes and scores each keep the scale that they had before."""
+    joined = joined_outputs(progress.simulation.graph)
+    ranges = (each for each in progress.simulation.ranges if each.layer in joined and each in progress.choices)
+    return {} if means.is_recipe else {each: Form.FLOAT for each in ranges if means.allow(each, Kind.FLOAT)}
+
+
+def narrowing(progress: Progress, ties: list[Tie], means: Means) -> Choices:
+    """The heaviest ranges, each with the ends under which it alone harms the outputs least."""
+    study, gone = progress.probing, progress.widened.quantisers | progress.has_had(Kind.FLOAT)
+    ties = [] if means.is_recipe else [each for each in _inner(progress, ties) if gone.isdisjoint(each.ranges)]
+    best = {x: own if isinstance(own := progress.choices[x.ranges[0]], Levels) else x.levels for x in ties}
+    effects = {tie: sum(progress.effects[each] for each in tie.ranges) for tie in ties}
+    clipping, changed, is_done = dict[Tie, float](), dict[Tie, Levels](), set[Tie]()
+    enough = min(_FEWEST_SAMPLES, len(study.cases))
+    for _ in range(_ROUNDS):
+        heavy = sorted((x for x in ties if effects[x] > progress.least and x not in is_done), key=lambda x: -effects[x])
+        while heavy and study.affordable(len(heavy) * (len(_FIRST_TRIES) + 1), ROUND) < enough:
+            heavy.pop()
+        tries = {x: [best[x], *_tries(progress.fitting, x, best[x], x not in clipping)] for x in heavy}
+        trials = [(tie, levels) for tie in tries for levels in tries[tie]]
+        clamps = [settings({tie: _clamp(progress, tie, levels)}) for tie, levels in trials]
+        found = dict(zip(trials, study.effects(clamps, study.affordable(len(trials), ROUND)), strict=True))
+        for tie, (now, *others) in tries.items():
+            # Rounding's share goes with the square of the step. Measured, it would be too noisy to choose by.
+            rounding = max(effects[tie] - clipping.setdefault(tie, found[tie, now]), 0) / now.step**2
+            totals = {each: found[tie, each] + rounding * each.step**2 for each in (now, *others)}
+            if totals[new := min(totals, key=totals.__getitem__)] < _GAIN * totals[now]:
+                best[tie], changed[tie], effects[tie], clipping[tie] = new, new, totals[new], found[tie, new]
+            else:
+                is_done.add(tie)
+    return settings(changed | dict(_echoed(progress, ties, changed)))
+
+
+def _echoed(progress: Progress, ties: list[Tie], changed: Mapping[Tie, Levels]) -> Iterator[tuple[Tie, Levels]]:
+    tie_of = {each: tie for tie in ties for each in tie.ranges}
+    for tie, new in changed.items():
+        for echo in filter(None, (tie_of.get(x) for each in tie.ranges for x in progress.echoes.get(each, ()))):
+            factor = echo.levels.step / tie.levels.step
+            yield echo, Levels(factor * new.step, factor * new.low, factor * new.high)
+
+
+def _tries(study: Study, tie: Tie, now: Levels, is_first: bool) -> Iterator[Levels]:
+    """Ranges from the data at first, and then narrower ones than the best so far."""
+    start = calibrated(study, tie) if is_first else now
+    tries = (
+        now.refitted(start.low * low, start.high * high) for low, high in (_FIRST_TRIES if is_first else _NEXT_TRIES)
+    )
+    return (each for each in dict.fromkeys(tries) if abs(each.step / now.step - 1) > 0.01)
+
+
+def _clamp(progress: Progress, tie: Tie, levels: Levels) -> Levels:
+    """The ends of a range alone, as they would clip if the samples reached as far as those of the calibration did.
+
+    Such values do occur, so narrowing a sound range is safe only if clipping them is seen to do little harm.
+    """
+    old, spread = tie.levels, spread_of(progress.fitting, tie)
+    if tie.ranges[0] in progress.has_had(Kind.EQUALISED) or spread.is_stretched(old, STRETCHED):
+        return Levels(0, levels.low, levels.high)
+    below, above = (min(seen / end, 1) if end else 1 for seen, end in ((spread.low, old.low), (spread.high, old.high)))
+    return Levels(0, levels.low * below, levels.high * above)
+
+
+def _ends(progress: Progress, ties: Iterable[Tie]) -> list[Tie]:
+    graph = progress.simulation.model
+    return [tie for tie in ties if not {*graph.inputs, *graph.outputs}.isdisjoint(tie.tensors)]
+
+
+def _inner(progress: Progress, ties: list[Tie]) -> list[Tie]:
+    ends = _ends(progress, ties)
+    return [tie for tie in ties if tie not in ends]

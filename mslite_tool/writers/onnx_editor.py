@@ -1,0 +1,102 @@
+"""Change the nodes and constants of an ONNX model, and keep all else."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import helper, numpy_helper
+
+from mslite_tool.errors import UnsupportedError
+from mslite_tool.graph import Array, Graph
+from mslite_tool.importers.onnx.weights import Weights, external_place
+from mslite_tool.writers.onnx import LARGEST_FILE, WEIGHTS_ARE_NO_INPUTS, external_tensors, read_in_bodies, serialised
+
+
+class OnnxEditor:
+    """`nodes` may be changed and added to. `makers` and `readers` stay as the file had them."""
+
+    def __init__(self, graph: Graph) -> None:
+        assert graph.path
+        # Our own reader finds the external data, since onnx refuses the links that model caches are made of.
+        self._model, self._weights = onnx.load(graph.path, load_external_data=False), Weights(graph.path)
+        self._graph, self._shown = self._model.graph, graph.outputs
+        self.nodes = list(self._graph.node)
+        self.makers = {name: node for node in self.nodes for name in node.output}
+        self.readers: dict[str, list[Any]] = {}
+        for node in self.nodes:
+            for name in dict.fromkeys(node.input):
+                self.readers.setdefault(name, []).append(node)
+        self._stored = {each.name: each for each in self._graph.initializer}
+        self._taken = {*self._stored, *self.makers, *(each.name for each in self._graph.input)}
+        self.opset = max((x.version for x in self._model.opset_import if x.domain in ("", "ai.onnx")), default=0)
+
+    def check_size(self) -> None:
+        """The result is one file, which takes in all the external data."""
+        if sum(external_place(each)[2] for each in external_tensors(self._model)) >= LARGEST_FILE:
+            raise UnsupportedError("the repaired model would be over 2 GiB, too large for one ONNX file; use --recipe")
+
+    def value(self, name: str) -> Array:
+        """Exporters pass equal constants through Identity and Cast nodes."""
+        if name in self._stored:
+            return self._weights.dense(self._stored[name])
+        node = self.makers[name]
+        if node.op_type == "Cast":
+            return self.value(node.input[0]).astype(helper.tensor_dtype_to_np_dtype(node.attribute[0].i))
+        return self.value(node.input[0]) if node.input else self._weights.dense(node.attribute[0].t)
+
+    def new_name(self, wanted: str) -> str:
+        while wanted in self._taken:
+            wanted += "_"
+        self._taken.add(wanted)
+        return wanted
+
+    def constant(self, value: Any, dtype: Any = None) -> str:
+        name = self.new_name(f"repaired_{len(self._stored)}")
+        self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype, order="C"), name))
+        self._stored[name] = stored = self._graph.initializer[-1]
+        if self._model.ir_version < WEIGHTS_ARE_NO_INPUTS:
+            self._graph.input.append(helper.make_tensor_value_info(name, stored.data_type, stored.dims))
+        return name
+
+    def move_to(self, node: Any, domain: str) -> None:
+        node.domain = domain
+        if all(each.domain != domain for each in self._model.opset_import):
+            self._model.opset_import.append(helper.make_opsetid(domain, 1))
+
+    def finished(self) -> bytes:
+        """Without the nodes that only pass a value on, and all that nothing reads."""
+        graph, captured = self._graph, {name for node in self.nodes for name in read_in_bodies(node)}
+        needed = {*(each.name for each in graph.output), *captured}
+        aliases: dict[str, str] = {}
+        for node in self.nodes:
+            node.input[:] = [aliases.get(name, name) for name in node.input]
+            if node.op_type == "Identity" and node.output[0] not in needed and node.output[0] not in self._shown:
+                aliases[node.output[0]] = node.input[0]
+        kept = []
+        for node in reversed(self.nodes):
+            if not needed.isdisjoint(node.output):
+                kept.append(node)
+                needed.update(node.input)
+        weights = [each for each in graph.initializer if each.name in needed]
+        inputs = [each for each in graph.input if each.name in needed or each.name not in self._stored]
+        rebuilt = helper.make_graph(
+            kept[::-1],
+            graph.name,
+            inputs,
+            list(graph.output),
+            weights,
+            graph.doc_string,
+            sparse_initializer=list(graph.sparse_initializer),
+        )
+        graph.CopyFrom(rebuilt)
+        for tensor in list(external_tensors(self._model)):
+            tensor.CopyFrom(numpy_helper.from_array(self._weights.dense(tensor), tensor.name))
+        return serialised(self._model)
+
+
+def become(node: Any, op: str, inputs: list[str], /, **attributes: Any) -> None:
+    node.op_type, node.domain, node.input[:] = op, "", inputs
+    del node.attribute[:]
+    node.attribute.extend(helper.make_attribute(*each) for each in attributes.items())
