@@ -42,6 +42,7 @@ from mslite_tool.runtime.model import Model
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
+from mslite_tool.tensorio.guard import guarding_inputs, protect
 from mslite_tool.tensorio.reports import as_document
 from mslite_tool.tensorio.writing import atomic_file, check_writable, write_text
 from mslite_tool.text import some
@@ -109,7 +110,7 @@ def repair(
         raise InputError(f"quantiser must be one of {', '.join(Tool)}, not {quantiser!r}")
     paths = (None if each is None else Path(each) for each in (output, recipe))
     wanted = Wanted(max_float, max_int16, next(paths), next(paths), Tool(quantiser) if quantiser else None)
-    with imports_undone(metric), imports_undone(preprocess):
+    with guarding_inputs(), imports_undone(metric), imports_undone(preprocess):
         settings = Settings(
             limits=Limits(max_drop=max_drop), metric=named_function(metric, "metric"), generate=generate or 0
         )
@@ -145,6 +146,7 @@ def _check(session: Session, wanted: Wanted) -> None:
         raise InputError("a recipe holds no widths: give --max-int16 with --output alone")
     if wanted.output and wanted.recipe and wanted.output.resolve() == wanted.recipe.resolve():
         raise InputError("--output and --recipe each need a file of their own")
+    protect(path for each in (session.graph, source) for path in (each.path, *each.weight_files) if path)
     for path in filter(None, (wanted.output, wanted.recipe)):
         check_writable(path)
     if wanted.recipe:

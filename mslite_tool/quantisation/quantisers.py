@@ -77,7 +77,7 @@ def ranges_of(graph: Graph) -> list[Range]:
 def _repeated(graph: Graph, name: str, leaders: Mapping[str, str]) -> str | None:
     """The earlier quantiser with the same levels, if nothing has been computed since."""
     quant = graph.tensors[name].quant
-    while (layer := graph.producers.get(name)) and _only_moves(layer):
+    while (layer := graph.producers.get(name)) and only_moves(layer):
         sources = [each for each in layer.reads if not graph.is_constant(each) and _is_real(graph.tensors[each])]
         if len(sources) != 1:
             return None
@@ -95,7 +95,7 @@ def _is_real(tensor: Tensor) -> bool:
     return bool(tensor.quant) or tensor.dtype is None or is_float(tensor.dtype)
 
 
-def _only_moves(layer: Layer) -> bool:
+def only_moves(layer: Layer) -> bool:
     return only_converts(layer) or all(OPS[node.op].raw or node.attrs.get("kind") == "max" for node in layer.nodes)
 
 

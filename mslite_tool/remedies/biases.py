@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-
 import numpy as np
 
 from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded
 from mslite_tool.graph import Array, Node, Value
 from mslite_tool.ops import Role
 from mslite_tool.quantisation.constants import Constant
+from mslite_tool.quantisation.grids import Grid
 from mslite_tool.quantisation.quantisers import Quantiser, Weights
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import Progress
+from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.steps import Kind
 
 _MOST_SAMPLES = 32  # whose tensors are all held at once
@@ -41,23 +41,28 @@ def bias_correction(progress: Progress, means: Means) -> Choices:
         if np.linalg.norm(errors[count:] - shift) < _LEFT * np.linalg.norm(errors[count:]):
             kept = {x: y for x in weights.constants if (y := simulation.under(x, choices[weights])) is not None}
             now = simulation.real_values(bias, simulation.form(weights, choices))
-            choices[weights] = Recoded({**kept, bias: now + shift.reshape(now.shape)})
+            new, grid = now + shift.reshape(now.shape), present_grid(simulation, bias, choices[weights])
+            choices[weights] = Recoded({**kept, bias: grid.nearest(new) if grid else new})
             changed.append(weights)
     return {each: choices[each] for each in changed}
 
 
 def _bias_of(weights: Weights) -> Constant | None:
-    """If it has a value for each channel of the product."""
+    """A product's own, or the constant of an addition, if it has a value for each channel."""
     if (matrix := weights.matrix) is None:
-        return None
-    biases: Iterable[Constant] = (x for x in weights.constants if x.role is Role.BIAS and x.nodes == matrix.nodes)
+        first, *others = weights.constants
+        is_row = first.rounded.ndim == 1 < first.rounded.size and [node.op for node in first.nodes] == ["add"]
+        return first if is_row and not others and Grid.of(first) else None
+    biases = (x for x in weights.constants if x.role is Role.BIAS and x.nodes == matrix.nodes)
     count = matrix.rounded.shape[matrix.channel_axis or 0]
     return next((each for each in biases if each.rounded.shape[-1:] == (count,) == (each.rounded.size,)), None)
 
 
 def _channel_means(node: Node, result: Value) -> Array:
+    """Over tokens it is the median, since the few that are outliers have errors of their own."""
     values = np.moveaxis(np.asarray(result), -1 if node.attrs.get("channels_last", True) else 1, -1)
-    return values.mean(tuple(range(values.ndim - 1)), np.float64)
+    rows = values.reshape(-1, values.shape[-1])
+    return rows.mean(0, np.float64) if "channels_last" in node.attrs else np.median(rows, 0)
 
 
 def _sure_mean(errors: Array) -> Array:

@@ -14,7 +14,7 @@ from mslite_tool.diagnosis.experiments.study import Case, Study
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.graph import Array, Graph, Layer, Node, is_float
-from mslite_tool.graph.rewrite import renamed, rewrite
+from mslite_tool.graph.rewrite import Draft, renamed, rewrite
 from mslite_tool.remedies.steps import Change, Kind, Price, Step
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.half_precision import to_half_precision, to_single_precision
@@ -59,13 +59,16 @@ class Float16:
         """With these layers in float32, and with the float model's values for constants that have left the range."""
         kept = {each.name for each in (*layers, *self._wide)}
         values = {name: self.originals[name] for name in (self.originals if originals is None else originals)}
-        restored = rewrite(
-            self._single,
-            lambda x, draft: renamed(
-                x.nodes, {y: draft.constant(values[y]) for y in x.reads if y in values and x.name in kept}
-            ),
-        )
-        return to_half_precision(restored, kept)
+        data = {name: each.data for name, each in self._single.tensors.items() if each.data is not None}
+
+        def restored(layer: Layer, draft: Draft) -> list[Node]:
+            """The importer may have given the nodes a widened copy of a constant, so they are matched by value."""
+            own = [name for name in layer.inputs if name in values and layer.name in kept]
+            copies = (x for x in layer.reads if x in data)
+            pairs = ((x, y) for x in copies for y in own if np.array_equal(data[x], data[y]))
+            return renamed(layer.nodes, {name: draft.constant(values[stored]) for name, stored in pairs})
+
+        return to_half_precision(rewrite(self._single, restored), kept)
 
     def price(self, layers: Set[Layer]) -> Price:
         return Price(

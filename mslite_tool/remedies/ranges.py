@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 
 import numpy as np
 
@@ -23,6 +24,7 @@ _GAIN = 0.9  # of its effect at most must a range keep, or its new ends may only
 # The shares of the values' range, below and above zero, that a new range covers. Later rounds start from the best.
 _FIRST_TRIES = ((1.0, 1.0), (0.75, 0.75), (0.4, 1.0), (0.5, 0.5))
 _NEXT_TRIES = ((0.6, 1.0), (1.0, 0.65), (0.6, 0.6))
+_CLIPPING = 3  # times as much as rounding counts: the errors of clipping pull one way, and add up faster
 _ROUNDS = 5
 
 
@@ -41,16 +43,21 @@ def changeable_ties(study: Study, means: Means) -> list[Tie]:
 def spread_of(study: Study, tie: Tie) -> Spread:
     spreads = [study.spreads[each] for each in tie.ranges]
     low, high = min(each.low for each in spreads), max(each.high for each in spreads)
-    return Spread(low, high, np.concatenate([each.some for each in spreads]))
+    below, above = (max(each.margins[side] for each in spreads) for side in (0, 1))
+    return Spread(low, high, np.concatenate([each.some for each in spreads]), (below, above))
 
 
-def calibrated(study: Study, tie: Tie, like: Levels | None = None) -> Levels:
-    """From the samples' least value to their greatest, in the form of the tie's levels or of those that are given."""
+def calibrated(study: Study, tie: Tie, like: Levels | None = None, has_room: bool = True) -> Levels:
+    """Over the samples' values, in the form of the tie's levels or of those that are given.
+
+    Other samples reach further, the more so the fewer these are, and there is room for that.
+    """
     like, spread = like or tie.levels, spread_of(study, tie)
-    room = _HEADROOM if like.count > 256 else 1
+    room = _HEADROOM if like.count > 256 and has_room else 1
+    below, above = (each * has_room for each in spread.margins)
     clamps = (study.simulation.hidden.get(name, Levels()) for name in tie.tensors)
     top = max(min((each.high for each in clamps), default=np.inf), spread.high)
-    return like.refitted(room * spread.low, min(room * spread.high, top))
+    return like.refitted(room * (spread.low - below), min(room * (spread.high + above), top))
 
 
 def settings(levels: Mapping[Tie, Levels]) -> Choices:
@@ -67,7 +74,8 @@ def recalibration(progress: Progress, ties: list[Tie], means: Means) -> Choices:
         x for x in ends if spreads[x].is_stretched(x.levels, STRETCHED) or spreads[x].is_clipped(x.levels, _CLIPPED)
     ]
     groups = [[], ties] if means.is_recipe else [[], misfits, inner, misfits + faulty, inner + faulty]
-    options = [settings({tie: calibrated(study, tie) for tie in each}) for each in dict.fromkeys(map(tuple, groups))]
+    calibrate = partial(calibrated, study, has_room=not means.is_recipe)  # a tool goes by the extremes alone
+    options = [settings({tie: calibrate(tie) for tie in each}) for each in dict.fromkeys(map(tuple, groups))]
     as_is = progress.now([each for tie in ties for each in tie.ranges])
     errors = [steady for _, steady in progress.witnesses(as_is).both_errors([{**as_is, **each} for each in options])]
     if min(errors) > RUINED and not means.is_recipe:  # another fault hides which is best
@@ -97,13 +105,21 @@ def narrowing(progress: Progress, ties: list[Tie], means: Means) -> Choices:
         tries = {x: [best[x], *_tries(progress.fitting, x, best[x], x not in clipping)] for x in heavy}
         trials = [(tie, levels) for tie in tries for levels in tries[tie]]
         clamps = [settings({tie: _clamp(progress, tie, levels)}) for tie, levels in trials]
-        found = dict(zip(trials, study.effects(clamps, study.affordable(len(trials), ROUND)), strict=True))
+        samples = study.affordable(len(trials), ROUND)
+        found = dict(zip(trials, study.effects(clamps, samples), strict=True))
+        whole = dict(zip(trials, study.effects([settings({tie: x}) for tie, x in trials], samples), strict=True))
         for tie, (now, *others) in tries.items():
-            # Rounding's share goes with the square of the step. Measured, it would be too noisy to choose by.
-            rounding = max(effects[tie] - clipping.setdefault(tie, found[tie, now]), 0) / now.step**2
-            totals = {each: found[tie, each] + rounding * each.step**2 for each in (now, *others)}
+            # Rounding's share is noisy to measure, so it is averaged with the square law of the step.
+            law = max(effects[tie] - clipping.setdefault(tie, found[tie, now]), 0) / now.step**2
+            rounding = {x: (law * x.step**2 + max(whole[tie, x] - found[tie, x], 0)) / 2 for x in (now, *others)}
+            totals = {each: _CLIPPING * found[tie, each] + rounding[each] for each in rounding}
             if totals[new := min(totals, key=totals.__getitem__)] < _GAIN * totals[now]:
-                best[tie], changed[tie], effects[tie], clipping[tie] = new, new, totals[new], found[tie, new]
+                best[tie], changed[tie], effects[tie], clipping[tie] = (
+                    new,
+                    new,
+                    found[tie, new] + rounding[new],
+                    found[tie, new],
+                )
             else:
                 is_done.add(tie)
     return settings(changed | dict(_echoed(progress, ties, changed)))
@@ -119,7 +135,7 @@ def _echoed(progress: Progress, ties: list[Tie], changed: Mapping[Tie, Levels]) 
 
 def _tries(study: Study, tie: Tie, now: Levels, is_first: bool) -> Iterator[Levels]:
     """Ranges from the data at first, and then narrower ones than the best so far."""
-    start = calibrated(study, tie) if is_first else now
+    start = calibrated(study, tie, has_room=False) if is_first else now
     tries = (
         now.refitted(start.low * low, start.high * high) for low, high in (_FIRST_TRIES if is_first else _NEXT_TRIES)
     )
@@ -133,7 +149,7 @@ def _clamp(progress: Progress, tie: Tie, levels: Levels) -> Levels:
     """
     old, spread = tie.levels, spread_of(progress.fitting, tie)
     if tie.ranges[0] in progress.has_had(Kind.EQUALISED) or spread.is_stretched(old, STRETCHED):
-        return Levels(0, levels.low, levels.high)
+        old = Levels(0, spread.low - spread.margins[0], spread.high + spread.margins[1])
     below, above = (min(seen / end, 1) if end else 1 for seen, end in ((spread.low, old.low), (spread.high, old.high)))
     return Levels(0, levels.low * below, levels.high * above)
 

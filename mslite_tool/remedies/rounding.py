@@ -27,6 +27,7 @@ _KEPT_BYTES = 2**29  # of the inputs of all the layers together
 _MOST_ROWS = 2**14  # for one layer
 _DAMPING = 0.01  # of the inputs' mean power is added to each, so that none counts for nothing
 _MOST_COLUMNS = 2048  # that make up for one another; the cost grows with the cube
+_FURTHEST = 0.5  # steps: a weight only goes to one of its two neighbours, so that it stays right for other inputs
 _BATCH = 64  # columns whose errors are handed on in one product
 
 
@@ -98,8 +99,9 @@ def _in_turn(grid: Grid, feedback: Array, weights: Array, steps: Array, zeros: A
         stop = min(start + _BATCH, len(weights))
         owed = feedback[:, start:stop, :start] @ errors[:, :start]
         for at in range(start, stop):
-            wanted = weights[at] + owed[:, at - start] + (feedback[:, at, None, start:at] @ errors[:, start:at])[:, 0]
-            whole[at] = np.minimum(np.maximum(np.rint(wanted / steps[at]) + zeros[at], low), high)
+            due = owed[:, at - start] + (feedback[:, at, None, start:at] @ errors[:, start:at])[:, 0]
+            moved = np.minimum(np.maximum(due / steps[at], -_FURTHEST), _FURTHEST)
+            whole[at] = np.minimum(np.maximum(np.rint(weights[at] / steps[at] + moved) + zeros[at], low), high)
             errors[:, at] = weights[at] - (whole[at] - zeros[at]) * steps[at]
     return whole
 

@@ -29,6 +29,7 @@ from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
 from mslite_tool.remedies.widening import Widening, hidden_culprit, in_order
 
 _MATTERS = 0.03  # of the squared error must a free remedy remove
+_PAYS = 0.05  # of the error must the rest of a budget remove, or it is not spent
 _WORTH = 0.97  # of the error at most must new biases leave
 _ROUNDS = 5  # of widening, for each budget
 OFFERED_INT16 = 0.25  # the budget whose gain is told to a user who gave none
@@ -96,7 +97,8 @@ class Search:
                 basis, choices = remedy.propose(progress, self._ties, self._means)
                 if choices and _helps(progress, basis, choices):
                     after = self._stepped(basis, remedy.title, remedy.kind, choices, progress.widened)
-                    if progress.steady > RUINED or not HELPS * after.steady > progress.steady:
+                    is_worse = HELPS * after.steady > progress.steady or after.error > max(2 * progress.error, SLIGHT)
+                    if min(progress.steady, progress.error) > RUINED or not is_worse:
                         yield (progress := after)
 
     def _paid(self, progress: Progress) -> Iterator[Progress]:
@@ -152,7 +154,8 @@ class Search:
         errors = {each: (each.steady, _on_all_samples(each)) for each in points[free:]} if points[free + 1 :] else {}
 
         def is_beaten(point: Progress) -> bool:
-            return any(np.all(np.less(other, np.multiply(HELPS, errors[point]))) for other in errors.values())
+            goals = [each - max(_PAYS * each, GOOD / 10) for each in errors[point]]
+            return any(np.less(other, goals).all() for other in errors.values())
 
         return next(each for each in points[free:] if not is_beaten(each))
 

@@ -23,6 +23,7 @@ from mslite_tool.quantisation.levels import Levels
 _RUN = 16  # neighbouring weights that are judged together: the smallest block that has a scale of its own
 _HALF_STEP = 0.5 + 1 / 16  # a scale that is kept in float16 moves a weight of 127 steps by a sixteenth more
 _OUTLIER = 4  # times the usual run's error; methods such as GPTQ move all the weights, and none so much more
+_FITS = 4  # of the factors of inputs and of outputs, in turns
 _RELATED = 0.5  # a cosine that unrelated weights do not reach
 
 
@@ -220,18 +221,39 @@ def _real_step(constant: Constant) -> Array | float:
 
 
 def _folded_factors(own: Constant, ours: Array, theirs: Array, step: Array | float, unit: float) -> Array | None:
-    """A factor for each channel of a product's weights, or one for a whole table, if most channels need it."""
+    """A factor for each channel of a product's weights, or one for a whole table, if most channels need it.
+
+    A quantiser that equalises or smooths leaves a factor for each of the product's input channels too.
+    """
     if ours.squeeze().ndim < 2:
         return None
     gaps, steps = np.abs(sketch(ours) - sketch(theirs)), sketch(np.broadcast_to(step, ours.shape))
     if np.mean(gaps > steps + 2 * unit * np.abs(sketch(theirs))) < 1 / 4:
         return None
-    others = tuple(axis for axis in range(ours.ndim) if axis != own.channel_axis)
-    energies = np.square(theirs).sum(others, np.float64, keepdims=True)
-    factors = ((ours * theirs).sum(others, np.float64, keepdims=True) / np.where(energies, energies, 1)).astype("f")
-    fitted = np.abs(sketch(ours) - sketch(theirs) * sketch(np.broadcast_to(factors, ours.shape)))
-    is_real = np.median(np.abs(factors)) > 0 and np.mean(fitted > steps + 2 * unit * np.abs(sketch(ours))) < 1 / 4
+    axis, unclipped = own.channel_axis, theirs
+    if axis is not None and own.stored.quant and ours.size > _RUN * ours.shape[axis]:
+        sizes, others = np.abs(ours), tuple(each for each in range(ours.ndim) if each != axis)
+        is_inner = sizes < sizes.max(others, keepdims=True)  # a quantiser may clip on purpose
+        unclipped = theirs * (is_inner | ~(ours * is_inner).any(others, keepdims=True))
+    factors = _best_factors(ours, unclipped, axis)
+
+    def misfit(factors: Array) -> float:
+        fitted = np.abs(sketch(ours) - sketch(theirs) * sketch(np.broadcast_to(factors, ours.shape)))
+        return float(np.mean(fitted > steps + 2 * unit * np.abs(sketch(ours))))
+
+    if axis is not None and own.stored.quant and misfit(factors) > 1 / _RUN:
+        both = factors
+        for each in (int(not axis), axis) * _FITS:
+            both = both * _best_factors(ours, unclipped * both, each)
+        factors = both if misfit(both) < misfit(factors) / 2 else factors
+    is_real = np.median(np.abs(factors)) > 0 and misfit(factors) < 1 / 4
     return np.where(factors != 0, factors, 1) if is_real else None  # a channel of zeros is for a trial to judge
+
+
+def _best_factors(ours: Array, theirs: Array, axis: int | None) -> Array:
+    others = tuple(each for each in range(ours.ndim) if each != axis)
+    energies = np.square(theirs).sum(others, np.float64, keepdims=True)
+    return ((ours * theirs).sum(others, np.float64, keepdims=True) / np.where(energies, energies, 1)).astype("f")
 
 
 def _wrong_runs(own: Constant, ours: Array, theirs: Array, errors: Array) -> Array | None:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TypeAlias
 
 import numpy as np
@@ -27,6 +27,7 @@ from mslite_tool.tensorio.feeds import Sample
 
 STRETCHED = 4  # times too wide is a range that was calibrated wrongly: samples often fill only half of a sound one
 _KEPT = 4096  # values of a tensor from each sample
+_MARGIN, _FEW_VALUES = 6, 16  # standard errors of the samples' extremes, for a tensor with so few values
 _GRAVEST = 1e6  # an effect that stands for an infinite one, and can be added up
 _BESIDE_LOGITS = 1 / 4  # the weight of the probabilities' own error, which rests on the few undecided samples
 _SAME = 1e-3  # an error that sums in another order stay far below
@@ -98,6 +99,14 @@ class Spread:
     low: float
     high: float
     some: Array
+    margins: tuple[float, float] = (0.0, 0.0)  # worth leaving below and above, for samples that reach further
+
+    @classmethod
+    def of(cls, ends: Array, some: Array) -> Spread:
+        """`ends` has each sample's extremes. The more values a sample has, the less it harms to clip one."""
+        weight = min(_FEW_VALUES * len(ends) / max(some.size, 1), 1)
+        below, above = (_MARGIN * ends.std(0) * np.sqrt(weight / len(ends))).tolist()
+        return cls(float(ends.min()), float(ends.max()), some, (below, above))
 
     def is_stretched(self, levels: Levels, times: float) -> bool:
         return levels.step > times * fitted(levels, self).step and self.high > self.low
@@ -200,14 +209,20 @@ class Study:
                 self.work.report(task, done * count + index, len(cases) * count)
                 for score, name in ((each, name) for each in scores[index] for name in each.sums):
                     sides = (np.asarray(each[name]) for each in (values, right))
-                    score.add(case.sample, name, *(map(self._clamps[name], sides) if name in case.logits else sides))
+                    score.add(case.sample, name, *(map(self._margins[name], sides) if name in case.logits else sides))
         return scores
 
     @cached_property
-    def _clamps(self) -> dict[str, Callable[[Array], Array]]:
-        """It does no harm to clip the most confident logits, so only their values within the usual peak count."""
-        peaks = {name: np.median([np.abs(x.logits[name]).max() for x in self.cases]) for name in self.cases[0].logits}
-        return {name: Levels(0, -peak, peak).clamp for name, peak in peaks.items()}
+    def _margins(self) -> dict[str, Callable[[Array], Array]]:
+        """Logits count by how far they trail the best, up to the usual distance: clipping the rest does no harm."""
+
+        def margins(name: str, logits: Array, most: float = np.inf) -> Array:
+            nodes = (node for layer in self.simulation.graph.consumers[name] for node in layer.nodes)
+            axis = next(node.attrs["axis"] for node in nodes if node.op == "softmax")
+            return np.minimum(logits.max(min(axis, logits.ndim - 1), keepdims=True) - logits, most)
+
+        peaks = {x: np.median([margins(x, each.logits[x]).max() for each in self.cases]) for x in self.cases[0].logits}
+        return {name: partial(margins, name, most=float(peak)) for name, peak in peaks.items()}
 
     def _steady_errors(self, errors: OutputErrors) -> list[float]:
         has_logits = bool(self.cases[0].logits)
@@ -224,17 +239,17 @@ class Study:
         """Of the ranges that are fixed."""
         ranges = [each for each in self.simulation.quantisers if isinstance(each, Range) and each.levels]
         parts, random = {each: list[Array]() for each in ranges}, np.random.default_rng(0)
-        ends = {each: [0.0, 0.0] for each in ranges}
+        ends = {each: list[tuple[float, float]]() for each in ranges}
         for run in self.runs([each.tensors[0] for each in ranges], "measuring the ranges") if ranges else ():
             for each in ranges:
                 values = np.asarray(run[each.tensors[0]]).ravel("K")
                 values = values if (fill := filled(values)) is None else values[~fill]
                 values = values if np.isfinite(values.sum()) else values[np.isfinite(values)]
-                ends[each] += [float(values.min(initial=0)), float(values.max(initial=0))]
+                ends[each].append((float(values.min(initial=0)), float(values.max(initial=0))))
                 parts[each].append(
                     values.copy() if values.size <= _KEPT else values[random.integers(values.size, size=_KEPT)]
                 )
-        return {each: Spread(min(ends[each]), max(ends[each]), np.concatenate(parts[each])) for each in ranges}
+        return {each: Spread.of(np.array(ends[each]), np.concatenate(parts[each])) for each in ranges}
 
 
 def fitted(levels: Levels, spread: Spread, below: float = 1.0, above: float = 1.0) -> Levels:

@@ -10,11 +10,11 @@ from onnx import TensorProto, helper
 
 from mslite_tool.diagnosis.experiments.simulation import Simulation
 from mslite_tool.graph import Array, Layer, Quant, Tensor
-from mslite_tool.ops import OPS, Role
+from mslite_tool.ops import Role
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.dynamic import DynamicProduct, integer_lookups
 from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
+from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, only_moves
 from mslite_tool.remedies.files.base import ModelFile
 from mslite_tool.remedies.files.patch import Patch, with_levels
 from mslite_tool.remedies.steps import Kind
@@ -49,7 +49,7 @@ class OnnxFile(ModelFile):
 
     def can_rescale(self, tensor: str) -> bool:
         beside = [*filter(None, [self.graph.producers.get(tensor)]), *self.graph.consumers.get(tensor, ())]
-        return bool(beside) and all(x.type in _RESULT_SCALES or all(OPS[y.op].raw for y in x.nodes) for x in beside)
+        return bool(beside) and all(x.type in _RESULT_SCALES or only_moves(x) for x in beside)
 
     def can_replace(self, constant: Constant) -> bool:
         if (layer := self._layers.get(constant.layers[0])) is None:
@@ -88,10 +88,10 @@ class OnnxFile(ModelFile):
             self._set_scale(name, tensor)
         for name, levels in patch.wide.items():
             self._widen(name, levels)
-        for name in sorted(patch.undone):
-            self._undo(name)
         for constant, tensor in patch.constants.items():
             self._set_constant(self._layers[constant.layers[0]], constant, tensor)
+        for name in sorted(patch.undone):
+            self._undo(name)
         return self._editor.finished()
 
     def _is_pair(self, name: str) -> bool:
@@ -128,10 +128,14 @@ class OnnxFile(ModelFile):
         source = (store := makers[name]).input[0]
         if hidden and source in makers and makers[source].op_type not in _NEVER_NEGATIVE:
             self._become_clamp(store, hidden, self._scale_type(store))  # the range did its work
+            if len(self._editor.readers[source]) == 1 and source not in self.simulation.graph.outputs:
+                # The quantiser gave the name of the clamp's result to its input, and it gets that back.
+                store.input[0] = makers[source].output[0] = self._editor.new_name(f"{source}_unclamped")
+                store.output[0] = source
         else:
             become(store, "Identity", [source])
         for node in self._editor.readers.get(name, ()):
-            become(node, "Identity", [name])
+            become(node, "Identity", list(store.output))
 
     def _become_clamp(self, node: Any, ends: Levels, dtype: np.dtype[Any] | None) -> None:
         source, bounds = node.input[0], {"min": float(ends.low), "max": float(ends.high)}
@@ -175,7 +179,8 @@ class OnnxFile(ModelFile):
             if value is not None
         }
         inputs = [self._editor.constant(tensor.data, _integer_type(tensor)), *self._parameters(tensor, real)]
-        become(load, "DequantizeLinear", inputs, **form)
+        needs_zeros = any(old.input[2:]) or any(quant.zero_points)
+        become(load, "DequantizeLinear", inputs[: 2 + needs_zeros], **form)
         load.domain = domain  # the standard's knows 4 and 16 bits only in later opsets
         if tensor.dtype == np.int16:
             self._allow_16_bits(load)

@@ -51,7 +51,7 @@ MINDSPORE = """
 import sys, mindspore_lite as lite
 converter = lite.Converter()
 converter.save_type = lite.ModelType.MINDIR_LITE
-converter.convert(lite.FmkType.ONNX, sys.argv[1], sys.argv[2], "", sys.argv[3])
+converter.convert(lite.FmkType[sys.argv[1].rpartition(".")[2].upper()], sys.argv[1], sys.argv[2], "", sys.argv[3])
 """
 # The Python package's converter cannot calibrate, so it quantises the weights alone.
 WEIGHT_QUANT = """[common_quant_param]
@@ -108,9 +108,9 @@ def make(ai_edge, mindspore):
         assert not main(["repair", *map(str, words), "--recipe", str(path)])
         return path
 
-    def convert(name, config=""):
+    def convert(name, config="", source="float.onnx"):
         Path("config").write_text(config)
-        call(mindspore, MINDSPORE, "float.onnx", "converted", config and "config")
+        call(mindspore, MINDSPORE, source, "converted", config and "config")
         shutil.copyfile("converted.ms", HERE / f"{name}.ms")
         Path("converted.ms").unlink()  # it is read-only
 
@@ -130,6 +130,7 @@ def make(ai_edge, mindspore):
         node.attribute.extend(onnx.helper.make_attribute(*each) for each in given.items())
     onnx.save(model, "float.onnx")
     convert("float")
+    convert("int8", source=HERE / "quantised.tflite")
     convert("quantised", WEIGHT_QUANT)
     convert("mended", WEIGHT_QUANT + recipe("", "ms", "mindspore").read_text())
 
