@@ -17,10 +17,15 @@ from mslite_tool.diagnosis.settings import Settings
 
 
 def examine(
-    comparison: Comparison, reference: Backend, settings: Settings, peers: Peers, only: list[str] | None = None
+    comparison: Comparison,
+    reference: Backend,
+    settings: Settings,
+    peers: Peers,
+    only: list[str] | None = None,
+    known: Numerics | None = None,
 ) -> Examination:
-    """`only` names the tensors to check, if not all."""
-    numerics = describe(comparison, settings.precision)
+    """`only` names the tensors to check, if not all. `known` is what another sample has shown of the reference."""
+    numerics = known or describe(comparison, settings.precision, map(peers.whole, peers.failing(comparison.sample, 7)))
     layers = check_layers(comparison, numerics, settings.thresholds, only)
     if reference.is_device and only is None:
         return _examine_device(numerics, layers, reference, settings, peers)

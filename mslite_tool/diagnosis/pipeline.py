@@ -25,11 +25,13 @@ from mslite_tool.diagnosis.experiments.modules import by_module, effects_of_weig
 from mslite_tool.diagnosis.generation import generate
 from mslite_tool.diagnosis.harm import harm_to, is_certain, wasted_ranges
 from mslite_tool.diagnosis.loading import loading
+from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.diagnosis.outputs.partners import Unpartnered, without_partners
 from mslite_tool.diagnosis.outputs.task import Task
 from mslite_tool.diagnosis.probes import probe
+from mslite_tool.diagnosis.rounding import Numerics
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.twins import study_of_twins
 from mslite_tool.errors import InputError
@@ -37,7 +39,9 @@ from mslite_tool.graph import Graph
 from mslite_tool.quantisation.dynamic import dynamic_products
 from mslite_tool.quantisation.floating import quantised_activations
 from mslite_tool.quantisation.levels import quantised_form
+from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.selection import select_tensors
+from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.tensorio.samples import Samples
@@ -137,9 +141,29 @@ def _examinations(peers: Peers, results: Results, settings: Settings, only: list
             return
         if isinstance(reference, Streamed):
             continue
+        if found.numerics.has_stored_weights:
+            others = (each for each in _furthest_under(found.numerics, peers) if each != index)
+            for each in map(comparisons.whole, itertools.islice(others, _WORST)):
+                yield examine(each, reference, settings, peers, only, found.numerics)
+            return
         is_enough = done + 1 >= len(worst) + _NOISY_SUSPECTS or (found.numerics.is_twin and results.error > 1)
         if is_enough and (found.is_coarse or results.precision):
             return
+
+
+def _furthest_under(numerics: Numerics, peers: Peers) -> list[int]:
+    """The samples by the error that is left with the reference's own weights, whose rounding hides any other."""
+    first, count = peers.comparisons.first, len(peers.samples)
+    executor = Executor(numerics.arithmetic.apply(first.graph), options=Options(first.work.threads))
+
+    def left(index: int) -> float:
+        found = peers.comparisons.outputs(index)
+        ours = arrays(executor.run(found.sample.values, first.work.cancel))
+        names = (name for name in ours if name in found.pairs and name in found.present and found.is_paired(name))
+        errors = (measure(ours[name], found.target(name)).relative_l2 for name in names)
+        return max(np.nan_to_num(list(errors), nan=np.inf), default=0.0)
+
+    return sorted(range(count), key=left, reverse=True) if count > 1 else []
 
 
 def _frames_to_examine(results: Results, worst: list[int]) -> list[int]:

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import mslite_tool
 from mslite_tool.diagnosis import Verdict
 from tests.diagnosis.devices import CNN, Net, blamed, normal
 
@@ -101,3 +102,28 @@ def test_twenty_values_show_a_scheme_though_some_weights_fell_the_other_way(seed
     net = Net({"y": ("MatMul", "x w")}, {"w": w}, normal(1, 256, scale=1, seed=seed + 6))
     device = net.but(w=nearest_half(w * (1 + normal(256, 20, scale=1e-6, seed=seed + 12))))
     assert "weights stored in float16" in net.against(device.dump("y"), tmp_path).summary
+
+
+def many_samples(outputs, rounded, spoil, folder):
+    """Thirty of them, with the results of a device that has rounded the weights, and has then done `spoil`."""
+    weights = {"w": normal(24, 32, seed=1), "v": normal(32, outputs, seed=2)}
+    xs = normal(30, 1, 24, scale=1, seed=3)
+    net = Net({"h": ("MatMul", "x w"), "t": ("Tanh", "h"), "y": ("MatMul", "t v")}, weights, xs[0])
+    w, v = (np.float32(rounded(np.ascontiguousarray(each.T)).T) for each in net.weights.values())
+    np.save(folder / "y.npy", spoil(np.tanh(xs @ w) @ v))
+    return mslite_tool.compare(net.save(folder / "model.onnx"), folder / "y.npy", list(xs))
+
+
+@pytest.mark.parametrize("rounded", [nearest_half, asymmetric])
+def test_two_values_show_a_scheme_over_several_samples(rounded, tmp_path):
+    report = many_samples(2, rounded, lambda y: y, tmp_path)
+    assert (report.verdict, "weights stored in" in report.summary) == ("pass", True)
+
+
+@pytest.mark.parametrize("index", [0, 11, 29])
+def test_the_rounding_hides_no_fault_of_one_sample(index, tmp_path):
+    def spoil(y):
+        y[index, 0, 5] += y.std() / 20
+        return y
+
+    assert many_samples(40, symmetric_nibbles, spoil, tmp_path).verdict != "pass"

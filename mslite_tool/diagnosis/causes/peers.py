@@ -24,14 +24,14 @@ class Peers:
         self.outputs = cache(comparisons.outputs)
         self._worst_first = sorted(range(len(errors)), key=lambda index: -errors[index])
 
-    def failing(self, sample: Sample) -> list[int]:
+    def failing(self, sample: Sample, most: int = _WITNESSES) -> list[int]:
         """Others that are about as wrong. In a stream whose state is hidden, the frames that follow."""
         if sample.is_probe or not self.errors[1:]:
             return []
         if self.hidden_state:
             return list(range(sample.index + 1, len(self.errors))[:_FRAMES_AHEAD])
-        others = (index for index in self._worst_first[: _WITNESSES + 1] if index != sample.index)
-        return [index for index in others if self.errors[index] >= self.errors[sample.index] / APART][:_WITNESSES]
+        others = (index for index in self._worst_first[: most + 1] if index != sample.index)
+        return [index for index in others if self.errors[index] >= self.errors[sample.index] / APART][:most]
 
     def agreeing(self, sample: Sample) -> list[int]:
         """The best of the others, if it is far better."""

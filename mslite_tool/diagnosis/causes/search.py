@@ -168,12 +168,15 @@ class Search:
         for check in sorted(by_span.values(), key=lambda each: -each.excess)[:_SUSPECTS]:
             culprit = Culprit.within(check.span, check, self._numerics.is_twin)
             finding = self.explain(culprit)
-            # A twin's rounded weights err alike all over a map, as a small gain or offset does.
-            is_fitted = self._numerics.is_twin and (finding.cause is None or finding.cause.fitted > 0)
+            # Rounded weights err alike all over a map and on all samples, as a small gain or offset does.
+            has_whole_weights = bool(self._numerics.has_stored_weights and self._numerics.coarser)
+            is_fitted = (self._numerics.is_twin or has_whole_weights) and (
+                not finding.cause or finding.cause.fitted > 0
+            )
             if finding.is_proof and not is_fitted:
                 ruling = Ruling(
                     Standing.WRONG, "a fault explains its error far better than rounding does", check.allowed, 2
                 )
                 yield replace(culprit, check=replace(check, ruling=ruling)), finding
             elif check.stands(Standing.DOUBTFUL):
-                yield culprit, finding
+                yield culprit, Finding() if has_whole_weights and finding.names_a_cause else finding

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.rounding import reruns
@@ -37,8 +39,8 @@ __all__ = [
 ]
 
 
-def describe(comparison: Comparison, flag: Precision | None) -> Numerics:
-    """`flag` is the precision that the user has stated."""
+def describe(comparison: Comparison, flag: Precision | None, others: Iterable[Comparison] = ()) -> Numerics:
+    """`flag` is the precision that the user has stated. `others` are of more samples, and are read only if needed."""
     graph, dump = comparison.graph, comparison.dump
     graphs = filter(None, (graph, dump.other_model))
     storage = {name: storage_of(comparison, name) for name in comparison.pairs if comparison.is_paired(name)}
@@ -66,7 +68,7 @@ def describe(comparison: Comparison, flag: Precision | None) -> Numerics:
     if precision.bits <= FP16.bits and not numerics.is_twin:
         return reruns.with_narrow_sums(comparison, numerics)
     if numerics.source is Source.DEFAULT and precision is FP32 and not dump.kind.is_model:
-        return reruns.with_short_products(comparison, numerics)
+        return reruns.with_short_products(comparison, numerics, others)
     return numerics
 
 

@@ -28,6 +28,7 @@ class Numerics:
     hidden: Mapping[str, Levels] | None = None  # set if our activations are quantised and theirs are not, or not so
     has_float_source: bool = False  # the reference is a float model or module, whose weights ours were made from
     has_narrow_activations: bool = False  # of under a byte; they run exactly, but their noise has no model
+    has_stored_weights: bool = False  # the arithmetic is that of weights which the reference has stored more coarsely
 
     @property
     def is_twin(self) -> bool:

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import gc
+import itertools
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 
 import numpy as np
 
@@ -33,6 +34,7 @@ _FEW_LEVELS = 9  # such as -1, 0 and 1, packed two to a byte
 _SAMPLE = 2**16  # weights that are enough to show more
 _COARSEST, _FEWEST_BITS = 1.0, 4  # an error and a width beyond which weights are ruined, and not just rounded
 _LEFT = 1 / 2  # of the error at most is left by the right scheme, and nearly all by any other
+_ENOUGH_VALUES = 24  # in an error, to tell the right scheme from chance
 _FAINT = 1e-6  # a probability that a text or float16 may no longer show
 _CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
 
@@ -43,6 +45,7 @@ class _Rerun:
     trial: Trial
     result: Array
     expected: Array
+    others: tuple[_Rerun, ...] = ()  # on more samples, which count towards what it shows
     _changes: dict[Arithmetic, Array] = field(default_factory=dict)
 
     @cached_property
@@ -93,13 +96,13 @@ class _Rerun:
 
     def change(self, other: Arithmetic) -> Array:
         if other not in self._changes:
-            self._changes[other] = self._from_ours(self.under(other))
+            self._changes[other] = np.concatenate([x._from_ours(x.under(other)) for x in (self, *self.others)])
         return self._changes[other]
 
     @cached_property
     def deviation(self) -> Array:
         """The error itself, flat."""
-        return self._from_ours(self.expected)
+        return np.concatenate([each._from_ours(each.expected) for each in (self, *self.others)])
 
     def _from_ours(self, values: Array) -> Array:
         if probability_source(self.trial.graph, self.trial.tensor) and self.result.min() >= 0:
@@ -191,8 +194,11 @@ def with_int8_activations(comparison: Comparison, numerics: Numerics) -> Numeric
     return numerics
 
 
-def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
-    """Tensors that are stored as float32 may have been computed in TF32 or float16, or from coarser weights."""
+def with_short_products(comparison: Comparison, numerics: Numerics, others: Iterable[Comparison]) -> Numerics:
+    """Tensors that are stored as float32 may have been computed in TF32 or float16, or from coarser weights.
+
+    Where they have too few values to show which, the `others`, of more samples, add theirs.
+    """
     failing: list[_Rerun] = []
     sound = 0
     for rerun in _reruns(comparison, list(numerics.storage), _has_matrices):
@@ -203,7 +209,7 @@ def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
     if (
         failing
         and comparison.dump.kind is Kind.STORED
-        and (coarse := _with_stored_weights(comparison, numerics, failing))
+        and (coarse := _with_stored_weights(comparison, numerics, _pooled(failing, others)))
     ):
         return coarse
     shown = [each for each in failing if each.shows(arithmetic.TENSOR_FLOAT)]
@@ -212,17 +218,34 @@ def with_short_products(comparison: Comparison, numerics: Numerics) -> Numerics:
     return numerics if sound or any(each.is_scaled() for each in failing) else replace(numerics, coarser=FP16)
 
 
+def _pooled(reruns: list[_Rerun], others: Iterable[Comparison]) -> list[_Rerun]:
+    more = list(itertools.islice(others, (_ENOUGH_VALUES - 1) // max(each.result.size for each in reruns)))
+
+    def again(name: str) -> Iterator[_Rerun]:
+        return (
+            x for each in more if name in each.present and each.is_paired(name) for x in _reruns(each, [name], bool)
+        )
+
+    return [replace(each, others=tuple(again(each.trial.tensor)), _changes={}) for each in reruns]
+
+
 def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: list[_Rerun]) -> Numerics | None:
     """The size of the error gives the bits, and the scheme must then give the very error in most layers."""
-    graph, first = comparison.graph, min(failing, key=lambda each: each.error)
+    graph, first = comparison.graph, min(failing, key=lambda each: (each.deviation.size < _ENOUGH_VALUES, each.error))
     if not 0 < first.error < _COARSEST:
         return None
-    gauge = next(each for each in SCHEMES if each.is_integer)
-    if not (usual := norm(first.change(arithmetic.with_stored_weights(graph, gauge)))):
-        return None
-    bits = gauge.bits - math.log2(norm(first.deviation) / usual or 1)
+
+    @cache
+    def bits(is_by_channel: bool) -> float:
+        gauge = next(each for each in SCHEMES if each.is_integer and each.is_by_channel == is_by_channel)
+        usual = norm(first.change(arithmetic.with_stored_weights(graph, gauge)))
+        return gauge.bits - math.log2(norm(first.deviation) / usual or 1) if usual else math.inf
+
     likely = (
-        each for each in SCHEMES if abs(each.bits - bits) < (1 if each.is_integer else 3) and each.bits >= _FEWEST_BITS
+        each
+        for each in SCHEMES
+        if abs(each.bits - bits(each.is_by_channel or not each.is_integer)) < (1 if each.is_integer else 3)
+        and each.bits >= _FEWEST_BITS
     )
     options = {way: each for each in likely for way in arithmetic.ways_to_store(graph, each)}
     for best in options:  # they are in order of likelihood, and each try is a run
@@ -232,16 +255,15 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     else:
         best = min([arithmetic.TENSOR_FLOAT, *options], key=first.unexplained)
     shown = [each for each in failing if best in options and each.is_given_by(best, len(options))]
-    if len(shown) <= len(failing) / 2:
+    if len(shown) < len(failing) / 2:
         return None
     # A weight near a tie may have gone the other way, and a converter may spare some layers.
     scheme = options[best]
     coarser = (
         replace(INT8, name=f"{scheme.bits}-bit weights", weight_bits=scheme.bits) if scheme.bits < FP16.bits else None
     )
-    return replace(
-        numerics, precision=replace(TF32, name=best.name), source=Source.RERUNS, arithmetic=best, coarser=coarser
-    )
+    numerics = replace(numerics, precision=replace(TF32, name=best.name), source=Source.RERUNS)
+    return replace(numerics, arithmetic=best, coarser=coarser, has_stored_weights=True)
 
 
 def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:

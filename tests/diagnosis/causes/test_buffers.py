@@ -121,3 +121,9 @@ def test_two_one_hot_rows_are_no_permutation(tmp_path):
     net = Net({"z": ("MatMul", "x w"), "y": ("Softmax", "z")}, {"w": normal(6, 30, scale=400)}, normal(2, 6, scale=1))
     y = net.dump("y")["y"]
     assert causes(net.against({"y": np.float32(np.eye(30)[np.add(y.argmax(1), [7, 11]) % 30])}, tmp_path)) == []
+
+
+def test_a_map_that_other_padding_would_shift_so_is_no_fault_of_the_buffer(tmp_path):
+    weights = {"w": normal(1, 3, 3, 3)}
+    net, device = (Net({"y": ("Conv", "x w", {"pads": pads})}, weights) for pads in ([1, 1, 1, 1], [2, 1, 0, 1]))
+    assert "element-order" not in [each.kind for each in net.against(device.dump("y"), tmp_path).explanation.hints]

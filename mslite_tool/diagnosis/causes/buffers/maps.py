@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from mslite_tool.backends import Kind
-from mslite_tool.diagnosis.causes.buffers.lattice import lattice_of
+from mslite_tool.diagnosis.causes.buffers.lattice import Lattice, lattice_of
 from mslite_tool.diagnosis.causes.buffers.misreadings import TYPES
 from mslite_tool.diagnosis.causes.contest import LUCK, independent
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
@@ -95,8 +95,11 @@ class _Buffers:
         inside = np.flatnonzero(((places := lattice.places) >= 0) & (places < memory.size))
         own, other = (inside, places[inside]) if verb == "written" else (places[inside], inside)
         kinds = _OF_PLACE if (texts := lattice.oddities(verb)) else _OF_LENGTH
+        if inside.size < seen.size and self._is_like_a_layers(lattice):
+            kinds = _OF_PLACE[0], HintKind.PATTERN
         end = int(np.flatnonzero(theirs != theirs[-1]).max(initial=0)) + 1  # beyond it, nothing may have been written
-        if np.abs(ours[own] - theirs[other])[other >= end].max(initial=0) > tolerance:
+        has_tail = theirs.size - end > 1 or not theirs[-1]
+        if has_tail and np.abs(ours[own] - theirs[other])[other >= end].max(initial=0) > tolerance:
             own, other = own[other < end], other[other < end]
             texts.append(f"cut off after {end:,} of {theirs.size:,} values")
         elif not texts and theirs.size < ours.size:
@@ -104,6 +107,12 @@ class _Buffers:
         elif not texts and theirs.size > ours.size:
             kinds, texts = _OF_PLACE, [f"with {plural(theirs.size - ours.size, 'more value')} after them"]
         return _Map(kinds, ", and ".join(texts), own, other) if texts else None
+
+    def _is_like_a_layers(self, lattice: Lattice) -> bool:
+        """Other padding shifts a map by whole rows, and weights in another order move whole channels."""
+        has_windows = any("pads" in node.attrs for layer in self._comparison.span(self._name) for node in layer.nodes)
+        is_by_rows = lattice.offset and not lattice.offset % lattice.shape[-1]
+        return has_windows and bool(is_by_rows or lattice.strides.min() < 0)
 
     def are_related_by(self, found: _Map) -> bool:
         """Beyond luck, and within rounding. What the buffer lacks is taken from our side."""

@@ -34,8 +34,12 @@ def in_order(lab: Lab, of_outputs: bool) -> Iterator[Hypothesis]:
         options += (Misreading(f"stored with {each.label}", partial(_stored, each)) for each in packings)
         options += restridings(shape, lab.comparison.ours[lab.tensor].dtype.itemsize)
     for text, apply in options:
-        claim = f"our values of {lab.tensor!r} in another order: {text}"
-        yield Hypothesis.of(HintKind.ELEMENT_ORDER, claim, Edit(after=apply))
+        moved = apply(lab.result)
+        if (
+            moved.shape != shape or (moved != lab.result)[moved != 0].any()
+        ):  # else it only puts zeros, as much else does
+            claim = f"our values of {lab.tensor!r} in another order: {text}"
+            yield Hypothesis.of(HintKind.ELEMENT_ORDER, claim, Edit(after=apply))
 
 
 def cut_output(lab: Lab) -> Iterator[Hypothesis]:
