@@ -157,7 +157,7 @@ class Search:
             goals = [each - max(_PAYS * each, GOOD / 10) for each in errors[point]]
             return any(np.less(other, goals).all() for other in errors.values())
 
-        return next(each for each in points[free:] if not is_beaten(each))
+        return next(each for each in points[free:] if not (errors and is_beaten(each)))
 
     def _with_biases(self, progress: Progress) -> Progress:
         """It comes last, since it makes up for all the other quantisers as they are."""

@@ -6,8 +6,6 @@ import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-import numpy as np
-
 from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded, Setting
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.graph import Layer
@@ -25,7 +23,6 @@ from mslite_tool.remedies.steps import HELPS, Kind
 
 _LEFT = 1 / 4  # of the squared error: a round ends there, and what is left is ranked again
 _WORTH = 0.97  # of the squared error at most must further moves leave, or they are not made
-_WEIGHINGS = ((1.0, 1.0), (0.2, 1.0), (0.0, 0.0))  # of the MACs and of the quantisers, in a price
 _WIDE = 2**16  # levels
 
 
@@ -44,11 +41,9 @@ class Widening:
         def left(widened: Widened) -> float:
             return sum(effect for each, effect in effects.items() if each not in widened.quantisers)
 
-        # Either share of the budget may run out first, and cheap moves can use up what the one that matters needs.
-        moves = list(self._moves(progress, _WEIGHINGS[0]))
-        for other in (list(self._moves(progress, each)) for each in _WEIGHINGS[1:] if moves):
-            moves = other if left(other[-1]) < _WORTH * left(moves[-1]) else moves
-        if not moves:
+        # Cheap moves can use up the budget that the one which matters needs.
+        thrifty, bold = (list(self._moves(progress, each)) for each in (True, False))
+        if not (moves := bold if bold and left(bold[-1]) < HELPS**2 * left(thrifty[-1]) else thrifty):
             return {}, progress.widened
         now = left(progress.widened)
         goal = now * max(0 if is_last else _LEFT, (HELPS * GOOD / progress.steady) ** 2)
@@ -58,8 +53,8 @@ class Widening:
         new = (each for each in effects if each in widened.quantisers and each not in progress.widened.quantisers)
         return {each: self._setting(progress, each) for each in new}, widened
 
-    def _moves(self, progress: Progress, weighing: tuple[float, float]) -> Iterator[Widened]:
-        """Within the budget, always the move that removes the most error for its price."""
+    def _moves(self, progress: Progress, is_thrifty: bool) -> Iterator[Widened]:
+        """Within the budget, always the move that removes the most error; if `is_thrifty`, for its price."""
         costs, effects, state, is_float = self.costs, progress.effects, progress.widened, self.kind is Kind.FLOAT
         file = self.means.file
         by_layers = self.means.is_recipe or bool(progress.simulation.dynamic) or bool(file and file.widens_layers)
@@ -84,8 +79,8 @@ class Widening:
                 price = costs.price(after)
                 if move[0] in gone and costs.is_within(price, self.kind, self.budget) and costs.holds(after.undone):
                     room = sum(costs.share_of_weights(each) for each in gone)  # no budget bounds it, but it counts
-                    added = np.dot(np.subtract(price.shares, spent.shares), weighing * 2) + min(weighing) * room
-                    options.append((sum(effects[each] for each in gone) / max(added, 0.1 / len(effects)), after))
+                    cost = max(sum(price.shares) - sum(spent.shares) + room, 0.1 / len(effects))
+                    options.append((sum(effects[each] for each in gone) / (cost if is_thrifty else 1), after))
             if not options:
                 return
             yield (state := max(options, key=lambda option: option[0])[1])
