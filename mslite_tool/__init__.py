@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from mslite_tool.backends import Backend
     from mslite_tool.comparing import Report, compare
     from mslite_tool.importers.plugins import custom_op
-    from mslite_tool.repairing import repair
+    from mslite_tool.repairing.function import repair
     from mslite_tool.runtime.model import Model, load
 
 __all__ = ["Backend", "Error", "Model", "Report", "compare", "custom_op", "load", "repair"]
@@ -26,7 +26,7 @@ _HOMES = {
     "compare": "comparing",
     "custom_op": "importers.plugins",
     "load": "runtime.model",
-    "repair": "repairing",
+    "repair": "repairing.function",
 }
 
 

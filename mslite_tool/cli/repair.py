@@ -53,7 +53,7 @@ def repair(
     """Find the cheapest changes that bring a quantised model's outputs back."""
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
     from mslite_tool.cli.opening import repair_request
-    from mslite_tool.repairing import MAX_FLOAT, Wanted, repair_session
+    from mslite_tool.repairing.job import MAX_FLOAT, Wanted, repair_session
     from mslite_tool.reports.repair import repair_json, show_repair
     from mslite_tool.runtime.work import Work
     from mslite_tool.session import Session

@@ -9,6 +9,7 @@ rounding     weights rounded so that their errors cancel
 biases       biases that make up for the mean errors
 widening     more bits, and float
 float16      the layers of a float16 model that need float32
+alternatives wider integers or plain 8 bits, where they would be better
 steps        what a repair is made of
 means        which changes can be carried out
 costs        what widening gives up, and what must go with it

@@ -12,13 +12,14 @@ from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.graph import Graph
 from mslite_tool.quantisation.ties import echoes_of
+from mslite_tool.remedies.alternatives import with_8_bits, with_int16
 from mslite_tool.remedies.costs import Costs
 from mslite_tool.remedies.float16 import Float16
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.on_runtime import OnRuntime, on_runtime
 from mslite_tool.remedies.progress import SHAPES, UNLIKE, Progress
-from mslite_tool.remedies.search import Found, Search
+from mslite_tool.remedies.search import Search
 from mslite_tool.remedies.steps import HELPS, Price, Step
 
 _HELD_OUT = 4  # one sample in so many is kept out of the search
@@ -46,7 +47,9 @@ class Repair:
     has_budget_left: bool = True  # more could be put in float, if the user allowed it
     judge: Judge | None = None
     score_after: Score | None = None  # if there is a judge, and a change
-    found: Found | None = None  # by the search among quantisers
+    progress: Progress | None = None  # where the search among quantisers has ended
+    with_int16: float | None = None  # the errors of the `alternatives`, where those are worth telling
+    with_8_bits: float | None = None
     is_float16: bool = False
     sizes: tuple[int, int] | None = None  # of the files, before and after
     on_runtime: OnRuntime | None = None
@@ -119,9 +122,11 @@ def repair_quantisers(study: Study, costs: Costs, means: Means, judge: Judge | N
     found = replace(found, judge=judge, has_budget_left=means.max_float < 1)
     if found.is_good or not found.floor < HELPS * found.before:
         return found
-    best = Search(start, costs, means, judge).run()
-    progress = best.progress
-    found = replace(found, found=best, steps=progress.steps, after=progress.error)
+    free, progress = Search(start, costs, means, judge).run()
+    found = replace(found, progress=progress, steps=progress.steps, after=progress.error)
+    found = replace(
+        found, with_int16=with_int16(free, progress, costs, means), with_8_bits=with_8_bits(start, progress)
+    )
     if progress.steps and judge:
         found = replace(found, score_after=judge.of_choices(progress.simulation, progress.choices))
     held = progress.held.of(found.held_out)

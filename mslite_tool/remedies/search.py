@@ -5,17 +5,14 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
-from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded, Setting
+from mslite_tool.diagnosis.experiments.simulation import Choices
 from mslite_tool.diagnosis.experiments.study import Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
-from mslite_tool.quantisation.grids import Code, Grid
-from mslite_tool.quantisation.levels import Levels
-from mslite_tool.quantisation.quantisers import Quantiser, Range, place
 from mslite_tool.quantisation.ties import Tie
 from mslite_tool.remedies.biases import bias_correction
 from mslite_tool.remedies.costs import Costs, Widened
@@ -24,7 +21,7 @@ from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import ROUND, SHAPES, Progress
 from mslite_tool.remedies.ranges import changeable_ties, narrowing, own_scales, recalibration
-from mslite_tool.remedies.rounding import by_channel, present_grid, rerounding
+from mslite_tool.remedies.rounding import by_channel, rerounding
 from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
 from mslite_tool.remedies.widening import Widening, hidden_culprit, in_order
 
@@ -32,7 +29,6 @@ _MATTERS = 0.03  # of the squared error must a free remedy remove
 _PAYS = 0.05  # of the error must the rest of a budget remove, or it is not spent
 _WORTH = 0.97  # of the error at most must new biases leave
 _ROUNDS = 5  # of widening, for each budget
-OFFERED_INT16 = 0.25  # the budget whose gain is told to a user who gave none
 
 
 class _Remedy(NamedTuple):
@@ -54,13 +50,6 @@ _FREE = (
 _PAID = {Kind.WIDER: "more bits", Kind.FLOAT: "float"}
 
 
-@dataclass(frozen=True)
-class Found:
-    progress: Progress
-    with_int16: float | None = None  # the error that `OFFERED_INT16` would leave with no more in float, if far less
-    with_8_bits: float | None = None  # that of plain 8-bit weights, if they would be as small and better
-
-
 class Search:
     def __init__(self, start: Progress, costs: Costs, means: Means, judge: Judge | None) -> None:
         self._start, self._costs, self._means = start, costs, means
@@ -68,15 +57,14 @@ class Search:
         self._ties = changeable_ties(start.fitting, means)
         self._drops: dict[Progress, float] = {}
 
-    def run(self) -> Found:
+    def run(self) -> tuple[Progress, Progress]:
+        """After the free remedies, and in the end."""
         free, best = self._best_points()
         best = self._with_biases(best) if not self._is_enough(best) else best
         is_gain = best.steady <= HELPS * self._start.steady or best.error <= HELPS * self._start.error
-        best = best if is_gain or self._judge else self._start
-        return Found(best, self._offer(free, best), _with_8_bits(self._start, best))
+        return free, best if is_gain or self._judge else self._start
 
     def _best_points(self) -> tuple[Progress, Progress]:
-        """After the free remedies, and in the end."""
         points = [self._start.measured(self._start.choices)]
         for each in self._free(points[0]):
             points.append(each)
@@ -128,7 +116,7 @@ class Search:
         gains = {each: progress.effects[each] - after.effects[each] for each in choices}
         if kind is Kind.BIAS:  # no one of them has an effect of its own
             gains = dict.fromkeys(choices, (progress.steady**2 - steady**2) / len(choices))
-        changes = [_change(kind, each, setting, gains[each]) for each, setting in choices.items()]
+        changes = [Change.of(kind, each, setting, gains[each]) for each, setting in choices.items()]
         layers = in_order(widened.float_layers - progress.widened.float_layers, after)
         step = Step(
             remedy, tuple(sorted(changes, key=lambda x: -x.gain)), self._costs.price(widened), error, choices, layers
@@ -167,14 +155,6 @@ class Search:
         is_better = _on_all_samples(after) < _WORTH * _on_all_samples(progress)
         return after if is_better and self._drop(after) <= self._drop(progress) else progress
 
-    def _offer(self, free: Progress, best: Progress) -> float | None:
-        """Where 16 bits would do as well as float did, or far better than the free remedies alone."""
-        if self._means.max_int16 or self._means.is_recipe or free.error <= GOOD:
-            return None
-        choices, _ = Widening(Kind.WIDER, OFFERED_INT16, self._costs, self._means, self._ties).next_round(free, True)
-        error = free.fitting.errors([{**free.choices, **choices}])[0] if choices else free.error
-        return error if error < min(HELPS**3 * free.error, max(best.error / HELPS, GOOD)) else None
-
 
 def _on_all_samples(progress: Progress) -> float:
     errors = progress.steady, progress.held.steady(progress.choices)
@@ -195,38 +175,3 @@ def _helps(progress: Progress, basis: Progress, choices: Choices) -> bool:
 def _error_of_each_alone(study: Study, choices: Choices) -> float:
     study, trials = study.of(of_usual_shapes(study.cases, SHAPES)), [{each: x} for each, x in choices.items()]
     return math.sqrt(sum(study.effects(trials, study.affordable(len(trials), ROUND / 4))))
-
-
-def _with_8_bits(start: Progress, best: Progress) -> float | None:
-    """Only for a model with narrower weights than that."""
-    simulation, plain, bits, count = start.simulation, dict[Quantiser, Setting](), 0.0, 0
-    for weights in simulation.weights:
-        if (matrix := weights.matrix) and (grid := Grid.of(matrix)) and grid.bits < 8:
-            setting, size = best.choices[weights], matrix.rounded.size
-            now = present_grid(best.simulation, matrix, setting) or grid
-            bits, count = (
-                bits + size * (32 if setting is Form.FLOAT else now.bits + 32 / (now.block or size)),
-                count + size,
-            )
-            eight = replace(grid, bits=8, block=0, is_by_channel=False, has_signed_scales=False).by_channel()
-            plain[weights] = Recoded({matrix: eight.nearest(simulation.exact(matrix))})
-    if not plain or bits < 8 * count:
-        return None
-    (error,) = start.fitting.errors([{**start.choices, **plain}])
-    return error if error < best.error else None
-
-
-def _change(kind: Kind, quantiser: Quantiser, setting: Setting, gain: float) -> Change:
-    tensor, ends = quantiser.tensors[0] if isinstance(quantiser, Range) else None, None
-    detail = {
-        Kind.PER_CHANNEL: Form.PER_CHANNEL.value,
-        Kind.ROUNDING: "rounded again",
-        Kind.BIAS: "bias corrected",
-    }.get(kind, kind.value)
-    if isinstance(setting, Levels) and isinstance(quantiser, Range) and (old := quantiser.levels):
-        ends = setting.low, setting.high
-        moved = f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
-        detail = {Kind.RANGE: moved, Kind.WIDER: "16 bits"}.get(kind, detail)
-    elif kind is Kind.WIDER and isinstance(setting, Recoded):
-        detail = f"{max(each.grid.bits for each in setting.values.values() if isinstance(each, Code))} bits"
-    return Change(kind, quantiser.layer, tensor, place(quantiser), detail, gain, ends)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from enum import StrEnum
 
-from mslite_tool.diagnosis.experiments.simulation import Choices
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded, Setting
 from mslite_tool.graph import Layer
+from mslite_tool.quantisation.grids import Code
+from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.quantisers import Quantiser, Range, place
 
 HELPS = 0.9  # of the error at most is left; less of a gain is within what other samples would change
 
@@ -21,6 +24,9 @@ class Kind(StrEnum):
     BIAS = "bias"
     WIDER = "wider"
     FLOAT = "float"
+
+
+_DETAILS = {Kind.PER_CHANNEL: Form.PER_CHANNEL.value, Kind.ROUNDING: "rounded again", Kind.BIAS: "bias corrected"}
 
 
 @dataclass(frozen=True)
@@ -61,6 +67,18 @@ class Change:
     detail: str  # what it gets
     gain: float = 0.0  # the squared error that it removes
     ends: tuple[float, float] | None = None  # of a new range
+
+    @classmethod
+    def of(cls, kind: Kind, quantiser: Quantiser, setting: Setting, gain: float) -> Change:
+        tensor = quantiser.tensors[0] if isinstance(quantiser, Range) else None
+        detail, ends = _DETAILS.get(kind, kind.value), None
+        if isinstance(setting, Levels) and isinstance(quantiser, Range) and (old := quantiser.levels):
+            ends = setting.low, setting.high
+            moved = f"range {setting.low:.3g} to {setting.high:.3g}, not {old.low:.3g} to {old.high:.3g}"
+            detail = {Kind.RANGE: moved, Kind.WIDER: "16 bits"}.get(kind, detail)
+        elif kind is Kind.WIDER and isinstance(setting, Recoded):
+            detail = f"{max(each.grid.bits for each in setting.values.values() if isinstance(each, Code))} bits"
+        return cls(kind, quantiser.layer, tensor, place(quantiser), detail, gain, ends)
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from rich.text import Text
 
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.profiling.units import format_ms, format_share
+from mslite_tool.remedies.alternatives import OFFERED_INT16
 from mslite_tool.remedies.job import Outcome, Repair
-from mslite_tool.remedies.search import OFFERED_INT16
 from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
 from mslite_tool.reports.table import Table
 from mslite_tool.reports.text import Line, printed
@@ -132,9 +132,9 @@ def facts(repair: Repair) -> Iterator[tuple[str, str]]:
             )
         if repair.sizes:
             yield "size", f"from {' to '.join(map(format_bytes, repair.sizes))}"
-    if repair.found and (error := repair.found.with_8_bits) is not None:
+    if (error := repair.with_8_bits) is not None:
         yield "hint", f"Plain 8-bit weights would be as small, and leave less: {shown(repair, error):.2g}."
-    if repair.found and (error := repair.found.with_int16) is not None:
+    if (error := repair.with_int16) is not None:
         flags = f"--max-int16 {OFFERED_INT16:.0%} --max-float 0%"
         yield "hint", f"If the device runs wider integers, {flags} would leave about {shown(repair, error):.2g}."
 

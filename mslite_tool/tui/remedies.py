@@ -13,7 +13,8 @@ from mslite_tool.graph import Layer
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.job import Outcome
 from mslite_tool.remedies.steps import Change, Kind, Price
-from mslite_tool.repairing import Wanted, repair_session, study_of
+from mslite_tool.repairing.job import Wanted, repair_session
+from mslite_tool.repairing.studies import study_of
 from mslite_tool.reports.repair import leading_changes, summary
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session

@@ -15,7 +15,7 @@ from mslite_tool.cli.options import ModelOptions
 from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.files.onnx import OnnxFile
-from mslite_tool.repairing import study_of
+from mslite_tool.repairing.studies import study_of
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from tests.quantisation.models import Subject, classifier, parsed

@@ -11,7 +11,7 @@ from mslite_tool.cli.options import ModelOptions
 from mslite_tool.remedies.costs import Widened
 from mslite_tool.remedies.files import file_of
 from mslite_tool.remedies.steps import Kind
-from mslite_tool.repairing import study_of
+from mslite_tool.repairing.studies import study_of
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Request, Session
 from tests.importers.tflite import files as tfl

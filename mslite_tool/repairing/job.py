@@ -1,0 +1,134 @@
+"""A repair of a session's model, from its samples to the files that are written."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+
+from mslite_tool.diagnosis.comparisons import Comparisons
+from mslite_tool.diagnosis.experiments.study import Study
+from mslite_tool.errors import InputError, ModelError
+from mslite_tool.graph import Format, Graph
+from mslite_tool.importers import read_model
+from mslite_tool.remedies import recipes
+from mslite_tool.remedies.costs import Costs, Widened
+from mslite_tool.remedies.files import file_of
+from mslite_tool.remedies.float16 import Float16
+from mslite_tool.remedies.job import Repair, proved, repair_float16, repair_quantisers
+from mslite_tool.remedies.judge import Judge
+from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.recipes.order import Order, as_json
+from mslite_tool.remedies.tools import Tool
+from mslite_tool.repairing.studies import comparisons_of, float_model, study_from
+from mslite_tool.repairing.warnings import of_new_scales, of_search
+from mslite_tool.runtime.work import Work
+from mslite_tool.session import Session
+from mslite_tool.tensorio.guard import protect
+from mslite_tool.tensorio.writing import atomic_file, check_writable, write_text
+
+MAX_FLOAT = 0.25
+
+
+@dataclass(frozen=True)
+class Wanted:
+    max_float: float = MAX_FLOAT
+    max_int16: float = 0.0
+    output: Path | None = None
+    recipe: Path | None = None
+    tool: Tool | None = None
+
+
+def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair, list[str]]:
+    """The repair, and warnings for the user."""
+    _check(session, wanted)
+    comparisons = comparisons_of(session, work)
+    study = study_from(comparisons, work)
+    with np.errstate(all="ignore"):
+        return (_of_quantisers if study.simulation.quantisers else _of_float16)(session, wanted, comparisons, study)
+
+
+def _check(session: Session, wanted: Wanted) -> None:
+    settings, source = session.request.settings, float_model(session).other
+    if settings.generate and settings.limits.max_drop is not None:
+        raise InputError("with --generate, repair goes by the KL divergence, and takes no --max-drop")
+    if wanted.tool and not wanted.recipe:
+        raise InputError("--quantiser needs --recipe")
+    if wanted.recipe and wanted.max_int16:
+        raise InputError("a recipe holds no widths: give --max-int16 with --output alone")
+    if wanted.output and wanted.recipe and wanted.output.resolve() == wanted.recipe.resolve():
+        raise InputError("--output and --recipe each need a file of their own")
+    protect(path for each in (session.graph, source) for path in (each.path, *each.weight_files) if path)
+    for path in filter(None, (wanted.output, wanted.recipe)):
+        check_writable(path)
+    if wanted.recipe:
+        recipes.check_request(session.graph.format, source, wanted.tool)
+
+
+def _of_quantisers(
+    session: Session, wanted: Wanted, comparisons: Comparisons, study: Study
+) -> tuple[Repair, list[str]]:
+    graph, costs = session.graph, Costs(study)
+    tool = recipes.tool_for(graph.format, costs.schemes, wanted.tool) if wanted.recipe else None
+    file = file_of(study.simulation) if wanted.output or not tool else None
+    if file and wanted.output:
+        file.check_size()  # before the long search
+    means = Means(wanted.max_float, wanted.max_int16, file, partial(recipes.can_ask, graph) if tool else None)
+    found = repair_quantisers(study, costs, means, _judge(session, comparisons, graph))
+    warnings = list(of_search(found, study.simulation, costs, file))
+    if file and wanted.output and found.is_written:
+        done = found.progress
+        patch = file.patch(
+            *((done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened()))
+        )
+        found = _write_proved(wanted.output, file.written(patch), found, study)
+        warnings += of_new_scales(graph, patch)
+    if tool and wanted.recipe and found.is_written:
+        text, remarks = recipes.recipe(tool, Order(comparisons.first, study.simulation, costs.schemes, found.steps))
+        write_text(wanted.recipe, text)
+        warnings += remarks
+    return found, warnings
+
+
+def _of_float16(session: Session, wanted: Wanted, comparisons: Comparisons, study: Study) -> tuple[Repair, list[str]]:
+    model, is_onnx = Float16(study, float_model(session).other), session.graph.format is Format.ONNX
+    if wanted.output and not (is_onnx and model.is_typed):
+        raise InputError(
+            "this file does not say which layers compute in float16, so --output cannot; --recipe lists them"
+        )
+    judge = _judge(session, comparisons, model.keeping(frozenset()))
+    found = repair_float16(study, model, wanted.max_float, judge)
+    layers = [layer for step in found.steps for layer in step.layers]
+    if wanted.output and found.is_written:
+        from mslite_tool.remedies.files.onnx_float16 import with_float32_layers  # onnx is slow to import
+
+        content = with_float32_layers(model.graph, layers, model.halves, model.originals)
+        found = _write_proved(wanted.output, content, found, study)
+    if wanted.recipe and found.is_written:
+        write_text(wanted.recipe, as_json({"node_block_list": [layer.name for layer in layers]}))
+    return found, []
+
+
+def _judge(session: Session, comparisons: Comparisons, model: Graph) -> Judge | None:
+    settings = session.request.settings
+    is_judged = settings.metric or session.request.labels or settings.limits.max_drop is not None
+    return Judge(comparisons, settings, session.labels, model) if is_judged else None
+
+
+def _write_proved(path: Path, content: bytes, found: Repair, study: Study) -> Repair:
+    """The model reaches `path` only after a copy of it has been read back and run."""
+    graph = study.simulation.graph
+    with TemporaryDirectory() as folder:
+        with atomic_file(copy := Path(folder, "repaired").with_suffix(graph.format.suffix)) as file:
+            file.write(content)
+        try:
+            found = proved(found, study, read_model(copy, graph.signature.name if graph.signature else None))
+        except ModelError as error:
+            cause = str(error).removeprefix(f"{copy}: ")
+            raise ModelError(f"the repaired model does not run, so {path} was not written: {cause}") from error
+    with atomic_file(path) as file:
+        file.write(content)
+    return found

@@ -1,0 +1,41 @@
+"""What the user must know beside a repair's figures."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+
+from mslite_tool.diagnosis.experiments.simulation import Simulation
+from mslite_tool.graph import Format, Graph
+from mslite_tool.remedies.costs import Costs
+from mslite_tool.remedies.files.base import ModelFile
+from mslite_tool.remedies.files.patch import Patch
+from mslite_tool.remedies.job import Outcome, Repair
+from mslite_tool.text import some
+
+
+def of_search(found: Repair, simulation: Simulation, costs: Costs, file: ModelFile | None) -> Iterator[str]:
+    """What the errors leave out, and what the search could not try."""
+    if layers := costs.requantised(found.progress.widened.undone if found.progress else frozenset()):
+        yield (
+            f"ONNX Runtime's default session quantises the float weights of {some((x.name for x in layers), 3)}, which "
+            "lie between two quantisers. The errors here are without that."
+        )
+    if found.outcome is Outcome.GOOD:
+        return
+    if strange := [each.layer.name for each in simulation.weights if each.constants[0].exact is None]:
+        yield (
+            f"The weights of {some(strange, 3)} stay as they are, since none of the float model's were found to match. "
+            "If that has batch norms, give the form of it that was quantised, in which they are folded."
+        )
+    is_onnx = simulation.graph.format is Format.ONNX
+    if file and is_onnx and any(each.can_split and not file.can_split(each) for each in simulation.weights):
+        yield "A weight scale for each channel needs opset 13, so that was not tried. Convert the models to it."
+
+
+def of_new_scales(graph: Graph, patch: Patch) -> Iterator[str]:
+    for role, names in (("Input", graph.inputs), ("Output", graph.outputs)):
+        for new in filter(None, map(patch.activations.get, names)):
+            yield (
+                f"{role} {new.name!r} now has {new.quant}, and not {graph.tensors[new.name].quant}. If your "
+                "application has its own copy of those numbers, change it."
+            )
