@@ -76,7 +76,7 @@ def repair(
     if not is_stdout(json):
         show_repair(out, found, warnings)
     for path in filter(None, (output, recipe)):
-        note(f"wrote {path}" if found.is_written else f"there is no change to write to {path}")
+        note(f"wrote {path}" if found.is_written else f"no change helps, so nothing was written to {path}")
     if json:
         write_json(json, repair_json(found, options.model, source, warnings))
     if html:

@@ -51,9 +51,14 @@ def hidden_bounds(graph: Graph, other: Graph | None, partners: Mapping[str, str]
     found = hidden_activations(graph)
     if other is None or not quantised_activations(graph):
         return found
-    for name, theirs in partners.items():
+    # A range that clips is far from its partner's values, but ONNX Runtime's quantiser leaves that in its name.
+    namesakes = {name: theirs for name in found if (theirs := name.removesuffix("_quantized")) in other.producers}
+    for name, theirs in {**namesakes, **partners}.items():
         form, node = quantised_form(graph, name), last_computation(other, theirs)
         own = Levels.of(graph.tensors[form])
+        readers = [layer.nodes[-1] for layer in other.consumers.get(theirs, ()) if layer.nodes]
+        if form in found and [each.op for each in readers] == ["clip"]:  # ours kept the name of its input
+            node = readers[0]
         if node and node.op == "clip":
             if node.attrs["low"] - own.step <= own.low and own.high <= node.attrs["high"] + own.step:
                 found[form] = Levels(0, node.attrs["low"], node.attrs["high"])

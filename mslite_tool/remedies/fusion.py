@@ -75,7 +75,10 @@ class Fusion:
         None stands for one that cannot be undone.
         """
         kind, last, _ = self._as_optimised(product, undone)
-        x, y = self._source(product.inputs[0], undone), self._target(last.outputs, undone)
+        x, results = self._source(product.inputs[0], undone), last.outputs
+        if len(readers := list(self._readers(results, undone))) == 1 and readers[0].clamp:
+            results = readers[0].results  # it looks past a clamp for this, even one that the range leaves needed
+        y = self._target(results, undone)
         return tuple(self._ranges.get(end.tensor.name) for end in (x, y)) if x and y and kind != "MatMul" else ()
 
     def deciding(self, product: Layer) -> set[Quantiser]:

@@ -20,7 +20,7 @@ from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.on_runtime import OnRuntime, on_runtime
 from mslite_tool.remedies.progress import SHAPES, UNLIKE, Progress
 from mslite_tool.remedies.search import Search
-from mslite_tool.remedies.steps import HELPS, Price, Step
+from mslite_tool.remedies.steps import HELPS, Kind, Price, Step
 
 _HELD_OUT = 4  # one sample in so many is kept out of the search
 
@@ -111,7 +111,7 @@ class Repair:
     @property
     def is_written(self) -> bool:
         """A good model is written as it is, so that a script finds its file."""
-        return bool(self.steps) or self.succeeded
+        return self.outcome is not Outcome.UNHELPED
 
 
 def repair_quantisers(study: Study, costs: Costs, means: Means, judge: Judge | None) -> Repair:
@@ -119,7 +119,8 @@ def repair_quantisers(study: Study, costs: Costs, means: Means, judge: Judge | N
     found, start = _unrepaired(study, cases, costs.as_is)
     if (found.held_before or 0) > (GOOD if found.before <= GOOD else UNLIKE * found.before):
         found, start = _unrepaired(study, [*cases[1:], cases[0]], costs.as_is)  # the search must see the bad samples
-    found = replace(found, judge=judge, has_budget_left=means.max_float < 1)
+    can_float = any(means.allow(each, Kind.FLOAT) for each in study.simulation.quantisers)
+    found = replace(found, judge=judge, has_budget_left=means.max_float < 1 and can_float)
     if found.is_good or not found.floor < HELPS * found.before:
         return found
     free, progress = Search(start, costs, means, judge).run()

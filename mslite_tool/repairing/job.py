@@ -24,7 +24,7 @@ from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.recipes.order import Order, as_json
 from mslite_tool.remedies.tools import Tool
 from mslite_tool.repairing.studies import comparisons_of, float_model, study_from
-from mslite_tool.repairing.warnings import of_new_scales, of_search
+from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_search
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from mslite_tool.tensorio.guard import protect
@@ -48,7 +48,9 @@ def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair
     comparisons = comparisons_of(session, work)
     study = study_from(comparisons, work)
     with np.errstate(all="ignore"):
-        return (_of_quantisers if study.simulation.quantisers else _of_float16)(session, wanted, comparisons, study)
+        job = _of_quantisers if study.simulation.quantisers else _of_float16
+        found, warnings = job(session, wanted, comparisons, study)
+    return found, [*(of_loading(session.graph) if wanted.output and not found.on_runtime else ()), *warnings]
 
 
 def _check(session: Session, wanted: Wanted) -> None:
@@ -85,7 +87,7 @@ def _of_quantisers(
             *((done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened()))
         )
         found = _write_proved(wanted.output, file.written(patch), found, study)
-        warnings += of_new_scales(graph, patch)
+        warnings += of_new_scales(graph, patch) if found.is_written else ()
     if tool and wanted.recipe and found.is_written:
         text, remarks = recipes.recipe(tool, Order(comparisons.first, study.simulation, costs.schemes, found.steps))
         write_text(wanted.recipe, text)
@@ -119,7 +121,7 @@ def _judge(session: Session, comparisons: Comparisons, model: Graph) -> Judge | 
 
 
 def _write_proved(path: Path, content: bytes, found: Repair, study: Study) -> Repair:
-    """The model reaches `path` only after a copy of it has been read back and run."""
+    """The model reaches `path` only after a copy of it has been read back, run and seen to be better."""
     graph = study.simulation.graph
     with TemporaryDirectory() as folder:
         with atomic_file(copy := Path(folder, "repaired").with_suffix(graph.format.suffix)) as file:
@@ -129,6 +131,7 @@ def _write_proved(path: Path, content: bytes, found: Repair, study: Study) -> Re
         except ModelError as error:
             cause = str(error).removeprefix(f"{copy}: ")
             raise ModelError(f"the repaired model does not run, so {path} was not written: {cause}") from error
-    with atomic_file(path) as file:
-        file.write(content)
+    if found.is_written:
+        with atomic_file(path) as file:
+            file.write(content)
     return found

@@ -56,6 +56,12 @@ def study_from(comparisons: Comparisons, work: Work) -> Study:
         raise InputError("the two models' outputs differ in shape on some samples; calibration-diff shows which")
     if random := next((each.sample.random for each in cases if each.sample.random), None):
         raise InputError(f"repair needs real samples, and no --input gives {some(random)}")
-    study = Study(simulation, unbatched(simulation, cases, _MOST_SAMPLES), work)
+    if spoilt := [each.sample.name for each in cases if any(np.isnan(x).any() for x in each.right.values())]:
+        raise InputError(f"the float model gives NaN for {some(spoilt, 3)}; take those samples out")
+    # A copy of a sample must not count as held out.
+    distinct = {
+        tuple(x.tobytes() for x in each.right.values()): each for each in unbatched(simulation, cases, _MOST_SAMPLES)
+    }
+    study = Study(simulation, list(distinct.values()), work)
     runs = zip(study.cases, study.runs(logits, "running the float model"), strict=True) if logits else ()
     return study.of([replace(case, logits=arrays(run)) for case, run in runs] or study.cases)

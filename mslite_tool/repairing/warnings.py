@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mslite_tool.diagnosis.experiments.simulation import Simulation
+from mslite_tool.diagnosis.loading import loading
 from mslite_tool.graph import Format, Graph
 from mslite_tool.remedies.costs import Costs
 from mslite_tool.remedies.files.base import ModelFile
@@ -30,6 +31,12 @@ def of_search(found: Repair, simulation: Simulation, costs: Costs, file: ModelFi
     is_onnx = simulation.graph.format is Format.ONNX
     if file and is_onnx and any(each.can_split and not file.can_split(each) for each in simulation.weights):
         yield "A weight scale for each channel needs opset 13, so that was not tried. Convert the models to it."
+
+
+def of_loading(graph: Graph) -> Iterator[str]:
+    with loading(graph) as answer:
+        if (found := answer()).refusal:
+            yield f"{found.runtime} cannot load the model as it was given: {found.refusal}"
 
 
 def of_new_scales(graph: Graph, patch: Patch) -> Iterator[str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from graphlib import TopologicalSorter
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,14 @@ from onnx import helper, numpy_helper
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Graph
 from mslite_tool.importers.onnx.weights import Weights, external_place
-from mslite_tool.writers.onnx import LARGEST_FILE, WEIGHTS_ARE_NO_INPUTS, external_tensors, read_in_bodies, serialised
+from mslite_tool.writers.onnx import (
+    LARGEST_FILE,
+    WEIGHTS_ARE_NO_INPUTS,
+    external_tensors,
+    read_in_bodies,
+    reads,
+    serialised,
+)
 
 
 class OnnxEditor:
@@ -22,7 +30,7 @@ class OnnxEditor:
         # Our own reader finds the external data, since onnx refuses the links that model caches are made of.
         self._model, self._weights = onnx.load(graph.path, load_external_data=False), Weights(graph.path)
         self._graph, self._shown = self._model.graph, graph.outputs
-        self.nodes = list(self._graph.node)
+        self.nodes = _in_running_order(list(self._graph.node))
         self.makers = {name: node for node in self.nodes for name in node.output}
         self.readers: dict[str, list[Any]] = {}
         for node in self.nodes:
@@ -94,6 +102,14 @@ class OnnxEditor:
         for tensor in list(external_tensors(self._model)):
             tensor.CopyFrom(numpy_helper.from_array(self._weights.dense(tensor), tensor.name))
         return serialised(self._model)
+
+
+def _in_running_order(nodes: list[Any]) -> list[Any]:
+    """Some converters append the nodes that they add."""
+    places = {name: at for at, node in enumerate(nodes) for name in filter(None, node.output)}
+    needs = {at: [places[name] for name in reads(node) if name in places] for at, node in enumerate(nodes)}
+    is_sorted = all(each < at for at, own in needs.items() for each in own)
+    return nodes if is_sorted else [nodes[at] for at in TopologicalSorter(needs).static_order()]
 
 
 def become(node: Any, op: str, inputs: list[str], /, **attributes: Any) -> None:

@@ -47,8 +47,8 @@ def sorted_nodes(path):
 @pytest.mark.parametrize(("gain", "tiny", "words"), [(400, 1e-4, "reaches"), (3e-4, 1e-12, "falls to")])
 def test_a_norm_that_leaves_the_range(here, repair, gain, tiny, words, keep_io_types):
     subject = save(here, NORM, gain, tiny, keep_io_types=keep_io_types)
-    sorted_nodes("half.onnx")
     result = repair("--output", "mended.onnx", "--recipe", "list.json", **NAMES)
+    sorted_nodes("half.onnx")
     onnx.checker.check_model("mended.onnx", full_check=True)
     assert error_in_float16("half.onnx", subject) > 0.2 > 0.003 > error_in_float16("mended.onnx", subject)
     assert (result.code, words in result.out, "GPUs and NPUs" in result.out) == (0, True, True)

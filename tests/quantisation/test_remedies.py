@@ -83,6 +83,22 @@ def test_integer_operators_get_new_parameters(here, repair, per_channel):
     assert (after, "QLinearConv" in after) == (before, True)
 
 
+def test_a_range_that_stands_for_a_relu6_is_not_widened_past_it(here, repair):
+    subject = classifier().but(w2=lambda w: w * 6).save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(0.2), quant_format=QuantFormat.QOperator)
+    assert repair("--output", "mended.onnx").code == 0
+    assert subject.error("mended.onnx") < 0.05
+
+
+def test_copies_of_a_sample_are_not_held_out_and_nan_is_refused(here, repair):
+    subject = classifier().save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(255))
+    np.save("x.npy", xs := np.stack([subject.samples[0]["x"]] * 8))
+    assert repair(samples="x.npy").report["held_out"]["samples"] == 0
+    np.save("x.npy", np.concatenate([xs, xs[:1] * np.nan]))
+    assert "gives NaN for 'x.npy[8]'" in repair(samples="x.npy").err
+
+
 def test_scale_moves_across_a_relu_and_a_skip(here, repair, diff):
     loud = np.float32([60, 1, 0.2, 1, 1, 30, 1, 1])
     subject = classifier().but(

@@ -49,7 +49,8 @@ def test_bad_ranges_are_mended_in_integers(here, proved, factor):
     subject = classifier().save(here)
     subject.quantise(here / "int8.onnx", subject.scaled(factor))
     result = proved(subject, "--max-float", "0%")
-    assert {change for _, change in changes(result)} == {"range"}
+    assert (changes(result)[0][1], result.report["steps"][0]["error"] < 0.05) == ("range", True)
+    assert result.report["steps"][-1]["quantisers"] == 0
     assert "Error against cost" in result.out
 
 

@@ -158,32 +158,33 @@ class OnnxFile(ModelFile):
             node.input[_BIASES[layer.type]] = editor.constant(tensor.data)
         elif layer.type in _BIASES:
             _set_inputs(node, 3, [editor.constant(tensor.data), *self._parameters(tensor, np.dtype(np.float32))])
-        elif constant.stored.quant:
-            self._set_load(editor.makers[name], tensor)
-        else:
-            new = editor.constant(tensor.data, self.graph.tensors[name].dtype or np.float32)
-            node.input[:] = [new if each == name else each for each in node.input]
+        else:  # the old constant stays, since exporters let layers share equal ones
+            dtype = self.graph.tensors[name].dtype or np.float32
+            new = (
+                self._load(editor.makers[name], tensor)
+                if constant.stored.quant
+                else editor.constant(tensor.data, dtype)
+            )
+            for reader in (editor.makers[self._layers[each].outputs[0]] for each in constant.layers):
+                reader.input[:] = [new if each == name else each for each in reader.input]
 
-    def _set_load(self, load: Any, tensor: Tensor) -> None:
-        """`load` gives a layer its constant: a DequantizeLinear, or a node that moves the result of one."""
-        old = load
+    def _load(self, old: Any, tensor: Tensor) -> str:
+        """A constant like the one that `old` gives: a DequantizeLinear, or a node that moves the result of one."""
         while old.op_type != "DequantizeLinear":
             old = self._editor.makers[old.input[0]]
-        real, quant, domain = self._scale_type(old), tensor.quant, old.domain
+        editor, real, quant = self._editor, self._scale_type(old), tensor.quant
         if quant is None:
-            become(load, "Identity", [self._editor.constant(tensor.data, real)])
-            return
-        form = {
-            key: value
-            for key, value in {"axis": quant.axis, "block_size": quant.block or None}.items()
-            if value is not None
-        }
-        inputs = [self._editor.constant(tensor.data, _integer_type(tensor)), *self._parameters(tensor, real)]
-        needs_zeros = any(old.input[2:]) or any(quant.zero_points)
-        become(load, "DequantizeLinear", inputs[: 2 + needs_zeros], **form)
-        load.domain = domain  # the standard's knows 4 and 16 bits only in later opsets
+            return editor.constant(tensor.data, real)
+        form: dict[str, Any] = {} if quant.axis is None else {"axis": quant.axis}
+        form |= {"block_size": quant.block} if quant.block else {}
+        inputs = [editor.constant(tensor.data, _integer_type(tensor)), *self._parameters(tensor, real)]
+        needs_zeros, name = any(old.input[2:]) or any(quant.zero_points), editor.new_name(f"{inputs[0]}_real")
+        # The standard's domain knows 4 and 16 bits only in later opsets.
+        load = helper.make_node(old.op_type, inputs[: 2 + needs_zeros], [name], name, domain=old.domain, **form)
+        editor.nodes.insert(0, load)
         if tensor.dtype == np.int16:
             self._allow_16_bits(load)
+        return name
 
     def _set_lookup(self, lookup: Any, tensor: Tensor) -> None:
         (load,) = self._editor.readers[lookup.output[0]]
