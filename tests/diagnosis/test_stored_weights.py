@@ -127,3 +127,11 @@ def test_the_rounding_hides_no_fault_of_one_sample(index, tmp_path):
         return y
 
     assert many_samples(40, symmetric_nibbles, spoil, tmp_path).verdict != "pass"
+
+
+def test_a_small_fault_in_one_of_two_layers_neither_passes_nor_blames_the_other(tmp_path):
+    weights = {"w": normal(24, 48, seed=1), "v": normal(48, 32, seed=2)}
+    net = Net({"h": ("MatMul", "x w"), "y": ("MatMul", "h v")}, weights, normal(1, 24, scale=1, seed=3))
+    w, v = map(nearest_half, net.weights.values())
+    diagnosis = net.against(net.but(w=w, v=v + normal(48, 32, scale=5e-4 * v.std(), seed=4)).dump("h y"), tmp_path)
+    assert (diagnosis.verdict is not Verdict.PASS, "h" in blamed(diagnosis)) == (True, False)

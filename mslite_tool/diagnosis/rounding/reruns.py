@@ -230,7 +230,7 @@ def _pooled(reruns: list[_Rerun], others: Iterable[Comparison]) -> list[_Rerun]:
 
 
 def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: list[_Rerun]) -> Numerics | None:
-    """The size of the error gives the bits, and the scheme must then give the very error in most layers."""
+    """The size of the error gives the bits, and the scheme must then give the very error in half of the layers."""
     graph, first = comparison.graph, min(failing, key=lambda each: (each.deviation.size < _ENOUGH_VALUES, each.error))
     if not 0 < first.error < _COARSEST:
         return None
@@ -255,14 +255,16 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     else:
         best = min([arithmetic.TENSOR_FLOAT, *options], key=first.unexplained)
     shown = [each for each in failing if best in options and each.is_given_by(best, len(options))]
-    if len(shown) < len(failing) / 2:
+    if not shown or len(shown) < sum(each.deviation.size >= _ENOUGH_VALUES for each in failing) / 2:
         return None
     # A weight near a tie may have gone the other way, and a converter may spare some layers.
     scheme = options[best]
     coarser = (
         replace(INT8, name=f"{scheme.bits}-bit weights", weight_bits=scheme.bits) if scheme.bits < FP16.bits else None
     )
-    numerics = replace(numerics, precision=replace(TF32, name=best.name), source=Source.RERUNS)
+    # Where it gives the error in only some layers, the others get no room for a fault to pass in.
+    precision, coarser = (TF32, coarser) if len(shown) > len(failing) / 2 else (numerics.precision, coarser or TF32)
+    numerics = replace(numerics, precision=replace(precision, name=best.name), source=Source.RERUNS)
     return replace(numerics, arithmetic=best, coarser=coarser, has_stored_weights=True)
 
 
