@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 from mslite_tool.backends.references import Reference
@@ -13,6 +12,7 @@ from mslite_tool.backends.user_code import imports_undone, named_function
 from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
 from mslite_tool.errors import InputError
 from mslite_tool.reports.data import as_json
+from mslite_tool.reports.plain import PlainReport
 from mslite_tool.reports.text import as_text
 from mslite_tool.requests import python_request
 from mslite_tool.runtime.model import Model
@@ -21,21 +21,12 @@ from mslite_tool.tensorio.reports import as_document
 
 
 @dataclass(frozen=True)
-class Report:
+class Report(PlainReport):
     """What `compare` found. It is plain data, and prints as `calibration-diff` does."""
 
     verdict: str  # "pass", "fail" or "inconclusive"
     passed: bool
     summary: str
-    _text: str = field(repr=False)
-    _document: dict[str, Any] = field(repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` writes."""
-        return copy.deepcopy(self._document)
-
-    def __str__(self) -> str:
-        return self._text
 
     def __bool__(self) -> bool:
         """So that `assert compare(...)` cannot pass by mistake."""
@@ -97,4 +88,4 @@ def compare(
         found = (session := Session(request)).diagnose()
     assert session.reference
     document = as_document(as_json(found, session.graph.path, session.reference.title))
-    return Report(found.verdict.value, found.passed, found.summary, as_text(found), document)
+    return Report(found.verdict.value, found.passed, found.summary, _text=as_text(found), _document=document)

@@ -50,6 +50,10 @@ def ties_of(graph: Graph, ranges: Iterable[Range], apart: Collection[Layer] = ()
     ]
 
 
+def by_range(ties: Iterable[Tie]) -> dict[Range, Tie]:
+    return {each: tie for tie in ties for each in tie.ranges}
+
+
 def _fixed_by(graph: Graph, layer: Layer, names: list[str]) -> Iterator[str]:
     """Those of its quantised activations whose scales something else in the file depends on."""
     ops = [OPS[node.op] for node in layer.nodes]

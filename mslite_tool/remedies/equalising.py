@@ -17,7 +17,7 @@ from mslite_tool.ops import Role
 from mslite_tool.quantisation.channels import Channels, channels_in
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
-from mslite_tool.quantisation.ties import Tie
+from mslite_tool.quantisation.ties import Tie, by_range
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.ranges import calibrated, settings
@@ -45,7 +45,7 @@ def equalisation(progress: Progress, ties: list[Tie], means: Means) -> tuple[Pro
     simulation, ranges = progress.simulation, {name: x for x in progress.simulation.ranges for name in x.tensors}
     owners = {constant: each for each in simulation.weights for constant in each.constants}
     ends = {*simulation.model.inputs, *simulation.model.outputs}
-    tie_of = {each: tie for tie in ties if ends.isdisjoint(tie.tensors) for each in tie.ranges}
+    tie_of = by_range(tie for tie in ties if ends.isdisjoint(tie.tensors))
 
     def quantisers(group: Channels) -> set[Quantiser]:
         return {*filter(None, map(ranges.get, group.axes)), *filter(None, map(owners.get, group.constants))}

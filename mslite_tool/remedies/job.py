@@ -134,13 +134,9 @@ def repair_quantisers(study: Study, costs: Costs, means: Means, judge: Judge | N
     return replace(found, held_after=held.errors([progress.choices])[0]) if found.held_out and found.steps else found
 
 
-def _split(cases: Sequence[Case]) -> tuple[tuple[Case, ...], tuple[Case, ...]]:
-    """Those of the search, and those that are held out."""
-    return tuple(each for n, each in enumerate(cases, 1) if n % _HELD_OUT), tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
-
-
 def _unrepaired(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair, Progress]:
-    simulation, (searched, held) = study.simulation, _split(cases)
+    simulation, held = study.simulation, tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
+    searched = tuple(each for n, each in enumerate(cases, 1) if n % _HELD_OUT)
     fitting, probing = study.of(searched), study.of(of_usual_shapes(searched, SHAPES))
     (before, steady), (floor, _) = fitting.both_errors([simulation.as_is, {}])
     held_error = study.of(held).error_of(simulation.graph) if held else None

@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.experiments.study import STRETCHED, Spread, Study
 from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.signs import mask_holders
-from mslite_tool.quantisation.ties import Tie, joined_outputs, ties_of
+from mslite_tool.quantisation.ties import Tie, by_range, joined_outputs, ties_of
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import ROUND, Progress
 from mslite_tool.remedies.steps import HELPS, Kind
@@ -114,19 +114,15 @@ def narrowing(progress: Progress, ties: list[Tie], means: Means) -> Choices:
             rounding = {x: (law * x.step**2 + max(whole[tie, x] - found[tie, x], 0)) / 2 for x in (now, *others)}
             totals = {each: _CLIPPING * found[tie, each] + rounding[each] for each in rounding}
             if totals[new := min(totals, key=totals.__getitem__)] < _GAIN * totals[now]:
-                best[tie], changed[tie], effects[tie], clipping[tie] = (
-                    new,
-                    new,
-                    found[tie, new] + rounding[new],
-                    found[tie, new],
-                )
+                best[tie] = changed[tie] = new
+                effects[tie], clipping[tie] = found[tie, new] + rounding[new], found[tie, new]
             else:
                 is_done.add(tie)
     return settings(changed | dict(_echoed(progress, ties, changed)))
 
 
 def _echoed(progress: Progress, ties: list[Tie], changed: Mapping[Tie, Levels]) -> Iterator[tuple[Tie, Levels]]:
-    tie_of = {each: tie for tie in ties for each in tie.ranges}
+    tie_of = by_range(ties)
     for tie, new in changed.items():
         for echo in filter(None, (tie_of.get(x) for each in tie.ranges for x in progress.echoes.get(each, ()))):
             factor = echo.levels.step / tie.levels.step

@@ -45,8 +45,9 @@ def by_channel(progress: Progress, means: Means) -> Choices:
 def rerounding(progress: Progress, means: Means) -> Choices:
     """For each layer whose own results it brings nearer on the held-out samples."""
     simulation, found = progress.simulation, dict[Quantiser, Setting]()
-    heavy = (x for x in simulation.weights if progress.effects[x] > _least(progress) and means.allow(x, Kind.ROUNDING))
-    heavy = (x for x in heavy if x not in progress.has_had(Kind.ROUNDING))
+    least, rounded = _least(progress), progress.has_had(Kind.ROUNDING)
+    left = (each for each in simulation.weights if each not in rounded)
+    heavy = (each for each in left if progress.effects[each] > least and means.allow(each, Kind.ROUNDING))
     matrices = {x: x.matrix for x in heavy if x.matrix and x.matrix.exact is not None and _takes_rows(x.matrix)}
     fitting, held = (_inputs(each, matrices.values()) for each in (progress.fitting, progress.held))
     for done, (weights, matrix) in enumerate(matrices.items()):

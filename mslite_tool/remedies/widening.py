@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded, Setting
 from mslite_tool.diagnosis.outputs.error import GOOD
@@ -12,7 +13,7 @@ from mslite_tool.graph import Layer
 from mslite_tool.ops import Role
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range
-from mslite_tool.quantisation.ties import Tie
+from mslite_tool.quantisation.ties import Tie, by_range
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import NEGLIGIBLE, Progress
@@ -110,9 +111,9 @@ class Widening:
         grids = {each: present_grid(simulation, each, progress.choices[quantiser]) for each in weights}
         return Recoded({each: grid.wider().nearest(simulation.exact(each)) for each, grid in grids.items() if grid})
 
-    @property
+    @cached_property
     def _ties(self) -> Mapping[Range, Tie]:
-        return {each: tie for tie in self.ties for each in tie.ranges}
+        return by_range(self.ties)
 
 
 def hidden_culprit(progress: Progress) -> dict[Quantiser, float]:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import copy
 import os
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +13,7 @@ from mslite_tool.diagnosis import Limits, Settings
 from mslite_tool.errors import InputError
 from mslite_tool.remedies.tools import Tool
 from mslite_tool.repairing.job import MAX_FLOAT, Wanted, repair_session
+from mslite_tool.reports.plain import PlainReport
 from mslite_tool.reports.repair import repair_json, repair_text, summary
 from mslite_tool.requests import python_request
 from mslite_tool.runtime.model import Model
@@ -24,21 +24,12 @@ from mslite_tool.tensorio.reports import as_document
 
 
 @dataclass(frozen=True)
-class RepairReport:
+class RepairReport(PlainReport):
     """What `repair` did. It is plain data, and prints as the command does."""
 
     outcome: str  # "good", "repaired", "improved" or "unhelped"
     succeeded: bool
     summary: str
-    _text: str = field(repr=False)
-    _document: dict[str, Any] = field(repr=False)
-
-    def to_dict(self) -> dict[str, Any]:
-        """What `--json` writes."""
-        return copy.deepcopy(self._document)
-
-    def __str__(self) -> str:
-        return self._text
 
     def __bool__(self) -> bool:
         return self.succeeded
@@ -82,4 +73,5 @@ def repair(
         )
         found, warnings = repair_session(session := Session(request), wanted, Work(session.threads))
     document = as_document(repair_json(found, session.graph.path, Path(source), warnings))
-    return RepairReport(found.outcome.value, found.succeeded, summary(found)[1], repair_text(found, warnings), document)
+    text = repair_text(found, warnings)
+    return RepairReport(found.outcome.value, found.succeeded, summary(found)[1], _text=text, _document=document)

@@ -252,6 +252,6 @@ class Study:
         return {each: Spread.of(np.array(ends[each]), np.concatenate(parts[each])) for each in ranges}
 
 
-def fitted(levels: Levels, spread: Spread, below: float = 1.0, above: float = 1.0) -> Levels:
-    """As many levels, over these shares of the values' range on either side of zero."""
-    return levels.refitted(spread.low * below, spread.high * above)
+def fitted(levels: Levels, spread: Spread) -> Levels:
+    """As many levels, over the values' range."""
+    return levels.refitted(spread.low, spread.high)

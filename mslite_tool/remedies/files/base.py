@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
 from mslite_tool.graph import Layer, Tensor
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
-from mslite_tool.quantisation.ties import ties_of
+from mslite_tool.quantisation.ties import by_range, ties_of
 from mslite_tool.remedies.costs import Widened
 from mslite_tool.remedies.files.patch import Patch
 from mslite_tool.remedies.steps import Kind
@@ -27,7 +27,7 @@ class ModelFile(ABC):
         """The layers in `apart` can do without one scale on both sides."""
         self.simulation, self.graph = simulation, simulation.model
         self.ties = ties_of(self.graph, simulation.ranges, apart)
-        self._tie_of = {each: tie for tie in self.ties for each in tie.ranges}
+        self._tie_of = by_range(self.ties)
 
     def can_hold(self, quantiser: Quantiser, kind: Kind) -> bool:
         if kind in (Kind.FLOAT, Kind.WIDER) and not self.can_retype(quantiser, kind):

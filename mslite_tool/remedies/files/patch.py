@@ -14,7 +14,7 @@ from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.grids import Code, Grid
 from mslite_tool.quantisation.levels import Levels, quantised_form
 from mslite_tool.quantisation.quantisers import Range, Weights, first_operand
-from mslite_tool.quantisation.ties import Tie
+from mslite_tool.quantisation.ties import Tie, by_range
 
 
 class Patch:
@@ -33,7 +33,7 @@ class Patch:
         self.activations, self.wide = dict[str, Tensor](), dict[str, Levels]()
         ranges = (each for each, setting in choices.items() if isinstance(each, Range) and setting is Form.FLOAT)
         self.undone = {name for each in ranges if each.levels for name in each.tensors}
-        for each, tie in {x: own for own in ties for x in own.ranges}.items():
+        for each, tie in by_range(ties).items():
             if isinstance(levels := choices.get(each), Levels) and levels.count > tie.levels.count:
                 self.wide |= dict.fromkeys(each.tensors, levels)
             elif isinstance(levels, Levels):

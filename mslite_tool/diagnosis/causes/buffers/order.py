@@ -35,9 +35,8 @@ def in_order(lab: Lab, of_outputs: bool) -> Iterator[Hypothesis]:
         options += restridings(shape, lab.comparison.ours[lab.tensor].dtype.itemsize)
     for text, apply in options:
         moved = apply(lab.result)
-        if (
-            moved.shape != shape or (moved != lab.result)[moved != 0].any()
-        ):  # else it only puts zeros, as much else does
+        # One that only puts zeros would fit a dead channel or a lost tail just as well.
+        if moved.shape != shape or (moved != lab.result)[moved != 0].any():
             claim = f"our values of {lab.tensor!r} in another order: {text}"
             yield Hypothesis.of(HintKind.ELEMENT_ORDER, claim, Edit(after=apply))
 
