@@ -12,17 +12,19 @@ from mslite_tool.errors import Error
 
 if TYPE_CHECKING:
     from mslite_tool.backends import Backend
+    from mslite_tool.benchmarking import benchmark
     from mslite_tool.comparing import Report, compare
     from mslite_tool.importers.plugins import custom_op
     from mslite_tool.repairing.function import repair
     from mslite_tool.runtime.model import Model, load
 
-__all__ = ["Backend", "Error", "Model", "Report", "compare", "custom_op", "load", "repair"]
+__all__ = ["Backend", "Error", "Model", "Report", "benchmark", "compare", "custom_op", "load", "repair"]
 
 _HOMES = {
     "Backend": "backends",
     "Model": "runtime.model",
     "Report": "comparing",
+    "benchmark": "benchmarking",
     "compare": "comparing",
     "custom_op": "importers.plugins",
     "load": "runtime.model",

@@ -43,6 +43,7 @@ def compare(
     preprocess: Callable[[str], Any] | str | None = None,
     tokenizer: str | os.PathLike[str] | None = None,
     generate: int | None = None,
+    target: str | None = None,
     reference_precision: str | None = None,
     atol: float | None = None,
     rtol: float | None = None,
@@ -80,12 +81,14 @@ def compare(
             tuple(f"{ours}={theirs or ''}" for ours, theirs in (map or {}).items()),
             strict=strict,
             probes=probe,
+            target=target,
             command="compare again, with all of them as the reference.",
         )
         request = python_request(
             model, reference, inputs, settings, labels, preprocess, tokenizer, signature, threads, stream
         )
         found = (session := Session(request)).diagnose()
+    session = session.behind(found)
     assert session.reference
     document = as_document(as_json(found, session.graph.path, session.reference.title))
     return Report(found.verdict.value, found.passed, found.summary, _text=as_text(found), _document=document)

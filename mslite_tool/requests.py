@@ -25,7 +25,7 @@ from mslite_tool.tensorio.python_values import Spool, as_array, is_one_sample, n
 
 def python_request(
     model: str | os.PathLike[str] | Model,
-    reference: Reference,
+    reference: Reference | None,
     inputs: Any,
     settings: Settings,
     labels: str | os.PathLike[str] | Iterable[Any] | None,

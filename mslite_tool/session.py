@@ -8,13 +8,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from mslite_tool.backends import RunOptions
+from mslite_tool.backends import Backend, RunOptions
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.decoding import for_decoding
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.references import OpenedReference, Reference
 from mslite_tool.diagnosis import Diagnosis, Evidence, Limits, Settings, decide, gather
 from mslite_tool.diagnosis.outputs.scoring.metric import metric_parameters
+from mslite_tool.diagnosis.pipeline import unrun
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Graph
 from mslite_tool.importers import importer_for, read_model
@@ -22,11 +23,14 @@ from mslite_tool.importers.plugins import load_plugin
 from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.model import default_threads
 from mslite_tool.runtime.work import Work
+from mslite_tool.targets import assess, check_target, runtime_of
+from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.reading import listing
 from mslite_tool.tensorio.samples import Naming, Samples
+from mslite_tool.tensorio.tensor_set import TensorSet
 
 
 @dataclass(frozen=True)
@@ -50,7 +54,8 @@ class Request:
 class Session:
     """Opening one reads the model and the first sample, so bad input is told at once."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, stored: tuple[TensorSet, ...] = ()) -> None:
+        """`stored` are inputs that came with another reference."""
         _check(request)
         self.request, self.threads = request, request.threads or default_threads()
         self._opened = opened = None if request.reference is None else OpenedReference(request.reference)
@@ -61,7 +66,10 @@ class Session:
             model = for_decoding(model)
         if opened and opened.model:
             model = _with_metadata_of(opened.model, model)
-        stored = opened.inputs if opened else ()
+        if request.settings.target:
+            check_target(request.settings.target, model)
+        self._model = model
+        self._stored = stored = stored or (opened.inputs if opened else ())
         self.samples: Samples
         if request.stream:
             self.samples = frames = Frames(model, request.inputs, stored, self.threads, request.state)
@@ -81,9 +89,40 @@ class Session:
 
     def diagnose(self, work: Work | None = None) -> Diagnosis:
         work = work or Work(self.threads)
-        found = [self.evidence(self.graph, work), *self.other_signatures(work)]
+        if self.request.settings.target:
+            found = self._with_target(self.request.settings.target, work)
+        else:
+            found = [self.evidence(self.graph, work), *self.other_signatures(work)]
         work.finish()
         return decide(found)
+
+    def behind(self, diagnosis: Diagnosis) -> Session:
+        """The one whose reference the diagnosis speaks of."""
+        return self._of_target if diagnosis.evidence[0].is_of_target else self
+
+    def _with_target(self, name: str, work: Work) -> list[Evidence]:
+        """The target is compared with the file's own arithmetic, and then its results with the reference's."""
+        request, model = self.request, self._model
+        fit = assess(name, model, {each: self.sample.values[each] for each in model.inputs}, work)
+        if request.reference == name and not fit.runs:
+            return [replace(unrun(self.graph, self.samples, request.settings, work), loading=Loading.of(fit))]
+        on_target, target = list[Evidence](), None
+        if fit.runs and runtime_of(name) and request.reference != name:
+            other = self._of_target
+            found = other.evidence(other.graph, work), *other.other_signatures(work)
+            on_target = [replace(each, is_of_target=True) for each in found]
+            if any(each.examination.explanation.culprits for each in on_target):
+                return on_target
+            target = None if request.stream or request.settings.generate else other.reference
+        own = replace(self.evidence(self.graph, work, target), loading=Loading.of(fit), has_run_there=fit.runs)
+        return [own, *self.other_signatures(work), *on_target]
+
+    @cached_property
+    def _of_target(self) -> Session:
+        request = self.request
+        settings = replace(request.settings, limits=Limits(), metric=None, pairs=(), precision=None)
+        request = replace(request, model=self._model, reference=settings.target, settings=settings, labels=None)
+        return Session(replace(request, plugins=()), self._stored)
 
     def other_signatures(self, work: Work) -> list[Evidence]:
         found = []
@@ -100,12 +139,12 @@ class Session:
         work.finish()
         return decide([found])
 
-    def evidence(self, graph: Graph, work: Work) -> Evidence:
+    def evidence(self, graph: Graph, work: Work, target: Backend | None = None) -> Evidence:
         """Over all the samples, on the model or a changed copy of it."""
         assert self.reference
         request = self.request
         settings = replace(request.settings, seed=request.inputs.seed, has_signature=bool(request.signature))
-        return gather(graph, self.samples, self.reference, settings, work, self.labels)
+        return gather(graph, self.samples, self.reference, settings, work, self.labels, target)
 
     @cached_property
     def labels(self) -> Labels | None:
@@ -139,6 +178,8 @@ def _check(request: Request) -> None:
     settings = request.settings
     if settings.metric:
         metric_parameters(settings.metric)
+    if settings.target and request.half_precision:
+        raise InputError("--precision cannot change the file that a target gets")
     if settings.generate and (settings.metric or request.labels or request.stream):
         raise InputError("--generate judges by the reference's own tokens, and takes no --metric, --labels or --stream")
 

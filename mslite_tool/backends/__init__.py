@@ -12,11 +12,12 @@ from importlib.metadata import EntryPoints, entry_points
 from mslite_tool.backends.base import Backend, Call, Crash, Dump, Kind, Operation, RunOptions, Scope
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Graph
+from mslite_tool.graph import Format, Graph
 from mslite_tool.ops.registry import import_families
 
 __all__ = [
     "OURS",
+    "OWN_RUNTIMES",
     "Backend",
     "Call",
     "Crash",
@@ -32,6 +33,11 @@ __all__ = [
 
 OURS = Ours.name
 ENTRY_POINTS = "mslite_tool.backends"
+# Each format's own runtime: its name, its title and its module.
+OWN_RUNTIMES = {
+    Format.ONNX: ("onnxruntime", "ONNX Runtime", "onnxruntime"),
+    Format.TFLITE: ("litert", "LiteRT", "ai_edge_litert.interpreter"),
+}
 
 
 @functools.cache

@@ -14,7 +14,7 @@ from pathlib import Path, PureWindowsPath
 from typing import ClassVar, TypeAlias
 
 from mslite_tool.errors import Cancelled, Error, InputError, ModelError
-from mslite_tool.graph import Array, Graph, Value
+from mslite_tool.graph import Array, Graph, Layer, Value
 from mslite_tool.runtime.profile import Profile
 from mslite_tool.runtime.trace import Tensors, Trace, arrays
 from mslite_tool.runtime.work import Work
@@ -143,7 +143,9 @@ class Backend(ABC):
     notes: tuple[str, ...] = ()  # for the user
     warnings: tuple[str, ...] = ()  # for the report
     precision: str | None = None  # "fp16" or "bf16", if it says that it computes in that; known once it has run
+    accelerator = ""  # the provider, delegate or device that takes the layers that it can
     load_ms: float | None = None  # for the runtime to take in the model, where that is a step of its own
+    run_ms: float | None = None  # of the last run, if that was in another process
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         self.graph, self.options = graph, options
@@ -170,6 +172,12 @@ class Backend(ABC):
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         """The outputs, in their stored types. With `names`, those tensors instead, as far as it can show them."""
 
+    def timed_run(self, inputs: Mapping[str, Value]) -> float:
+        """In milliseconds."""
+        start = time.perf_counter()
+        self.run(inputs)
+        return self.run_ms or 1e3 * (time.perf_counter() - start)
+
     def restart(self) -> None:  # noqa: B027
         """Forget the state that runs have left."""
 
@@ -184,6 +192,10 @@ class Backend(ABC):
 
     def native_profile(self, inputs: Mapping[str, Value], runs: int) -> str | None:
         """The text that its own profiler writes about `runs` runs, if it has one."""
+        return None
+
+    def left_to_cpu(self, inputs: Mapping[str, Value]) -> Collection[Layer] | None:
+        """By its `accelerator`; None if only its `native_profile` tells."""
         return None
 
     def visible(self) -> Iterable[str]:

@@ -12,7 +12,7 @@ import numpy as np
 from mslite_tool.backends.base import Backend, RunOptions
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.extras import import_extra
-from mslite_tool.graph import Graph, Value
+from mslite_tool.graph import Graph, Layer, Value
 
 _PACKAGE = "ai-edge-litert"
 _OUTPUTS_SLOT = 8  # of SubGraph.outputs in the table's vtable
@@ -22,6 +22,7 @@ class LiteRT(Backend):
     name = "litert"
     formats = ("TFLITE",)
     exposes = optimises = keeps_state = True
+    accelerator = "XNNPACK"
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         from mslite_tool.writers.tflite import TfliteCutter  # every backend is imported to look one up
@@ -36,6 +37,7 @@ class LiteRT(Backend):
             cutter = TfliteCutter(graph)
             # The interpreter runs the first subgraph.
             self._content = cutter.first() if graph.subgraph else self.path.read_bytes()
+        self._layers = cutter.layers
         self._inputs = {name: cutter.keys[name] for name in graph.inputs}
         self._indices = {
             name: key for name, key in cutter.keys.items() if name not in self._inputs or name in graph.outputs
@@ -67,6 +69,20 @@ class LiteRT(Backend):
                 interpreter.set_tensor(index, array)
             interpreter.invoke()
             return {name: interpreter.get_tensor(self._indices[name]) for name in shown}
+
+    def left_to_cpu(self, inputs: Mapping[str, Value]) -> list[Layer]:
+        """A delegate's node lists only its ends. The nodes between those are the ones that it has replaced."""
+        self.run(inputs)
+        nodes = self._interpreter._get_ops_details()
+        makers = {key: each for each in nodes if each["op_name"] != "DELEGATE" for key in each["outputs"]}
+        taken = set[int]()
+        for delegate in (each for each in nodes if each["op_name"] == "DELEGATE"):
+            wanted, given = list(delegate["outputs"]), set(delegate["inputs"])
+            for key in wanted:  # grows while it is read
+                if key in makers and key not in given and makers[key]["index"] not in taken:
+                    taken.add(makers[key]["index"])
+                    wanted += makers[key]["inputs"].tolist()
+        return [layer for place, layer in self._layers.items() if place not in taken]
 
     def _open(self, shown: Sequence[str]) -> None:
         resolvers, content = self._library.OpResolverType, self._content

@@ -41,6 +41,7 @@ class OnnxRuntime(Backend):
         self._provider = self._provider_called(options.device or "CPU")
         traits = [self._provider.removesuffix(_PROVIDER)] * bool(options.device) + ["unfused"] * (not options.fuse)
         self.title = f"ONNX Runtime {self._library.__version__}" + f" ({', '.join(traits)})" * bool(traits)
+        self.accelerator = "" if self._provider == _CPU else self._provider
         self._entries: dict[str, str] = {}  # of its sessions' configuration
         self._exposing: tuple[object, Any, list[str]] | None = None  # the last session that showed inner tensors
         # A provider takes only the nodes that it knows. The profile of the first run, kept here, tells which.

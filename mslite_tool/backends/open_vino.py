@@ -57,6 +57,7 @@ class OpenVino(CuttingRuntime):
         super().__init__(graph, options)
         library = _import_quietly()
         self._core, self._device = _core(), options.device.upper() or "CPU"
+        self.accelerator = self._device * (self._device != "CPU")
         self._version = library.__version__.partition("-")[0]
         self.title = f"OpenVINO {self._version} ({self._device})"
         if options.device and self._device not in (known := self._core.available_devices):
@@ -77,6 +78,16 @@ class OpenVino(CuttingRuntime):
         steps = tuple(_steps(request.profiling_info, layers))
         idle = frozenset(self.graph.walk()).difference(*(step.layers for step in steps))
         return Profile(dict(zip(self.graph.outputs, results, strict=True)), steps, idle, 0, seconds)
+
+    def left_to_cpu(self, inputs: Mapping[str, Value]) -> set[Layer]:
+        graph = self.graph
+        with self.refusals():
+            model = self._core.read_model(self.path, config={"ENABLE_MMAP": False})
+            taken = self._core.query_model(model, self._device)
+        known = {**graph.producers, **{layer.name: layer for layer in graph.layers}}
+        left = (each for each in model.get_ops() if each.friendly_name not in taken)
+        names = (name for node in left for name in (node.friendly_name, *(x for y in node.outputs() for x in y.names)))
+        return set(filter(None, (_layer_of(name, known) for name in names)))
 
     def _compiled(self, model: Path, **settings: object) -> Any:
         """Some devices compute in 16 bits unless they are told otherwise, which is right only for what is shipped."""

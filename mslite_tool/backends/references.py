@@ -103,12 +103,7 @@ def _opened(reference: Reference | Command) -> Any:
             "a reference is a path, a runtime, a mapping of tensors, a function or a PyTorch module, "
             f"not {type(reference).__name__}"
         )
-    if (
-        isinstance(reference, str)
-        and "." not in reference.partition(":")[0]
-        and os.sep not in reference
-        and is_runtime(reference)
-    ):
+    if isinstance(reference, str) and {".", os.sep}.isdisjoint(reference.partition(":")[0]) and is_runtime(reference):
         return reference
     if file := code_file(os.fspath(reference)):
         return named_code(os.fspath(reference), file)

@@ -3,80 +3,36 @@
 from __future__ import annotations
 
 import contextlib
-import math
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from mslite_tool.backends.base import Backend, Crash, Dump, Kind, RunOptions, Scope, Shown
+from mslite_tool.backends.base import Crash, Dump, Kind, RunOptions
 from mslite_tool.backends.command import Command
+from mslite_tool.backends.device import Device
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, Value
-from mslite_tool.runtime.trace import Tensors, arrays, trace
+from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
-from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.reading import listing, read_tensors
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.tensor_set import Entry
 from mslite_tool.text import format_shape, some, spelling
-from mslite_tool.writers import Cutter, cutter_of
 
 
-class Runner(Backend):
+class Runner(Device):
     title = "the runner"
-    is_device = True
 
     def __init__(self, graph: Graph, options: RunOptions, command: Command) -> None:
         super().__init__(graph, options)
-        self._command, self._runs, self._most_outputs = command, 0, math.inf
+        self._command, self._runs = command, 0
         self.files, self._file_name = command.files, f"model{graph.format.suffix}"
-
-    def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
-        work = Work(self.threads)
-        return self._from_cuts(inputs, names or self.graph.outputs, trace(self.graph, inputs, work), work).values
-
-    def dump(self, sample: Sample, shown: Shown, ours: Tensors, work: Work) -> Dump:
-        if not isinstance(shown, Scope):
-            return self._from_cuts(sample.values, shown, ours, work)
-        graph = self.graph
-        outputs = [name for name in graph.outputs if name in ours]
-        if len(outputs) <= self._most_outputs and not graph.subgraph:  # another signature goes as a model of its own
-            inputs = {name: sample.values[name] for name in graph.inputs}
-            try:
-                return self._ask(self._whole_model, inputs, dict(zip(outputs, outputs, strict=True)), ours, work)
-            except Crash:
-                if len(outputs) == 1:
-                    raise
-                self._most_outputs = len(outputs) // 2
-        return self._from_cuts(sample.values, outputs, ours, work)
-
-    def _from_cuts(self, inputs: Mapping[str, Value], names: Sequence[str], ours: Tensors, work: Work) -> Dump:
-        """A device that fails on many outputs is asked for fewer at a time. The last go together."""
-        left, values, entries = list(names), dict[str, Array](), dict[str, Entry]()
-        while left:
-            wanted = left[-int(min(self._most_outputs, len(left))) :]
-            cut = self._cutter.cut(inputs, wanted, {**arrays(inputs), **{name: ours[name] for name in wanted}})
-            feeds = {theirs: inputs[name] for name, theirs in cut.inputs.items()}
-            try:
-                shown = self._ask(cut.content, feeds, cut.outputs, ours, work)
-            except Crash:
-                if len(wanted) == 1:
-                    raise
-                self._most_outputs = len(wanted) // 2
-                continue
-            values, entries, left = {**shown.values, **values}, {**shown.entries, **entries}, left[: -len(wanted)]
-        return Dump(Kind.STORED, Tensors(values), entries=entries)
-
-    @cached_property
-    def _cutter(self) -> Cutter[Any]:
-        return cutter_of(self.graph)
 
     @cached_property
     def _whole_model(self) -> Path:
@@ -91,8 +47,8 @@ class Runner(Backend):
                 shutil.copyfile(file, copy)
         return whole
 
-    def _ask(
-        self, model: Path | bytes, inputs: Mapping[str, Value], outputs: Mapping[str, str], ours: Tensors, work: Work
+    def ask(
+        self, cut: bytes | None, inputs: Mapping[str, Value], outputs: Mapping[str, str], ours: Tensors, work: Work
     ) -> Dump:
         self._runs += 1
         work.report(f"run {self._runs:,} on the device", 0, 0)
@@ -100,10 +56,10 @@ class Runner(Backend):
             paths = {name: Path(scratch, name) for name in ("raw_inputs", "outputs")}
             for folder in paths.values():
                 folder.mkdir()
-            if isinstance(model, bytes):
-                (path := Path(scratch, "model", self._file_name)).parent.mkdir()
-                path.write_bytes(model)
-                model = path
+            model = self._whole_model if cut is None else Path(scratch, "model", self._file_name)
+            if cut is not None:
+                model.parent.mkdir()
+                model.write_bytes(cut)
             inputs = {name: np.asarray(value, order="C") for name, value in inputs.items()}
             save_tensors(npz := Path(scratch, "inputs.npz"), inputs)
             for index, value in enumerate(inputs.values() if self._command.takes("raw_inputs") else ()):

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from mslite_tool.extras import import_extra
 from mslite_tool.graph import Array, Graph
 
 _PACKAGE = "tflite-micro"
-_SPARE_BYTES = 1 << 20  # of the arena, for its own records and its kernels' scratch
+_SPARE_BYTES = 1 << 28  # of the arena, for its records and its kernels' scratch; what is not used costs nothing
 
 
 class TfliteMicro(CuttingRuntime):
@@ -27,17 +28,30 @@ class TfliteMicro(CuttingRuntime):
         self.title = f"TFLite Micro {version(_PACKAGE)}"
 
     def open(self, model: Path) -> Opened:
-        """The arena has room for every tensor at once, at eight bytes a value."""
-        import tflite  # every backend is imported to look one up
-
-        main = tflite.Model.GetRootAs(content := model.read_bytes()).Subgraphs(0)
-        values = sum(int(np.prod(main.Tensors(index).ShapeAsNumpy())) for index in range(main.TensorsLength()))
-        interpreter = self._library.Interpreter.from_bytes(content, arena_size=8 * values + _SPARE_BYTES)
+        interpreter, outputs = self._interpreter(model.read_bytes())
 
         def run(inputs: Sequence[Array]) -> list[Array]:
             for index, value in enumerate(inputs):
                 interpreter.set_input(value, index)
             interpreter.invoke()
-            return [np.array(interpreter.get_output(index)) for index in range(main.OutputsLength())]
+            return [np.array(interpreter.get_output(index)) for index in range(outputs)]
 
         return run
+
+    def print_allocations(self, arena_bytes: int | None) -> None:
+        """It tells them only on stderr. Too small an arena is refused, or crashes it."""
+        from mslite_tool.writers.tflite import TfliteCutter
+
+        content = TfliteCutter(self.graph).first() if self.graph.subgraph else self.path.read_bytes()
+        with self.refusals():
+            self._interpreter(content, arena_bytes)[0].print_allocations()
+
+    def _interpreter(self, content: bytes, arena_bytes: int | None = None) -> tuple[Any, int]:
+        """And the number of outputs. By default, the arena has room for every tensor at eight bytes a value."""
+        import tflite  # every backend is imported to look one up
+
+        model = tflite.Model.GetRootAs(content)
+        graphs = [model.Subgraphs(index) for index in range(model.SubgraphsLength())]
+        tensors = (each.Tensors(index) for each in graphs for index in range(each.TensorsLength()))
+        arena_bytes = arena_bytes or 8 * sum(int(np.prod(each.ShapeAsNumpy())) for each in tensors) + _SPARE_BYTES
+        return self._library.Interpreter.from_bytes(content, arena_size=arena_bytes), graphs[0].OutputsLength()

@@ -49,7 +49,7 @@ def benchmark(
         Option(
             "--runtime",
             metavar="NAME[,NAME...]",
-            help="What to time: mslite-tool (the default), onnxruntime, litert or reference. Several are compared.",
+            help="What to time: mslite-tool (the default), onnxruntime, litert and so on. Several are compared.",
         ),
     ] = None,
     profile: Annotated[
@@ -69,6 +69,10 @@ def benchmark(
     csv: Annotated[Path | None, Option(metavar="FILE|-", help="Write the rows as CSV.")] = None,
     trace: Annotated[Path | None, Option(metavar="FILE|-", help="Write one run as a trace for Perfetto.")] = None,
     html: HtmlOption = None,
+    output: Annotated[
+        Path | None,
+        Option("--output", "-o", metavar="FILE", help="Write the model with the cures that the notes give."),
+    ] = None,
     baseline: Annotated[Path | None, Option(metavar="FILE", help="Compare with an earlier --json report.")] = None,
     max_regression: Annotated[
         str | None, Option(metavar="PERCENT", help="Exit 1 if slower than the baseline by more. Default: 5%.")
@@ -79,23 +83,25 @@ def benchmark(
     With --modelFile=FILE, this takes the flags of MindSpore Lite's benchmark instead.
     """
     from mslite_tool.backends import OURS
-    from mslite_tool.cli import benchmark_view as view
-    from mslite_tool.cli.console import is_stdout, note, write_report
+    from mslite_tool.benchmarking import check_output, with_cures
+    from mslite_tool.cli.console import err, is_stdout, note, out, progress_bar, timing_bar, write_report
     from mslite_tool.cli.opening import check_precision, feed_spec, open_model
     from mslite_tool.profiling import documents
     from mslite_tool.profiling.baseline import compare
     from mslite_tool.profiling.benchmark import Regimen
     from mslite_tool.profiling.benchmark import benchmark as measure
     from mslite_tool.profiling.device import read_profile
+    from mslite_tool.reports.benchmark import show_comparisons, show_report, show_warnings
+    from mslite_tool.runtime.work import Work
     from mslite_tool.tensorio.samples import first_sample
     from mslite_tool.tensorio.writing import check_writable
 
     names = tuple(dict.fromkeys(name.strip() for text in runtimes or () for name in text.split(",")))
     threads, allowance = options.thread_counts(), _allowance(max_regression, baseline)
     check_precision(options, names)
-    outputs = [path for path in (json, csv, trace) if path]
-    if len({path.resolve() for path in outputs}) < len(outputs):
-        raise InputError("--json, --csv and --trace need different destinations")
+    outputs = [path for path in (json, csv, trace, output) if path]
+    if len({path.resolve() for path in outputs}) < len(outputs) or is_stdout(output):
+        raise InputError("--json, --csv, --trace and --output need different destinations")
     check_html(html, *outputs)
     old = documents.read_report(baseline) if baseline else None
 
@@ -103,6 +109,7 @@ def benchmark(
     session = open_model(first, quiet=True)
     inputs = [first_sample(session.graph, feed_spec(point)) for point in (first, *further)]
     given = [read_profile(profile, session.graph, session.sample.values)] if profile else []
+    check_output(output, session.graph)
     for path in filter(None, (*outputs, html)):
         check_writable(path)
     settings = Regimen(threads or (session.threads,), names or (() if given else (OURS,)), loops, warmup, max_time)
@@ -110,9 +117,12 @@ def benchmark(
         note(text)
     if options.precision is FloatType.FP16:
         note("fp16 is imitated by rounding, which adds time; a half-precision device would be faster instead")
-    with view.progress_bar() as progress:
+    with timing_bar() as progress:
         values = [feeds.values for feeds in inputs]
         report = measure(session.graph, values, replace(settings, fuse=not no_fuse), progress, load_ms=session.load_ms)
+    is_plain = not (names or given or no_fuse or options.precision is FloatType.FP16)
+    with progress_bar() as shown:
+        report, has_written = with_cures(report, session.graph, values[0], is_plain, output, Work(progress=shown))
     report = replace(report, timings=(*given, *report.timings))
     comparisons = compare(old, report, allowance) if old else ()
 
@@ -127,8 +137,11 @@ def benchmark(
 
         write_report(html, benchmark_page(report, comparisons, allowance))
     if not any(map(is_stdout, outputs)):
-        view.show_report(report, all_layers)
-    view.show_verdicts(report, comparisons, allowance, to_stderr=any(map(is_stdout, outputs)))
+        show_report(out, report, all_layers)
+    show_warnings(err, report)
+    show_comparisons(err if any(map(is_stdout, outputs)) else out, report, comparisons, allowance)
+    if output:
+        note(f"wrote {output}" if has_written else f"no cure was seen to pay, so nothing was written to {output}")
     if not all(comparison.passed for comparison in comparisons):
         raise Exit(1)
 

@@ -50,11 +50,14 @@ def calibration_diff(
     from mslite_tool.reproducing import check_repro, write_repro
     from mslite_tool.runtime.work import Work
     from mslite_tool.session import Session
+    from mslite_tool.targets import runtime_of
     from mslite_tool.tensorio.writing import check_writable
 
     if json and json == csv:
         raise InputError(f"--json and --csv cannot both be written to {json}")
     check_html(html, json, csv)
+    if reference is None and runner is None and data.target:
+        reference = runtime_of(data.target)
     if (reference is None) == (runner is None):
         raise InputError("give a REFERENCE or --runner" + ", not both" * bool(reference))
     if runner is not None and options.precision is not FloatType.FP32:
@@ -71,6 +74,7 @@ def calibration_diff(
             note(text)
         with progress_bar() as progress:
             diagnosis = session.diagnose(Work(session.threads, progress=progress))
+    session = session.behind(diagnosis)
     assert session.reference
     if not is_stdout(json) and not is_stdout(csv):
         show_diagnosis(out, diagnosis, show_all)

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from mslite_tool.cli.options import number, share
+from mslite_tool.cli.options import TargetOption, number, share
 
 _AMOUNT = number(float, 0)
 
@@ -68,7 +68,7 @@ class ComparisonOptions:
 
 @dataclass(frozen=True)
 class TaskOptions:
-    """What the model is judged by."""
+    """What the model is judged by, and where."""
 
     labels: Annotated[
         Path | None,
@@ -84,6 +84,7 @@ class TaskOptions:
             metavar="N", parser=number(int, 1), help="Compare N tokens that the reference writes after each prompt."
         ),
     ] = None
+    target: TargetOption = None
     max_drop: Annotated[
         float | None, Option(metavar="PERCENT", parser=share, help="The most that accuracy or the metric may lose.")
     ] = None

@@ -12,7 +12,7 @@ from typing import Any
 from rich.console import Console
 
 from mslite_tool.tensorio.writing import write_text
-from mslite_tool.text import printable
+from mslite_tool.text import plural, printable
 
 
 class _Console(Console):
@@ -73,3 +73,21 @@ def write_json(path: Path, report: Mapping[str, Any]) -> None:
     from mslite_tool.tensorio.reports import to_json
 
     write_report(path, to_json(report))
+
+
+@contextmanager
+def timing_bar() -> Iterator[Callable[[float, int, float], None] | None]:
+    """It is drawn only between runs: a thread that refreshed it would disturb them."""
+    if not err.is_terminal:
+        yield None
+        return
+    from rich.progress import BarColumn, Progress, TextColumn
+
+    from mslite_tool.profiling.units import format_ms
+
+    columns = TextColumn("Timing"), BarColumn(), TextColumn("{task.description}")
+    with Progress(*columns, console=err, auto_refresh=False, transient=True) as bar:
+        task = bar.add_task("preparing", total=1)
+        yield lambda done, runs, median: bar.update(
+            task, completed=done, description=f"{plural(runs, 'run')}, median {format_ms(median)}", refresh=True
+        )

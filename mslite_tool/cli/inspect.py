@@ -1,5 +1,7 @@
 """`mslite-tool inspect`."""
 
+from typer import Exit
+
 from mslite_tool.cli.options import (
     InputOption,
     JsonOption,
@@ -8,6 +10,7 @@ from mslite_tool.cli.options import (
     PluginOption,
     ShapeOption,
     SignatureOption,
+    TargetOption,
 )
 
 
@@ -17,22 +20,37 @@ def inspect(
     shapes: ShapeOption = None,
     plugins: PluginOption = None,
     signature: SignatureOption = None,
+    target: TargetOption = None,
     json: JsonOption = None,
 ) -> None:
-    """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory."""
-    from mslite_tool.cli.console import is_stdout, out, write_json
+    """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory; or ask a target."""
+    from mslite_tool.cli.console import is_stdout, out, progress_bar, write_json
     from mslite_tool.cli.inspect_view import show_overview
     from mslite_tool.cli.opening import open_model
+    from mslite_tool.profiling.slowness.suspects import likely_waste
     from mslite_tool.quantisation.signs import quantisation_warnings
     from mslite_tool.runtime.overview import overview
     from mslite_tool.text import printable
 
     session = open_model(ModelOptions(model, inputs, shapes, plugins=plugins, signature=signature), quiet=True)
-    report = overview(session.graph, session.sample.values, session.sample.guessed)
+    report = overview(session.graph, session.sample.values, session.sample.guessed, likely_waste)
     warnings = list(quantisation_warnings(session.graph))
+    fit = None
+    if target:
+        from mslite_tool.reports.target import show_fit, target_json
+        from mslite_tool.runtime.work import Work
+        from mslite_tool.targets import assess
+
+        with progress_bar() as progress:
+            fit = assess(target, session.graph, session.sample.values, Work(session.threads, progress=progress))
     if json:
-        write_json(json, {"model": model, **vars(report), "warnings": warnings})
+        write_json(json, {"model": model, **vars(report), "warnings": warnings, "target": fit and target_json(fit)})
     if not is_stdout(json):
-        show_overview(model, report)
+        if fit:
+            show_fit(out, fit, session.graph)
+        else:
+            show_overview(model, report)
         for text in warnings:
             out.print(f"warning: {printable(text)}", style="yellow")
+    if fit and not fit.is_sound:
+        raise Exit(1)

@@ -62,6 +62,7 @@ def comparison_request(
         tuple(comparing.layers or ()),
         data.strict,
         not comparing.no_probe,
+        data.target,
         command=shlex.join(
             [
                 PROGRAM,
@@ -88,7 +89,9 @@ def comparison_request(
 
 def repair_request(options: ModelOptions, source: Path, task: TaskOptions) -> Request:
     metric = named_function(task.metric, "--metric")
-    settings = Settings(limits=Limits(max_drop=task.max_drop), metric=metric, generate=task.generate or 0)
+    settings = Settings(
+        limits=Limits(max_drop=task.max_drop), metric=metric, generate=task.generate or 0, target=task.target
+    )
     return replace(model_request(options), reference=source, settings=settings, labels=task.labels)
 
 

@@ -60,6 +60,15 @@ PluginOption = Annotated[
 SignatureOption = Annotated[
     str | None, Option("--signature", metavar="NAME", help="The signature of a TFLite file that has several.")
 ]
+TargetOption = Annotated[
+    str | None,
+    Option(
+        "--target",
+        metavar="NAME",
+        help="Where the model will ship: onnxruntime, litert, openvino, mnn, ncnn, tflite-micro, ethos-u55 and its "
+        "kin, or mindspore-lite.",
+    ),
+]
 ThreadsOption = Annotated[
     int | None,
     Option(

@@ -29,7 +29,7 @@ def repair(
         Option(
             metavar="PERCENT",
             parser=share,
-            help="The share of the MACs, and of the quantisers, to give up at most. Default: 25%.",
+            help="The share of the MACs, and of the quantisers, to give up at most. Default: 25%, or 0% for an NPU.",
         ),
     ] = None,
     max_int16: Annotated[
@@ -53,7 +53,7 @@ def repair(
     """Find the cheapest changes that bring a quantised model's outputs back."""
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
     from mslite_tool.cli.opening import repair_request
-    from mslite_tool.repairing.job import MAX_FLOAT, Wanted, repair_session
+    from mslite_tool.repairing.job import Wanted, repair_session
     from mslite_tool.reports.repair import repair_json, show_repair
     from mslite_tool.runtime.work import Work
     from mslite_tool.session import Session
@@ -70,7 +70,7 @@ def repair(
         check_writable(path)
     for text in session.notes():
         note(text)
-    wanted = Wanted(MAX_FLOAT if max_float is None else max_float, max_int16 or 0, output, recipe, quantiser)
+    wanted = Wanted(max_float, max_int16 or 0, output, recipe, quantiser)
     with progress_bar() as progress:
         found, warnings = repair_session(session, wanted, Work(session.threads, progress=progress))
     if not is_stdout(json):

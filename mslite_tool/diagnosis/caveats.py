@@ -19,6 +19,9 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
     kept = found.examination
     comparison, graph = kept.comparison, kept.comparison.graph
     yield from filter(None, (*found.warnings, found.results.task.note, kept.warning))
+    if found.is_of_target:
+        yield f'Here "the reference" is {found.settings.target}, and "ours" is what the file defines.'
+    yield from _of_the_target(found)
     yield from _of_the_score(found)
     if graph.is_stateful:
         yield (
@@ -28,7 +31,7 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
     if (active := dropouts(graph.layers)) and not kept.explanation.culprits:
         yield f"The model drops values at random, since {active[0].label} is in training mode."
     if precision := found.results.precision:
-        yield f"The runtime's default session computes in {precision} here, and its outputs were judged as such."
+        yield f"The runtime works in {precision} here, and its outputs were judged as such."
     if kept.is_step_by_step and found.results.error > RUINED and not kept.explanation.culprits:
         yield f"Rounding alone moves output {found.results.output!r} by {found.results.error:.2g} of its spread here."
     if names := kept.layers.contradicted:
@@ -41,7 +44,17 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
         left = f"{plural(len(names), 'tensor')} left unchecked: {some(names, 3)}."
         yield f"{left} The reference's later tensors contradict them. {cause}"
     yield from _assumptions(kept)
-    yield from _other_signatures(found, signatures)
+    yield from _other_signatures(found, [each for each in signatures if not each[0].is_of_target])
+
+
+def _of_the_target(found: Evidence) -> Iterator[str]:
+    if not (loading := found.loading):
+        return
+    groups: dict[str, list[str]] = {}
+    for each in (each for each in loading.problems if not each.is_grave):
+        groups.setdefault(each.text, []).append(each.layer or "")
+    for text, layers in groups.items():
+        yield f"{loading.runtime}, in {some(layers, 3)}: {text}."
 
 
 def _of_the_score(found: Evidence) -> Iterator[str]:
@@ -78,6 +91,8 @@ def _assumptions(kept: Examination) -> Iterator[str]:
 
 
 def _other_signatures(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, str]]) -> Iterator[str]:
+    if found.is_of_target:
+        return
     compared = []
     for each, verdict, summary in signatures:
         comparison = each.examination.comparison

@@ -11,6 +11,7 @@ from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.layers import Verdict
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.quantisation.levels import quantised_form
+from mslite_tool.targets import runtime_of
 from mslite_tool.text import plural
 
 
@@ -23,6 +24,7 @@ class Topic(StrEnum):
     WEIGHTS = "weights"
     PROBES = "probes"
     LOADING = "loading"
+    TARGET = "target"
     RANGES = "ranges"
     DECODING = "decoding"
 
@@ -94,7 +96,13 @@ def shown(found: Evidence) -> Iterator[Checked]:
         yield Checked(Topic.PROBES, Status.UNTRIED, f"other inputs ({why})")
     if loading := found.loading:
         untried = f"loading in {loading.runtime} ({loading.excuse})"
-        yield either(Topic.LOADING, not loading.excuse, f"{loading.runtime} loads it", untried)
+        verb = "has kernels for it" if loading.is_from_table else "runs it" if settings.target else "loads it"
+        yield either(Topic.LOADING, not loading.excuse, f"{loading.runtime} {verb}", untried)
+        if settings.target and not runtime_of(settings.target):
+            yield Checked(Topic.TARGET, Status.UNTRIED, f"results on {settings.target} (only --runner reaches it)")
+        elif settings.target:
+            text = f"the outputs are those of {found.results_from}" if found.results_from else "its results match ours"
+            yield either(Topic.TARGET, found.has_run_there, text, f"results on {settings.target} (it cannot run it)")
     else:
         yield either(Topic.LOADING, found.has_run_there, "the reference loads it", f"loading it ({skipped})")
     if cost := found.range_cost:

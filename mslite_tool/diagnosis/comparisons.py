@@ -23,13 +23,8 @@ class Comparisons:
     """The model beside its reference on each sample. They are aligned once, on the first."""
 
     def __init__(self, graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work) -> None:
-        self.samples, self.reference, self._graph, self._settings, self._work = (
-            samples,
-            reference,
-            graph,
-            settings,
-            work,
-        )
+        self.samples, self.reference = samples, reference
+        self._graph, self._settings, self._work = graph, settings, work
         scores = (node.inputs[0] for name in graph.outputs if (node := choice_behind(graph, name)))
         self._fused = Executor(graph, dict.fromkeys((*graph.outputs, *scores)), Options(work.threads))
         work.report("running", 0, 0)
@@ -72,7 +67,18 @@ class Comparisons:
     def their_outputs(self, sample: Sample, ours: Tensors) -> Dump:
         return self.reference.shipped.dump(sample, Scope.OUTPUTS, ours, self._work)
 
-    def all_outputs(self) -> Iterator[Comparison]:
+    def all_outputs(self, target: Backend | None = None) -> Iterator[Comparison]:
+        """A `target` gives the model's outputs, in place of our executor."""
         for index in range(len(self.samples)):
             self._work.report("running the samples", index, len(self.samples))
-            yield self.outputs(index)
+            found = self.outputs(index)
+            yield _as_on(target, found) if target else found
+
+
+def _as_on(target: Backend, comparison: Comparison) -> Comparison:
+    """An output of another size stays ours here. The comparison with the target itself tells of it."""
+    ours = comparison.ours
+    for name, value in target.shipped.dump(comparison.sample, Scope.OUTPUTS, ours, comparison.work).values.items():
+        if name in ours and value.size == ours[name].size:
+            ours = ours.but(name, value.reshape(ours.shape(name)).astype(ours[name].dtype, copy=False))
+    return replace(comparison, ours=ours)

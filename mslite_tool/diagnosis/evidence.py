@@ -14,6 +14,7 @@ from mslite_tool.diagnosis.outputs import Results
 from mslite_tool.diagnosis.outputs.partners import Unpartnered
 from mslite_tool.diagnosis.rounding import FP32, Numerics, Standing
 from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import Sample
 
 
@@ -83,13 +84,6 @@ class Probing:
 
 
 @dataclass(frozen=True)
-class Loading:
-    runtime: str
-    refusal: str = ""  # its words, if it cannot load the file
-    excuse: str = ""  # why it was not asked
-
-
-@dataclass(frozen=True)
 class Evidence:
     """A stage is None where it does not apply, or where an earlier one has already found a fault."""
 
@@ -106,6 +100,8 @@ class Evidence:
     constants: ConstantChecks | None = None
     probing: Probing | None = None
     loading: Loading | None = None
+    results_from: str = ""  # the target, if the model's outputs are those that it gave
+    is_of_target: bool = False  # the target is the reference here, beside our own executor
     range_cost: RangeCost | None = None
     quantisers: Explanation | None = None  # what they do to results that are bad
     modules: tuple[ModuleEffect, ...] = ()  # of a language model, the most harmful first

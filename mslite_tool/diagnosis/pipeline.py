@@ -13,25 +13,25 @@ import numpy as np
 from mslite_tool.backends import Backend, Crash, Kind
 from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.streamed import Streamed
-from mslite_tool.diagnosis.causes import Peers
+from mslite_tool.diagnosis.causes import Explanation, Peers
 from mslite_tool.diagnosis.causes.quantisers import explain_ruin, range_cost
 from mslite_tool.diagnosis.causes.samples.state import in_stream
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.constants import check_constants
-from mslite_tool.diagnosis.evidence import Evidence, Examination, Loading
+from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.examining import examine, examine_crash
 from mslite_tool.diagnosis.experiments.modules import by_module, effects_of_weights
 from mslite_tool.diagnosis.generation import generate
 from mslite_tool.diagnosis.harm import harm_to, is_certain, wasted_ranges
-from mslite_tool.diagnosis.loading import loading
+from mslite_tool.diagnosis.layers import LayerChecks
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.outputs import Results, measure_results
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.diagnosis.outputs.partners import Unpartnered, without_partners
 from mslite_tool.diagnosis.outputs.task import Task
 from mslite_tool.diagnosis.probes import probe
-from mslite_tool.diagnosis.rounding import Numerics
+from mslite_tool.diagnosis.rounding import Numerics, describe
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.diagnosis.twins import study_of_twins
 from mslite_tool.errors import InputError
@@ -43,6 +43,7 @@ from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.selection import select_tensors
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.work import Work
+from mslite_tool.targets.loading import Loading, loading
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.tensorio.samples import Samples
 
@@ -51,11 +52,21 @@ _NOISY_SUSPECTS = 5  # at a low precision, the errors of sound samples too lie f
 
 
 def gather(
-    graph: Graph, samples: Samples, reference: Backend, settings: Settings, work: Work, labels: Labels | None = None
+    graph: Graph,
+    samples: Samples,
+    reference: Backend,
+    settings: Settings,
+    work: Work,
+    labels: Labels | None = None,
+    target: Backend | None = None,
 ) -> Evidence:
+    """The results are those of the `target`, if there is one. The layers are always examined on our executor."""
     model = samples.model if isinstance(samples, Frames) else graph
-    needs_loading = settings.probes and model.path and not (settings.layers or reference.runs_our_file)
-    with np.errstate(all="ignore"), loading(model) if needs_loading else nullcontext() as loaded:
+    needs_loading = settings.probes and model.path and not (settings.layers or settings.target)
+    with (
+        np.errstate(all="ignore"),
+        loading(model) if needs_loading and not reference.runs_our_file else nullcontext() as loaded,
+    ):
         if settings.generate:
             return replace(_of_writing(graph, samples, reference, settings, work, loaded), warnings=reference.warnings)
         try:
@@ -65,10 +76,17 @@ def gather(
             examination = examine_crash(alone, reference, crash, settings)
             found = Evidence(settings, (samples.first.name,), measure_results(iter([alone])), (examination,))
         else:
-            found = _of_the_samples(comparisons, settings, labels)
+            found = _of_the_samples(comparisons, settings, labels, target)
             if not settings.layers:
                 found = _beyond_the_samples(comparisons, _of_quantisers(comparisons, found), loaded)
     return replace(found, warnings=reference.warnings)
+
+
+def unrun(graph: Graph, samples: Samples, settings: Settings, work: Work) -> Evidence:
+    """For a reference that is known to refuse the model."""
+    alone = Comparison.alone(graph, samples.first, work)
+    examination = Examination(describe(alone, None), LayerChecks(alone, (), ()), Explanation((), ()))
+    return Evidence(settings, (samples.first.name,), measure_results(iter([alone])), (examination,), can_rerun=True)
 
 
 def _of_writing(
@@ -109,10 +127,12 @@ def _of_modules(comparisons: Comparisons, found: Evidence) -> Evidence:
     return replace(found, modules=tuple(sorted(modules, key=lambda each: -each.effect)))
 
 
-def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels | None) -> Evidence:
+def _of_the_samples(
+    comparisons: Comparisons, settings: Settings, labels: Labels | None, target: Backend | None = None
+) -> Evidence:
     first, reference, samples = comparisons.first, comparisons.reference, comparisons.samples
     only = _selected(first, settings.layers)
-    results = measure_results(comparisons.all_outputs(), labels, settings.metric)
+    results = measure_results(comparisons.all_outputs(target), labels, settings.metric)
     state = samples.stream.carried if isinstance(samples, Frames) else None
     hides_state = isinstance(reference, Streamed) and not reference.shares_state
     peers = Peers(comparisons, results.errors, state if state and hides_state else {})
@@ -123,7 +143,8 @@ def _of_the_samples(comparisons: Comparisons, settings: Settings, labels: Labels
     caches = samples.tokenizer.inputs.caches.values() if samples.tokenizer else ()
     left = without_partners(first, {*(state or ()), *caches}, settings.pairs) if only is None else Unpartnered()
     facts = reference.computes, reference.runs_our_file, state, hides_state, left
-    return Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
+    found = Evidence(settings, tuple(samples.names), results, (kept,), (), *facts)
+    return replace(found, results_from=target.title) if target else found
 
 
 def _examinations(peers: Peers, results: Results, settings: Settings, only: list[str] | None) -> Iterator[Examination]:

@@ -29,6 +29,7 @@ class Settings:
     layers: tuple[str, ...] = ()  # patterns of the only layers or tensors to check
     strict: bool = True  # an inconclusive comparison does not pass
     probes: bool = True  # other inputs are tried too, and so is the format's runtime
+    target: str | None = None  # which takes the place of that runtime, and whose results are the ones judged
     seed: int = 0  # of those inputs
     has_signature: bool = False  # the user has chosen one, and so the others are not missed
     command: str = "mslite-tool calibration-diff MODEL dump.npz"  # for advice: how to compare with that file instead

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from mslite_tool.diagnosis import advice
+from mslite_tool.diagnosis.align import Match, Pair
 from mslite_tool.diagnosis.causes import Explanation, Hint, HintKind
 from mslite_tool.diagnosis.causes.samples.state import reads_state
 from mslite_tool.diagnosis.caveats import warnings_of
@@ -16,9 +17,11 @@ from mslite_tool.diagnosis.checked import Checked, Status, Topic, shown
 from mslite_tool.diagnosis.evidence import Evidence, Examination
 from mslite_tool.diagnosis.findings import Diagnosis
 from mslite_tool.diagnosis.harm import are_many_samples, broken_limit, harm_to, is_certain, wasted_ranges
-from mslite_tool.diagnosis.layers import TensorCheck, Verdict
+from mslite_tool.diagnosis.layers import Culprit, TensorCheck, Verdict
 from mslite_tool.diagnosis.summaries import fault_in, success
+from mslite_tool.graph import Layer
 from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.targets import Kind
 from mslite_tool.text import plural, some
 
 # docs/verdict.md says where each of these comes from.
@@ -69,13 +72,30 @@ def _failed_probe(found: Evidence) -> Objection | None:
     return Objection(f"with {failed.name}, {fault_in(kept)}", kept.explanation, steps, kept)
 
 
-def _refused_file(found: Evidence) -> Objection | None:
-    if not (found.loading and found.loading.refusal):
+def _unfitness(found: Evidence) -> Objection | None:
+    if not found.loading or not (problems := [each for each in found.loading.problems if each.is_grave]):
         return None
-    step = "If it is meant for another runtime or device, compare with that one, or give --no-probe."
-    return Objection(
-        f"{found.loading.runtime} cannot load the file: {found.loading.refusal}", advice=[advice.advise(step)]
+    kept, runtime, first = found.examination, found.loading.runtime, min(problems, key=lambda x: x.kind is Kind.WRONG)
+    layers = {each.name: each for each in kept.comparison.graph.walk()}
+    blamed = {layers[each.layer]: each for each in (first, *problems) if each.layer in layers}
+    place = f"layer {first.layer!r} ({first.op})" + f" and {len(blamed) - 1:,} more" * (len(blamed) > 1)
+    claim = f"cannot run {place}" if first.kind is Kind.REFUSED else f"gets {place} wrong"
+    culprits = tuple(
+        Culprit.of_layer(layer, _check_of(kept, layer), f"{runtime}: {each.text}") for layer, each in blamed.items()
     )
+    step = "If it is meant for another runtime or device, name that with --target or --runner, or give --no-probe."
+    return Objection(
+        f"{runtime} {claim if first.layer else 'cannot load the file'}: {first.text}",
+        Explanation(culprits, ()),
+        [advice.advise("Replace those layers, or convert them to another type." if found.settings.target else step)],
+    )
+
+
+def _unfit_for_target(found: Evidence) -> Objection | None:
+    """A table may be out of date, and stored results that match may be from a release that has mended the fault."""
+    if found.loading and (found.can_rerun or found.settings.target or not found.loading.is_from_table):
+        return _unfitness(found)
+    return None
 
 
 def _drifting_steps(found: Evidence) -> Objection | None:
@@ -224,12 +244,13 @@ RULES: tuple[tuple[Verdict, Topic, Callable[[Evidence], Objection | None]], ...]
     (Verdict.FAIL, Topic.OUTPUTS, _lost_output),
     (Verdict.FAIL, Topic.WEIGHTS, _other_weights),
     (Verdict.FAIL, Topic.PROBES, _failed_probe),
-    (Verdict.FAIL, Topic.LOADING, _refused_file),
+    (Verdict.FAIL, Topic.LOADING, _unfit_for_target),
     (Verdict.FAIL, Topic.DECODING, _drifting_steps),
     (Verdict.FAIL, Topic.RESULTS, _ruined_results),
     (Verdict.FAIL, Topic.RESULTS, _dead_output),
     (Verdict.FAIL, Topic.RANGES, _wasteful_ranges),
     (Verdict.INCONCLUSIVE, Topic.LAYERS, _creeping_error),
+    (Verdict.INCONCLUSIVE, Topic.LOADING, _unfitness),
     (Verdict.INCONCLUSIVE, Topic.DECODING, _shared_drift),
     (Verdict.INCONCLUSIVE, Topic.RESULTS, _bad_results),
     (Verdict.INCONCLUSIVE, Topic.RANGES, _suspect_ranges),
@@ -242,7 +263,7 @@ RULES: tuple[tuple[Verdict, Topic, Callable[[Evidence], Objection | None]], ...]
 
 
 def decide(evidence: Sequence[Evidence]) -> Diagnosis:
-    """There is evidence for each signature of the file that was compared, and the worst one is reported."""
+    """There is evidence for each signature of the file that was compared, and for the target. The worst counts."""
     objections = [[(verdict, topic, x) for verdict, topic, rule in RULES if (x := rule(each))] for each in evidence]
     verdicts = [own[0][0] if own else Verdict.PASS for own in objections]
     summaries = [own[0][2].summary if own else success(each) for own, each in zip(objections, evidence, strict=True)]
@@ -252,12 +273,14 @@ def decide(evidence: Sequence[Evidence]) -> Diagnosis:
     first = objections[worst][0][2] if objections[worst] else passing
     statuses = {Verdict.FAIL: Status.FAILED, Verdict.INCONCLUSIVE: Status.OPEN}
     raised = {topic: Checked(topic, statuses[verdict], x.summary) for verdict, topic, x in reversed(objections[worst])}
-    signature = kept.comparison.graph.signature if len(evidence) > 1 else None
+    signature = kept.comparison.graph.signature if sum(not each.is_of_target for each in evidence) > 1 else None
     shown_on, steps = first.examination or kept, tuple(filter(None, first.advice))
     has_lead = any(each.kind is HintKind.NEXT_STEP for each in first.explanation.hints)
     return Diagnosis(
         verdicts[worst],
-        (f"in signature {signature.name!r}, " if signature else "") + summaries[worst],
+        (f"in signature {signature.name!r}, " if signature else "")
+        + f"on {found.settings.target}, " * found.is_of_target
+        + summaries[worst],
         (found, *(each for each in evidence if each is not found)),
         shown_on,
         first.explanation,
@@ -266,6 +289,12 @@ def decide(evidence: Sequence[Evidence]) -> Diagnosis:
         tuple({**{each.topic: each for each in shown(found)}, **raised}.values()),
         tuple(warnings_of(found, list(zip(evidence, verdicts, summaries, strict=True)))),
     )
+
+
+def _check_of(kept: Examination, layer: Layer) -> TensorCheck:
+    """One without figures: the fault is known from elsewhere."""
+    name, ours = "".join(layer.outputs[:1]) or layer.name, kept.comparison.ours
+    return TensorCheck(name, layer, ours.shape(name) if name in ours else (), Pair(name, Match.NAME, None), (layer,))
 
 
 def _precision(found: Evidence) -> str:

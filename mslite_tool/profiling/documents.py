@@ -20,7 +20,12 @@ from mslite_tool.tensorio.reports import SCHEMA, to_csv, to_json
 def report_json(report: Report, comparisons: Sequence[BaselineCheck] = ()) -> str:
     """The first timing's fields are at the top, so that a script need not know of sweeps."""
     first, *others = map(_timing_fields, report.timings)
-    head = {"model": report.model, "machine": report.machine, "peak_memory_bytes": report.peak_memory_bytes}
+    head: dict[str, Any] = {
+        "model": report.model,
+        "machine": report.machine,
+        "peak_memory_bytes": report.peak_memory_bytes,
+    }
+    head["own_runtime"] = report.own_runtime
     return to_json({**head, **first, "others": others, "comparisons": comparisons})
 
 

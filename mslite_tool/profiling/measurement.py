@@ -54,7 +54,8 @@ class Measurement:
             self._prepare_ms = setup_ms + first_ms - self.first_run_ms
         else:
             with self._backend.refusals():
-                self.first_run_ms = timed(self.run)[1] - (self._backend.load_ms or 0)
+                first_ms = timed(self.run)[1]
+            self.first_run_ms = self._backend.run_ms or first_ms - (self._backend.load_ms or 0)
         if self.first_run_ms > _WORTH_POLLING_MS:  # polling is slower, and a short run can wait for its turn's end
             self.run = partial(self._backend.show, feeds, None, work)
 
@@ -64,7 +65,7 @@ class Measurement:
         for _ in range(runs):
             start = clock()
             run()
-            self.ms.append(1e3 * (clock() - start))
+            self.ms.append(self._backend.run_ms or 1e3 * (clock() - start))
         profiled = min(runs, _PROFILED_IN_A_ROW) if self._first else 0
         for profile in filter(None, [self._backend.profile(self.feeds, self._work) for _ in range(profiled)]):
             self._log.add(profile)

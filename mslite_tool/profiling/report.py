@@ -150,11 +150,21 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class OwnRuntime:
+    """A short timing on the format's own runtime, beside ours."""
+
+    name: str
+    title: str
+    ms: float
+
+
+@dataclass(frozen=True)
 class Report:
     model: str
     machine: Machine
     timings: tuple[Timing, ...]
     peak_memory_bytes: int | None = None  # of this process, once every runtime had run
+    own_runtime: OwnRuntime | None = None
 
 
 def shapes_of(feeds: Mapping[str, Value]) -> dict[str, Shape]:

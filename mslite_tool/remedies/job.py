@@ -168,7 +168,7 @@ def repair_float16(study: Study, model: Float16, max_float: float, judge: Judge 
     return replace(found, steps=(step,), after=step.error, score_after=score)
 
 
-def proved(found: Repair, study: Study, written: Graph) -> Repair:
+def proved(found: Repair, study: Study, written: Graph, target: str | None) -> Repair:
     """With the last figures from the written model, on our executor and on the format's runtime."""
     assert written.path and study.simulation.graph.path
     judge, files = found.judge, (study.simulation.graph.path, *study.simulation.graph.weight_files)
@@ -181,4 +181,4 @@ def proved(found: Repair, study: Study, written: Graph) -> Repair:
         sizes=(sum(each.stat().st_size for each in files), written.path.stat().st_size),
     )
     headline = study.of(found.held_out if found.held_errors else found.cases)
-    return replace(found, on_runtime=on_runtime(headline, written)) if found.steps else found
+    return replace(found, on_runtime=on_runtime(headline, written, target)) if found.steps else found

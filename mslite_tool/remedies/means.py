@@ -19,6 +19,7 @@ class Means:
     max_int16: float
     file: ModelFile | None  # that must be able to hold each change
     can_ask: Rule | None = None  # set for a recipe, which holds only what a quantising tool can be told
+    barred: frozenset[tuple[Kind, Quantiser]] = frozenset()  # changes that the target does not run
 
     @property
     def is_recipe(self) -> bool:
@@ -26,4 +27,5 @@ class Means:
 
     def allow(self, quantiser: Quantiser, kind: Kind) -> bool:
         can_ask = self.can_ask is None or self.can_ask(quantiser, kind)
-        return can_ask and (self.file is None or self.file.can_hold(quantiser, kind))
+        can_hold = self.file is None or self.file.can_hold(quantiser, kind)
+        return can_ask and can_hold and (kind, quantiser) not in self.barred

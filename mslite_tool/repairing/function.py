@@ -12,7 +12,7 @@ from mslite_tool.backends.user_code import imports_undone, named_function
 from mslite_tool.diagnosis import Limits, Settings
 from mslite_tool.errors import InputError
 from mslite_tool.remedies.tools import Tool
-from mslite_tool.repairing.job import MAX_FLOAT, Wanted, repair_session
+from mslite_tool.repairing.job import Wanted, repair_session
 from mslite_tool.reports.plain import PlainReport
 from mslite_tool.reports.repair import repair_json, repair_text, summary
 from mslite_tool.requests import python_request
@@ -41,7 +41,7 @@ def repair(
     inputs: Any,
     *,
     output: str | os.PathLike[str] | None = None,
-    max_float: float = MAX_FLOAT,
+    max_float: float | None = None,
     max_int16: float = 0.0,
     recipe: str | os.PathLike[str] | None = None,
     quantiser: str | None = None,
@@ -51,6 +51,7 @@ def repair(
     tokenizer: str | os.PathLike[str] | None = None,
     generate: int | None = None,
     max_drop: float | None = None,
+    target: str | None = None,
     signature: str | None = None,
     threads: int | None = None,
 ) -> RepairReport:
@@ -66,7 +67,10 @@ def repair(
     wanted = Wanted(max_float, max_int16, next(paths), next(paths), Tool(quantiser) if quantiser else None)
     with guarding_inputs(), imports_undone(metric), imports_undone(preprocess):
         settings = Settings(
-            limits=Limits(max_drop=max_drop), metric=named_function(metric, "metric"), generate=generate or 0
+            limits=Limits(max_drop=max_drop),
+            metric=named_function(metric, "metric"),
+            generate=generate or 0,
+            target=target,
         )
         request = python_request(
             model, Path(source), inputs, settings, labels, preprocess, tokenizer, signature, threads

@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.experiments.study import Study
-from mslite_tool.errors import InputError, ModelError
+from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph
-from mslite_tool.importers import read_model
 from mslite_tool.remedies import recipes
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.files import file_of
@@ -23,6 +21,7 @@ from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.recipes.order import Order, as_json
 from mslite_tool.remedies.tools import Tool
+from mslite_tool.repairing.checking import TargetGuard, read_back
 from mslite_tool.repairing.studies import comparisons_of, float_model, study_from
 from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_search
 from mslite_tool.runtime.work import Work
@@ -35,7 +34,7 @@ MAX_FLOAT = 0.25
 
 @dataclass(frozen=True)
 class Wanted:
-    max_float: float = MAX_FLOAT
+    max_float: float | None = None  # by default `MAX_FLOAT`, or none for a target without a float unit
     max_int16: float = 0.0
     output: Path | None = None
     recipe: Path | None = None
@@ -45,12 +44,16 @@ class Wanted:
 def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair, list[str]]:
     """The repair, and warnings for the user."""
     _check(session, wanted)
+    target = session.request.settings.target
     comparisons = comparisons_of(session, work)
     study = study_from(comparisons, work)
     with np.errstate(all="ignore"):
         job = _of_quantisers if study.simulation.quantisers else _of_float16
         found, warnings = job(session, wanted, comparisons, study)
-    return found, [*(of_loading(session.graph) if wanted.output and not found.on_runtime else ()), *warnings]
+    return found, [
+        *(of_loading(session.graph) if wanted.output and not found.on_runtime and not target else ()),
+        *warnings,
+    ]
 
 
 def _check(session: Session, wanted: Wanted) -> None:
@@ -75,19 +78,28 @@ def _of_quantisers(
 ) -> tuple[Repair, list[str]]:
     graph, costs = session.graph, Costs(study)
     tool = recipes.tool_for(graph.format, costs.schemes, wanted.tool) if wanted.recipe else None
-    file = file_of(study.simulation) if wanted.output or not tool else None
-    if file and wanted.output:
-        file.check_size()  # before the long search
-    means = Means(wanted.max_float, wanted.max_int16, file, partial(recipes.can_ask, graph) if tool else None)
-    found = repair_quantisers(study, costs, means, _judge(session, comparisons, graph))
-    warnings = list(of_search(found, study.simulation, costs, file))
-    if file and wanted.output and found.is_written:
-        done = found.progress
-        patch = file.patch(
-            *((done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened()))
-        )
-        found = _write_proved(wanted.output, file.written(patch), found, study)
+    guard, judge = TargetGuard.of(session, study), _judge(session, comparisons, graph)
+    max_float = (
+        (MAX_FLOAT if not guard or guard.has_float_unit else 0) if wanted.max_float is None else wanted.max_float
+    )
+    means = Means(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
+    while True:
+        file = file_of(study.simulation) if wanted.output or guard or not tool else None
+        if file and (wanted.output or guard):
+            file.check_size()  # before the long search
+        found = repair_quantisers(study, costs, means := replace(means, file=file), judge)
+        warnings, done = list(of_search(found, study.simulation, costs, file)), found.progress
+        if not (file and (wanted.output or guard) and found.is_written):
+            break
+        state = (done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened())
+        content = file.written(patch := file.patch(*state))
+        if guard and done and (barred := guard.objections(content, done, costs)):
+            means = replace(means, barred=means.barred | barred)
+            continue
+        found = _write_proved(wanted.output, content, found, study, session)
         warnings += of_new_scales(graph, patch) if found.is_written else ()
+        break
+    warnings += guard.warnings if guard else ()
     if tool and wanted.recipe and found.is_written:
         text, remarks = recipes.recipe(tool, Order(comparisons.first, study.simulation, costs.schemes, found.steps))
         write_text(wanted.recipe, text)
@@ -101,14 +113,16 @@ def _of_float16(session: Session, wanted: Wanted, comparisons: Comparisons, stud
         raise InputError(
             "this file does not say which layers compute in float16, so --output cannot; --recipe lists them"
         )
-    judge = _judge(session, comparisons, model.keeping(frozenset()))
-    found = repair_float16(study, model, wanted.max_float, judge)
+    guard, judge = TargetGuard.of(session, study), _judge(session, comparisons, model.keeping(frozenset()))
+    found = repair_float16(study, model, MAX_FLOAT if wanted.max_float is None else wanted.max_float, judge)
     layers = [layer for step in found.steps for layer in step.layers]
     if wanted.output and found.is_written:
         from mslite_tool.remedies.files.onnx_float16 import with_float32_layers  # onnx is slow to import
 
         content = with_float32_layers(model.graph, layers, model.halves, model.originals)
-        found = _write_proved(wanted.output, content, found, study)
+        if guard:
+            guard.require_runs(content)
+        found = _write_proved(wanted.output, content, found, study, session)
     if wanted.recipe and found.is_written:
         write_text(wanted.recipe, as_json({"node_block_list": [layer.name for layer in layers]}))
     return found, []
@@ -120,18 +134,11 @@ def _judge(session: Session, comparisons: Comparisons, model: Graph) -> Judge | 
     return Judge(comparisons, settings, session.labels, model) if is_judged else None
 
 
-def _write_proved(path: Path, content: bytes, found: Repair, study: Study) -> Repair:
+def _write_proved(path: Path | None, content: bytes, found: Repair, study: Study, session: Session) -> Repair:
     """The model reaches `path` only after a copy of it has been read back, run and seen to be better."""
-    graph = study.simulation.graph
-    with TemporaryDirectory() as folder:
-        with atomic_file(copy := Path(folder, "repaired").with_suffix(graph.format.suffix)) as file:
-            file.write(content)
-        try:
-            found = proved(found, study, read_model(copy, graph.signature.name if graph.signature else None))
-        except ModelError as error:
-            cause = str(error).removeprefix(f"{copy}: ")
-            raise ModelError(f"the repaired model does not run, so {path} was not written: {cause}") from error
-    if found.is_written:
+    with read_back(content, study.simulation.graph) as written:
+        found = proved(found, study, written, session.request.settings.target)
+    if path and found.is_written:
         with atomic_file(path) as file:
             file.write(content)
     return found

@@ -5,12 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from mslite_tool.diagnosis.experiments.simulation import Simulation
-from mslite_tool.diagnosis.loading import loading
 from mslite_tool.graph import Format, Graph
 from mslite_tool.remedies.costs import Costs
 from mslite_tool.remedies.files.base import ModelFile
 from mslite_tool.remedies.files.patch import Patch
 from mslite_tool.remedies.job import Outcome, Repair
+from mslite_tool.targets.loading import loading
 from mslite_tool.text import some
 
 

@@ -16,8 +16,9 @@ from mslite_tool.profiling.units import format_ms, format_share
 from mslite_tool.remedies.alternatives import OFFERED_INT16
 from mslite_tool.remedies.job import Outcome, Repair
 from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
+from mslite_tool.reports.plain import printed
 from mslite_tool.reports.table import Table
-from mslite_tool.reports.text import Line, printed
+from mslite_tool.reports.text import Line
 from mslite_tool.text import format_bytes, plural
 
 _MOST_ROWS, _MOST_GAIN = 8, 0.9  # of the changes that are listed

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import io
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from rich.console import Console, ConsoleOptions
@@ -18,6 +17,7 @@ from mslite_tool.diagnosis.experiments.modules import ModuleEffect
 from mslite_tool.diagnosis.outputs.writing import Writing
 from mslite_tool.diagnosis.rounding import OWN, Source
 from mslite_tool.reports.depth import text_plot
+from mslite_tool.reports.plain import printed
 from mslite_tool.reports.table import Table
 from mslite_tool.reports.task import parting_of, task_figures
 from mslite_tool.text import format_shape, plural, printable, some
@@ -36,14 +36,6 @@ _STYLES = {
 
 def as_text(diagnosis: Diagnosis) -> str:
     return printed(lambda out: show_diagnosis(out, diagnosis))
-
-
-def printed(show: Callable[[Console], None]) -> str:
-    """As it is printed into a pipe."""
-    file = io.StringIO()
-    plain = {"markup": False, "emoji": False, "highlight": False, "force_terminal": False, "force_jupyter": False}
-    show(Console(file=file, color_system=None, soft_wrap=True, **plain))  # type: ignore[arg-type]
-    return file.getvalue().rstrip()
 
 
 def show_diagnosis(out: Console, diagnosis: Diagnosis, show_all: bool = False) -> None:

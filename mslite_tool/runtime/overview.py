@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 
 from mslite_tool.errors import Error
@@ -60,7 +60,12 @@ class Overview:
     metadata: Metadata
 
 
-def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overview:
+def overview(
+    graph: Graph,
+    feeds: Mapping[str, Value],
+    guessed: bool,
+    more_waste: Callable[[Survey], Iterable[Waste]] = lambda _: (),
+) -> Overview:
     """A model is not at fault for refusing the extents that we `guessed` for its dynamic inputs."""
     try:
         sizes, unsettled = survey(graph, feeds), None
@@ -108,7 +113,7 @@ def overview(graph: Graph, feeds: Mapping[str, Value], guessed: bool) -> Overvie
         layers,
         unsettled,
         metadata=graph.metadata,
-        waste=waste_in_file(sizes),
+        waste=(*more_waste(sizes), *waste_in_file(sizes)),
         peak_activations=live.peak if live.is_complete else None,
         signature=graph.signature.name if graph.signature else None,
         signatures=graph.signatures,

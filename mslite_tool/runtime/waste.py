@@ -12,13 +12,25 @@ from mslite_tool.ops import OPS, Trait, has, multiplies
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.text import format_bytes, plural, some
 
-_REAL_SHARE = 0.1  # twice what --max-regression allows by default, so that a gain would show
+REAL_SHARE = 0.1  # twice what --max-regression allows by default, so that a gain would show
 # A vector product that meets one takes about 150 cycles on an Intel core, in place of a half. With 8 lanes, this
 # share of a layer's weights makes it a quarter slower.
 _SUBNORMAL_SHARE = 1e-4
 _SCANNED_AT_ONCE = 1 << 18  # values, so that the temporaries stay in the cache
 _FRACTION_BITS = {"float32": 23, "float64": 52, "bfloat16": 7}
-_NAMED = 3
+NAMED = 3
+
+
+@dataclass(frozen=True)
+class Gain:
+    """Of a change to the file, as it was measured."""
+
+    runtime: str
+    ms_before: float
+    ms_after: float
+    bytes_before: int
+    bytes_after: int
+    error: float | None  # of the outputs, relative L2; None if they are meant to change
 
 
 @dataclass(frozen=True)
@@ -26,6 +38,7 @@ class Waste:
     kind: str
     text: str
     layers: tuple[str, ...]  # the worst first
+    gain: Gain | None = None
 
 
 @dataclass(frozen=True)
@@ -60,9 +73,9 @@ def find_waste(survey: Survey, costs: Sequence[Share], whole: str) -> Iterator[W
         ("layout", "Transposes and layout copies", [each for each in costs if each.is_layout]),
         ("conversions", "Quantising and dequantising", [each for each in costs if each.is_conversion]),
     ):
-        if (share := sum(each.share for each in chosen)) >= _REAL_SHARE:
+        if (share := sum(each.share for each in chosen)) >= REAL_SHARE:
             names = tuple(each.name for each in sorted(chosen, key=lambda each: -each.share) if each.share)
-            yield Waste(kind, f"{what} take {share:.0%} of {whole}: {some(names, _NAMED)}.", names)
+            yield Waste(kind, f"{what} take {share:.0%} of {whole}: {some(names, NAMED)}.", names)
 
 
 def _varies(graph: Graph, layer: Layer) -> bool:
@@ -89,18 +102,24 @@ def _weighted(survey: Survey) -> dict[Layer, list[str]]:
     return {layer: names for layer, names in found.items() if names}
 
 
-def _subnormal_weights(survey: Survey) -> Iterator[Waste]:
-    shares: dict[str, float] = {}
+def subnormal_weights(survey: Survey) -> dict[Layer, float]:
+    """Their share of each layer's weights, where that is enough to slow it."""
+    shares: dict[Layer, float] = {}
     for layer, names in _weighted(survey).items():
         makers = survey.graph.producers  # reading dequantised weights would widen them
         stored = (name for name in names if name not in makers or not converts_only(makers[name]))
         weights = [data for name in stored if (data := survey.operands[name].data) is not None]
         share = sum(map(_count_subnormal, weights)) / (sum(data.size for data in weights) or 1)
         if share >= _SUBNORMAL_SHARE:
-            shares[layer.name] = share
+            shares[layer] = share
+    return shares
+
+
+def _subnormal_weights(survey: Survey) -> Iterator[Waste]:
+    shares = {layer.name: share for layer, share in subnormal_weights(survey).items()}
     if worst := sorted(shares, key=lambda name: -shares[name]):
         text = (
-            f"Subnormal (denormal) weights in {plural(len(worst), 'layer')}: {some(worst, _NAMED)}; they are "
+            f"Subnormal (denormal) weights in {plural(len(worst), 'layer')}: {some(worst, NAMED)}; they are "
             f"{100 * shares[worst[0]]:.3g}% of the weights of {worst[0]!r}. Many processors multiply such numbers "
             "tens of times more slowly. Set them to zero, or have the runtime flush them."
         )
@@ -134,7 +153,7 @@ def _left_in_float(survey: Survey) -> Iterator[Waste]:
     size = sum(survey.operands[name].nbytes for name in {name for layer in wide for name in weighted[layer]})
     share = sum(macs[layer] for layer in left) / sum(macs.values())
     load = f", with {100 * share:.3g}% of the MACs and {format_bytes(size)} of weights" if wide else ""
-    text = f"The model is quantised, but has {plural(len(names), 'layer')} left in float{load}: {some(names, _NAMED)}."
+    text = f"The model is quantised, but has {plural(len(names), 'layer')} left in float{load}: {some(names, NAMED)}."
     yield Waste("left-in-float", text, names)
 
 

@@ -27,6 +27,9 @@ class MsliteEditor:
         self._tensors = [whole_tensor(file, self._root, index) for index in range(len(file.tensors))]
         self.keys = {each.name: index for index, each in declare_tensors(file, GraphBuilder(Format.MSLITE)).items()}
 
+    def is_mixed(self, name: str) -> bool:
+        return name in self.keys and self._file.tensors[self.keys[name]].compression == "FSE"
+
     def set(self, name: str, tensor: Tensor) -> None:
         index, quant, data = self.keys[name], tensor.quant, tensor.data
         assert tensor.dtype is not None

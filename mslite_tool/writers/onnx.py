@@ -10,6 +10,7 @@ from google.protobuf.message import EncodeError
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Graph
 from mslite_tool.importers.external import ExternalFiles
+from mslite_tool.importers.onnx.file import WEIGHTS_ARE_NO_INPUTS
 from mslite_tool.importers.onnx.library import proto
 from mslite_tool.importers.onnx.values import element_type_of
 from mslite_tool.importers.onnx.weights import external_place
@@ -17,7 +18,6 @@ from mslite_tool.writers.base import Cut, Cutter, Typed
 
 LARGEST_FILE = 2**31
 _TOO_LARGE = "the model to write is over 2 GiB, which one ONNX file cannot hold"
-WEIGHTS_ARE_NO_INPUTS = 4  # before this IR version, every initializer must be listed as an input
 
 
 class OnnxCutter(Cutter[str]):

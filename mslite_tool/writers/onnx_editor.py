@@ -11,10 +11,10 @@ from onnx import helper, numpy_helper
 
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Graph
+from mslite_tool.importers.onnx.file import WEIGHTS_ARE_NO_INPUTS
 from mslite_tool.importers.onnx.weights import Weights, external_place
 from mslite_tool.writers.onnx import (
     LARGEST_FILE,
-    WEIGHTS_ARE_NO_INPUTS,
     external_tensors,
     read_in_bodies,
     reads,
@@ -61,7 +61,7 @@ class OnnxEditor:
         return wanted
 
     def constant(self, value: Any, dtype: Any = None) -> str:
-        name = self.new_name(f"repaired_{len(self._stored)}")
+        name = self.new_name(f"constant_{len(self._stored)}")
         self._graph.initializer.append(numpy_helper.from_array(np.asarray(value, dtype, order="C"), name))
         self._stored[name] = stored = self._graph.initializer[-1]
         if self._model.ir_version < WEIGHTS_ARE_NO_INPUTS:
@@ -72,6 +72,17 @@ class OnnxEditor:
         node.domain = domain
         if all(each.domain != domain for each in self._model.opset_import):
             self._model.opset_import.append(helper.make_opsetid(domain, 1))
+
+    def fix_weights(self) -> None:
+        """So that they are no inputs."""
+        inputs = [each for each in self._graph.input if each.name not in self._stored]
+        del self._graph.input[:]
+        self._graph.input.extend(inputs)
+
+    def forget_output_shapes(self) -> None:
+        for each in self._graph.output:
+            for extent in each.type.tensor_type.shape.dim:
+                extent.Clear()
 
     def finished(self) -> bytes:
         """Without the nodes that only pass a value on, and all that nothing reads."""

@@ -19,14 +19,19 @@ class TfliteCutter(Cutter[int]):
     def __init__(self, graph: Graph) -> None:
         super().__init__(graph)
         self._tables = tables = TfliteTables(graph, layouts.MODEL)
-        self._model, self._main, self._layers, self.nodes = tables.model, tables.main, tables.layers, tables.nodes
+        self._model, self._main, self.layers, self.nodes = tables.model, tables.main, tables.layers, tables.nodes
         self.keys = {
             name: key for name, key in tables.keys.items() if name in graph.outputs or not graph.is_constant(name)
         }
 
-    def first(self) -> bytes:
-        """The whole model, with its signature's subgraph in the first place, where simple runtimes look for it."""
-        return self._file([self._main, *self._model[slots.SUBGRAPHS][1:]])
+    def first(self, renames: bool = False) -> bytes:
+        """The whole model, with its signature's subgraph in the first place, where simple runtimes look for it.
+
+        If it `renames`, that subgraph's tensors are called by their numbers.
+        """
+        tensors = enumerate(self._main.get(slots.TENSORS, []))
+        named = {slots.TENSORS: [x | {slots.NAME: Vector.text(f"t{n}")} for n, x in tensors]} if renames else {}
+        return self._file([self._main | named, *self._model[slots.SUBGRAPHS][1:]])
 
     def cut(self, given: Collection[str], outputs: Sequence[str], types: Mapping[str, Typed]) -> Cut:
         places, inputs = self.needed(given, outputs)
@@ -39,7 +44,7 @@ class TfliteCutter(Cutter[int]):
         main = _renumbered(tensors, [self._main[slots.OPERATORS][place] for place in places], *ends) | unknown_fields(
             self._main
         )
-        keys = (key for place in places if place in self._layers for key in self._layers[place].attributes)
+        keys = (key for place in places if place in self.layers for key in self.layers[place].attributes)
         calls = self.graph.state or any("subgraph" in key or key == "called_computations" for key in keys)
         content = self._file([main, *(self._model[slots.SUBGRAPHS][1:] if calls else ())])
         return Cut(content, *({name: name for name in names} for names in (inputs, outputs)))

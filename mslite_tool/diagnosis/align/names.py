@@ -140,9 +140,9 @@ def _is_renamed_copy(ours: Layer | None, theirs: Layer | None) -> bool:
 
 
 def _fused_end(distances: Mapping[str, float], whole: bool) -> str | None:
-    """With a `whole` model nothing is left out, so the chain ends at its last link unless the values deny it."""
+    """With a `whole` model nothing is left out, so the chain ends at its last link unless another is far nearer."""
     fitting = [name for name in reversed(list(distances)) if distances[name] < float("inf")]
-    if fitting and whole and distances[fitting[0]] < RELATED:
+    if fitting and whole and distances[fitting[0]] < max(RELATED, 2 * min(distances.values())):
         return fitting[0]
     return min(fitting, key=distances.__getitem__, default=None)
 

@@ -67,6 +67,9 @@ def _declare(file: ModelFile, index: int, name: str, builder: GraphBuilder) -> D
     dtype = np.dtype(DTYPES[record.dataType])
     data = _constant(record, file.data_of(record), dtype) if is_constant else None
     quant, correction = _quant(file, index, dtype if data is None else data.dtype)
+    if record.compression == "FSE" and data is not None and quant is None:
+        data, quant, correction = _on_grid(data)
+        dtype = data.dtype
     # Absent dims mean a scalar, or that the converter did not know.
     known = record.dims or index in file.inputs
     shape = [extent if extent >= 0 else "?" for extent in record.dims] if known else None
@@ -118,6 +121,21 @@ def _decoded(record: Record, stored: Array, count: int, dtype: np.dtype[Any]) ->
             require(len(stored) == wanted, f"it has {len(stored)} bytes, but {dtype}{list(record.dims)} takes {wanted}")
             return stored != 0 if dtype.kind == "b" else stored.view(dtype)
     return values.astype(dtype if dtype.kind == "i" else np.int32)
+
+
+def _on_grid(weights: Array) -> tuple[Array, Quant | None, Array | None]:
+    """Weights of mixed bits are stored by their real values: whole steps, all moved by one mean correction."""
+    levels = np.unique(weights).astype(np.float64)
+    if len(levels) < 3 or not np.isfinite(levels).all():
+        return weights, None, None
+    whole = np.rint((levels - levels[0]) / np.diff(levels).min())
+    whole -= np.rint(-levels[0] / (step := (levels[-1] - levels[0]) / whole[-1]))
+    correction, reach = np.mean(levels - step * whole), int(np.abs(whole).max())
+    if reach >= 2**14 or np.abs(step * whole + correction - levels).max() > 2.0**-22 * np.abs(levels).max():
+        return weights, None, None
+    quant = Quant.of([step], [0], Rounding.MSLITE, bits=None if 64 <= reach < 128 else reach.bit_length() + 1)
+    whole = whole.astype(np.int8 if reach < 2**7 else np.int16)
+    return whole[np.searchsorted(levels, weights)], quant, np.array(correction, np.float32)
 
 
 def _quant(file: ModelFile, index: int, dtype: np.dtype[Any]) -> tuple[Quant | None, Array | None]:

@@ -22,6 +22,8 @@ from mslite_tool.importers.unknown import NO_DATA
 
 FunctionKey: TypeAlias = tuple[str, str, str]  # domain, name and overload
 
+WEIGHTS_ARE_NO_INPUTS = 4  # before this IR version, every initializer must be listed as an input
+
 
 @dataclass(frozen=True)
 class Attribute:
@@ -101,6 +103,7 @@ class FileModel:
     opsets: Mapping[str, int]
     functions: Mapping[FunctionKey, FileFunction]
     weight_files: tuple[Path, ...]
+    replaceable_weights: int
 
 
 def read_file(path: Path) -> FileModel:
@@ -115,7 +118,14 @@ def read_file(path: Path) -> FileModel:
     decoder = Decoder(Weights(path))
     functions = {(_domain(f.domain), text(f.name), text(f.overload)): decoder.function(f) for f in model.functions}
     graph = decoder.graph(model.graph, places)
-    return FileModel(graph, _opsets(model.opset_import), functions, decoder.weights.external.paths)
+    listed = len(model.graph.input) - len(graph.inputs)
+    return FileModel(
+        graph,
+        _opsets(model.opset_import),
+        functions,
+        decoder.weights.external.paths,
+        listed * (model.ir_version >= WEIGHTS_ARE_NO_INPUTS),
+    )
 
 
 def _domain(name: str) -> str:

@@ -10,9 +10,10 @@ from mslite_tool.files import read_text
 from mslite_tool.graph import Graph, Value
 from mslite_tool.profiling.device import mindspore, onnx_runtime, tflite
 from mslite_tool.profiling.device.nodes import DeviceProfile
-from mslite_tool.profiling.device.placement import lay_on_model
+from mslite_tool.profiling.device.placement import lay_on_model, left_by_accelerator
 from mslite_tool.profiling.report import Kind, Timing, shapes_of
-from mslite_tool.profiling.waste import waste_in_run
+from mslite_tool.profiling.slowness.suspects import likely_waste
+from mslite_tool.profiling.waste import of_pieces, waste_in_run
 from mslite_tool.runtime.survey import survey
 from mslite_tool.tensorio.logs import log_lines
 
@@ -38,6 +39,7 @@ def read_profile(path: Path, graph: Graph, feeds: Mapping[str, Value]) -> Timing
         cause = "a delegate hides its layers" if profile.delegated else "the runtime fused them, or ran another model"
         warnings.append(f"{unplaced:.0%} of the time is in nodes that match no layer: {cause}.")
     title = f"{profile.producer}, from {path.name}"
+    cut = of_pieces(graph, left_by_accelerator(profile, graph) or (), "the accelerator")
     shapes, spans = shapes_of(feeds), profile.spans()
     return Timing(
         "profile",
@@ -48,7 +50,7 @@ def read_profile(path: Path, graph: Graph, feeds: Mapping[str, Value]) -> Timing
         rows,
         spans,
         warnings=tuple(warnings),
-        waste=waste_in_run(sizes, rows, profile.overhead_ms),
+        waste=(*cut, *likely_waste(sizes, rows), *waste_in_run(sizes, rows, profile.overhead_ms)),
     )
 
 

@@ -24,6 +24,7 @@ class DeviceNode:
     tensor_names: tuple[str, ...] = ()  # what it writes
     position: int | None = None  # among the file's nodes, if it has no name
     is_layout_copy: bool = False
+    is_accelerated: bool = False  # a delegate or a provider ran it, and not the runtime's own CPU kernel
 
 
 @dataclass(frozen=True)

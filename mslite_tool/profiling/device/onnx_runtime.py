@@ -14,11 +14,12 @@ from mslite_tool.errors import InputError
 from mslite_tool.profiling.device.nodes import DeviceNode, DeviceProfile, amount
 from mslite_tool.profiling.latency import Latency
 
-_KERNEL = "_kernel_time"
+_KERNEL, _CPU = "_kernel_time", "CPUExecutionProvider"
 _OVERHEAD_MS = 0.01  # it books 3 to 7 µs on a desktop core for a node that does nothing, such as Flatten
 _CONTROL_FLOW = ("If", "Loop", "Scan", "SequenceMap")
 _UNIQUE = re.compile(r"(_token_\d+)+$")  # added to a name that was taken
 _BLOCKED = re.compile(r"(.+?)(?:_bn|_mul)?_nchwc")  # such a node is named after its output
+_WIDENED = "InsertedPrecisionFreeCast_"  # before the name of a float16 tensor's float32 form
 _REWRITTEN = re.compile(r"^fused |_quant$|_?(/\w+Fusion/?)+$|_(FusedMatMulAndScale|new)$")
 
 
@@ -29,6 +30,7 @@ class _Event:
     index: str
     start: float  # microseconds
     length: float
+    provider: str
 
 
 def recognises(text: str) -> bool:
@@ -59,7 +61,8 @@ def parse(text: str) -> DeviceProfile:
 def _event(record: dict[str, Any]) -> _Event:
     details = record["args"] if isinstance(record.get("args"), dict) else {}
     name, op = str(record["name"]).removesuffix(_KERNEL), str(details.get("op_name", ""))
-    return _Event(name, op, str(details.get("node_index")), amount(record.get("ts")), amount(record.get("dur")))
+    times = amount(record.get("ts")), amount(record.get("dur"))
+    return _Event(name, op, str(details.get("node_index")), *times, str(details.get("provider", _CPU)))
 
 
 def _exclusive(events: list[_Event]) -> list[_Event]:
@@ -83,7 +86,7 @@ def _node(events: list[_Event], run_starts: list[float]) -> DeviceNode:
     runs = [bisect_right(run_starts, event.start) - 1 for event in events]
     ms = np.bincount(runs, [event.length / 1e3 for event in events], len(run_starts))
     stem = _UNIQUE.sub("", name)
-    blocked = _BLOCKED.fullmatch(stem)
+    blocked = _BLOCKED.fullmatch(stem.removeprefix(_WIDENED))
     return DeviceNode(
         name,
         op,
@@ -93,4 +96,5 @@ def _node(events: list[_Event], run_starts: list[float]) -> DeviceNode:
         tensor_names=(blocked[1],) if blocked else (),
         position=int(index) if name == f"{op}_{index}" and index.isdecimal() else None,
         is_layout_copy=op in ("ReorderInput", "ReorderOutput", "Transpose"),
+        is_accelerated=events[0].provider != _CPU,
     )

@@ -49,6 +49,14 @@ def lay_on_model(
     return tabulate(survey, charges, idle, threads)
 
 
+def left_by_accelerator(profile: DeviceProfile, graph: Graph) -> set[Layer] | None:
+    """The layers that ran on the runtime's own kernels; None if all did."""
+    if not any(node.is_accelerated for node in profile.nodes):
+        return None
+    groups = _by_name(graph, [node for node in profile.nodes if not node.is_accelerated])
+    return {layer for group in groups.values() for layer in group}
+
+
 def _unplaced(node: DeviceNode) -> Charge:
     op, kind = (LAYOUT_OP, Kind.LAYOUT) if node.is_layout_copy else (node.op or "?", Kind.UNPLACED)
     return Charge(node.name, op, kind, node.ms, kernel=node.op, calls=node.calls)

@@ -80,9 +80,10 @@ def _node(op: str, name: str, ms_per_call: float, calls: int) -> DeviceNode:
     if op.startswith("Delegate/") and _LITERT_NAME.fullmatch(name):
         name = f"{op}:{name.rpartition(':')[2]}"
     if name.startswith("Delegate/"):
-        return DeviceNode(name, name.removeprefix("Delegate/").rpartition(":")[0], ms, calls)
+        return DeviceNode(name, name.removeprefix("Delegate/").rpartition(":")[0], ms, calls, is_accelerated=True)
     if not (operator := _OPERATOR.search(name)) or "delegate" in op.lower():
-        return DeviceNode(name, op, ms, calls)
+        node = DeviceNode(name, op, ms, calls)
+        return replace(node, is_accelerated=_is_delegate(node))
     op = op.partition("/")[0]  # a kernel may describe itself after a slash
     if _LITERT_NAME.fullmatch(name):
         return DeviceNode(f"{op}-{operator[2]}", op, ms, calls, (f"{op}-{operator[2]}",))

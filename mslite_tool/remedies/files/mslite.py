@@ -18,6 +18,13 @@ class MsliteFile(ModelFile):
         super().__init__(simulation)
         self._editor = MsliteEditor(self.graph)
 
+    def can_hold(self, quantiser: Quantiser, kind: Kind) -> bool:
+        """Weights of mixed bits cannot be coded anew, and the runtime takes no others in their place but floats."""
+        is_mixed = isinstance(quantiser, Weights) and any(
+            self._editor.is_mixed(x.stored.name) for x in quantiser.constants
+        )
+        return super().can_hold(quantiser, kind) and (not is_mixed or kind in (Kind.FLOAT, Kind.BIAS))
+
     def can_rescale(self, tensor: str) -> bool:
         return tensor in self._editor.keys
 

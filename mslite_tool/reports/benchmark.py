@@ -4,19 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
 from pathlib import Path
 
 from rich.console import Console
-from rich.progress import BarColumn, Progress, TextColumn
 
-from mslite_tool.cli.benchmark_tables import layer_table, module_table, op_table, side_by_side, summary_table
-from mslite_tool.cli.console import err, out
-from mslite_tool.profiling import sampling
 from mslite_tool.profiling.baseline import BaselineCheck, LayerChange
 from mslite_tool.profiling.latency import Latency
-from mslite_tool.profiling.report import Kind, Report, Timing
+from mslite_tool.profiling.report import Kind, OwnRuntime, Report, Timing
 from mslite_tool.profiling.units import format_change, format_ms, format_share
+from mslite_tool.reports.benchmark_tables import layer_table, module_table, op_table, side_by_side, summary_table
 from mslite_tool.reports.table import Table
 from mslite_tool.text import format_bytes, format_count, plural, printable
 
@@ -25,33 +21,21 @@ _BAR = 40
 _NAMED_CHANGES = 10
 
 
-@contextmanager
-def progress_bar() -> Iterator[sampling.Progress | None]:
-    """It is drawn only between runs: a thread that refreshed it would disturb them."""
-    if not err.is_terminal:
-        yield None
-        return
-    columns = TextColumn("Timing"), BarColumn(), TextColumn("{task.description}")
-    with Progress(*columns, console=err, auto_refresh=False, transient=True) as bar:
-        task = bar.add_task("preparing", total=1)
-        yield lambda done, runs, median: bar.update(
-            task, completed=done, description=f"{plural(runs, 'run')}, median {format_ms(median)}", refresh=True
-        )
-
-
-def show_report(report: Report, all_layers: bool) -> None:
+def show_report(out: Console, report: Report, all_layers: bool, warns: bool = False) -> None:
     first, machine = report.timings[0], report.machine
     name = Path(report.model).name
-    _say(f"{name}: {first.label}" if len(report.timings) == 1 else name, "bold")
+    _say(out, f"{name}: {first.label}" if len(report.timings) == 1 else name, "bold")
     if any(timing.runtime != "profile" for timing in report.timings):
-        _say(f"{machine.cpu}, {plural(machine.cores, 'core')}, {machine.isa}; {machine.system}", "dim")
-        _say(", ".join(f"{package} {version}" for package, version in machine.versions.items()), "dim")
+        _say(out, f"{machine.cpu}, {plural(machine.cores, 'core')}, {machine.isa}; {machine.system}", "dim")
+        _say(out, ", ".join(f"{package} {version}" for package, version in machine.versions.items()), "dim")
     most = None if all_layers else _SLOWEST
     if len(report.timings) == 1:
-        _show_latency(first, report.peak_memory_bytes)
+        _show_latency(out, first, report)
         tables = [layer_table(first, most), op_table(first)] if first.rows else []
         tables += [module_table(first, most)] if first.modules else []
     else:
+        if report.own_runtime:
+            _say(out, f"Beside #1, {_beside(report.own_runtime, first)}", "dim")
         tables = [summary_table(report.timings), *side_by_side(report.timings, most)]
     for each in tables:
         out.print()
@@ -59,10 +43,12 @@ def show_report(report: Report, all_layers: bool) -> None:
     out.print()
     for number, timing in enumerate(report.timings, 1):
         for remark in _remarks(timing, alone=len(report.timings) == 1):
-            _say(remark if len(report.timings) == 1 else f"#{number}: {remark}", "dim")
+            _say(out, remark if len(report.timings) == 1 else f"#{number}: {remark}", "dim")
     for text, numbers in _waste(report.timings).items():
         whose = "" if len(numbers) == len(report.timings) else ", ".join(f"#{number}" for number in numbers) + ": "
-        _say(f"note: {whose}{text}", "yellow")
+        _say(out, f"note: {whose}{text}", "yellow")
+    if warns:
+        show_warnings(out, report)
 
 
 def _waste(timings: Sequence[Timing]) -> dict[str, list[int]]:
@@ -74,13 +60,16 @@ def _waste(timings: Sequence[Timing]) -> dict[str, list[int]]:
     return found
 
 
-def _show_latency(timing: Timing, peak_memory: int | None) -> None:
+def _show_latency(out: Console, timing: Timing, report: Report) -> None:
     times = timing.latency
     headline = f"{'mean' if times.median is None else 'median'} {format_ms(times.typical)}"
     headline += f" of {plural(times.runs, 'run')}" if times.runs else ""
     headline += f" (95% interval {format_ms(times.ci95[0])} to {format_ms(times.ci95[1])})" if times.ci95 else ""
     start = {"load": timing.load_ms, "prepare": timing.prepare_ms, "first run": timing.first_run_ms}
-    memory: dict[str, float | None] = {"process peak": peak_memory, "our arena on this CPU": timing.arena_bytes}
+    memory: dict[str, float | None] = {
+        "process peak": report.peak_memory_bytes,
+        "our arena on this CPU": timing.arena_bytes,
+    }
     lines = [
         ("", _figures({"min": times.min, "p90": times.p90, "p99": times.p99, "max": times.max}, format_ms)),
         ("", _figures({"mean": times.median and times.mean, "deviation": times.stdev}, format_ms)),
@@ -88,21 +77,27 @@ def _show_latency(timing: Timing, peak_memory: int | None) -> None:
         ("Memory", _figures(memory, format_bytes)),
     ]
     out.print()
-    _say(f"Latency  {headline}", "bold")
+    _say(out, f"Latency  {headline}", "bold")
+    if own := report.own_runtime:
+        lines.append(("Runtime", _beside(own, timing)))
     for title, text in lines:
         if text:
-            _say(f"{title:9}{text}")
+            _say(out, f"{title:9}{text}")
     if len(times.histogram) > 1:
         out.print()
-        out.print(_histogram(times))
+        out.print(_histogram(times, "█" if out.encoding.startswith("utf") else "#"))
+
+
+def _beside(own: OwnRuntime, timing: Timing) -> str:
+    ratio = f"{own.ms / timing.latency.typical:.3g} times ours"
+    return f"{own.title} takes {format_ms(own.ms)}, {ratio}; --runtime {own.name} shows more"
 
 
 def _figures(figures: dict[str, float | None], form: Callable[[float], str]) -> str:
     return ", ".join(f"{name} {form(value)}" for name, value in figures.items() if value is not None)
 
 
-def _histogram(times: Latency) -> Table:
-    block = "█" if out.encoding.startswith("utf") else "#"
+def _histogram(times: Latency, block: str) -> Table:
     tallest = max(each.runs for each in times.histogram)
     shown = Table(">From", ">To", ">Runs", "")
     digits = 3 + (len({format_ms(each.low) for each in times.histogram}) < len(times.histogram))
@@ -139,34 +134,36 @@ def _remarks(timing: Timing, *, alone: bool) -> Iterator[str]:
         yield f"{plural(len(slow), 'layer')} had no kernel, and took {format_share(share)} of the time in NumPy."
 
 
-def show_verdicts(report: Report, comparisons: Sequence[BaselineCheck], allowance: float, *, to_stderr: bool) -> None:
-    several = len(report.timings) > 1
+def show_warnings(out: Console, report: Report) -> None:
     for number, timing in enumerate(report.timings, 1):
         for warning in timing.warnings:
-            _say(f"warning: {f'#{number}: ' if several else ''}{warning}", "yellow", err)
+            _say(out, f"warning: {f'#{number}: ' if len(report.timings) > 1 else ''}{warning}", "yellow")
+
+
+def show_comparisons(out: Console, report: Report, comparisons: Sequence[BaselineCheck], allowance: float) -> None:
     for comparison in comparisons:
-        _show_comparison(comparison, allowance, comparison.label if several else "", err if to_stderr else out)
+        _show_comparison(out, comparison, allowance, comparison.label * (len(report.timings) > 1))
 
 
-def _show_comparison(result: BaselineCheck, allowance: float, label: str, console: Console) -> None:
+def _show_comparison(out: Console, result: BaselineCheck, allowance: float, label: str) -> None:
     change = f"{abs(result.change):.1%} {'slower' if result.change > 0 else 'faster'} than the baseline"
     if not result.passed:
         verdict = f"FAIL: {change}; {100 * allowance:g}% is allowed"
     else:
         verdict = f"PASS: {change}" if result.change else "PASS: no change from the baseline beyond the noise"
-    console.print()
-    _say(f"{verdict} ({label})" if label else verdict, "bold green" if result.passed else "bold red", console)
+    out.print()
+    _say(out, f"{verdict} ({label})" if label else verdict, "bold green" if result.passed else "bold red")
     _say(
+        out,
         f"{format_ms(result.old_ms)} then, {format_ms(result.new_ms)} now; {format_change(result.drift)} is put down "
         f"to the machine's drift. An even slowdown under {result.noise:.0%} would not show.",
-        console=console,
     )
     for text in result.notes:
-        _say(text, "yellow", console)
+        _say(out, text, "yellow")
     for heading, changes in (("Slower", result.slower), ("Faster", result.faster)):
         if changes:
-            console.print()
-            console.print(_change_table(heading, changes))
+            out.print()
+            out.print(_change_table(heading, changes))
 
 
 def _change_table(heading: str, changes: Sequence[LayerChange]) -> Table:
@@ -179,5 +176,5 @@ def _change_table(heading: str, changes: Sequence[LayerChange]) -> Table:
     return shown
 
 
-def _say(text: str, style: str | None = None, console: Console = out) -> None:
-    console.print(printable(text), style=style)
+def _say(out: Console, text: str, style: str | None = None) -> None:
+    out.print(printable(text), style=style)

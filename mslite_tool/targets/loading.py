@@ -6,15 +6,32 @@ import json
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from importlib.util import find_spec
+from dataclasses import dataclass
 from subprocess import DEVNULL, PIPE, Popen
 
-from mslite_tool.diagnosis import loader
-from mslite_tool.diagnosis.evidence import Loading
+from mslite_tool.backends import OWN_RUNTIMES
+from mslite_tool.extras import is_installed
 from mslite_tool.graph import Format, Graph
+from mslite_tool.targets import loader, mindspore
+from mslite_tool.targets.fit import Fit, Kind, Problem
 
 _CUSTOM = "the model has custom ops"
-_RUNTIMES = {Format.ONNX: ("ONNX Runtime", "onnxruntime"), Format.TFLITE: ("LiteRT", "ai_edge_litert.interpreter")}
+
+
+@dataclass(frozen=True)
+class Loading:
+    runtime: str
+    problems: tuple[Problem, ...] = ()
+    excuse: str = ""  # why it was not asked
+    is_from_table: bool = False
+
+    @classmethod
+    def of(cls, fit: Fit) -> Loading:
+        return cls(fit.title, fit.problems, is_from_table=fit.name == mindspore.NAME)
+
+    @property
+    def refusal(self) -> str:
+        return next((each.text for each in self.problems if each.kind is Kind.REFUSED), "")
 
 
 @contextmanager
@@ -23,7 +40,10 @@ def loading(graph: Graph) -> Iterator[Callable[[], Loading]]:
 
     A runtime may crash on a file, so it works meanwhile in a process of its own, unless ours has imported it anyway.
     """
-    title, module = _RUNTIMES.get(graph.format, (graph.format.value, ""))
+    if graph.format is Format.MSLITE:
+        yield lambda: Loading.of(mindspore.assess(graph))
+        return
+    _, title, module = OWN_RUNTIMES[graph.format]
     if excuse := _excuse(graph, module):
         yield lambda: Loading(title, excuse=excuse)
     elif module in sys.modules:
@@ -38,13 +58,11 @@ def loading(graph: Graph) -> Iterator[Callable[[], Loading]]:
 
 
 def _excuse(graph: Graph, module: str) -> str:
-    if not module:
-        return "only --runner reaches it"
     if any(node.op == "custom" for layer in graph.walk() for node in layer.nodes):
         return _CUSTOM
     if graph.format is Format.TFLITE and graph.weight_files:
         return "its Python package reads no external weights"
-    return "" if module in sys.modules or find_spec(module.partition(".")[0]) else "it is not installed"
+    return "" if is_installed(module) else "it is not installed"
 
 
 def _answer(title: str, process: Popen[bytes]) -> Loading:
@@ -57,4 +75,6 @@ def _answer(title: str, process: Popen[bytes]) -> Loading:
 
 def _outcome(title: str, refusal: str) -> Loading:
     """An application registers its custom ops itself."""
-    return Loading(title, excuse=_CUSTOM) if "unresolved custom op" in refusal else Loading(title, refusal)
+    if "unresolved custom op" in refusal:
+        return Loading(title, excuse=_CUSTOM)
+    return Loading(title, (Problem.of(Kind.REFUSED, None, refusal),) * bool(refusal))
