@@ -22,6 +22,7 @@ class Symbol:
     """An identifier that the operators' sources or libm declare."""
 
     text: str
+    header: str = ""  # if it is not that of the call
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,12 @@ class Program:
     aliases: Mapping[str, Variable]  # by symbol: the variable whose bytes it reinterprets
 
     @property
+    def headers(self) -> set[str]:
+        calls = [call for stage in self.stages for call in stage.calls]
+        named = (each.header for each in _leaves(calls) if isinstance(each, Symbol) and each.header)
+        return {*(call.header for call in calls), *named}
+
+    @property
     def variables(self) -> list[Variable]:
         """All that the C text mentions, in order."""
         stages = [(stage.calls, stage.outputs) for stage in self.stages]
@@ -66,13 +73,17 @@ class Program:
 
 
 def variables_in(item: object) -> Iterator[Variable]:
+    return (each for each in _leaves(item) if isinstance(each, Variable))
+
+
+def _leaves(item: object) -> Iterator[object]:
     match item:
-        case Variable():
-            yield item
         case Call(arguments=inner) | Pointer(value=inner):
-            yield from variables_in(inner)
+            yield from _leaves(inner)
         case dict():
-            yield from variables_in(list(item.values()))
+            yield from _leaves(list(item.values()))
         case tuple() | list():
             for each in item:
-                yield from variables_in(each)
+                yield from _leaves(each)
+        case _:
+            yield item

@@ -41,7 +41,7 @@ def write_project(graph: Graph, feeds: Mapping[str, Value], folder: Path) -> Pro
     program = lower(graph, feeds)
     arena = plan_arena(program)
     calls = [call for stage in program.stages for call in stage.calls]
-    operators = _with_includes({"tensor", *(call.header for call in calls)})
+    operators = _with_includes({"tensor", *program.headers})
     inputs = {f"input{index}.bin": variable for index, variable in enumerate(program.inputs)}
     every_layer = sum(y.size for stage in program.stages for y in stage.outputs) <= MOST_EXPECTED_VALUES
     title = f"{graph.path.name if graph.path else graph.name}, written as C by mslite-tool codegen."

@@ -19,7 +19,7 @@ _WIDTH = 120
 def network_source(program: Program, title: str) -> Iterator[str]:
     yield comment(title)
     yield '#include "network.h"\n'
-    for header in sorted({call.header for stage in program.stages for call in stage.calls}):
+    for header in sorted(program.headers):
         yield f'#include "ops/{header}.h"'
     yield '#include "tensors.h"'
 
@@ -54,7 +54,7 @@ def tensors_header(program: Program, arena: Arena) -> Iterator[str]:
 def arena_source(program: Program, arena: Arena) -> Iterator[str]:
     yield comment("All the memory that the network writes. Tensors that are not needed at the same time overlap.")
     yield '#include "tensors.h"\n'
-    yield "static union {\n    double alignment;\n    unsigned char bytes[NN_ARENA_BYTES];\n} arena;\n"
+    yield "static union {\n    int64_t alignment;\n    unsigned char bytes[NN_ARENA_BYTES];\n} arena;\n"
     for variable in program.variables:
         if variable.data is None:
             yield from _tensor(variable, f"arena.bytes + {arena.offsets[variable.symbol]}")

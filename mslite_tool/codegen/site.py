@@ -16,6 +16,7 @@ from mslite_tool.codegen.syntax import ELEMENT_TYPES, MAX_RANK, identifier
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Array, Node, Quant, Shape, TensorType
 from mslite_tool.ops import OPS, Operand
+from mslite_tool.ops.quantized.fixed_point import factor_of
 from mslite_tool.ops.registry import Function
 from mslite_tool.text import printable
 
@@ -43,10 +44,21 @@ def is_8_bit(x: TensorType) -> bool:
     return x.dtype in (np.int8, np.uint8)
 
 
+def is_narrow(x: TensorType) -> bool:
+    return is_8_bit(x) or x.dtype == np.int16
+
+
+def factor(real: float | np.floating) -> Pointer:
+    """The C `Factor` that scales by `real` in fixed point."""
+    return Pointer("Factor", dict(zip(("multiplier", "exponent"), factor_of(real), strict=True)))
+
+
 def require_real(*variables: Variable | None) -> None:
-    """Operators compute on float32 and on quantised 8-bit tensors. Constants may be of any type that C has."""
+    """Operators compute on float32 and on quantised 8- and 16-bit tensors. Constants may be of any type that C has."""
     for x in filter(None, variables):
-        refuse_unless(x.data is not None or x.dtype == np.float32 or (is_8_bit(x) and x.quant), f"{x.dtype} arithmetic")
+        refuse_unless(
+            x.data is not None or x.dtype == np.float32 or (is_narrow(x) and x.quant), f"{x.dtype} arithmetic"
+        )
 
 
 def require_storable(x: Variable) -> None:

@@ -21,6 +21,7 @@ STORAGES = {
     "float32": FLOAT,
     "tflite-int8": Storage(np.int8, Rounding.TFLITE),
     "tflite-uint8": Storage(np.uint8, Rounding.TFLITE),
+    "tflite-int16": Storage(np.int16, Rounding.TFLITE),
     "mslite-int8": Storage(np.int8, Rounding.MSLITE),
     "onnx-int8": Storage(np.int8, Rounding.ONNX),
     "onnx-uint8": Storage(np.uint8, Rounding.ONNX),
@@ -32,15 +33,19 @@ class Sheet:
 
     def __init__(self, storage=FLOAT, seed=0):
         self.storage, self.is_quantized = storage, storage.rounding is not None
+        self.is_wide = storage.dtype is np.int16
         self.random = np.random.default_rng(seed)
         self.builder = GraphBuilder(Format.TFLITE)
         self.feeds, self.outputs = {}, []
 
-    def quant(self, span=4.0, channels=1, axis=0):
+    def quant(self, span=4.0, channels=1, axis=0, is_weight=False):
         if not self.is_quantized:
             return None
         middle = np.iinfo(self.storage.dtype).min + 128
         scales = span / 128 * self.random.uniform(0.5, 1.5, channels)
+        if self.is_wide and not is_weight:
+            return Quant.of(scales / 256, [0] * channels, self.storage.rounding, axis)
+        middle *= not self.is_wide
         return Quant.of(scales, middle + self.random.integers(-30, 30, channels), self.storage.rounding, axis)
 
     def values(self, shape):
@@ -58,10 +63,18 @@ class Sheet:
         return self.feed(self.values(shape), self.quant())
 
     def w(self, *shape, axis=None):
-        quant = self.quant(0.3, 1 if axis is None else shape[axis], axis or 0)
-        return self.builder.tensor("w", quant=quant, data=self.values(shape))
+        """Beside 16-bit activations, matrices and what has a scale for each channel are in 8 bits."""
+        quant = self.quant(
+            0.3, 1 if axis is None else shape[axis], axis or 0, is_weight=len(shape) in (2, 3) or axis is not None
+        )
+        data = self.values(shape)
+        if self.is_wide and (len(shape) in (2, 3) or axis is not None):
+            data = (data >> 8).astype(np.int8)
+        return self.builder.tensor("w", quant=quant, data=data)
 
     def bias(self, count):
+        if self.is_wide:
+            return self.random.integers(-(10**6), 10**6, count, self.random.choice([np.int32, np.int64]))
         return self.random.integers(-5000, 5000, count, np.int32) if self.is_quantized else self.values(count)
 
     def add(self, op, *inputs, results=1, like=None, name=None, **attrs):

@@ -67,7 +67,14 @@ def test_a_bad_range_writes_nothing(cli, tmp_path, flags, cause):
 def test_only_the_operators_in_use_are_copied_and_none_allocates(cli, tmp_path):
     cli("codegen", *SAMPLE, "-o", tmp_path, "--from", "head/pool")
     out = cli("codegen", *SAMPLE, "-o", tmp_path, "--to", "stem/bn").out
-    assert {file.stem for file in tmp_path.glob("ops/*.c")} == {"batch_norm", "conv", "product", "tensor"}
+    assert {file.stem for file in tmp_path.glob("ops/*.c")} == {
+        "batch_norm",
+        "conv",
+        "product_real",
+        "quantize",
+        "real",
+        "tensor",
+    }
     assert not any("alloc(" in file.read_text() for file in (*tmp_path.glob("*.c"), *tmp_path.glob("ops/*")))
     arena = re.search(r"Arena: (\d+) bytes", out)[1]
     assert f"#define NN_ARENA_BYTES {arena}\n" in (tmp_path / "tensors.h").read_text()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mslite_tool.codegen.program import Pointer, Variable
-from mslite_tool.codegen.site import Site, emits, refuse_unless, require_real
+from mslite_tool.codegen.site import Site, emits, factor, refuse_unless, require_real
 from mslite_tool.graph import Rounding
 from mslite_tool.ops.quantized.arithmetic import alignment, is_held, prelu_ratios, product_ratio, quotient_ratio
 from mslite_tool.ops.quantized.fixed_point import factor_of
@@ -17,7 +17,7 @@ def binary(site: Site, y: Variable, a: Variable, b: Variable) -> None:
     if not site.has_integer_rule():
         site.call(f"arithmetic.{op}", a, b, y, in_place=in_place)
     elif op in ("minimum", "maximum"):
-        site.call(f"arithmetic.{op}", *map(site.raw, (a, b, y)), in_place=in_place)
+        site.call(f"arithmetic_fixed.{op}_fixed", a, b, y, in_place=in_place)
     elif dialect(y) is Rounding.ONNX:
         refuse_unless(op in ("add", "mul"), f"{op} in {y.dtype}")
         a, b = (b, a) if op == "add" and is_held(a.shape, b.shape) else (a, b)
@@ -33,4 +33,4 @@ def _fixed_point(op: str, y: Variable, a: Variable, b: Variable) -> list[Pointer
         return [Pointer("Alignment", {"headroom": rule.headroom, **factors})]
     refuse_unless(op in ("mul", "div", "prelu"), f"{op} in {y.dtype}")
     reals = prelu_ratios(y, a, b) if op == "prelu" else [(product_ratio if op == "mul" else quotient_ratio)(y, a, b)]
-    return [Pointer("Factor", dict(zip(("multiplier", "exponent"), factor_of(r), strict=True))) for r in reals]
+    return list(map(factor, reals))

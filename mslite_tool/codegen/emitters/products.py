@@ -9,11 +9,11 @@ import numpy as np
 
 from mslite_tool.codegen.emitters.windows import window_struct
 from mslite_tool.codegen.program import Pointer, Symbol, Variable
-from mslite_tool.codegen.site import Site, emits, is_8_bit, refuse_unless, require_real
+from mslite_tool.codegen.site import Site, emits, is_narrow, refuse_unless, require_real
 from mslite_tool.graph import Array
 from mslite_tool.ops.quantized.fixed_point import quantize_multiplier
 from mslite_tool.ops.quantized.operands import quant_of
-from mslite_tool.ops.quantized.products import output_multipliers, requantisation
+from mslite_tool.ops.quantized.products import Requantisation, output_multipliers, requantisation
 from mslite_tool.ops.window import scattering, sliding, split_image
 
 
@@ -24,19 +24,26 @@ def _product(site: Site, y: Variable, x: Variable, w: Variable, bias: Variable |
         if w.data is not None and not w.quant and np.array_equal(w.data, w.data.clip(-128, 127).round()):
             w = site.constant("weights", w.data, np.int8)  # such as a hybrid layer's, which the graph holds as floats
         row = site.scratch("row", np.float64, (length,))
-        return Pointer("Product", {"weights": w, "bias": bias, "sum": Symbol("NN_SUM_REAL"), "row": row})
-    refuse_unless(is_8_bit(w), f"{w.dtype} weights")
-    reals = output_multipliers(quant_of(x), quant_of(w), quant_of(y))
-    kind = requantisation(site.node.op, y, w)
-    if kind == "float32":
-        how, factors = "SINGLE", site.constant("factors", reals, np.float32)
-    elif kind == "float64":
-        how, factors = "DOUBLE", site.constant("factors", reals, np.float64)
-    else:
-        how, factors = "FIXED_POINT", site.constant("factors", np.stack(quantize_multiplier(reals), -1), np.int32)
+        return Pointer(
+            "Product", {"arithmetic": Symbol("&nn_sum_real", "product_real"), "weights": w, "bias": bias, "row": row}
+        )
+    refuse_unless(is_narrow(w), f"{w.dtype} weights")
+    kind = requantisation(site.node.op, y, w, bias)
+    factors = _factors(kind, output_multipliers(quant_of(x), quant_of(w), quant_of(y)))
+    fields = {"arithmetic": Symbol(f"&nn_sum_{kind}", "product_integer"), "weights": w, "bias": bias}
     row = site.scratch("row", np.int32, (length,))
-    fields = {"weights": w, "bias": bias, "sum": Symbol(f"NN_SUM_{how}"), "factors": factors, "row": row}
-    return Pointer("Product", fields)
+    return Pointer("Product", {**fields, "factors": site.constant("factors", factors, factors.dtype), "row": row})
+
+
+def _factors(kind: Requantisation, reals: Array) -> Array:
+    """In the form that `product_integer.h` gives for each kind."""
+    if kind == "float32":
+        return reals.astype(np.float32)
+    if kind == "float64":
+        fractions, exponents = np.frexp(reals)
+        return np.stack([np.ldexp(fractions, 63), exponents], -1).astype(np.int64)
+    refuse_unless(kind in ("fixed_point", "wide"), "the rounding of these kernels")
+    return np.stack(quantize_multiplier(reals), -1)
 
 
 @emits("conv")

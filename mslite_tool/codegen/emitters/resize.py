@@ -21,7 +21,10 @@ def resize(
         _bilinear(site, y, x, rule)
         return
     changes = targets(x.shape, *target, **attrs)
-    if not changes:
+    only_moves = (x.dtype, x.quant) == (y.dtype, y.quant) and (attrs["mode"] == "nearest" or not changes)
+    if not changes and only_moves:
+        site.share(x, y)
+    elif not changes:
         site.call_real("convert", x, y)
     for left, (axis, (new, scale)) in zip(reversed(range(len(changes))), changes.items(), strict=True):
         # Between axes, interpolated values are kept unrounded, as they are in the reference.
@@ -29,7 +32,10 @@ def resize(
         result = site.scratch("partial", dtype, (*x.shape[:axis], new, *x.shape[axis + 1 :]), quant) if left else y
         table = taps(x.shape[axis], new, scale, **attrs)
         indices = site.constant("indices", table.indices, np.int32)
-        site.call_real("resize", x, result, axis, indices, site.constant("weights", table.weights, np.float64))
+        if only_moves:
+            site.call("gather", x, result, axis, indices)
+        else:
+            site.call_real("resize", x, result, axis, indices, site.constant("weights", table.weights, np.float64))
         x = result
 
 

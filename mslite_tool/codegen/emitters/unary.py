@@ -6,10 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from mslite_tool.codegen.emitters.tables import every_value, look_up
 from mslite_tool.codegen.program import Symbol, Variable
-from mslite_tool.codegen.site import Site, emits, is_8_bit, refuse_unless, require_real
-from mslite_tool.graph import Array, Node, Tensor
+from mslite_tool.codegen.site import Site, emits, factor, is_8_bit, is_narrow, refuse_unless, require_real
+from mslite_tool.graph import Node, Rounding, Tensor
 from mslite_tool.ops import evaluate
+from mslite_tool.ops.quantized.activations import clip_bounds
+from mslite_tool.ops.quantized.operands import dialect, scale_of
+from mslite_tool.ops.quantized.tables import curve_step, sigmoid_curve
 
 _LIBM = {name: name for name in ("ceil", "cos", "erf", "exp", "floor", "log", "sin", "sqrt", "tanh")}
 _LIBM |= {"abs": "fabs", "round": "rint"}
@@ -25,27 +29,24 @@ _ACTIVATIONS: dict[str, tuple[str, ...]] = {
 }
 
 
-def every_value(x: Variable) -> Array:
-    """Of an 8-bit tensor, in the order of their bit patterns."""
-    return np.arange(256, dtype=np.uint8).view(x.dtype)
-
-
-def look_up(site: Site, x: Variable, y: Variable, results: Array) -> None:
-    """`results` are for `every_value(x)`."""
-    if results.tobytes() == every_value(x).tobytes():
-        site.share(x, y)
-    else:
-        site.call("lookup", x, y, site.constant(f"{site.node.op}_table", results, y.dtype), in_place=(x, y))
-
-
 @emits(*_LIBM, *_ACTIVATIONS, "convert", "rescale_part")
 def function(site: Site, y: Variable, x: Variable, **attrs: Any) -> None:
-    """From 8 bits to 8 bits, a table of the reference's results is exact in every runtime's arithmetic."""
-    op = site.node.op
-    if all(is_8_bit(each) and (not each.quant or each.quant.axis is None) for each in (x, y)):
+    op, is_wide = site.node.op, dialect(y, x) is Rounding.TFLITE and np.int16 in (x.dtype, y.dtype)
+    if is_wide and op in ("abs", "clip", "convert", "leaky_relu"):
+        ratio, slope = scale_of(x) / scale_of(y), -1 if op == "abs" else attrs.get("alpha", 1)
+        below, bounds = scale_of(x) * slope / scale_of(y), clip_bounds(y, **attrs if op == "clip" else {})
+        site.call("rescale", x, y, factor(ratio), factor(below), *bounds, in_place=(x, y))
+    elif is_wide and op in ("sigmoid", "tanh") and x.dtype == np.int16:
+        curve = site.constant("sigmoid", sigmoid_curve(), np.int32)
+        site.call("lookup.squash", x, y, curve, *curve_step(x), op == "tanh", in_place=(x, y))
+    elif all(is_narrow(each) and (not each.quant or each.quant.axis is None) for each in (x, y)):
         tensors = {name: Tensor(name, each.dtype, quant=each.quant) for name, each in (("x", x), ("y", y))}
         results = evaluate(Node(op, ("x",), ("y",), attrs), [every_value(x)], tensors)[0]
         look_up(site, x, y, np.asarray(results))
+    elif op == "convert" and x.dtype == np.float32 and is_narrow(y):
+        site.call_real("quantize", x, y)
+    elif op == "convert" and is_narrow(x) and y.dtype == np.float32:
+        site.call_real("quantize.dequantize", x, y)
     elif op in _LIBM:
         site.call_real("activation.apply", x, y, Symbol(_LIBM[op]), in_place=(x, y))
     elif op in _ACTIVATIONS:

@@ -6,12 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mslite_tool.codegen.emitters.unary import every_value, look_up
+from mslite_tool.codegen.emitters.tables import every_value, look_up
 from mslite_tool.codegen.program import Pointer, Symbol, Variable
-from mslite_tool.codegen.site import Site, emits, refuse_unless, require_real, walk
+from mslite_tool.codegen.site import Site, emits, factor, refuse_unless, require_real, walk
 from mslite_tool.graph import Rounding, Shape
-from mslite_tool.ops.quantized.fixed_point import factor_of, narrowed
-from mslite_tool.ops.quantized.operands import dialect
+from mslite_tool.ops.quantized.operands import dialect, quant_of
 from mslite_tool.ops.quantized.windows import MeanRule, after_pooling, is_global, mean_rules, product_share
 from mslite_tool.ops.reduction import reduced_axes
 from mslite_tool.ops.window import Window, sliding, split_image
@@ -44,18 +43,18 @@ def pool(
     image = split_image(x.shape, channels_last)[1]
     window = sliding(image, kernel or image, **attrs)
 
-    def call(source: Variable, target: Variable, how: str) -> None:
+    def call(function: str, source: Variable, target: Variable, how: str) -> None:
         geometry = window_struct(window, channels_last)
-        site.call("pool", source, target, Symbol(f"NN_POOL_{how.upper()}"), geometry, count_pads)
+        site.call(function, source, target, Symbol(f"NN_POOL_{how.upper()}"), geometry, count_pads)
 
     require_real(x, y)
     if not site.has_integer_rule():
-        call(x, y, kind)
+        call("pool", x, y, kind)
     elif kind == "average" and dialect(y) is Rounding.ONNX:
-        call(x, y, "whole_average_onnx" if is_global(window) else "average_onnx")
+        call("pool_integer", x, y, "onnx_whole" if is_global(window) else "onnx_average")
     else:
-        pooled = site.scratch("pooled", x.dtype, y.shape)
-        call(site.raw(x), pooled, "average_mslite" if kind == "average" and dialect(y) is Rounding.MSLITE else kind)
+        ties = "_up" * (kind == "average" and dialect(y) is Rounding.MSLITE)
+        call("pool_integer", x, pooled := site.scratch("pooled", x.dtype, y.shape), f"raw_{kind}{ties}")
         look_up(site, pooled, y, after_pooling(every_value(x).astype(np.int64), y, x))
 
 
@@ -66,12 +65,16 @@ def reduce(
     refuse_unless(kind in ("sum", "mean", "prod", "max", "min"), f"the reduction {kind!r}")
     require_real(x, y)
     over = reduced_axes(axes.value if axes else None, x.ndim, empty_means_all)
+    if kind in ("max", "min") and dialect(y, x):
+        best = site.scratch(kind, x.dtype, y.shape)
+        site.call("reduce_integer.extreme", x, best, kind == "max", _order(x, over))
+        look_up(site, best, y, quant_of(y).encode(quant_of(x).decode(every_value(x)), y.dtype))
+        return
     if not site.has_integer_rule():
         site.call("reduce", x, y, Symbol(f"NN_REDUCE_{kind.upper()}"), _order(x, over))
         return
     if kind == "prod":
-        multiplier, exponent = factor_of(product_share(y, x))
-        site.call("reduce.product_fixed", x, y, int(narrowed(multiplier)), max(15 - exponent, 1), _order(x, over))
+        site.call("reduce_integer.product_fixed", x, y, factor(product_share(y, x)), _order(x, over))
         return
     *stages, last = mean_rules(y, x, over, kind)
     for rule in stages:
@@ -83,7 +86,7 @@ def reduce(
 
 def _sum_fixed(site: Site, x: Variable, y: Variable, rule: MeanRule) -> None:
     fields = {"before": rule.before, "factor_count": len(rule.factors), "factors": rule.factors, "after": rule.after}
-    site.call("reduce.reduce_fixed", x, y, Pointer("SumRule", fields), _order(x, rule.axes))
+    site.call("reduce_integer.reduce_fixed", x, y, Pointer("SumRule", fields), _order(x, rule.axes))
 
 
 def _order(x: Variable, over: Shape) -> Pointer:

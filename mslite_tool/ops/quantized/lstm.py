@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from mslite_tool.graph import Array, Quant, Rounding, TensorType
 from mslite_tool.ops.quantized.fixed_functions import inverse_sqrt, sigmoid16, tanh16
-from mslite_tool.ops.quantized.fixed_point import multiply, quantize_multiplier, scaled, shift_right, wide
+from mslite_tool.ops.quantized.fixed_point import multiply, scaled, shift_right, wide
 from mslite_tool.ops.quantized.operands import centred, dialect, quant_of, scale32_of
 from mslite_tool.ops.recurrent.cells import time_steps
 from mslite_tool.ops.recurrent.tflite import CELL, FORGET, INPUT, OUTPUT, LstmWeights
@@ -19,75 +20,133 @@ from mslite_tool.ops.rules import require
 _GATE_BITS = 3  # integer bits of what enters a gate's activation
 
 
+@dataclass(frozen=True)
+class Term:
+    """Weights, and the real factor that scales their products."""
+
+    weights: Operand
+    factor: np.float32
+    bias: Operand | None = None
+
+    def of(self, x: Array) -> Array:
+        sums = wide(x.astype(np.float64) @ self.weights.value.T)
+        return scaled(sums + (self.bias.value if self.bias else 0), self.factor)
+
+
+@dataclass(frozen=True)
+class Gate:
+    input: Term
+    recurrent: Term
+    peephole: Term | None
+    norm: Term | None
+    least_variance: int
+
+
+@dataclass(frozen=True)
+class IntegerLstm:
+    """What the runtime works out beforehand. The generated C takes the same fields."""
+
+    gates: tuple[Gate | None, ...]
+    projection: Term | None
+    hidden_factor: np.float32
+    hidden_zero: int
+    cell_power: int
+    cell_clip: int  # 0 for none
+    projection_clip: int
+
+
+def integer_lstm(
+    y: TensorType,
+    x: TensorType,
+    weights: LstmWeights[Any],
+    *,
+    cell_clip: float,
+    projection_clip: float,
+    gate_quants: tuple[Quant | None, ...],
+    hidden_quant: Quant | None,
+    **_: object,
+) -> IntegerLstm | None:
+    if dialect(y, x) is not Rounding.TFLITE or hidden_quant is None:
+        return None
+    h_scale, cell_power = scale32_of(weights.h), round(math.log2(quant_of(weights.c).scale))
+    require(-15 <= cell_power <= -9, f"the cell state's scale is 2**{cell_power}, outside 2**-15 to 2**-9")
+
+    def term(w: Operand, x_scale: np.float32, y_scale: np.float32, bias: Operand | None = None) -> Term:
+        return Term(w, scale32_of(w) * x_scale / y_scale, bias)
+
+    def gate(index: int) -> Gate:
+        norm, bias, quant = weights.norms[index], weights.biases[index], gate_quants[index]
+        scale, peephole = (
+            np.float32(quant.scale if norm and quant else 2.0 ** (_GATE_BITS - 15)),
+            weights.peepholes[index],
+        )
+        return Gate(
+            term(weights.input[index], scale32_of(x), scale, None if norm else bias),
+            term(weights.recurrent[index], h_scale, scale),
+            peephole and term(peephole, np.float32(2.0**cell_power), scale),
+            norm and Term(norm, scale32_of(norm) * 4096, bias),
+            max(1, int(10000 * scale32_of(norm))) if norm else 0,
+        )
+
+    def steps(bound: float, of: TensorType) -> int:
+        return int(np.minimum(np.float32(bound) / scale32_of(of), 32768))
+
+    projection = weights.projection
+    return IntegerLstm(
+        tuple(weights.input[index] and gate(index) for index in range(4)),
+        projection and term(projection, np.float32(hidden_quant.scale), h_scale, weights.projection_bias),
+        np.float32(2.0**-30 / hidden_quant.scale),
+        -hidden_quant.zero_point if projection else hidden_quant.zero_point,  # as LiteRT has it
+        cell_power,
+        steps(cell_clip, weights.c),
+        steps(projection_clip, y),
+    )
+
+
 def _int16(x: Array) -> Array:
     return np.clip(x, -32768, 32767)
 
 
-def _product(x: Array, x_scale: np.float32, w: Operand, bias: Operand | None, y_scale: np.float32) -> Array:
-    sums = wide(x.astype(np.float64) @ w.value.T) + (bias.value if bias else 0)
-    return scaled(sums, scale32_of(w) * x_scale / y_scale)
-
-
-def _normalized(x: Array, weights: Operand, bias: Operand) -> Array:
+def _normalized(x: Array, norm: Term, least_variance: int) -> Array:
     """Layer normalisation, with ten extra bits. Its divisions truncate."""
+    assert norm.bias
     count, sums = x.shape[1], x.sum(1, keepdims=True)
     mean = np.sign(sums) * (np.abs(sums) * 1024 // count)
     variance = (np.square(x).sum(1, keepdims=True) * (2**20 // count) - mean * mean) >> 20
-    variance = np.where(variance < 1, max(1, int(10000 * scale32_of(weights))), variance)
-    standard = multiply(1024 * x - mean, *inverse_sqrt(variance))
-    multiplier, exponent = quantize_multiplier(scale32_of(weights))
-    return _int16(multiply(shift_right(standard * weights.value + bias.value, 10), multiplier, exponent + 12))
+    standard = multiply(1024 * x - mean, *inverse_sqrt(np.where(variance < 1, least_variance, variance)))
+    return _int16(scaled(shift_right(standard * norm.weights.value + norm.bias.value, 10), norm.factor))
 
 
-def _clipped(x: Array, bound: float, scale: np.float32) -> Array:
-    most = int(np.minimum(np.float32(bound) / scale, 32768))
+def _clipped(x: Array, most: int) -> Array:
     return np.clip(x, -most, most) if most > 0 else x
 
 
 @exact("tflite_lstm")
-def _lstm(
-    y: TensorType,
-    x: Operand,
-    *inputs: Any,
-    cell_clip: float,
-    projection_clip: float,
-    backward: bool,
-    gate_quants: tuple[Quant | None, ...],
-    hidden_quant: Quant | None,
-    **_: object,
-) -> Any:
-    if dialect(y, x) is not Rounding.TFLITE or hidden_quant is None:
-        return NotImplemented
+def _lstm(y: TensorType, x: Operand, *inputs: Any, backward: bool, **attrs: Any) -> Any:
     weights = LstmWeights.of(inputs)
-    h_scale, h_zero = scale32_of(weights.h), quant_of(weights.h).zero_point
-    cell_power = round(math.log2(quant_of(weights.c).scale))
-    require(-15 <= cell_power <= -9, f"the cell state's scale is 2**{cell_power}, outside 2**-15 to 2**-9")
+    if (rule := integer_lstm(y, x, weights, **attrs)) is None:
+        return NotImplemented
+    h_zero, power = quant_of(weights.h).zero_point, rule.cell_power
     h, c = (wide(state.value).reshape(x.shape[1], -1) for state in (weights.h, weights.c))
 
     def gate(index: int, item: Array) -> Array:
-        norm, bias, quant = weights.norms[index], weights.biases[index], gate_quants[index]
-        scale = np.float32(quant.scale if norm and quant else 2.0 ** (_GATE_BITS - 15))
-        total = _int16(_product(item, scale32_of(x), weights.input[index], None if norm else bias, scale))
-        total = _int16(total + _product(h - h_zero, h_scale, weights.recurrent[index], None, scale))
-        if peephole := weights.peepholes[index]:
-            total = _int16(total + scaled(c * peephole.value, scale32_of(peephole) * 2.0**cell_power / scale))
-        total = _normalized(total, norm, bias) if norm else total
+        own = rule.gates[index]
+        assert own
+        total = _int16(_int16(own.input.of(item)) + own.recurrent.of(h - h_zero))
+        if own.peephole:
+            total = _int16(total + scaled(c * own.peephole.weights.value, own.peephole.factor))
+        total = _normalized(total, own.norm, own.least_variance) if own.norm else total
         return (tanh16 if index == CELL else sigmoid16)(total, _GATE_BITS)
 
     result, items = np.zeros(y.shape, y.dtype), centred(x)
     for t in time_steps(len(items), backward):
         forget = gate(FORGET, items[t])
-        admit = gate(INPUT, items[t]) if weights.input[INPUT] else 32767 - forget
-        c = _int16(shift_right(forget * c, 15) + shift_right(admit * gate(CELL, items[t]), 30 + cell_power))
-        c = _clipped(c, cell_clip, scale32_of(weights.c))
-        hidden = scaled(gate(OUTPUT, items[t]) * tanh16(c, 15 + cell_power), np.float32(2.0**-30 / hidden_quant.scale))
-        zero = -hidden_quant.zero_point if weights.projection else hidden_quant.zero_point  # as LiteRT has it
-        h = np.clip(hidden + zero, -128, 127)
-        if weights.projection:
-            hidden, scale = h - zero, np.float32(hidden_quant.scale)
-            h = np.clip(
-                _product(hidden, scale, weights.projection, weights.projection_bias, h_scale) + h_zero, -128, 127
-            )
-            h = _clipped(h, projection_clip, scale32_of(y))
+        admit = gate(INPUT, items[t]) if rule.gates[INPUT] else 32767 - forget
+        c = _int16(shift_right(forget * c, 15) + shift_right(admit * gate(CELL, items[t]), 30 + power))
+        c = _clipped(c, rule.cell_clip)
+        hidden = scaled(gate(OUTPUT, items[t]) * tanh16(c, 15 + power), rule.hidden_factor)
+        h = np.clip(hidden + rule.hidden_zero, -128, 127)
+        if rule.projection:
+            h = _clipped(np.clip(rule.projection.of(h - rule.hidden_zero) + h_zero, -128, 127), rule.projection_clip)
         result[t] = h
     return result, h.reshape(weights.h.shape), c.reshape(weights.c.shape)

@@ -82,12 +82,16 @@ def _softmax(y: TensorType, x: Operand, *, axis: int, beta: float) -> Any:
     return saturate(shift_right(high_product(inverse, exponentials), bits + 31 - bounds.bits) + bounds.min, y.dtype)
 
 
-def _softmax_int16(gaps: Array, scale: float, axis: int) -> Array:
-    """Two interpolated tables: exp(x) on [-10, 0], and 1 / (1 + x) on [0, 1]."""
+def int16_softmax_terms(scale: float) -> tuple[float, Array, Array]:
+    """The factor from steps to places in the first of two tables: exp(x) on [-10, 0], and 1 / (1 + x) on [0, 1]."""
     unit = np.float64(2 / 65535)
     exp = knots(np.exp, np.float64(10 / 65535), 32767, unit)
-    inverse = knots(lambda x: 1 / (1 + x), np.float64(1 / 65535), -32768, unit)
-    exponentials = interpolate(exp, np.clip(32767 + scaled(-gaps, scale / (10 / 65535)), -32768, 32767))
+    return scale / (10 / 65535), exp, knots(lambda x: 1 / (1 + x), np.float64(1 / 65535), -32768, unit)
+
+
+def _softmax_int16(gaps: Array, scale: float, axis: int) -> Array:
+    factor, exp, inverse = int16_softmax_terms(scale)
+    exponentials = interpolate(exp, np.clip(32767 + scaled(-gaps, factor), -32768, 32767))
     total = exponentials.sum(axis, keepdims=True)
     bits = bit_length(total) - 1
     fraction = np.clip((((total << (30 - bits)) + 2**13) >> 14) - 2**15 - 2**16, -32768, 32767)

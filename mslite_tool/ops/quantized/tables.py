@@ -45,14 +45,24 @@ def interpolate(table: Array, x: Array) -> Array:
     return table[index] + (((table[index + 1] - table[index]) * (x & 127) + 64) >> 7)
 
 
-def squashed(x: Operand, is_tanh: bool) -> Array:
-    """Sigmoid or tanh in int16. Both read one table of the sigmoid, with 24 knots to the unit."""
+def sigmoid_curve() -> Array:
+    """The table that the int16 sigmoid and tanh both read, with 24 knots to the unit."""
     curve = 65536 / (1 + np.exp(-np.arange(513) / 48))
     sag = curve[1::2] - (curve[:-1:2] + curve[2::2]) / 2
-    table = np.append(wide(np.rint(curve[:-1:2] + sag / 2))[:255], 65535)
+    return np.append(wide(np.rint(curve[:-1:2] + sag / 2))[:255], 65535)
+
+
+def curve_step(x: TensorType) -> tuple[int, int]:
+    """The multiplier and the shift that turn `x` into a place on that curve."""
     factor = float(scale32_of(x)) * 3 * 4096
     shift = min(max(math.floor(math.log2(32767 / factor)), 0), 31)
-    at = (wide(x.value) * min(int(factor * 2**shift), 2**31) + (1 << shift >> 1)) >> shift
+    return min(int(factor * 2**shift), 2**31), shift
+
+
+def squashed(x: Operand, is_tanh: bool) -> Array:
+    """Sigmoid or tanh in int16."""
+    table, (multiplier, shift) = sigmoid_curve(), curve_step(x)
+    at = (wide(x.value) * multiplier + (1 << shift >> 1)) >> shift
     bits = 8 if is_tanh else 9
     index, rest = np.divmod(np.abs(at), 1 << bits)
     inside = np.minimum(index, 254)

@@ -6,6 +6,8 @@ from tests.importers.tflite.files import RELU, TANH, Op, Tensor, activation, con
 
 BATCH, STEPS, FEATURES, CELLS = 2, 6, 5, 8
 VARIANTS = ["plain", "coupled", "peepholes", "projection", "norm", "coupled peepholes projection norm"]
+# Not peepholes with a projection: LiteRT then applies only as many of them as there are outputs.
+INTEGER_VARIANTS = [*VARIANTS[:-1], "coupled peepholes norm", "coupled projection norm"]
 
 
 def weights(rng, form, *shape, dtype=int8):
@@ -66,15 +68,18 @@ def test_sequence_lstm(check_stream, rng, form, variant):
     check_stream(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(float32)], table))
 
 
-# Not peepholes with a projection: LiteRT then applies only as many of them as there are outputs.
-@pytest.mark.parametrize("variant", [*VARIANTS[:-1], "coupled peepholes norm", "coupled projection norm"])
-def test_integer_lstm(check_stream, rng, variant):
+def integer_lstm(rng, variant):
     time_major, quant = bool(rng.integers(2)), (rng.uniform(0.7, 1) / 128, rng.integers(-9, 9))
     inputs = [sequence(rng, time_major, int8), *lstm_inputs(rng, "int8", variant, quant)]
     hidden = Tensor(int8, quant=(0.007, 3) if "projection" in variant else quant)
     gates = [Tensor(int16, quant=(rng.uniform(1, 2) / 2048, 0)) for _ in range(4)]
     table = cell_options(rng, "UnidirectionalSequenceLSTM", timeMajor=time_major)
-    check_stream(Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden)))
+    return Op("UNIDIRECTIONAL_SEQUENCE_LSTM", inputs, [Tensor(int8, quant=quant)], table, (*gates, hidden))
+
+
+@pytest.mark.parametrize("variant", INTEGER_VARIANTS)
+def test_integer_lstm(check_stream, rng, variant):
+    check_stream(integer_lstm(rng, variant))
 
 
 @pytest.mark.parametrize("sign", [1, -1])

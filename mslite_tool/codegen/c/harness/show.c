@@ -7,7 +7,12 @@ static const int TYPE_IDS[] = {
     [NN_INT16] = 33,   [NN_INT32] = 34,   [NN_INT64] = 35, [NN_BOOL] = 30,
 };
 
-double stored_value(const Tensor *t, size_t i) { return nn_is_float(t) ? nn_load(t, i) : (double)nn_load_raw(t, i); }
+double stored_value(const Tensor *t, size_t i)
+{
+    if (t->type == NN_FLOAT32)
+        return ((const float *)t->data)[i];
+    return t->type == NN_FLOAT64 ? ((const double *)t->data)[i] : (double)nn_load_raw(t, i);
+}
 
 void show_tensor(const Tensor *t)
 {
@@ -17,7 +22,7 @@ void show_tensor(const Tensor *t)
     puts("], Data: ");
     for (size_t i = 0; i < t->size && i < SHOWN; i++)
         if (nn_is_float(t))
-            printf("%f, ", nn_load(t, i));
+            printf("%f, ", stored_value(t, i));
         else
             printf("%lld, ", (long long)nn_load_raw(t, i));
     putchar('\n');
@@ -31,7 +36,7 @@ void dump_tensor(FILE *file, const Tensor *t)
     fputc('\n', file);
     for (size_t i = 0; i < t->size; i++)
         if (nn_is_float(t))
-            fprintf(file, "%.*g ", t->type == NN_FLOAT32 ? 9 : 17, nn_load(t, i));
+            fprintf(file, "%.*g ", t->type == NN_FLOAT32 ? 9 : 17, stored_value(t, i));
         else
             fprintf(file, "%lld ", (long long)nn_load_raw(t, i));
     fputc('\n', file);

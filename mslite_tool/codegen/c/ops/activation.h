@@ -2,7 +2,7 @@
 #ifndef NN_ACTIVATION_H
 #define NN_ACTIVATION_H
 
-#include "tensor.h"
+#include "real.h"
 
 /* For libm's functions. */
 void nn_apply(const Tensor *x, const Tensor *y, double (*function)(double));

@@ -2,7 +2,7 @@
 #ifndef NN_ARITHMETIC_H
 #define NN_ARITHMETIC_H
 
-#include "tensor.h"
+#include "real.h"
 
 void nn_add(const Tensor *a, const Tensor *b, const Tensor *y);
 void nn_sub(const Tensor *a, const Tensor *b, const Tensor *y);

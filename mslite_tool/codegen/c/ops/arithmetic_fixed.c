@@ -62,3 +62,15 @@ void nn_prelu_fixed(const Tensor *a, const Tensor *b, const Tensor *y, const Fac
 {
     ZIP(u >= 0 ? nn_scale(u, *above) : nn_scale(u * v, *below))
 }
+
+static void choose(const Tensor *a, const Tensor *b, const Tensor *y, bool larger)
+{
+    Walk left = nn_broadcast(a, y), right = nn_broadcast(b, y);
+    for (size_t i = 0; i < y->size; i++) {
+        const int64_t u = nn_load_raw(a, nn_next(&left)), v = nn_load_raw(b, nn_next(&right));
+        nn_store_raw(y, i, (u > v) == larger ? u : v);
+    }
+}
+
+void nn_minimum_fixed(const Tensor *a, const Tensor *b, const Tensor *y) { choose(a, b, y, false); }
+void nn_maximum_fixed(const Tensor *a, const Tensor *b, const Tensor *y) { choose(a, b, y, true); }

@@ -2,7 +2,7 @@
 #ifndef NN_BATCH_NORM_H
 #define NN_BATCH_NORM_H
 
-#include "tensor.h"
+#include "real.h"
 
 typedef struct {
     const Tensor *scale, *bias; /* either may be NULL */

@@ -9,7 +9,7 @@ typedef struct {
 
 static Tap tap_of(const Neighbours *neighbours, size_t position, bool upper, float unit)
 {
-    const float weight = (float)nn_load(neighbours->weight, position);
+    const float weight = ((const float *)neighbours->weight->data)[position];
     const int64_t index = nn_load_raw(upper ? neighbours->upper : neighbours->lower, position);
     return (Tap){(size_t)index, upper ? weight : unit - weight};
 }
@@ -30,9 +30,9 @@ void nn_bilinear(const Tensor *x, const Tensor *y, const Neighbours *rows, const
             const Tap across = tap_of(columns, i % out.inner / channels, corner / 2, unit);
             const size_t at = (item * in.extent + down.index) * in.inner + across.index * channels + i % channels;
             if (fixed)
-                fixed_sum += nn_load_raw(x, at) * (int64_t)down.weight * (int64_t)across.weight;
+                fixed_sum += nn_load_raw(x, at) * (int32_t)down.weight * (int32_t)across.weight;
             else if (rule->weighing == NN_WEIGH_FUSED)
-                real_sum = (float)(real_sum + (double)nn_load_raw(x, at) * (down.weight * across.weight));
+                real_sum = fmaf((float)nn_load_raw(x, at), down.weight * across.weight, real_sum);
             else if (rule->weighing == NN_WEIGH_PAIRED)
                 real_sum += (float)nn_load_raw(x, at) * (down.weight * across.weight);
             else
@@ -40,6 +40,6 @@ void nn_bilinear(const Tensor *x, const Tensor *y, const Neighbours *rows, const
         }
         const int64_t whole = (int64_t)1 << 2 * FRACTION_BITS;
         const int halves = !rule->half ? 0 : rule->away && fixed_sum < 0 ? -1 : 1;
-        nn_store_raw(y, i, fixed ? (fixed_sum + halves * whole / 2) / whole : (int64_t)(real_sum + halves * 0.5f));
+        nn_store_raw(y, i, fixed ? (fixed_sum + halves * whole / 2) / whole : (int32_t)(real_sum + halves * 0.5f));
     }
 }

@@ -23,21 +23,17 @@ static inline void gather(const Patches *patches, int item, int group, int out_r
     const Window *window = patches->window;
     const Product *product = patches->product;
     const Image *image = &patches->image;
-    const size_t taps = (size_t)window->kernel[0] * (size_t)window->kernel[1], length = product->row->size;
+    const size_t taps = (size_t)window->kernel[0] * (size_t)window->kernel[1];
     const int first_channel = group * product->weights->shape[1];
     size_t tap = 0;
     for (int i = 0; i < window->kernel[0]; i++) {
         const int64_t row = patches->source(window, 0, out_row, i);
         for (int j = 0; j < window->kernel[1]; j++, tap++) {
             const int64_t column = patches->source(window, 1, out_column, j);
-            if (nn_inside(image, row, column)) {
-                size_t at = nn_pixel(image, item, first_channel, row, column);
-                for (size_t k = tap; k < length; k += taps, at += image->channel_stride)
-                    nn_row_take(product, k, patches->x, at);
-            } else {
-                for (size_t k = tap; k < length; k += taps)
-                    nn_row_zero(product, k);
-            }
+            const bool inside = nn_inside(image, row, column);
+            const size_t first = inside ? nn_pixel(image, item, first_channel, row, column) : 0;
+            const Stride pixel = {first, image->channel_stride};
+            product->arithmetic->take(product->row, (Stride){tap, taps}, inside ? patches->x : NULL, pixel);
         }
     }
 }
@@ -53,8 +49,10 @@ static inline void convolve(const Tensor *x, const Tensor *y, const Window *wind
             for (int column = 0; column < out.width; column++)
                 for (int group = 0; group < groups; group++) {
                     gather(&patches, item, group, row, column);
-                    for (int c = group * per_group; c < (group + 1) * per_group; c++)
-                        nn_row_multiply(product, (size_t)c, (size_t)c, y, nn_pixel(&out, item, c, row, column));
+                    for (int c = group * per_group; c < (group + 1) * per_group; c++) {
+                        const size_t at = nn_pixel(&out, item, c, row, column);
+                        product->arithmetic->multiply(product, (size_t)c, (size_t)c, y, at);
+                    }
                 }
 }
 

@@ -2,7 +2,7 @@
 #ifndef NN_CONVERT_H
 #define NN_CONVERT_H
 
-#include "tensor.h"
+#include "real.h"
 
 /* The same real values as y stores them: quantise, dequantise or cast. */
 void nn_convert(const Tensor *x, const Tensor *y);

@@ -2,7 +2,7 @@
 #ifndef NN_DETECTION_H
 #define NN_DETECTION_H
 
-#include "tensor.h"
+#include "real.h"
 
 typedef struct {
     const Tensor *boxes, *scores, *anchors;

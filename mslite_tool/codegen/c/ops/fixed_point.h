@@ -2,7 +2,7 @@
 #ifndef NN_FIXED_POINT_H
 #define NN_FIXED_POINT_H
 
-#include <stdint.h>
+#include "tensor.h"
 
 /* The real factor multiplier * 2^(exponent - 31). */
 typedef struct {
@@ -19,7 +19,8 @@ static inline int nn_bit_length(int64_t x)
     return bits;
 }
 
-static inline int64_t nn_saturate(int64_t x) { return x < INT32_MIN ? INT32_MIN : x > INT32_MAX ? INT32_MAX : x; }
+static inline int64_t nn_saturate(int64_t x) { return nn_clamp(x, INT32_MIN, INT32_MAX); }
+static inline int16_t nn_int16(int64_t x) { return (int16_t)nn_clamp(x, INT16_MIN, INT16_MAX); }
 
 /* a * b / 2^31, ties upward. */
 static inline int64_t nn_high_product(int64_t a, int64_t b) { return nn_saturate((a * b + (1 << 30)) >> 31); }
@@ -36,6 +37,13 @@ static inline int64_t nn_scale(int64_t x, Factor factor)
 {
     const int32_t shifted = (int32_t)((uint32_t)x << (factor.exponent > 0 ? factor.exponent : 0));
     return nn_shift_right(nn_high_product(shifted, factor.multiplier), -factor.exponent);
+}
+
+/* For the 48-bit sums of int16 layers: a 16-bit multiplier, and one rounding. */
+static inline int64_t nn_scale_wide(int64_t x, Factor factor)
+{
+    const int bits = factor.exponent < 15 ? 15 - factor.exponent : 1;
+    return (x * nn_int16(((int64_t)factor.multiplier + (1 << 15)) >> 16) + nn_power_of_two(bits - 1)) >> bits;
 }
 
 /* 1 / x, for a positive x with that many integer bits. */

@@ -3,7 +3,7 @@
 #ifndef NN_HYBRID_H
 #define NN_HYBRID_H
 
-#include "tensor.h"
+#include "real.h"
 
 /* Fit an 8-bit grid to each block of x. Gives the steps from zero, and a scale for each block. */
 void nn_quantize_dynamically(const Tensor *x, const Tensor *steps, const Tensor *scales, bool symmetric);

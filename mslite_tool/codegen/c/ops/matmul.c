@@ -9,9 +9,8 @@ void nn_matmul(const Tensor *x, const Tensor *y, const Product *product)
     Walk bias = nn_broadcast(product->bias ? product->bias : y, y);
     for (size_t row = 0; row < rows; row++) {
         const size_t first = row / rows_per_matrix * weights.extent;
-        for (size_t k = 0; k < weights.inner; k++)
-            nn_row_take(product, k, x, row * weights.inner + k);
+        product->arithmetic->take(product->row, (Stride){0, 1}, x, (Stride){row * weights.inner, 1});
         for (size_t column = 0; column < weights.extent; column++)
-            nn_row_multiply(product, first + column, nn_next(&bias), y, row * weights.extent + column);
+            product->arithmetic->multiply(product, first + column, nn_next(&bias), y, row * weights.extent + column);
     }
 }

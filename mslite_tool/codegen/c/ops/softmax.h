@@ -2,7 +2,7 @@
 #ifndef NN_SOFTMAX_H
 #define NN_SOFTMAX_H
 
-#include "tensor.h"
+#include "real.h"
 
 void nn_softmax(const Tensor *x, const Tensor *y, int axis, double beta);
 void nn_log_softmax(const Tensor *x, const Tensor *y, int axis);

@@ -1,7 +1,4 @@
-/* Tensors, and access to their elements whatever the type.
- *
- * An operator reads real values as double, computes, and rounds once as it stores. Its result then
- * does not depend on the CPU or on the order of a sum. */
+/* Tensors, and access to their stored values. real.h reads them as real ones. */
 #ifndef NN_TENSOR_H
 #define NN_TENSOR_H
 
@@ -48,10 +45,6 @@ typedef struct {
 Axis nn_axis(const Tensor *t, int axis);
 size_t nn_item_bytes(const Tensor *t);
 
-/* The general forms of nn_load and nn_store. */
-double nn_decode(const Tensor *t, size_t i);
-void nn_encode(const Tensor *t, size_t i, double real);
-
 static inline bool nn_is_float(const Tensor *t) { return t->type == NN_FLOAT32 || t->type == NN_FLOAT64; }
 
 /* The stored value of an integer tensor. */
@@ -66,14 +59,23 @@ static inline int64_t nn_load_raw(const Tensor *t, size_t i)
     }
 }
 
-/* Into an 8-bit tensor, saturating, or into an int32 one. */
+static inline int64_t nn_clamp(int64_t x, int64_t low, int64_t high) { return x < low ? low : x > high ? high : x; }
+
+/* The least value of an 8- or 16-bit tensor. */
+static inline int32_t nn_least(const Tensor *t)
+{
+    return t->type == NN_INT8 ? INT8_MIN : t->type == NN_INT16 ? INT16_MIN : 0;
+}
+
+/* Into an 8- or 16-bit tensor, saturating, or into an int32 one. */
 static inline void nn_store_raw(const Tensor *t, size_t i, int64_t raw)
 {
-    const int least = t->type == NN_INT8 ? INT8_MIN : 0, most = least + UINT8_MAX;
     if (t->type == NN_INT32)
         ((int32_t *)t->data)[i] = (int32_t)raw;
+    else if (t->type == NN_INT16)
+        ((int16_t *)t->data)[i] = (int16_t)nn_clamp(raw, INT16_MIN, INT16_MAX);
     else
-        ((uint8_t *)t->data)[i] = (uint8_t)(raw < least ? least : raw > most ? most : raw);
+        ((uint8_t *)t->data)[i] = (uint8_t)nn_clamp(raw, nn_least(t), nn_least(t) + UINT8_MAX);
 }
 
 /* The same in steps from the zero point, for a tensor with one scale. */
@@ -87,28 +89,10 @@ static inline void nn_store_steps(const Tensor *t, size_t i, int64_t steps)
     nn_store_raw(t, i, steps + t->quant->zero_points[0]);
 }
 
-static inline double nn_load(const Tensor *t, size_t i)
-{
-    return t->type == NN_FLOAT32 ? ((const float *)t->data)[i] : nn_decode(t, i);
-}
-
-/* Into a float or an 8-bit tensor. */
-static inline void nn_store(const Tensor *t, size_t i, double real)
-{
-    if (t->type == NN_FLOAT32)
-        ((float *)t->data)[i] = (float)real;
-    else
-        nn_encode(t, i, real);
-}
-
 /* A whole number as an integer, bounded so that the conversion is defined. NaN becomes 0. */
-static inline int64_t nn_whole(double x)
+static inline int64_t nn_whole(float x)
 {
-    return isnan(x) ? 0 : (int64_t)(x < INT32_MIN ? INT32_MIN : x > INT32_MAX ? INT32_MAX : x);
+    return isnan(x) ? 0 : x <= -0x1p31f ? INT32_MIN : x >= 0x1p31f ? INT32_MAX : (int32_t)x;
 }
-
-/* Unlike fmax and fmin, these pass NaN on. */
-static inline double nn_max(double a, double b) { return a > b || isnan(a) ? a : b; }
-static inline double nn_min(double a, double b) { return a < b || isnan(a) ? a : b; }
 
 #endif
