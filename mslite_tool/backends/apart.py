@@ -80,7 +80,10 @@ class Apart:
         (ours, theirs), log = Pipe(), tempfile.TemporaryFile("a+b")  # noqa: SIM115
         with theirs:
             command = sys.executable, "-P", "-c", f"from {__name__} import serve; serve({theirs.fileno()})"
-            process = Popen(command, stdin=DEVNULL, stdout=log, stderr=log, pass_fds=[theirs.fileno()], process_group=0)
+            found = os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}  # plugins too
+            process = Popen(
+                command, stdin=DEVNULL, stdout=log, stderr=log, pass_fds=[theirs.fileno()], process_group=0, env=found
+            )
         self._child = process, ours, log
         self._end = weakref.finalize(self, _end, *self._child)
         return self._child

@@ -79,7 +79,7 @@ def test_refusals_name_the_cause():
     graph, _ = load(samples.ONNX)
     with pytest.raises(InputError, match="litert runs TFLite models only"):
         open_runtime("litert", graph)
-    with pytest.raises(InputError, match="choose from mslite-tool, litert, onnxruntime, openvino"):
+    with pytest.raises(InputError, match="choose from mslite-tool, litert, mnn, ncnn, onnxruntime"):
         runtime_class("other")
     with pytest.raises(ModelError, match=r"ONNX Runtime .* cannot run this model"):
         open_runtime("onnxruntime", graph).run({"image": np.zeros(3, np.float32)})

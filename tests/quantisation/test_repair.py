@@ -155,7 +155,7 @@ def test_a_model_that_does_not_run_never_reaches_the_target(here, repair, monkey
     DEAD.save(here).quantise(here / "int8.onnx", per_channel=False)
     Path("mended.onnx").write_text("yesterday's")
     result = repair("--output", "mended.onnx")
-    assert (result.code, "mended.onnx was not written" in result.err) == (2, True)
+    assert (result.code, "so it was not written" in result.err) == (2, True)
     assert Path("mended.onnx").read_text() == "yesterday's"
 
 
