@@ -28,6 +28,8 @@ def steps(page):
 
 def agree(quoted, printed):
     """Processors round differently, which moves a figure's last digits, and all the digits of mere rounding error."""
+    if quoted.endswith(" ..."):  # a version follows
+        return printed.startswith(quoted.removesuffix("..."))
     if re.sub(NUMBER, "#", quoted).split() != re.sub(NUMBER, "#", printed).split():
         return False
     figures = ([float(each.replace(",", "")) for each in re.findall(NUMBER, line)] for line in (quoted, printed))

@@ -58,6 +58,10 @@ def calibration_diff(
     check_html(html, json, csv)
     if reference is None and runner is None and data.target:
         reference = runtime_of(data.target)
+        if reference is None:
+            raise InputError(
+                f"no runtime here gives the results of {data.target!r}: give a REFERENCE, such as the source model"
+            )
     if (reference is None) == (runner is None):
         raise InputError("give a REFERENCE or --runner" + ", not both" * bool(reference))
     if runner is not None and options.precision is not FloatType.FP32:

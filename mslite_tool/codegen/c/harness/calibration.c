@@ -130,7 +130,8 @@ static bool matches(const Tensor *t, const Expected *expected, const char *layer
     }
     if (wrong)
         printf("MISMATCH in layer %s, tensor %s: %lu of %lu values differ; [%lu] is %.9g, not %.9g\n", layer, t->name,
-               (unsigned long)wrong, (unsigned long)t->size, (unsigned long)first, stored_value(t, first), first_wanted);
+               (unsigned long)wrong, (unsigned long)t->size, (unsigned long)first, stored_value(t, first),
+               first_wanted);
     return !wrong;
 }
 
