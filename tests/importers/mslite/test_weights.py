@@ -127,6 +127,14 @@ def test_finite_state_floats(tmp_path, values):
     np.testing.assert_array_equal(got, values)
 
 
+@pytest.mark.parametrize(("width", "moved"), [(4, 0), (6, 0.003)])
+def test_mixed_bits_are_known_as_quantised(tmp_path, width, moved):
+    values = np.float32(steps(width) * 0.0625 + moved)
+    path = lookup(tmp_path, np.float32, data=finite_state(values), compression="FSE")
+    assert read_model(path).tensors["table"].quant.scales[0] == pytest.approx(0.0625)
+    np.testing.assert_allclose(mslite_tool.load(path).run({"rows": np.arange(SHAPE[0])})["y"], values, atol=1e-6)
+
+
 def test_finite_state_integers(tmp_path):
     got = decoded(tmp_path, **quantised(8, finite_state(steps(8).astype(np.int32)), "FSE_INT"))
     np.testing.assert_allclose(got, real(steps(8)), rtol=1e-6)
