@@ -124,6 +124,10 @@ cdef class View:
         return self.buffer, self.dtype, self.shape, self.strides, self.offset
 
     @property
+    def geometry(self):
+        return self.shape, self.strides, self.offset
+
+    @property
     def ndim(self):
         return len(self.shape)
 
@@ -195,6 +199,10 @@ cdef class View:
 
     cpdef View restrided(self, shape, strides):
         return new_view(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset)
+
+    def on(self, Buffer buffer not None):
+        """The same place in another buffer."""
+        return new_view(buffer, self.dtype, self.shape, self.strides, self.offset)
 
     cpdef View transposed(self, order):
         return self.restrided([self.shape[axis] for axis in order], [self.strides[axis] for axis in order])

@@ -10,6 +10,7 @@ qdq         a product or sum between a dequantisation and a quantisation becomes
 outline     runs those passes, and says for which other shapes their result holds
 resizing    the types of a stage's tensors for those shapes
 lowering    units become kernel calls on views of buffers, which settles the layouts
+template    for new shapes, one unit of each kind is lowered again, and the others follow it
 keeping     plans share what is worked out from constants, such as packed weights
 placement   buffers get their places in one arena
 plan        lowers an outline, and places the buffers

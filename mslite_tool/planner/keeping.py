@@ -34,7 +34,11 @@ class Keeper:
 
     def __init__(self) -> None:
         self._entries: list[_Entry] = []
+        self._others: list[Keeper] = []
         self._isa = isa()  # weights are packed for one instruction set
+
+    def hold(self, other: Keeper) -> None:
+        self._others.append(other)
 
     def __call__(self, function: Callable[..., Result], /, *arguments: Any) -> Result:
         """`function(*arguments)`, which must depend on nothing else. Nobody may change the result."""

@@ -7,11 +7,11 @@ Anything else about extents is for the lowerings to look at.
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 from functools import cached_property
 
-from mslite_tool.graph import Value, is_float
+from mslite_tool.graph import is_float
 from mslite_tool.ops import Operand
 from mslite_tool.ops.views import VIEW_OPS
 from mslite_tool.planner.attention import to_attention
@@ -40,17 +40,14 @@ class Outline:
         units = to_attention(units, is_wanted) if fused else units
         self.units = to_integer_ops(units, stage.operands, schedule.dequantized, is_wanted) if fused else units
 
-    def resized(self, values: Mapping[str, Value]) -> Operands | None:
-        return self._resizer.operands(values)
-
     def holds_for(self, operands: Operands) -> bool:
-        return operands.keeps_equal_shapes and not any(map(operands.has_changed, self._absorbed))
+        return not any(map(operands.has_changed, self._absorbed))
 
     def unsteady(self, operands: Operands) -> list[str]:
         return [name for name in self._absorbed if operands.has_changed(name) and is_float(operands[name].dtype)]
 
     @cached_property
-    def _resizer(self) -> Resizer:
+    def resizer(self) -> Resizer:
         return Resizer(self.stage, self._schedule.graph.tensors)
 
     @cached_property

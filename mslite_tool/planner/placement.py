@@ -4,11 +4,16 @@ from __future__ import annotations
 
 import bisect
 import heapq
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+from kernels_cy.view import lifetimes
 from mslite_tool.memory import ALIGNMENT
+from mslite_tool.planner.view import Buffer
+
+_CACHE_BYTES = 32 << 20  # an arena beyond this is in no core's cache, so it may as well be small
+_GROWTH, _SHRINKAGE = 1.25, 4  # of a buffer, before the others have to move
 
 
 class Block(NamedTuple):
@@ -23,6 +28,39 @@ class Block(NamedTuple):
 class Placement:
     offsets: tuple[int, ...]
     size: int
+
+
+@dataclass(frozen=True, eq=False)
+class Layout:
+    """Where a plan's buffers lie. Plans that have the same one can share their steps."""
+
+    blocks: Mapping[Buffer, Block]
+    threaded: bool
+    offsets: dict[Buffer, int]
+    size: int
+
+    @classmethod
+    def of(cls, moments: Iterable[Iterable[Any]], threaded: bool) -> Layout:
+        """A buffer lives from the first moment that mentions it to the last."""
+        first, last = lifetimes(moments)
+        return cls._placed({each: Block(each.size, start, last[each]) for each, start in first.items()}, threaded)
+
+    def resized(self, sizes: Mapping[Buffer, int]) -> Layout:
+        """For other sizes of some buffers than their own. Those that have grown tend to grow again, and get room."""
+        needs = [(sizes.get(each, each.size), block.size) for each, block in self.blocks.items()]
+        if all(room <= _SHRINKAGE * size and size <= room for size, room in needs):
+            return self
+        blocks = {}
+        for (each, (room, first, last)), (size, _) in zip(self.blocks.items(), needs, strict=True):
+            blocks[each] = Block(int(_GROWTH * size) if size > room else size, first, last)
+        return self._placed(blocks, self.threaded)
+
+    @classmethod
+    def _placed(cls, blocks: Mapping[Buffer, Block], threaded: bool) -> Layout:
+        placement = place_by_size(list(blocks.values())) if threaded else None
+        if placement is None or placement.size > _CACHE_BYTES:
+            placement = place(list(blocks.values()))
+        return cls(blocks, threaded, dict(zip(blocks, placement.offsets, strict=True)), placement.size)
 
 
 def place(blocks: Sequence[Block], alignment: int = ALIGNMENT) -> Placement:

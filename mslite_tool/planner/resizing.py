@@ -1,6 +1,7 @@
-"""The types of a stage's tensors for inputs of other shapes, at a dictionary look-up for most nodes.
+"""The types of a stage's tensors for inputs of other shapes.
 
-Models repeat their blocks, so few nodes ask a question that another has not asked already.
+Tensors that were alike share one fact, and nodes that ask the same of the same facts share one rule. So the work goes
+by the kinds of node in a model, however often it repeats its blocks.
 """
 
 from __future__ import annotations
@@ -23,83 +24,78 @@ Fact: TypeAlias = tuple[Shape, bytes | None]
 class Operands(dict[str, Operand]):
     """Made when they are asked for, since fusion has swallowed most. One that has not changed keeps its identity."""
 
-    def __init__(self, before: Mapping[str, Operand], old: Mapping[str, Fact], new: Mapping[str, Fact]) -> None:
-        self._before, self._old, self._new = before, old, new
+    def __init__(self, before: Mapping[str, Operand], places: Mapping[str, int], old: list[Fact]) -> None:
+        self._before, self._places, self._old = before, places, old
+        self.facts: dict[int, Fact] = {}
 
     def __missing__(self, name: str) -> Operand:
-        operand, fact = self._before[name], self._new.get(name)
-        if fact is not None and fact != self._old[name]:
-            shape, data = fact
-            array = None if data is None else np.frombuffer(data, operand.dtype).reshape(shape)
+        operand = self._before[name]
+        if self.has_changed(name):
+            shape, data = self.facts[self._places[name]]
+            array = None if data is None else np.ndarray(shape, operand.dtype, data)
             operand = Operand(operand.dtype, shape, operand.quant, array)
         self[name] = operand
         return operand
 
     def has_changed(self, name: str) -> bool:
-        return self._new.get(name) != self._old.get(name)
+        return (place := self._places.get(name)) is not None and self.facts[place] != self._old[place]
 
-    @property
-    def keeps_equal_shapes(self) -> bool:
-        """Whether all have kept their ranks, and the tensors of the run that were of one shape still are."""
-        pairs = set(zip(self._old.values(), self._new.values(), strict=True))
-        shapes = [(old, new) for (old, data), (new, _) in pairs if data is None]
-        return len(dict(shapes)) == len(shapes) and all(len(old) == len(new) for (old, _), (new, _) in pairs)
+    def learn(self, place: int, fact: Fact) -> bool:
+        """False if its rank is another, or if tensors that were alike no longer are."""
+        return self.facts.setdefault(place, fact) == fact and len(fact[0]) == len(self._old[place][0])
 
 
 class _Rule(NamedTuple):
     node: Node
-    form: int  # nodes of one form give the same results for the same facts
-    varying: list[str]  # its inputs that are not the same for all shapes
-    folds: bool
+    reads: tuple[int, ...]  # the places of the facts
+    gives: tuple[int, ...]
 
 
 class Resizer:
     def __init__(self, stage: Stage, tensors: Mapping[str, Tensor]) -> None:
-        self._stage, self._tensors = stage, tensors
-        self._facts = facts = {name: _fact(stage.operands[name]) for name in stage.inputs}
-        self._rules: list[_Rule] = []
-        self._answers: dict[Hashable, list[Fact]] = {}
-        forms: dict[Hashable, int] = {}
+        self._stage, self._tensors, facts = stage, tensors, dict[Fact, int]()
+
+        def place(name: str) -> int:
+            return self.places.setdefault(name, facts.setdefault(_fact(stage.operands[name]), len(facts)))
+
+        self.places: dict[str, int] = {}  # of the fact of each tensor that is not the same for all shapes
+        self._inputs = [(name, place(name)) for name in stage.inputs]
+        rules: dict[Hashable, _Rule] = {}
         for node in stage.nodes:
-            if varying := [name for name in node.inputs if name in facts]:
-                folds = stage.operands[node.outputs[0]].data is not None
-                form = forms.setdefault(self._form(node, folds), len(forms))
-                self._rules.append(_Rule(node, form, varying, folds))
-                results = [_fact(stage.operands[name]) for name in node.outputs]
-                self._answers[form, *map(facts.__getitem__, varying)] = results
-                facts.update(zip(node.outputs, results, strict=True))
+            if reads := tuple([self.places[name] for name in node.inputs if name in self.places]):
+                rule = _Rule(node, reads, tuple(map(place, node.outputs)))
+                rules.setdefault(self.form(node), rule)
+        self._facts, self._rules = list(facts), list(rules.values())
 
     def operands(self, values: Mapping[str, Value]) -> Operands | None:
-        """None if more than shapes would change, or if they do not fit: planning afresh then says what is wrong."""
-        stage, facts, answers = self._stage, dict[str, Fact](), self._answers.copy()
-        for name in stage.inputs:
+        """None if more than extents would change, or if they do not fit: planning afresh then says what is wrong."""
+        stage, old = self._stage, self._facts
+        known = Operands(stage.operands, self.places, old)
+        for name, place in self._inputs:
             array = values[name]
             if not isinstance(array, np.ndarray) or array.dtype != stage.operands[name].dtype:
                 return None
-            facts[name] = array.shape, array.tobytes() if name in stage.guards else None
-        known, fact_of = Operands(stage.operands, self._facts, facts), facts.__getitem__
-        for node, form, varying, folds in self._rules:
-            if (results := answers.get(question := (form, *map(fact_of, varying)))) is None:
-                if (results := self._answer(node, folds, known)) is None:
-                    return None
-                answers[question] = results
-            if len(results) == 1:
-                facts[node.outputs[0]] = results[0]
-            else:
-                facts.update(zip(node.outputs, results, strict=True))
+            if not known.learn(place, (array.shape, array.tobytes() if name in stage.guards else None)):
+                return None
+        for node, reads, gives in self._rules:
+            is_as_before = all(known.facts[place] == old[place] for place in reads)
+            results = [old[place] for place in gives] if is_as_before else self._answer(node, known)
+            if results is None or not all(map(known.learn, gives, results)):
+                return None
         return known
 
-    def _form(self, node: Node, folds: bool) -> Hashable:
-        """All that the node's results depend on, but for its inputs' facts."""
+    def form(self, node: Node) -> Hashable:
+        """Nodes of one form have results of the same types, whatever the shapes of the stage's inputs."""
+        folds = self._folds(node)
 
         def described(name: str) -> Hashable:
             operand = self._stage.operands[name]
-            kind = operand.dtype, operand.data is None, id(operand.quant) if folds else None
-            if name in self._facts or name in node.outputs:
-                return kind
+            kind = operand.dtype, id(operand.quant) if folds else operand.quant is None
+            if name in self.places or name in node.outputs:
+                return kind, self.places.get(name)
             if operand.size <= LONGEST_SHAPE:
                 return kind, _fact(operand)
-            return kind, name if folds else operand.shape
+            return kind, name if folds or (operand.dtype.kind == "i" and not operand.quant) else operand.shape
 
         attrs = tuple(node.attrs.items())
         try:
@@ -108,11 +104,16 @@ class Resizer:
             return node
         return node.op, attrs, len(node.inputs), *[name and described(name) for name in node.inputs + node.outputs]
 
-    def _answer(self, node: Node, folds: bool, known: Operands) -> list[Fact] | None:
+    def _folds(self, node: Node) -> bool:
+        return self._stage.operands[node.outputs[0]].data is not None
+
+    def _answer(self, node: Node, known: Operands) -> list[Fact] | None:
+        folds = self._folds(node)
+
         def shown(name: str) -> Operand:
             """Without the values that the form leaves out, so that no rule can depend on them."""
             x = known[name]
-            return x if folds or name in self._facts or x.size <= LONGEST_SHAPE else Operand(x.dtype, x.shape, x.quant)
+            return x if folds or name in self.places or x.size <= LONGEST_SHAPE else Operand(x.dtype, x.shape, x.quant)
 
         try:
             results = settle(node, [shown(name) if name else None for name in node.inputs], self._tensors)

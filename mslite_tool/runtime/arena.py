@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import weakref
 from collections.abc import Callable, Mapping
+from itertools import repeat
 
 import numpy as np
 
 from kernels_cy.runner import Runner
+from kernels_cy.step import Step
 from kernels_cy.view import placed
 from kernels_cy.winograd import NotFinite
 from mslite_tool.errors import BAD_DATA, Error, blaming
@@ -23,23 +25,28 @@ _SMALL_ARENA = 16 << 20  # a larger one is given up when the shapes have shrunk
 
 class _Binding:
     @without_collections()
-    def __init__(self, plan: Plan, memory: Array, threads: int) -> None:
-        self.inputs = list(zip(plan.inputs, placed(plan.inputs.values(), memory, plan.offsets), strict=True))
-        self.outputs = list(zip(plan.outputs, placed(plan.outputs.values(), memory, plan.offsets), strict=True))
-        steps = []
+    def __init__(self, plan: Plan, memory: Array, threads: int, earlier: _Binding | None) -> None:
+        """It takes over the steps of the calls that an `earlier` one in this memory has too."""
+        self._layout, self._calls, offsets = plan.layout, plan.calls, plan.layout.offsets
+        self.inputs = list(zip(plan.inputs, placed(plan.inputs.values(), memory, offsets), strict=True))
+        self.outputs = list(zip(plan.outputs, placed(plan.outputs.values(), memory, offsets), strict=True))
+        self._steps: list[Step] = []
+        is_alike = earlier is not None and earlier._layout is plan.layout
+        made = zip(earlier._calls, earlier._steps, strict=True) if earlier and is_alike else repeat((None, None))
         try:
-            for call in plan.calls:
-                steps.append(call.kernel(*placed(call.args, memory, plan.offsets)))
+            for call, (old, step) in zip(plan.calls, made, strict=False):
+                self._steps.append(step if step and call is old else call.kernel(*placed(call.args, memory, offsets)))
         except (Error, *BAD_DATA):
             with blaming(call.layers[0].label):
                 raise
-        self.runner = Runner(steps, threads)
+        self.runner = Runner(self._steps, threads)
 
 
 class _Arena:
     def __init__(self, memory: Array) -> None:
         self.memory = memory
         self.bindings: weakref.WeakKeyDictionary[BoundPlan, _Binding] = weakref.WeakKeyDictionary()
+        self.latest: Callable[[], _Binding | None] = lambda: None
 
 
 class _Arenas:
@@ -50,16 +57,15 @@ class _Arenas:
         self.lent: dict[int, _Arena] = {}
 
     def take(self, plan: Plan) -> _Arena:
-        size = plan.arena_bytes
+        size = plan.layout.size
         try:
             arena = self.spare.pop()
         except IndexError:
             pass
         else:
-            if size <= (had := len(arena.memory)) <= max(4 * size, _SMALL_ARENA):
+            if size <= len(arena.memory) <= max(4 * size, _SMALL_ARENA):
                 return arena
-            del arena
-            size = max(size, had + had // 4) if had < size else size  # shapes that grow once tend to grow again
+            del arena  # before the new one is made
         return _Arena((brief_bytes if plan.runs_once else aligned_bytes)(size))
 
     def lend(self, arena: _Arena) -> Array:
@@ -85,8 +91,9 @@ class BoundPlan:
         self.plan = plan
         self.reads = tuple(name for name, _, _ in plan.signature)
         self._arenas, self._threads = arenas, threads
-        kept = sum(buffer.size for buffer in {view.buffer for view in plan.outputs.values() if not view.is_constant})
-        self._lends = plan.runs_once or kept > max(_WORTH_LENDING, 0.75 * plan.arena_bytes)
+        buffers = {view.buffer for view in plan.outputs.values() if not view.is_constant}
+        kept = sum(plan.layout.blocks[each].size for each in buffers)
+        self._lends = plan.runs_once or kept > max(_WORTH_LENDING, 0.75 * plan.layout.size)
 
     def run(
         self, values: Mapping[str, Value], poll: Callable[[], None] | None = None, clock: Array | None = None
@@ -94,7 +101,8 @@ class BoundPlan:
         """The plan's outputs. `clock` gets the time before each step, and after the last."""
         plan, arena = self.plan, self._arenas.take(self.plan)
         if (binding := arena.bindings.get(self)) is None:
-            binding = arena.bindings[self] = _Binding(plan, arena.memory, self._threads)
+            binding = arena.bindings[self] = _Binding(plan, arena.memory, self._threads, arena.latest())
+            arena.latest = weakref.ref(binding)
         for name, array in binding.inputs:
             array[...] = values[name]
         try:
@@ -108,7 +116,7 @@ class BoundPlan:
         if clock is not None:
             clock[:] = binding.runner.times
         if self._lends:
-            arrays = placed(plan.outputs.values(), self._arenas.lend(arena), plan.offsets)
+            arrays = placed(plan.outputs.values(), self._arenas.lend(arena), plan.layout.offsets)
             return dict(zip(plan.outputs, arrays, strict=True))
         outputs: dict[str, Value] = {}
         for name, array in binding.outputs:

@@ -104,7 +104,7 @@ class Executor:
         seconds, steps = timeline.now(), tuple(timeline.steps())
         timed = {layer for step in steps for layer in step.layers}
         folded = frozenset(layer for graph in run.graphs for layer in graph.layers if layer not in timed)
-        return Profile(values, steps, folded, sum(bound.plan.arena_bytes for bound in run.plans), seconds)
+        return Profile(values, steps, folded, sum(bound.plan.layout.size for bound in run.plans), seconds)
 
     @cached_property
     def _unfused(self) -> Executor:

@@ -31,6 +31,9 @@ class Call:
     ran_on: str = "kernel"
     is_layout_copy: bool = False
 
+    def but(self, args: Sequence[Any]) -> Call:
+        return Call(self.kernel, tuple(args), self.layers, self.name, self.ran_on, self.is_layout_copy)
+
 
 class Calls:
     """The calls of one plan. `layers` and `name` label those that are recorded next.
@@ -60,6 +63,7 @@ class Calls:
         return 0 if self.runs_once else paired_lanes()
 
     def forget_since(self, count: int) -> None:
+        """And share no layout copy with the calls before."""
         del self.recorded[count:]
         self._copies.clear()
 

@@ -10,7 +10,7 @@ import numpy as np
 from kernels_cy.elementwise import ConvertHalf
 from kernels_cy.runner import Callback
 from mslite_tool.errors import BAD_DATA, Error, blaming
-from mslite_tool.graph import Array, Quant, Tensor, is_float
+from mslite_tool.graph import Array, Node, Quant, Tensor, is_float
 from mslite_tool.ops import OPS, Operand, evaluate
 from mslite_tool.planner.lowering.calls import Call, Calls
 from mslite_tool.planner.lowering.elementwise import mapped
@@ -115,15 +115,17 @@ def _as_float32(data: Array, quant: Quant | None) -> Operand:
 
 
 def _on_reference(calls: Calls, unit: Unit, views: list[View | None], tensors: Mapping[str, Tensor]) -> list[View]:
-    node, results = unit.node, [calls.empty(y.dtype, y.shape) for y in unit.results]
-
-    def step(*arrays: Array) -> Callback:
-        def compute() -> None:
-            inputs, outputs = arrays[: len(views)], arrays[len(views) :]
-            for output, value in zip(outputs, evaluate(node, inputs, tensors), strict=True):
-                output[...] = value
-
-        return Callback(compute)
-
-    calls.recorded.append(Call(step, (*views, *results), unit.layers, unit.op, OPS[unit.op].ran_on))
+    results = [calls.empty(y.dtype, y.shape) for y in unit.results]
+    args = unit.node, tensors, *views, *results
+    calls.recorded.append(Call(_reference_step, args, unit.layers, unit.op, OPS[unit.op].ran_on))
     return results
+
+
+def _reference_step(node: Node, tensors: Mapping[str, Tensor], *arrays: Array) -> Callback:
+    inputs, outputs = arrays[: len(node.inputs)], arrays[len(node.inputs) :]
+
+    def compute() -> None:
+        for output, value in zip(outputs, evaluate(node, inputs, tensors), strict=True):
+            output[...] = value
+
+    return Callback(compute)
