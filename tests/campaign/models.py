@@ -158,8 +158,9 @@ def copy_of(model):
     return onnx.ModelProto.FromString(model.SerializeToString())
 
 
-def session_of(model, level="DISABLE_ALL", saved=None):
+def session_of(model, level="DISABLE_ALL", saved=None, has_exact_sums=False):
     options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.x64quantprecision", str(int(has_exact_sums)))
     options.graph_optimization_level = getattr(onnxruntime.GraphOptimizationLevel, f"ORT_{level}")
     options.intra_op_num_threads, options.log_severity_level = 1, 4
     options.optimized_model_filepath = str(saved or "")

@@ -12,7 +12,7 @@ from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec
 from tests.campaign import references
 from tests.campaign.changes import EXACT, LOSSY, changed, int8, pick
-from tests.campaign.models import copy_of, random_subject, results_of
+from tests.campaign.models import copy_of, random_subject, results_of, session_of
 
 # Outputs plainly differ if one sample's are this far apart, for the spread of their values.
 PLAIN = 0.05
@@ -61,6 +61,12 @@ def apart(ours, theirs, pool):
         elif not pool:
             errors.append(float((a != b).any()))
     return max(errors)
+
+
+def saturates(model, samples):
+    """Whether the default session's 8-bit sums do, as on a CPU without VNNI. That is a real fault of the runtime."""
+    sessions = session_of(model, "ENABLE_ALL"), session_of(model, "ENABLE_ALL", has_exact_sums=True)
+    return not all(all(map(np.array_equal, *(each.run(None, {"x": x}) for each in sessions))) for x in samples)
 
 
 def is_harmless(ours, theirs):
@@ -112,6 +118,8 @@ def run_trial(seed, folder):
     least = max(PLAIN_IF_QUANTISED, 4 * noise) if is_quantised else PLAIN
     if is_lost or (fault and apart(ours, theirs, pool=is_quantised) > least):
         trial.must = "stop"
+    elif form == "runtime" and is_quantised and saturates(model, samples):
+        trial.is_sound = False
     elif not fault and (is_own or conversion in EXACT or is_harmless(ours, theirs)):
         trial.must = "pass"
     onnx.save(model, folder / "model.onnx")

@@ -168,7 +168,7 @@ def test_the_page_has_both_texts_as_text(cli):
 
 def test_a_fault_of_the_export_still_shows_once_it_is_quantised():
     source = as_onnx("float.onnx", weights(), has_positions=False, forgets_past=True)
-    quantize_dynamic(source, "int8.onnx", op_types_to_quantize=["MatMul"])
+    quantize_dynamic(source, "int8.onnx", ["MatMul"], reduce_range=True)  # or its sums saturate without VNNI
     for reference in (source, "onnxruntime"):
         report = generate("int8.onnx", reference)
         assert not report.passed and "decoding step by step differs" in str(report)

@@ -92,7 +92,7 @@ def test_a_dynamically_quantised_lstm_passes(diff, here, reference):
     text = "g (float[12,batch,16] x) => (float[12,1,batch,32] y) { y = LSTM <hidden_size = 32> (x, w, r) }"
     weights = {"w": random.normal(size=(1, 128, 16)) / 5, "r": random.normal(size=(1, 128, 32)) / 5}
     feeds = [{"x": np.float32(random.normal(size=(12, 1, 16)))} for _ in range(10)]
-    Subject(parsed(text, weights), [], feeds).save(here).quantise_dynamically(here / "int8.onnx")
+    Subject(parsed(text, weights), [], feeds).save(here).quantise_dynamically(here / "int8.onnx", reduce_range=True)
     assert diff(reference=reference).report["verdict"] == "pass"
 
 

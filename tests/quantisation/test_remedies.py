@@ -85,7 +85,7 @@ def test_integer_operators_get_new_parameters(here, repair, per_channel):
 
 def test_a_range_that_stands_for_a_relu6_is_not_widened_past_it(here, repair):
     subject = classifier().but(w2=lambda w: w * 6).save(here)
-    subject.quantise(here / "int8.onnx", subject.scaled(0.2), quant_format=QuantFormat.QOperator)
+    subject.quantise(here / "int8.onnx", subject.scaled(0.2), quant_format=QuantFormat.QOperator, reduce_range=True)
     assert repair("--output", "mended.onnx").code == 0
     assert subject.error("mended.onnx") < 0.05
 

@@ -127,9 +127,7 @@ def _div(y: TensorType, a: Operand, b: Operand) -> Any:
     headroom = 31 - bit_length(np.where(dividend < 0, ~dividend, dividend))
     multiplier, exponent = quantize_multiplier(quotient_ratio(y, a, b))
     quotient = high_product(multiply(dividend, inverse, headroom), multiplier)
-    bits = np.maximum(inverse_bits + headroom - exponent, 0)
-    # For a quotient far below one step, TFLite shifts an int32 by 32 or more, and processors wrap the count.
-    steps = np.where(bits < 32, shift_right(quotient, bits), (quotient >> bits % 32) + (quotient >= 0))
+    steps = shift_right(quotient, np.maximum(inverse_bits + headroom - exponent, 0))
     return stored(np.where(divisor == 0, dividend << 31, steps), y)
 
 

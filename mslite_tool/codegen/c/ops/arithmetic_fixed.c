@@ -28,9 +28,7 @@ static int64_t quotient(int64_t u, int64_t v, Factor factor)
     const int headroom = 31 - nn_bit_length(dividend < 0 ? ~dividend : dividend);
     const int64_t unscaled = nn_scale(dividend, (Factor){inverse.multiplier, headroom});
     const int64_t fine = nn_high_product(unscaled, factor.multiplier);
-    const int bits = headroom - inverse.exponent - factor.exponent;
-    /* For a quotient far below one step, TFLite shifts an int32 by 32 or more, and processors wrap the count. */
-    return bits < 32 ? nn_shift_right(fine, bits) : (fine >> bits % 32) + (fine >= 0);
+    return nn_shift_right(fine, headroom - inverse.exponent - factor.exponent);
 }
 
 void nn_add_fixed(const Tensor *a, const Tensor *b, const Tensor *y, const Alignment *align)
