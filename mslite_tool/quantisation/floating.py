@@ -12,6 +12,7 @@ from mslite_tool.graph import Graph, Node, Tensor
 from mslite_tool.graph.rewrite import Draft, renamed, rewrite_nodes
 from mslite_tool.ops import OPS, Role, Trait, has, make_node
 from mslite_tool.quantisation.dynamic import as_float_products, dynamic_products, with_float_lookups
+from mslite_tool.quantisation.hybrid import with_float_hybrids
 from mslite_tool.quantisation.levels import Levels, quantised_form
 from mslite_tool.quantisation.probabilities import last_computation
 
@@ -68,8 +69,8 @@ def hidden_bounds(graph: Graph, other: Graph | None, partners: Mapping[str, str]
 
 
 def with_real_activations(graph: Graph, bounds: Mapping[str, Levels]) -> Graph:
-    """`floated`, and without ONNX's dynamic quantisers too."""
-    products = dynamic_products(graph)
+    """`floated`, and without dynamic quantisers too."""
+    products = dynamic_products(graph := with_float_hybrids(graph))
     return floated(with_float_lookups(as_float_products(graph, products) if products else graph), bounds)
 
 

@@ -114,7 +114,11 @@ class Costs:
 
     def requantised(self, undone: Set[Quantiser]) -> list[Layer]:
         """The layers that the file has in float, and whose weights the runtime quantises all the same."""
-        return [x for x in self._floats if self._beside(x, self._deciding[x] & undone)]
+        return [x for x in self._floats if self.beside(x, undone)]
+
+    def beside(self, product: Layer, undone: Set[Quantiser]) -> tuple[Range | None, ...]:
+        """The quantisers around it, if they make the runtime quantise its float weights."""
+        return self._beside(product, self._deciding[product] & undone)
 
     def with_followers(self, layers: Iterable[Layer]) -> frozenset[Layer]:
         """These, and the layers after them that a tool leaves out with them."""
@@ -130,7 +134,7 @@ class Costs:
     def _requantising(self, quantiser: Quantiser, undone: Set[Quantiser]) -> tuple[Range | None, ...]:
         layers = quantiser.layers if isinstance(quantiser, Weights) else ()
         products = (x for x in layers if x in self._fusable)
-        return next(filter(None, (self._beside(x, self._deciding[x] & undone) for x in products)), ())
+        return next(filter(None, (self.beside(x, undone) for x in products)), ())
 
     def _runs_on_integers(self, layer: Layer, undone: frozenset[Quantiser]) -> bool:
         """But for the QDQ form, a layer has one kernel, which needs the quantisers of its operands and its result."""

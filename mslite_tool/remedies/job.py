@@ -7,10 +7,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 
+import numpy as np
+
 from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.graph import Graph
+from mslite_tool.quantisation.quantisers import place
 from mslite_tool.quantisation.ties import echoes_of
 from mslite_tool.remedies.alternatives import with_8_bits, with_int16
 from mslite_tool.remedies.costs import Costs
@@ -53,6 +56,8 @@ class Repair:
     is_float16: bool = False
     sizes: tuple[int, int] | None = None  # of the files, before and after
     on_runtime: OnRuntime | None = None
+    goes_by_runtime: bool = False  # the model as it is does far worse there than here, so those errors decide
+    is_requantised: bool = False  # which may be since it quantises weights that the file has in float
 
     @property
     def is_of_writing(self) -> bool:
@@ -63,9 +68,19 @@ class Repair:
     def is_good(self) -> bool:
         """Whether there is nothing to repair. A metric alone can tell so only by the user's own limit."""
         error = max(self.before, self.errors[0])
-        if self.judge is None:
+        if len(self.held_out) > self.searched and not self.goes_by_runtime:  # the search has got the worst ones
+            squares = np.square([self.before, self.held_before or 0])
+            error = math.sqrt(np.average(squares, weights=[self.searched, len(self.held_out)]))
+        if self.judge is None or self.goes_by_runtime:
             return error <= GOOD
         return self.judge.accepts(self.judge.before) and (self.judge.is_users_limit or error <= GOOD)
+
+    @property
+    def remainder(self) -> str:
+        """The quantiser that makes most of the error that is left, if one does."""
+        effects = self.progress.effects if self.progress else {}
+        heavy = (each for each, effect in effects.items() if effect > max(sum(effects.values()), self.after**2) / 2)
+        return next(map(place, heavy), "")
 
     @property
     def searched(self) -> int:
@@ -87,6 +102,8 @@ class Repair:
 
     @property
     def errors(self) -> tuple[float, float]:
+        if self.on_runtime and self.goes_by_runtime:
+            return self.on_runtime.errors
         return self.held_errors or (self.before, self.after)
 
     @property
@@ -114,24 +131,37 @@ class Repair:
         return self.outcome is not Outcome.UNHELPED
 
 
-def repair_quantisers(study: Study, costs: Costs, means: Means, judge: Judge | None) -> Repair:
+def repair_quantisers(
+    study: Study, spare: Sequence[Case], costs: Costs, means: Means, judge: Judge | None, spoilt: OnRuntime | None
+) -> Repair:
+    """The `spare` cases are held out too, but the search does not ask them."""
     cases = list(study.cases)
     found, start = _unrepaired(study, cases, costs.as_is)
     if (found.held_before or 0) > (GOOD if found.before <= GOOD else UNLIKE * found.before):
         found, start = _unrepaired(study, [*cases[1:], cases[0]], costs.as_is)  # the search must see the bad samples
+    if spare:
+        held_error = study.of(held_out := (*found.held_out, *spare)).error_of(study.simulation.graph)
+        found = replace(found, held_out=held_out, held_before=held_error, held_after=held_error)
     can_float = any(means.allow(each, Kind.FLOAT) for each in study.simulation.quantisers)
     found = replace(found, judge=judge, has_budget_left=means.max_float < 1 and can_float)
-    if found.is_good or not found.floor < HELPS * found.before:
+    found = replace(found, on_runtime=spoilt, goes_by_runtime=bool(spoilt))
+    if found.is_good or not (spoilt or found.floor < HELPS * found.before):
         return found
-    free, progress = Search(start, costs, means, judge).run()
+    search = Search(start, costs, means, judge, bool(found.held_out))
+    free, progress = search.run(frees_weights=bool(spoilt))
     found = replace(found, progress=progress, steps=progress.steps, after=progress.error)
+    is_requantised = bool(spoilt and costs.requantised(progress.widened.undone))
+    has_budget_left = found.has_budget_left and (is_requantised or search.would_use_more_float(progress))
+    found = replace(found, has_budget_left=has_budget_left, is_requantised=is_requantised)
     found = replace(
         found, with_int16=with_int16(free, progress, costs, means), with_8_bits=with_8_bits(start, progress)
     )
     if progress.steps and judge:
         found = replace(found, score_after=judge.of_choices(progress.simulation, progress.choices))
-    held = progress.held.of(found.held_out)
-    return replace(found, held_after=held.errors([progress.choices])[0]) if found.held_out and found.steps else found
+    if not (found.held_out and found.steps):
+        return found
+    held = progress.held.of([replace(each, logits={}) for each in found.held_out])
+    return replace(found, held_after=held.errors([progress.choices])[0])
 
 
 def _unrepaired(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair, Progress]:
@@ -180,5 +210,5 @@ def proved(found: Repair, study: Study, written: Graph, target: str | None) -> R
         score_after=judge.of_model(written) if judge and found.steps else None,
         sizes=(sum(each.stat().st_size for each in files), written.path.stat().st_size),
     )
-    headline = study.of(found.held_out if found.held_errors else found.cases)
+    headline = study.of(found.held_out if found.held_errors and not found.goes_by_runtime else found.cases)
     return replace(found, on_runtime=on_runtime(headline, written, target)) if found.steps else found

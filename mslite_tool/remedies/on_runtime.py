@@ -8,10 +8,13 @@ from functools import partial
 from mslite_tool.backends import OWN_RUNTIMES, Backend, RunOptions, open_runtime
 from mslite_tool.backends.racing import median_ms
 from mslite_tool.diagnosis.experiments.study import Study
+from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Graph
 from mslite_tool.targets import runtime_of
 from mslite_tool.targets.loading import loading
+
+_SPOILT = 2  # times the error: other roundings alone do not double it
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,13 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
     second = error_on(backends[1])
     before, after = median_ms(backends, [study.cases[0].sample.fed_to(each.graph, model) for each in backends])
     return OnRuntime(backends[0].title, (first, second), (before, after))
+
+
+def spoilt_on_runtime(study: Study, target: str | None) -> OnRuntime | None:
+    """The figures of the model as it is, if the runtime adds much to the error that the file's own arithmetic has."""
+    model = study.simulation.model
+    found = on_runtime(study, model, target)
+    return found if found and not found.errors[0] <= max(GOOD, _SPOILT * study.error_of(model)) else None
 
 
 def _own_runtime(model: Graph, written: Graph) -> str | None:

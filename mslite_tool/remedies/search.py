@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mslite_tool.diagnosis.experiments.simulation import Choices
+from mslite_tool.diagnosis.experiments.simulation import Choices, Form
 from mslite_tool.diagnosis.experiments.study import Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
 from mslite_tool.quantisation.ties import Tie
@@ -38,6 +38,11 @@ class _Remedy(NamedTuple):
     propose: Callable[[Progress, list[Tie], Means], tuple[Progress, Choices]]
     is_repeated: bool = False
 
+    @property
+    def is_fitted(self) -> bool:
+        """To the samples' values, so that it may harm others."""
+        return self.kind in (Kind.RANGE, Kind.EQUALISED, Kind.ROUNDING)
+
 
 _FREE = (
     _Remedy("ranges calibrated on these samples", Kind.RANGE, lambda x, *more: (x, recalibration(x, *more))),
@@ -51,21 +56,42 @@ _PAID = {Kind.WIDER: "more bits", Kind.FLOAT: "float"}
 
 
 class Search:
-    def __init__(self, start: Progress, costs: Costs, means: Means, judge: Judge | None) -> None:
-        self._start, self._costs, self._means = start, costs, means
+    def __init__(self, start: Progress, costs: Costs, means: Means, judge: Judge | None, is_checked: bool) -> None:
+        """Unless it `is_checked` on held-out samples, only a ruined model gets remedies that are fitted to them."""
+        self._start, self._costs, self._means, self._is_checked = start, costs, means, is_checked
         self._judge = judge if judge and not judge.accepts(judge.before) else None
         self._ties = changeable_ties(start.fitting, means)
         self._drops: dict[Progress, float] = {}
 
-    def run(self) -> tuple[Progress, Progress]:
+    def run(self, frees_weights: bool) -> tuple[Progress, Progress]:
         """After the free remedies, and in the end."""
+        self._start = self._start.measured(self._start.choices)
+        self._start = self._with_free_weights(self._start) if frees_weights else self._start
         free, best = self._best_points()
-        best = self._with_biases(best) if not self._is_enough(best) else best
+        best = self._with_biases(best) if self._is_checked and not self._is_enough(best) else best
         is_gain = best.steady <= HELPS * self._start.steady or best.error <= HELPS * self._start.error
         return free, best if is_gain or self._judge else self._start
 
+    def would_use_more_float(self, progress: Progress) -> bool:
+        choices, _ = Widening(Kind.FLOAT, 1, self._costs, self._means, self._ties).next_round(progress, True)
+        gone = {**progress.choices, **choices}
+        return bool(choices) and progress.probing.steady(gone) < HELPS * progress.probing.steady(progress.choices)
+
+    def _with_free_weights(self, progress: Progress) -> Progress:
+        """ONNX Runtime quantises a float layer's weights unless one of the quantisers around it goes."""
+        costs, widened = self._costs, progress.widened
+        for layer in () if self._means.is_recipe else costs.requantised(widened.undone):
+            ends = (x for x in costs.beside(layer, widened.undone) if x and self._means.allow(x, Kind.FLOAT))
+            options = [widened.with_more(Kind.FLOAT, [x], frozenset()) for x in ends]
+            fitting = (x for x in options if costs.is_within(costs.price(x), Kind.FLOAT, self._means.max_float))
+            widened = min(fitting, key=lambda x: sum(costs.price(x).shares), default=widened)
+        choices: Choices = {each: Form.FLOAT for each in progress.choices if each in widened.undone}
+        return self._stepped(progress, "float weights kept so", Kind.FLOAT, choices, widened) if choices else progress
+
     def _best_points(self) -> tuple[Progress, Progress]:
-        points = [self._start.measured(self._start.choices)]
+        points = [self._start]
+        if points[0].steps and self._is_enough(points[0]):
+            return points[0], points[0]
         for each in self._free(points[0]):
             points.append(each)
             if self._is_enough(each):
@@ -81,7 +107,8 @@ class Search:
     def _free(self, progress: Progress) -> Iterator[Progress]:
         """Each point at which a remedy was kept."""
         for remedy in _FREE:
-            if remedy.is_repeated or not progress.widened.quantisers:
+            may_fit = self._is_checked or not remedy.is_fitted or max(progress.error, progress.steady) > RUINED
+            if may_fit and (remedy.is_repeated or progress.widened.quantisers == self._start.widened.quantisers):
                 basis, choices = remedy.propose(progress, self._ties, self._means)
                 if choices and _helps(progress, basis, choices):
                     after = self._stepped(basis, remedy.title, remedy.kind, choices, progress.widened)

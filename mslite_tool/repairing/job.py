@@ -19,10 +19,11 @@ from mslite_tool.remedies.float16 import Float16
 from mslite_tool.remedies.job import Repair, proved, repair_float16, repair_quantisers
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.on_runtime import spoilt_on_runtime
 from mslite_tool.remedies.recipes.order import Order, as_json
 from mslite_tool.remedies.tools import Tool
 from mslite_tool.repairing.checking import TargetGuard, read_back
-from mslite_tool.repairing.studies import comparisons_of, float_model, study_from
+from mslite_tool.repairing.studies import Drawn, comparisons_of, draw, float_model
 from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_search
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
@@ -46,10 +47,13 @@ def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair
     _check(session, wanted)
     target = session.request.settings.target
     comparisons = comparisons_of(session, work)
-    study = study_from(comparisons, work)
+    drawn = draw(comparisons, work)
     with np.errstate(all="ignore"):
-        job = _of_quantisers if study.simulation.quantisers else _of_float16
-        found, warnings = job(session, wanted, comparisons, study)
+        job = _of_quantisers if drawn.study.simulation.quantisers else _of_float16
+        found, warnings = job(session, wanted, comparisons, drawn)
+    if drawn.is_partial:
+        count = len(drawn.study.cases) + len(drawn.spare)
+        warnings.append(f"Only {count:,} samples were used, drawn at random. Run calibration-diff on all of them.")
     return found, [
         *(of_loading(session.graph) if wanted.output and not found.on_runtime and not target else ()),
         *warnings,
@@ -66,6 +70,8 @@ def _check(session: Session, wanted: Wanted) -> None:
         raise InputError("a recipe holds no widths: give --max-int16 with --output alone")
     if wanted.output and wanted.recipe and wanted.output.resolve() == wanted.recipe.resolve():
         raise InputError("--output and --recipe each need a file of their own")
+    if wanted.output and wanted.output.suffix in {each.suffix for each in Format if each is not session.graph.format}:
+        raise InputError(f"{wanted.output}: repair does not convert, so name it {session.graph.format.suffix}")
     protect(path for each in (session.graph, source) for path in (each.path, *each.weight_files) if path)
     for path in filter(None, (wanted.output, wanted.recipe)):
         check_writable(path)
@@ -74,22 +80,24 @@ def _check(session: Session, wanted: Wanted) -> None:
 
 
 def _of_quantisers(
-    session: Session, wanted: Wanted, comparisons: Comparisons, study: Study
+    session: Session, wanted: Wanted, comparisons: Comparisons, drawn: Drawn
 ) -> tuple[Repair, list[str]]:
-    graph, costs = session.graph, Costs(study)
+    graph, study, costs, target = session.graph, drawn.study, Costs(drawn.study), session.request.settings.target
     tool = recipes.tool_for(graph.format, costs.schemes, wanted.tool) if wanted.recipe else None
     guard, judge = TargetGuard.of(session, study), _judge(session, comparisons, graph)
     max_float = (
         (MAX_FLOAT if not guard or guard.has_float_unit else 0) if wanted.max_float is None else wanted.max_float
     )
     means = Means(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
+    ran = spoilt_on_runtime(study, target) if target or costs.requantised(frozenset()) else None
+    needs_file = wanted.output or guard or (ran and not tool)
     while True:
-        file = file_of(study.simulation) if wanted.output or guard or not tool else None
-        if file and (wanted.output or guard):
+        file = file_of(study.simulation) if needs_file or not tool else None
+        if file and needs_file:
             file.check_size()  # before the long search
-        found = repair_quantisers(study, costs, means := replace(means, file=file), judge)
+        found = repair_quantisers(study, drawn.spare, costs, means := replace(means, file=file), judge, ran)
         warnings, done = list(of_search(found, study.simulation, costs, file)), found.progress
-        if not (file and (wanted.output or guard) and found.is_written):
+        if not (file and needs_file and (found.is_written or (ran and found.steps))):
             break
         state = (done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened())
         content = file.written(patch := file.patch(*state))
@@ -107,7 +115,13 @@ def _of_quantisers(
     return found, warnings
 
 
-def _of_float16(session: Session, wanted: Wanted, comparisons: Comparisons, study: Study) -> tuple[Repair, list[str]]:
+def _of_float16(session: Session, wanted: Wanted, comparisons: Comparisons, drawn: Drawn) -> tuple[Repair, list[str]]:
+    study = drawn.study.of([*drawn.study.cases, *drawn.spare])
+    outputs = ((name, x) for each in study.cases for name, x in each.right.items())
+    for name, values in ((name, x) for name, x in outputs if session.graph.tensors[name].dtype == np.float16):
+        if np.isinf(values.astype(np.float16)[np.isfinite(values)]).any():
+            peak = np.abs(values[np.isfinite(values)]).max()
+            raise InputError(f"output {name!r} reaches {peak:.3g}, beyond its float16; convert with float32 outputs")
     model, is_onnx = Float16(study, float_model(session).other), session.graph.format is Format.ONNX
     if wanted.output and not (is_onnx and model.is_typed):
         raise InputError(

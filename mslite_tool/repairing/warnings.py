@@ -19,11 +19,16 @@ def of_search(found: Repair, simulation: Simulation, costs: Costs, file: ModelFi
     if layers := costs.requantised(found.progress.widened.undone if found.progress else frozenset()):
         yield (
             f"ONNX Runtime's default session quantises the float weights of {some((x.name for x in layers), 3)}, which "
-            "lie between two quantisers. The errors here are without that."
+            "lie between two quantisers. "
+            + (
+                "Raise --max-float, so that one can go."
+                if found.goes_by_runtime
+                else "The errors here are without that."
+            )
         )
     if found.outcome is Outcome.GOOD:
         return
-    if strange := [each.layer.name for each in simulation.weights if each.constants[0].exact is None]:
+    if strange := [x.layer.name for x in simulation.weights if x.constants[0].exact is None and x.matrix]:
         yield (
             f"The weights of {some(strange, 3)} stay as they are, since none of the float model's were found to match. "
             "If that has batch norms, give the form of it that was quantised, in which they are folded."

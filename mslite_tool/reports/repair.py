@@ -40,16 +40,21 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
         error = max(shown(repair, repair.before), before)
         state = f"{_score(judge.before)}, within the limit" if judge else f"the {name} is {error:.2g}{unit}"
         return outcome, f"{state}, so there is nothing to repair"
+    there = f" on {repair.on_runtime.title}" if repair.on_runtime and repair.goes_by_runtime else ""
+    if there and (not repair.steps or outcome is Outcome.UNHELPED):
+        here = f"though it is {shown(repair, repair.after):.2g} by the file's own arithmetic"
+        step = _advice(repair) if repair.is_requantised else "calibration-diff with that runtime shows why"
+        return outcome, f"the {name} is {after:.2g}{unit}{there}, {here}; {step}"
     if not repair.steps:
         blamed = (
-            f"no change within the budget helps; {_advice(repair)}"
+            f"no change {'within the budget ' * repair.has_budget_left}helps; {_advice(repair)}"
             if repair.floor < repair.before / 2
             else f"it is not {'an overflow or underflow' if repair.is_float16 else _UNDONE}; try calibration-diff"
         )
         error = shown(repair, repair.before)
         state = _score(judge.before) if judge and is_by_metric else f"the {name} stays at {error:.2g}{unit}"
         return outcome, f"{state}: {blamed}"
-    change = f"the {name} {'falls' if after < HELPS * before else 'goes'} from {before:.2g} to {after:.2g}{unit}"
+    change = f"the {name} {'falls' if after < HELPS * before else 'goes'} from {before:.2g} to {after:.2g}{unit}{there}"
     if judge and (score := repair.score_after) and (is_by_metric or not judge.accepts(score)):
         change, left = score_change(judge.before, score), f"more than {score.amount(judge.limit)} off"
     else:
@@ -81,7 +86,11 @@ def _score(score: Score) -> str:
 def _advice(repair: Repair) -> str:
     share = repair.price_before.macs
     if not repair.has_budget_left:
-        return "calibration-diff may tell what is left"
+        return (
+            f"most of it comes from {repair.remainder}"
+            if repair.remainder
+            else "calibration-diff may tell what is left"
+        )
     return "raise --max-float" + f", since {share:.0%} of the MACs are in float already" * (share >= _SHOWN)
 
 

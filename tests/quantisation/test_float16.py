@@ -96,3 +96,9 @@ def test_a_float_model_that_a_device_will_run_in_float16_gets_the_list(here, rep
     )
     assert (refused.code, listed.code) == (2, 0)
     assert json.loads(Path("out").read_text())["node_block_list"] == ["square", "mean", "guard", "root"]
+
+
+def test_an_output_beyond_float16_is_told_and_not_repaired(here, repair):
+    save(here, "[first] h = MatMul(x, w1) [square] s = Mul(h, h) [last] y = MatMul(s, w2)", 300)
+    result = repair("--output", "mended.onnx", **NAMES)
+    assert result.code == 2 and "float32 outputs" in result.err

@@ -13,7 +13,17 @@ from onnxruntime.transformers.float16 import convert_float_to_float16
 from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.importers import read_model
 from mslite_tool.remedies.files.onnx import OnnxFile
-from tests.quantisation.models import assorted, claimed, classifier, detector, encoder, relative_error, run, spots
+from tests.quantisation.models import (
+    assorted,
+    claimed,
+    classifier,
+    detector,
+    encoder,
+    pictures,
+    relative_error,
+    run,
+    spots,
+)
 
 DEAD = classifier(flaw="dead channel")
 
@@ -312,3 +322,25 @@ def test_refusals(here, repair, model, flags, words):
     result = repair(*flags, model=model)
     assert (result.code, words in result.err, Path("mended.onnx").exists()) == (2, True, False)
     assert onnx.load("float.onnx") == DEAD.model
+
+
+def test_a_rare_sample_among_many_is_not_clipped(here, repair):
+    """It is the last of 200, and the only one that needs the wide ranges."""
+    usual = [{"x": each[None]} for each in pictures(200, 5)[0]]
+    subject = replace(classifier(), samples=[*usual[1:], {"x": 6 * usual[0]["x"]}]).save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(255))
+    assert repair("--output", "mended.onnx", "--max-float", "0%").code == 0
+    assert replace(subject, samples=subject.samples[-1:]).error("mended.onnx") < 0.1
+
+
+def test_the_models_in_the_wrong_order_are_refused(here, repair):
+    subject = classifier().save(here)
+    subject.quantise(here / "int8.onnx")
+    result = repair(source="int8.onnx")
+    assert result.code == 2 and "give the quantised model first" in result.err
+
+
+def test_the_output_keeps_its_format(here, repair):
+    classifier().save(here).quantise(here / "int8.onnx")
+    result = repair("--output", "mended.tflite")
+    assert result.code == 2 and "does not convert" in result.err

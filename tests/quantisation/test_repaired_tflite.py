@@ -98,3 +98,28 @@ def test_each_form_that_ai_edge_quantizer_makes(repair, diff, form, flags):
     after = twins.error("mended.tflite", source, xs)
     assert (after < 0.025, after) == (True, pytest.approx(claimed(report, "after"), rel=0.25))
     assert diff(model="mended.tflite", reference=source, samples="x.npy").code == 0
+
+
+def dense_layers(weights, is_hybrid):
+    last = tfl.fed(np.zeros((1, 64), np.float32))
+    ops = []
+    for w in weights:
+        step = np.abs(w).max() / 127
+        stored = tfl.constant(np.int8(np.rint(w / step)), (step, 0)) if is_hybrid else tfl.constant(np.float32(w))
+        result = tfl.Tensor(np.float32, (1, len(w)))
+        ops.append(tfl.Op("FULLY_CONNECTED", [last, stored, None], [last := result], tfl.options("FullyConnected")))
+    return tfl.packed(tfl.model(tfl.Net(ops)))
+
+
+def test_a_dynamic_range_model_is_repaired(repair):
+    """One outlier makes the first layer's steps coarse."""
+    random = np.random.default_rng(0)
+    weights = [random.normal(size=(64, 64)) / 8 for _ in range(6)]
+    weights[0][0, 0], weights[1][:, 0] = 40, 0
+    Path("float.tflite").write_bytes(dense_layers(weights, False))
+    Path("int8.tflite").write_bytes(dense_layers(weights, True))
+    shown, unseen = random.normal(size=(2, 40, 1, 64)).astype("f")
+    np.save("x.npy", shown)
+    assert repair("--output", "mended.tflite", **NAMES).code == 0
+    before, after = (twins.error(each, "float.tflite", unseen) for each in ("int8.tflite", "mended.tflite"))
+    assert after < before / 3

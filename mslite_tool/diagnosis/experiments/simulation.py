@@ -19,6 +19,7 @@ from mslite_tool.ops import OPS, Role
 from mslite_tool.quantisation.constants import Constant, taking
 from mslite_tool.quantisation.dynamic import dynamic_products
 from mslite_tool.quantisation.grids import Code, Grid
+from mslite_tool.quantisation.hybrid import hybrid_of
 from mslite_tool.quantisation.levels import Levels, only_converts
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights, first_operand, ranges_of, weights_of
 from mslite_tool.runtime.executor import Executor, Options
@@ -144,7 +145,8 @@ class Simulation:
             if (key := (each, self.form(each, choices))) not in self._edits:
                 nodes = frozenset(node for constant in each.constants for node in constant.nodes)
                 given = {constant: self.real_values(constant, key[1]) for constant in each.constants}
-                self._edits[key] = Edit(nodes, taking(given), is_reused=True)
+                rule, hybrid = taking(given), hybrid_of(self.graph, each.layer)
+                self._edits[key] = Edit(nodes, hybrid.with_rounded_input(rule) if hybrid else rule, is_reused=True)
             edits.append(self._edits[key])
         return edits
 

@@ -22,6 +22,7 @@ from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Range
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.survey import survey
+from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 
@@ -154,6 +155,17 @@ class Study:
     def steady(self, choices: Choices) -> float:
         return self.both_errors([choices])[0][1]
 
+    def oddities(self) -> tuple[Array, Array]:
+        """For each case, as multiples of what is usual: its error, and the widest span of a quantised tensor."""
+        graph, names = self.simulation.graph, [each.tensors[0] for each in self.simulation.ranges]
+        executor, errors, spans = Executor(graph, self.cases[0].right, Options(self.work.threads)), [], []
+        for case, run in zip(self.cases, self.runs(names, "looking through the samples"), strict=True):
+            values = executor.run(case.sample.values, self.work.cancel)
+            reals = {name: graph.tensors[name].real(np.asarray(each)) for name, each in values.items()}
+            errors.append([self.error_between(case, reals, case.right)])
+            spans.append([np.ptp(x) if x.size else 0 for x in (*arrays(run).values(), *case.right.values())])
+        return _over_usual(np.array(errors)), _over_usual(np.array(spans))
+
     def error_of(self, model: Graph) -> float:
         """That of a real model, on our executor."""
         executor = Executor(model, self.cases[0].right, Options(self.work.threads))
@@ -187,7 +199,7 @@ class Study:
 
     def affordable(self, trials: int, budget: float) -> int:
         """The samples for so many trials in `budget` multiply-adds. A trial runs half of the model, on average."""
-        return min(max(int(budget / (self._run_cost * max(trials, 1) / 2)), 1), len(self.cases))
+        return min(max(int(budget / (self.run_cost * max(trials, 1) / 2)), 1), len(self.cases))
 
     def _scores(
         self,
@@ -229,7 +241,7 @@ class Study:
         return [x.error * (_BESIDE_LOGITS if has_logits and x.is_probability else 1) for x in errors.sums.values()]
 
     @cached_property
-    def _run_cost(self) -> float:
+    def run_cost(self) -> float:
         """The quantisers' own layers are gone from the simulation."""
         graph = self.simulation.graph
         return cost_of_running(survey(graph, self.cases[0].sample.values), computing(graph.layers))
@@ -250,6 +262,12 @@ class Study:
                     values.copy() if values.size <= _KEPT else values[random.integers(values.size, size=_KEPT)]
                 )
         return {each: Spread.of(np.array(ends[each]), np.concatenate(parts[each])) for each in ranges}
+
+
+def _over_usual(table: Array) -> Array:
+    """The greatest of each row, as a multiple of its column's median."""
+    table = np.nan_to_num(table, nan=np.inf, posinf=np.inf)
+    return np.nan_to_num(table / np.median(table, 0), nan=1).max(1)
 
 
 def fitted(levels: Levels, spread: Spread) -> Levels:

@@ -42,7 +42,7 @@ class TfliteFile(ModelFile):
         return tensor in self._editor.keys
 
     def can_replace(self, constant: Constant) -> bool:
-        """A hybrid layer reads its weights raw, and they are left alone."""
+        """Some hybrid layers, such as the recurrent ones, read their weights raw. Those are left alone."""
         stored = constant.stored
         is_hybrid = stored.quant is not None and constant.role is not Role.BIAS and np.all(constant.step() == 1)
         is_known = stored.name in self._editor.keys and len(self.graph.consumers.get(stored.name, ())) == len(
@@ -67,7 +67,7 @@ class TfliteFile(ModelFile):
         needs_range = computes and layer.nodes[-1].op != "clip" and layer.outputs[0] in self.simulation.hidden
         if needs_range or layer.bodies or any(x.op == "custom" or "time" in OPS[x.op].axes for x in layer.nodes):
             return False
-        if kind is Kind.FLOAT or not any(each.quant for each in tensors):
+        if kind is Kind.FLOAT or not any(each.quant and each.data is None for each in tensors):
             return True
         has_plain_constants = layer.type in _WEIGHTED or not any(x.quant and x.data is not None for x in tensors)
         has_weights = not multiplies(layer) or self.graph.is_constant(layer.inputs[1])
@@ -75,7 +75,8 @@ class TfliteFile(ModelFile):
 
     def written(self, patch: Patch) -> bytes:
         new = patch.activations | {x.stored.name: as_stored(x, tensor) for x, tensor in patch.constants.items()}
-        types = dict.fromkeys(patch.wide_layers, _WIDE) | dict.fromkeys(patch.float_layers, _FLOAT)
+        static = (x for x in patch.wide_layers if self.graph.tensors[x.outputs[0]].quant)  # others only get new weights
+        types = dict.fromkeys(static, _WIDE) | dict.fromkeys(patch.float_layers, _FLOAT)
         if any(name in new for layer in self._joined for name in layer.inputs):  # its parts now have a scale each
             types |= {layer: _FLOAT for layer in self._joined if not only_converts(layer)}
         _Rewiring(self, self._editor, patch, new).run(types)

@@ -65,4 +65,5 @@ def recipe(tool: Tool, order: Order) -> Recipe:
     text, remarks = _TOOLS[order.graph.format][tool](order)
     if any(isinstance(each, Levels) for each in order.changes.values()):
         remarks.append("A recipe holds no ranges: calibrate on these samples, by their least and greatest values.")
+        remarks += [ai_edge.BY_EXTREMES] * (tool is Tool.AI_EDGE)
     return Recipe(text, remarks)

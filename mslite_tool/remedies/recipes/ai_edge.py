@@ -25,6 +25,10 @@ from mslite_tool.remedies.recipes.order import (
 from mslite_tool.remedies.schemes import Mode, Scheme
 from mslite_tool.text import some
 
+BY_EXTREMES = (
+    "Quantizer.calibrate averages them, and then falls short of these errors. Use calibrator.Calibrator(float_model, "
+    "qsv_update_func=qsv_utils.min_max_update) in its place."
+)
 _Config = dict[str, Any]
 _USUAL_WEIGHTS = {"num_bits": 8, "symmetric": True, "granularity": "CHANNELWISE", "dtype": "INT"}  # every op takes them
 
