@@ -6,6 +6,7 @@ import itertools
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -35,6 +36,8 @@ def python_request(
     threads: int | None,
     stream: bool | Mapping[str, str] = False,
 ) -> Request:
+    if threads is not None and not (isinstance(threads, Integral) and threads > 0):
+        raise InputError(f"threads must be a number from 1, not {threads!r}")
     loaded = model if isinstance(model, Model) else load(model, threads, signature=signature)
     graph = loaded._graph
     if signature and graph.signature and signature != graph.signature.name:

@@ -23,7 +23,7 @@ from mslite_tool.importers.plugins import load_plugin
 from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.model import default_threads
 from mslite_tool.runtime.work import Work
-from mslite_tool.targets import assess, check_target, runtime_of
+from mslite_tool.targets import assess, runtime_of, with_fixed_shapes
 from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.guard import protect
@@ -67,7 +67,7 @@ class Session:
         if opened and opened.model:
             model = _with_metadata_of(opened.model, model)
         if request.settings.target:
-            check_target(request.settings.target, model)
+            model = with_fixed_shapes(request.settings.target, model)
         self._model = model
         self._stored = stored = stored or (opened.inputs if opened else ())
         self.samples: Samples

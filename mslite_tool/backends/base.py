@@ -198,6 +198,11 @@ class Backend(ABC):
         """By its `accelerator`; None if only its `native_profile` tells."""
         return None
 
+    @classmethod
+    def can_cut_at(cls, value: Array) -> bool:
+        """Whether an inner tensor like this one means the same to it as an input or an output of a cut copy."""
+        return True
+
     def visible(self) -> Iterable[str]:
         """The tensors that it can show."""
         return (*self.graph.layer_outputs, *self.graph.outputs) if self.exposes else self.graph.outputs

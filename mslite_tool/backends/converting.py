@@ -48,6 +48,8 @@ class ConvertingRuntime(Device):
 
     def __init__(self, graph: Graph, options: RunOptions) -> None:
         super().__init__(graph, options)
+        if ends := [name for name in (*graph.inputs, *graph.outputs) if graph.tensors[name].quant]:
+            raise InputError(f"{self.name} needs float inputs and outputs here, and {ends[0]!r} is quantised")
         for module, package in self.packages.items():
             require_extra(module, package)
         with blaming(f"{self.name}:{options.device}", InputError):
@@ -59,6 +61,11 @@ class ConvertingRuntime(Device):
     @staticmethod
     @abstractmethod
     def open(conversion: Conversion) -> Opened: ...
+
+    @classmethod
+    def can_cut_at(cls, value: Array) -> bool:
+        """A converter stores quantised tensors in a way of its own."""
+        return value.dtype.kind not in "iu" or value.dtype.itemsize > 2
 
     def run(self, inputs: Mapping[str, Value], names: Sequence[str] | None = None) -> Mapping[str, Value]:
         if names is not None or self.graph.subgraph:

@@ -85,7 +85,7 @@ def benchmark(
     from mslite_tool.backends import OURS
     from mslite_tool.benchmarking import check_output, with_cures
     from mslite_tool.cli.console import err, is_stdout, note, out, progress_bar, timing_bar, write_report
-    from mslite_tool.cli.opening import check_precision, feed_spec, open_model
+    from mslite_tool.cli.opening import check_precision, feed_spec, model_request
     from mslite_tool.profiling import documents
     from mslite_tool.profiling.baseline import compare
     from mslite_tool.profiling.benchmark import Regimen
@@ -93,6 +93,7 @@ def benchmark(
     from mslite_tool.profiling.device import read_profile
     from mslite_tool.reports.benchmark import show_comparisons, show_report, show_warnings
     from mslite_tool.runtime.work import Work
+    from mslite_tool.session import Session
     from mslite_tool.tensorio.samples import first_sample
     from mslite_tool.tensorio.writing import check_writable
 
@@ -106,7 +107,7 @@ def benchmark(
     old = documents.read_report(baseline) if baseline else None
 
     first, *further = options.points()
-    session = open_model(first, quiet=True)
+    session = Session(model_request(first))
     inputs = [first_sample(session.graph, feed_spec(point)) for point in (first, *further)]
     given = [read_profile(profile, session.graph, session.sample.values)] if profile else []
     check_output(output, session.graph)
@@ -141,7 +142,11 @@ def benchmark(
     show_warnings(err, report)
     show_comparisons(err if any(map(is_stdout, outputs)) else out, report, comparisons, allowance)
     if output:
-        note(f"wrote {output}" if has_written else f"no cure was seen to pay, so nothing was written to {output}")
+        note(
+            f"wrote {output}"
+            if has_written
+            else f"no cure was both safe and a gain, so nothing was written to {output}"
+        )
     if not all(comparison.passed for comparison in comparisons):
         raise Exit(1)
 

@@ -24,10 +24,10 @@ from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.resizing import Resizing
 
 
-def open_model(options: ModelOptions, quiet: bool = False) -> Session:
-    """Unless `quiet`, states each conversion and default on stderr."""
+def open_model(options: ModelOptions) -> Session:
+    """States each conversion and default on stderr."""
     session = Session(model_request(options))
-    for text in () if quiet else session.notes(first_only=True):
+    for text in session.notes(first_only=True):
         note(text)
     return session
 

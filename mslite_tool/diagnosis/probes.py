@@ -15,6 +15,7 @@ from mslite_tool.diagnosis.evidence import Probing
 from mslite_tool.diagnosis.examining import examine
 from mslite_tool.diagnosis.experiments.variations import (
     other_indices,
+    other_integers,
     other_shapes,
     other_text_inputs,
     other_values,
@@ -44,7 +45,8 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
     has_range = numerics.precision.bits >= FP32.bits
     values = list(other_values(graph, sample, has_range, random)) if _is_float(graph, numerics) else []
     values += other_text_inputs(graph, sample)
-    values += other_indices(survey(graph, sample.values), sample, comparisons.reference.is_device, random)
+    values += other_integers(sizes := survey(graph, sample.values), sample, random)
+    values += other_indices(sizes, sample, comparisons.reference.is_device, random)
     peers = Peers(comparisons, results.errors, {})
     limit = max(_PLAINLY * max(results.errors), _LEAST_ERROR)
     for done, each in enumerate((*shapes, *values)):

@@ -104,7 +104,7 @@ class Graph:
     tensors: Mapping[str, Tensor]
     path: Path | None = None
     weight_files: tuple[Path, ...] = ()  # its external data
-    replaceable_weights: int = 0  # that its file lists as inputs too, so that a caller may give others
+    optional_inputs: frozenset[str] = frozenset()  # constants that its file lists as inputs too
     effects: tuple[str, ...] = ()  # computed in every run, though not returned: a training step's new weights
     state: Mapping[str, str] = field(default_factory=dict)  # from each variable's first value to its last
     recurrent_state: Mapping[str, str] = field(default_factory=dict)  # the same for what recurrent layers overwrite

@@ -30,7 +30,8 @@ class Gain:
     ms_after: float
     bytes_before: int
     bytes_after: int
-    error: float | None  # of the outputs, relative L2; None if they are meant to change
+    error: float | None  # of the outputs, relative L2; None if their shapes change
+    is_kept: bool  # in the file that --output writes
 
 
 @dataclass(frozen=True)

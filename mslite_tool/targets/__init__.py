@@ -13,6 +13,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from mslite_tool.backends import OURS, is_runtime, runtime_class
+from mslite_tool.backends.tflite_micro import check_shapes, stored_shapes
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph, Value
 from mslite_tool.runtime.work import Work
@@ -21,7 +22,7 @@ from mslite_tool.targets.accelerators import with_placement
 from mslite_tool.targets.fit import Fit, Kind, Problem
 from mslite_tool.targets.trials import Trials
 
-__all__ = ["Fit", "Kind", "Problem", "assess", "check_target", "has_float_unit", "runtime_of"]
+__all__ = ["Fit", "Kind", "Problem", "assess", "has_float_unit", "runtime_of", "with_fixed_shapes"]
 
 _NAMES = "onnxruntime, litert, openvino, mnn, ncnn, tflite-micro, ethos-u55, ethos-u65, ethos-u85, mindspore-lite"
 
@@ -35,7 +36,21 @@ def has_float_unit(target: str) -> bool:
     return not ethos.is_ethos(target)
 
 
-def check_target(target: str, graph: Graph) -> None:
+def with_fixed_shapes(target: str, graph: Graph) -> Graph:
+    """A microcontroller takes the extents that the file stores for the dynamic ones too."""
+    _check_target(target, graph)
+    shapes = stored_shapes(graph) if _is_microcontroller(target) else {}
+    fixed = {
+        name: replace(graph.tensors[name], shape=x) for name, x in shapes.items() if x != graph.tensors[name].shape
+    }
+    return replace(graph, tensors={**graph.tensors, **fixed}) if fixed else graph
+
+
+def _is_microcontroller(target: str) -> bool:
+    return target == tflite_micro.NAME or ethos.is_ethos(target)
+
+
+def _check_target(target: str, graph: Graph) -> None:
     if ethos.is_ethos(target):
         formats: tuple[str, ...] = (Format.TFLITE.name,)
     elif target == mindspore.NAME:
@@ -51,9 +66,10 @@ def check_target(target: str, graph: Graph) -> None:
 
 
 def assess(target: str, graph: Graph, feeds: Mapping[str, Value], work: Work) -> Fit:
-    check_target(target, graph)
     if target == mindspore.NAME:
         return mindspore.assess(graph)
+    if _is_microcontroller(target):
+        check_shapes(feeds, stored_shapes(graph))
     if ethos.is_ethos(target):
         return ethos.assess(target, graph, feeds, work)
     with Trials(target, graph, feeds, work) as trials:

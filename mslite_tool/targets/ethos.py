@@ -7,7 +7,7 @@ import re
 import shlex
 import tempfile
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
@@ -15,6 +15,7 @@ from xml.etree import ElementTree
 
 from mslite_tool.backends import Crash
 from mslite_tool.backends.apart import Apart
+from mslite_tool.backends.tflite_micro import stored_shapes
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.extras import import_extra, is_installed, require_extra
 from mslite_tool.graph import Graph, Layer, Value
@@ -23,6 +24,8 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.targets import tflite_micro
 from mslite_tool.targets.fit import Fit, Kind, Problem, left_to_cpu, partitions_of
 from mslite_tool.targets.trials import VARIABLE_OPS, Trials
+from mslite_tool.tensorio.feeds import FeedSpec
+from mslite_tool.tensorio.samples import Samples
 from mslite_tool.text import format_bytes
 
 _PACKAGE = "ethos-u-vela"
@@ -41,6 +44,8 @@ def assess(target: str, graph: Graph, feeds: Mapping[str, Value], work: Work) ->
     require_extra("ethosu", _PACKAGE)
     name, _, given = target.partition(":")
     name += f"-{_USUAL_MACS}" * (name.count("-") == 1)
+    if "--accel" in given:  # Vela takes any prefix of an option
+        raise InputError(f"{target}: name the accelerator before the colon, as in ethos-u65-512")
     fit = Fit(target, f"{name.title()} (Vela {version(_PACKAGE)})", accelerator="the NPU")
     work.report("compiling it with Vela", 0, 0)
     with tempfile.TemporaryDirectory() as scratch, Apart() as apart, blaming(target, InputError):
@@ -55,13 +60,21 @@ def assess(target: str, graph: Graph, feeds: Mapping[str, Value], work: Work) ->
             raise InputError(apart.printed.rpartition("error: ")[2].strip())
         if status or not (compiled := Path(scratch, "model_vela.tflite")).exists():
             return replace(fit, problems=(Problem.of(Kind.REFUSED, None, f"Vela fails: {apart.last_words}"),))
-        remaining = _operators_in(compiled)
+        remaining = tflite_micro.operators_in(compiled)
         left = _left_in(remaining, read_model(model), graph, apart.printed)
         fit = _with_estimates(replace(fit, flash_bytes=compiled.stat().st_size), graph, Path(scratch))
     operators = tuple(sorted({kind for kind, _ in remaining}))
     fit = replace(fit, problems=tuple(left_to_cpu(graph, left)), partitions=partitions_of(graph, left))
-    fit = _with_the_cpu(fit, graph, feeds, left, work) if left else fit
+    fit = _with_the_cpu(fit, graph, feeds, left, work)
+    for other in _other_signatures(graph):  # TFLite Micro prepares them all
+        inputs = Samples(other, FeedSpec(shapes=stored_shapes(other))).first.values
+        fit = _with_the_cpu(fit, other, inputs, _left_in(remaining, other, other, ""), work)
     return replace(fit, operators=operators, resolver=tflite_micro.resolver_for(operators) if fit.runs else None)
+
+
+def _other_signatures(graph: Graph) -> Iterator[Graph]:
+    assert graph.path
+    return (read_model(graph.path, each.name) for each in graph.signatures if each.subgraph != graph.subgraph)
 
 
 def _compile(words: list[str]) -> int:
@@ -76,20 +89,6 @@ def _write_copy(graph: Graph, path: Path) -> None:
     from mslite_tool.writers.tflite import TfliteCutter
 
     path.write_bytes(TfliteCutter(graph).first(renames=True))
-
-
-def _operators_in(compiled: Path) -> list[tuple[str, list[str]]]:
-    """Each one's type and results. The file is no sound model to us: the NPU reads tensors that nothing makes."""
-    import tflite
-
-    model, found = tflite.Model.GetRootAs(compiled.read_bytes()), []
-    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
-        for each in map(graph.Operators, range(graph.OperatorsLength())):
-            code = model.OperatorCodes(each.OpcodeIndex())
-            kind = (code.CustomCode() or b"").decode(errors="replace") or tflite.opcode2name(code.BuiltinCode())
-            results = (graph.Tensors(each.Outputs(at)).Name() or b"" for at in range(each.OutputsLength()))
-            found.append((kind, [name.decode(errors="replace") for name in results]))
-    return found
 
 
 def _left_in(remaining: list[tuple[str, list[str]]], source: Graph, graph: Graph, printed: str) -> dict[Layer, str]:
@@ -119,15 +118,18 @@ def _with_estimates(fit: Fit, graph: Graph, folder: Path) -> Fit:
     sram, dram = (round(1024 * float(summary[f"{each}_memory_used"])) for each in ("sram", "dram"))
     system = f"{summary['system_config']} at {float(summary['core_clock']) / 1e6:g} MHz, and {summary['memory_mode']}"
     notes = [f"Vela assumed {system}. Its cycles are estimates, and leave out the layers on the CPU."]
-    notes += [f"It also needs {format_bytes(dram)} of DRAM."] * bool(dram)
+    notes += [f"It needs {format_bytes(dram)} of DRAM too, for the weights or the arena."] * bool(dram)
     milliseconds = 1e3 * float(summary["inference_time"]) or None
     return replace(fit, arena_bytes=sram or None, cycles=dict(+cycles), estimated_ms=milliseconds, notes=tuple(notes))
 
 
 def _with_the_cpu(fit: Fit, graph: Graph, feeds: Mapping[str, Value], left: Mapping[Layer, str], work: Work) -> Fit:
+    if not left:
+        return fit
     if not is_installed("tflite_micro"):
         note = "Install tflite-micro to see whether it runs the layers that are left to the CPU."
-        return replace(fit, notes=(*fit.notes, note))
+        return replace(fit, notes=tuple(dict.fromkeys((*fit.notes, note))))
     with Trials(tflite_micro.NAME, graph, feeds, work) as trials:
-        found = [replace(each, text=f"on the CPU, with TFLite Micro: {each.text}") for each in trials.among(left)]
+        place = f"in signature {graph.signature.name!r}, " if graph.signature and graph.signatures[1:] else ""
+        found = [replace(x, text=f"{place}on the CPU, with TFLite Micro: {x.text}") for x in trials.among(left)]
         return replace(fit, problems=(*found, *fit.problems), notes=(*fit.notes, *trials.notes))

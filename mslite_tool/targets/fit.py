@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from enum import StrEnum
 
 from mslite_tool.graph import Graph, Layer
-from mslite_tool.graph.spans import pieces
+from mslite_tool.graph.spans import layers_behind, pieces
 
 
 class Kind(StrEnum):
@@ -58,7 +58,10 @@ class Fit:
 
 
 def partitions_of(graph: Graph, left: Mapping[Layer, str]) -> tuple[tuple[str, ...], ...]:
-    return tuple(tuple(layer.name for layer in piece) for piece in pieces(graph, left))
+    """Without the layers that no output needs, which compilers drop."""
+    ends = (name for name in (*graph.outputs, *graph.state.values()) if name in graph.producers)
+    needed = set(layers_behind(graph, ends, lambda name: False))
+    return tuple(filter(None, (tuple(x.name for x in piece if x in needed) for piece in pieces(graph, left))))
 
 
 def left_to_cpu(graph: Graph, reasons: Mapping[Layer, str]) -> list[Problem]:

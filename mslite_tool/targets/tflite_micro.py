@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import re
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from mslite_tool.backends.tflite_micro import TfliteMicro
@@ -25,7 +26,7 @@ _METHODS = {
 
 
 def with_needs(fit: Fit, trials: Trials) -> Fit:
-    fit = replace(fit, operators=tuple(sorted({each.type for each in trials.graph.walk()})))
+    fit = replace(fit, operators=tuple(sorted({kind for kind, _ in operators_in(trials.path)})))
     if not fit.runs:
         return fit
     trials.apart.call(trials.work, _run_within, None, *trials.model)
@@ -36,6 +37,20 @@ def with_needs(fit: Fit, trials: Trials) -> Fit:
         "the reference kernels on this processor: a 32-bit one needs less, and other kernels may need more scratch."
     )
     return replace(fit, arena_bytes=arena, resolver=resolver_for(fit.operators or ()), notes=(*fit.notes, note))
+
+
+def operators_in(path: Path) -> list[tuple[str, list[str]]]:
+    """Each one's type and results, in every subgraph. Vela's files too, whose NPU reads tensors that nothing makes."""
+    import tflite
+
+    model, found = tflite.Model.GetRootAs(path.read_bytes()), []
+    for graph in map(model.Subgraphs, range(model.SubgraphsLength())):
+        for each in map(graph.Operators, range(graph.OperatorsLength())):
+            code = model.OperatorCodes(each.OpcodeIndex())
+            kind = (code.CustomCode() or b"").decode(errors="replace") or tflite.opcode2name(code.BuiltinCode())
+            results = (graph.Tensors(each.Outputs(at)).Name() or b"" for at in range(each.OutputsLength()))
+            found.append((kind, [name.decode(errors="replace") for name in results]))
+    return found
 
 
 def resolver_for(operators: tuple[str, ...]) -> tuple[str, ...]:

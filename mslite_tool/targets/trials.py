@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import re
 import tempfile
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from mslite_tool.backends import Backend, Crash, RunOptions, open_runtime
+from mslite_tool.backends import Backend, Crash, RunOptions, open_runtime, runtime_class
 from mslite_tool.backends.apart import Apart
 from mslite_tool.errors import ModelError, UnsupportedError
 from mslite_tool.graph import Array, Graph, Layer, Tensor, Value, is_float
@@ -32,7 +32,9 @@ VARIABLE_OPS = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")  
 _GROSS = 0.1  # of a tensor's size: no precision and no approximation is so far off in one layer
 _STEPS = 4  # of a quantised result: kernels differ by one or two
 _CHATTER = re.compile(r"INFO|Node \w+ \(number|Failed to get registration|\[RecordingMicro")
-_PLACES = re.compile(r"\S*/\S+\.(?:cc|cpp|h|hpp)\b[:\d]*|\[ONNXRuntimeError\] : \d+ : \w+ :|Node number \d+ .*")
+_PLACES = re.compile(
+    r"\S*/\S+\.(?:cc|cpp|h|hpp)\b[:\d]*|\[ONNXRuntimeError\] : \d+ : \w+ :|Node number \d+ .*|\[[\d:]{8}\] :\d+:"
+)
 _LONGEST = 300  # characters of a runtime's words
 
 
@@ -89,7 +91,11 @@ class Trials:
         whole = self._failure(self.model, [self.feeds[name] for name in graph.inputs], graph.outputs)
         found = self.among(graph.layers) if whole else ()
         if whole and whole.kind is Kind.REFUSED and all(each.kind is not Kind.REFUSED for each in found):
-            return Problem.of(whole.kind, None, whole.text), *found
+            named = _named(graph.layers, whole.words)
+            blamed: Sequence[Layer | None] = [each for each in named if each.name in self._untried] or (None,)
+            return *(Problem.of(whole.kind, each, whole.text) for each in blamed), *found
+        if whole and not found and not any(map(_may_differ, graph.layers)):
+            return (Problem.of(Kind.RISK, None, f"{whole.text}, though no layer alone is far off"),)
         return found
 
     def among(self, layers: Collection[Layer]) -> tuple[Problem, ...]:
@@ -108,19 +114,26 @@ class Trials:
         self.work.report(f"trying parts of it on {self.title}", self.graph.positions[layers[0]], len(self.graph.layers))
         helpers = self._helpers(layers)
         read = dict.fromkeys(name for x in (*layers, *helpers) for name in x.reads if not self._is_settled(name))
-        made = [name for layer in layers for name in layer.outputs if name in self._cutter.keys]
-        given = [name for name in read if name not in made]
-        can_try = bool(made) and all(name in self._values and name in self._cutter.keys for name in given)
+        inner = dict.fromkeys(name for layer in layers for name in layer.outputs)
+        made, given = list(filter(self._can_cut_at, inner)), [name for name in read if name not in inner]
+        can_try = bool(made) and all(name in self._values and self._can_cut_at(name) for name in given)
         failure = self._part_failure(given, made) if can_try else None
-        if len(layers) > 1 and (failure or not can_try):
+        is_shown = all(self._can_cut_at(name) or name in read for name in inner if name in self._cutter.keys)
+        if len(layers) > 1 and (failure or not can_try or not is_shown):
             yield from self._halved(layers[: len(layers) // 2])
             yield from self._halved(layers[len(layers) // 2 :])
         elif not can_try:
             self._untried.append(layers[0].name)
         elif failure and (failure.kind is Kind.REFUSED or not _may_differ(layers[0])):
-            named = [x for x in (*layers, *helpers) if re.search(rf"\b{re.escape(x.type)}\b", failure.words)]
+            named = _named((*layers, *helpers), failure.words)
             blamed = layers if layers[0] in named or not named else named
             yield from (Problem.of(failure.kind, each, failure.text) for each in blamed)
+
+    def _can_cut_at(self, name: str) -> bool:
+        is_inner = name not in (*self.graph.inputs, *self.graph.outputs) and name in self._values
+        return name in self._cutter.keys and (
+            not is_inner or runtime_class(self.runtime).can_cut_at(self._values[name])
+        )
 
     def _is_settled(self, name: str) -> bool:
         """By the weights and the shapes. A runtime may fold what makes it, so that goes along with its readers."""
@@ -184,6 +197,10 @@ class Trials:
         return zeros | self._computed | arrays(self.feeds)
 
 
+def _named(layers: Iterable[Layer], words: str) -> list[Layer]:
+    return [each for each in layers if re.search(rf"\b{re.escape(each.type)}\b", words)]
+
+
 def _may_differ(layer: Layer) -> bool:
     """By chance, or in how it breaks ties."""
     nodes = (node for each in (layer, *(x for body in layer.bodies for x in body.walk())) for node in each.nodes)
@@ -192,7 +209,7 @@ def _may_differ(layer: Layer) -> bool:
 
 def _gross_difference(tensor: Tensor, ours: Array, theirs: Array) -> str:
     if ours.size != theirs.size:
-        return f"it gives {theirs.size:,} values, and not {ours.size:,}"
+        return f"it gives {plural(theirs.size, 'value')}, and not {ours.size:,}"
     if theirs.dtype.kind not in "biuf" or not (is_float(ours.dtype) or ours.dtype.kind in "biu"):
         return ""
     right, given = (tensor.real(each.reshape(ours.shape)).astype(np.float64) for each in (ours, theirs))

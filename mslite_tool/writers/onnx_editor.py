@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from graphlib import TopologicalSorter
 from typing import Any
 
@@ -73,9 +74,9 @@ class OnnxEditor:
         if all(each.domain != domain for each in self._model.opset_import):
             self._model.opset_import.append(helper.make_opsetid(domain, 1))
 
-    def fix_weights(self) -> None:
+    def fix_weights(self, names: Collection[str]) -> None:
         """So that they are no inputs."""
-        inputs = [each for each in self._graph.input if each.name not in self._stored]
+        inputs = [each for each in self._graph.input if each.name not in names]
         del self._graph.input[:]
         self._graph.input.extend(inputs)
 

@@ -1,5 +1,6 @@
 """MNN and ncnn, through their converters."""
 
+import json
 import sys
 
 import numpy as np
@@ -13,6 +14,7 @@ from mslite_tool.backends.apart import Apart
 from mslite_tool.importers import read_model
 from mslite_tool.runtime.work import Work
 from tests.cli.onnx_files import write_onnx
+from tests.quantisation.models import classifier
 
 MODEL, INPUT = samples.ONNX.model, samples.ONNX.input
 
@@ -57,3 +59,9 @@ def test_mnns_usage_log_is_not_loaded():
     with Apart() as apart:
         modules = apart.call(Work(), modules_after_a_conversion)
     assert "MNN" in modules and not [each for each in modules if each.startswith(("MNN.tools", "aliyun"))]
+
+
+def test_no_layer_is_blamed_for_how_a_converter_stores_integers(cli, tmp_path):
+    classifier().save(tmp_path).quantise(model := tmp_path / "int8.onnx")
+    done = cli("inspect", model, "--target", "mnn", "--json", "-")
+    assert not [each for each in json.loads(done.out)["target"]["problems"] if each["kind"] == "wrong"]

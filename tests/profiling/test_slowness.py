@@ -83,6 +83,23 @@ def test_weights_stop_being_inputs(path):
     np.testing.assert_allclose(*before_and_after(path, "weights-as-inputs", subject.samples[0]), atol=1e-5)
 
 
+def test_other_optional_inputs_stay(path):
+    text = "g (float[1, 32] x, float[32, 32] w, float gain) => (float[1, 32] y) { h = MatMul(x, w) y = Mul(h, gain) }"
+    onnx.save(parsed(text, {"w": MIXER, "gain": 2.0}), path)
+    suspect = kinds_in(path, {"x": np.ones((1, 32), "f")})["weights-as-inputs"]
+    model = onnx.load_from_string(cured(read_model(path), suspect))
+    assert [each.name for each in model.graph.input] == ["x", "gain"]
+
+
+def test_a_cure_that_changes_the_outputs_is_told_and_not_written(path, monkeypatch):
+    monkeypatch.setattr("mslite_tool.profiling.slowness.trying._SURE", np.inf)  # as if every cure were faster
+    written = path.with_name("faster.onnx")
+    report = mslite_tool.benchmark(save_language_model(path, -TABLE.T), TOKENS, loops=3, output=written)
+    (note,) = (each for each in report.to_dict()["waste"] if each["kind"] == "all-logits")
+    assert "is [1, 1, 300] and not [1, 6, 300]" in note["text"]
+    assert not (note["gain"]["is_kept"] or written.exists())
+
+
 def test_subnormal_weights_become_zero(path):
     subject = classifier().but(w4=lambda weights: np.where(weights < 0, 1e-41, weights))
     onnx.save(subject.model, path)

@@ -118,3 +118,45 @@ def test_the_targets_outputs_are_what_is_judged(cli, tmp_path):
 def test_a_bad_target_is_a_clear_error(ask, model, target, words):
     done = ask(model, target)
     assert done.code == 2 and words in done.err
+
+
+def two_signatures(path):
+    """TFLite Micro lacks the op of the second."""
+    x = tfl.fed(np.ones((1, 4), np.float32))
+    made = tfl.model(*(tfl.Op(kind, [x], [tfl.Tensor(np.float32, (1, 4))]) for kind in ("TANH", "SIGN")))
+    for index, name in enumerate("ab"):
+        tfl.signed(made, name, index, ["x"], ["y"])
+    path.write_bytes(tfl.packed(made))
+    return path
+
+
+@pytest.mark.parametrize("target", ["tflite-micro", "ethos-u55"])
+def test_every_signature_must_run(ask, tmp_path, target):
+    model = two_signatures(tmp_path / "m.tflite")
+    assert not runs_within(model, 1 << 20)
+    done = ask(model, target)
+    assert (done.code, done.fit["runs"]) == (1, False) and "SIGN" in done.fit["operators"]
+
+
+@pytest.mark.parametrize("target", ["tflite-micro", "ethos-u55"])
+def test_another_shape_blames_no_layer(ask, tmp_path, target):
+    done = ask(save_float(tmp_path / "m.tflite", parted()), target, "--shape", "1,16,16,3")
+    assert done.code == 2 and "cannot resize" in done.err
+
+
+def test_dynamic_extents_are_those_of_the_file(ask, tmp_path):
+    x = tfl.fed(np.ones((1, 6, 4), np.float32))
+    x.fields["shapeSignature"] = [1, -1, 4]
+    made = tfl.model(tfl.Op("TANH", [x], [tfl.Tensor(np.float32, (1, 6, 4))]))
+    (model := tmp_path / "m.tflite").write_bytes(tfl.packed(made))
+    assert ask(model, "tflite-micro").code == 0
+
+
+def test_integer_arithmetic_is_probed_beyond_zero_and_one(cli, tmp_path):
+    """Its int32 ADD drops a fused ReLU."""
+    a, b = (tfl.fed(np.zeros((1, 16), np.int32)) for _ in range(2))
+    add = tfl.Op("ADD", [a, b], [tfl.Tensor(np.int32, (1, 16))], tfl.options("Add", fusedActivationFunction=tfl.RELU))
+    (model := tmp_path / "m.tflite").write_bytes(tfl.packed(tfl.model(add)))
+    assert cli("calibration-diff", model, "litert").code == 0
+    done = cli("calibration-diff", model, "--target", "tflite-micro")
+    assert done.code == 1 and "integers of both signs" in done.out

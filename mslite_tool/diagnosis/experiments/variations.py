@@ -153,6 +153,21 @@ def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.rando
         yield probe_of(graph, sample, text, noise)
 
 
+def other_integers(found: Survey, sample: Sample, random: np.random.Generator) -> Iterator[Sample]:
+    """For inputs on which the model only does integer arithmetic. Masks, tokens and sizes lead on to floats."""
+    graph, known, noise = found.graph, found.operands, dict[str, Array]()
+    for name, x in _without_sizes(graph, sample).items():
+        if x.dtype.kind != "i":
+            continue
+        reached = {name}
+        for layer in graph.layers:
+            reached.update(layer.outputs if not reached.isdisjoint(layer.reads) else ())
+        if all(each in known and known[each].dtype.kind in "ib" and not known[each].quant for each in reached):
+            noise[name] = random.integers(1, _LARGE, x.shape) * random.choice((-1, 1), x.shape)  # a zero could divide
+    if noise:
+        yield probe_of(graph, sample, f"integers of both signs in {' and '.join(map(repr, list(noise)[:2]))}", noise)
+
+
 def other_text_inputs(graph: Graph, sample: Sample) -> Iterator[Sample]:
     """A lone text has neither padding nor a second segment, and so cannot show that an export has lost their inputs."""
     inputs = TextInputs.guessed(graph)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 from mslite_tool.backends import Backend, Crash
 from mslite_tool.diagnosis.align import Match, Pair, namesakes
@@ -11,7 +12,7 @@ from mslite_tool.diagnosis.causes import Hint, HintKind
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.cuts import best_cuts
 from mslite_tool.diagnosis.layers import Culprit, TensorCheck
-from mslite_tool.diagnosis.locate.search import Sighting, checks_of, close_in, most_suspect
+from mslite_tool.diagnosis.locate.search import Sighting, can_show, checks_of, close_in, most_suspect
 from mslite_tool.diagnosis.rounding import Ruling, Standing
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.errors import UnsupportedError
@@ -52,7 +53,7 @@ def search_device(outputs: Comparison, checks: Sequence[TensorCheck], device: Ba
 
 def _proved(found: Sighting, device: Backend, settings: Settings) -> Located | None:
     comparison, name = found.comparison, found.check.name
-    for layers in _widening(comparison, found.layers, name):
+    for layers in _widening(comparison, found.layers, name, device):
         comparison.work.report(f"trying {len(layers):,} layers alone", 0, 0)
         alone = _run(comparison.part(layers, name), device)
         if any(each.stands(Standing.WRONG, Standing.DOUBTFUL) for each in checks_of(alone, settings)):
@@ -75,19 +76,20 @@ def crashing_layer(whole: Comparison, device: Backend, crash: Crash) -> Located:
     """The device fails on the whole model. If it fails on any model, the error is the runner's, and is raised."""
     graph = whole.graph
     suspects = layers_behind(graph, (name for name in graph.outputs if name in graph.producers), lambda name: False)
-    name, has_worked = None, False
+    name, has_worked, may_show = None, False, partial(can_show, whole, device)
     try:
-        ends = [x for x in suspects if x.outputs and whole.is_telling(x.outputs[0])]
+        ends = [x for x in suspects if x.outputs and may_show(x.outputs[0])]
         for layer in dict.fromkeys((*ends[:1], *ends[-1:])):  # which tells a broken script from a broken layer
-            has_worked = has_worked or not _crashes(whole.part([layer], layer.outputs[0]), device)
-        while has_worked and (cuts := best_cuts(suspects, 1, whole.is_telling)):
+            least = next(_widening(whole, (layer,), layer.outputs[0], device))
+            has_worked = has_worked or not _crashes(whole.part(least, layer.outputs[0]), device)
+        while has_worked and (cuts := best_cuts(suspects, 1, may_show)):
             whole.work.report(f"closing in among {len(suspects):,} layers", 0, 0)
             behind = layers_behind(graph, cuts, lambda name: False)
             if fails := _crashes(whole.part(behind, cuts[0]), device):
                 name = cuts[0]
             suspects = tuple(layer for layer in suspects if (layer in behind) == fails)
         name = name if name in suspects[-1].outputs else suspects[-1].outputs[0]
-        for layers in _widening(whole, suspects, name) if has_worked else ():
+        for layers in _widening(whole, suspects, name, device) if has_worked else ():
             if _crashes(alone := whole.part(layers, name), device) and _crashes(alone, device):  # not by chance
                 ruling = Ruling(Standing.WRONG, str(crash))
                 pair, shape = Pair(name, Match.NAME, None), whole.ours.shape(name)
@@ -98,17 +100,30 @@ def crashing_layer(whole: Comparison, device: Backend, crash: Crash) -> Located:
     raise crash
 
 
-def _widening(comparison: Comparison, suspects: tuple[Layer, ...], name: str) -> Iterator[tuple[Layer, ...]]:
+def _widening(
+    comparison: Comparison, suspects: tuple[Layer, ...], name: str, device: Backend
+) -> Iterator[tuple[Layer, ...]]:
     """The suspects alone, then with ever more of the layers that lead to them."""
-    graph, taken, last = comparison.graph, set(suspects), suspects
-    everything = layers_behind(graph, [name], lambda name: False)
-    yield suspects
-    for depth in range(1, max(_DEPTHS) + 1):
-        taken |= {graph.producers[each] for layer in taken for each in layer.reads if each in graph.producers}
-        layers = tuple(layer for layer in everything if layer in taken)
-        if depth in _DEPTHS and len(last) < len(layers) < len(everything):
-            yield (last := layers)
-    if len(last) < len(everything):
+    graph, ours = comparison.graph, comparison.ours
+
+    def can_feed(tensor: str) -> bool:
+        return tensor not in graph.producers or tensor not in ours or device.can_cut_at(ours[tensor])
+
+    def makers(tensors: Iterable[str]) -> set[Layer]:
+        return set(layers_behind(graph, (each for each in tensors if each in graph.producers), can_feed))
+
+    everything, last = layers_behind(graph, [name], lambda name: False), 0
+    taken = {
+        *suspects,
+        *makers(x for layer in suspects for x in layer.reads if not (graph.is_constant(x) or can_feed(x))),
+    }
+    for depth in range(max(_DEPTHS) + 1):
+        layers = tuple(sorted(taken if depth == 0 else taken.intersection(everything), key=graph.positions.__getitem__))
+        if depth == 0 or (depth in _DEPTHS and last < len(layers) < len(everything)):
+            yield layers
+            last = len(layers)
+        taken |= makers(each for layer in taken for each in layer.reads)
+    if last < len(everything):
         yield everything
 
 

@@ -66,7 +66,7 @@ def close_in(comparison: Comparison, suspect: TensorCheck, runtime: Backend, set
     search, found = _Search(runtime, settings), Sighting(comparison, suspect, suspect.span)
     doubted: list[str] = []  # shown together, they made the fault go away
     for _ in range(_MOST_LOOKS):
-        cuts = _cuts(found, doubted) or _cuts(found, None)
+        cuts = _cuts(found, doubted, runtime) or _cuts(found, None, runtime)
         if not cuts or found.check.stands(Standing.EXACT, Standing.ROUNDING):
             break
         if narrower := search.look(found, cuts):
@@ -81,10 +81,14 @@ def close_in(comparison: Comparison, suspect: TensorCheck, runtime: Backend, set
     return replace(found, hidden=tuple(name for name in found.hidden if name in inside))
 
 
-def _cuts(found: Sighting, among: Sequence[str] | None) -> list[str]:
+def can_show(comparison: Comparison, runtime: Backend, name: str) -> bool:
+    return comparison.is_telling(name) and runtime.can_cut_at(comparison.ours[name])
+
+
+def _cuts(found: Sighting, among: Sequence[str] | None, runtime: Backend) -> list[str]:
     def may_show(name: str) -> bool:
         is_new = name not in found.hidden and name not in found.comparison.dump.values
-        return is_new and (among is None or name in among) and found.comparison.is_telling(name)
+        return is_new and (among is None or name in among) and can_show(found.comparison, runtime, name)
 
     return best_cuts(found.layers, _CUTS if among is None else max(len(among) // 2, 1), may_show)
 

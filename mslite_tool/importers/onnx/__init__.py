@@ -12,4 +12,4 @@ from mslite_tool.importers.onnx.scope import import_model
 
 def read(path: Path) -> Graph:
     file = read_file(path)
-    return replace(import_model(file), weight_files=file.weight_files, replaceable_weights=file.replaceable_weights)
+    return replace(import_model(file), weight_files=file.weight_files, optional_inputs=file.optional_inputs)

@@ -103,7 +103,7 @@ class FileModel:
     opsets: Mapping[str, int]
     functions: Mapping[FunctionKey, FileFunction]
     weight_files: tuple[Path, ...]
-    replaceable_weights: int
+    optional_inputs: frozenset[str]
 
 
 def read_file(path: Path) -> FileModel:
@@ -118,13 +118,13 @@ def read_file(path: Path) -> FileModel:
     decoder = Decoder(Weights(path))
     functions = {(_domain(f.domain), text(f.name), text(f.overload)): decoder.function(f) for f in model.functions}
     graph = decoder.graph(model.graph, places)
-    listed = len(model.graph.input) - len(graph.inputs)
+    listed = {text(each.name) for each in model.graph.input} & {text(each.name) for each in model.graph.initializer}
     return FileModel(
         graph,
         _opsets(model.opset_import),
         functions,
         decoder.weights.external.paths,
-        listed * (model.ir_version >= WEIGHTS_ARE_NO_INPUTS),
+        frozenset(listed if model.ir_version >= WEIGHTS_ARE_NO_INPUTS else ()),
     )
 
 

@@ -9,7 +9,7 @@ import numpy as np
 from onnx import TensorProto, helper, numpy_helper
 
 from mslite_tool.graph import Graph
-from mslite_tool.profiling.slowness.suspects import SCORE_THRESHOLD, Suspect, copies_in
+from mslite_tool.profiling.slowness.suspects import SCORE_THRESHOLD, Suspect, copies_in, listed_weights
 from mslite_tool.writers.onnx_editor import OnnxEditor, become
 
 _PRODUCTS = ("QLinearConv", "QLinearMatMul", "QGemm")
@@ -28,7 +28,7 @@ def _nodes(editor: OnnxEditor, suspect: Suspect) -> Iterator[Any]:
 
 
 def _weights_as_inputs(editor: OnnxEditor, graph: Graph, suspect: Suspect) -> None:
-    editor.fix_weights()
+    editor.fix_weights(listed_weights(graph))
 
 
 def _signed_activations(editor: OnnxEditor, graph: Graph, suspect: Suspect) -> None:

@@ -17,6 +17,8 @@ from mslite_tool.text import format_bytes, plural, some
 SCORE_THRESHOLD = 0.05  # the usual one for evaluation; an application's is higher
 _NO_THRESHOLD = 1e-3
 _INT8_ACCURACY = 4
+_WEIGHTED = dict.fromkeys(("Conv", "ConvTranspose", "Gemm", "MatMul", "BatchNormalization"), slice(1, None))
+_WEIGHTED |= dict.fromkeys(("RNN", "GRU", "LSTM"), slice(1, 4))
 
 
 @dataclass(frozen=True)
@@ -29,6 +31,8 @@ class Suspect:
     cure: str
     is_likely: bool = True  # enough to be told without a measurement
     saves_bytes: bool = False  # and not time
+    ends_rounding: bool = False  # what its cure moves the outputs by is mostly the original's own error
+    changes_outputs: bool = False  # its cure is meant to, so only the user can tell whether the application allows it
 
     @property
     def as_waste(self) -> Waste:
@@ -48,7 +52,6 @@ def likely_waste(survey: Survey, rows: Sequence[Row] = ()) -> tuple[Waste, ...]:
 
 
 def suspects_in(survey: Survey) -> Iterator[Suspect]:
-    """Those whose cures change what the model returns come last."""
     return filter(None, (find(survey) for find in _FINDERS))
 
 
@@ -62,10 +65,16 @@ def _constant(survey: Survey, layer: Layer, place: int) -> Array | None:
 
 
 def _weights_as_inputs(survey: Survey) -> Suspect | None:
-    if not (count := survey.graph.replaceable_weights):
+    if not (count := len(listed_weights(survey.graph))):
         return None
-    reason = f"{plural(count, 'weight')} of the file are listed as inputs too, so a runtime cannot fold or pack them"
+    reason = f"The file lists {plural(count, 'weight')} as inputs too, which a runtime then cannot fold or pack"
     return Suspect("weights-as-inputs", (), reason, "Export with keep_initializers_as_inputs=False")
+
+
+def listed_weights(graph: Graph) -> set[str]:
+    """Other inputs with a default, such as a threshold or a first state, may be meant for the application to set."""
+    weighted = (x for x in graph.layers if x.type in _WEIGHTED)
+    return {name for each in weighted for name in each.inputs[_WEIGHTED[each.type]] if name in graph.optional_inputs}
 
 
 def _signed_activations(survey: Survey) -> Suspect | None:
@@ -93,7 +102,7 @@ def _dynamic_convolutions(survey: Survey) -> Suspect | None:
         return None
     reason = "Dynamic quantisation is slow for convolutions, since ConvInteger has no fast kernel"
     cure = "Quantise statically, or leave the convolutions in float"
-    return Suspect("dynamic-convolutions", tuple(layers), reason, cure)
+    return Suspect("dynamic-convolutions", tuple(layers), reason, cure, ends_rounding=True)
 
 
 def _float16(survey: Survey) -> Suspect | None:
@@ -102,7 +111,8 @@ def _float16(survey: Survey) -> Suspect | None:
     if not layers or graph.format is not Format.ONNX:
         return None
     reason = "Most CPUs have no float16 arithmetic, so the runtime converts around layers, and fuses fewer"
-    return Suspect("float16", tuple(layers), reason, "For a CPU, keep the model in float32", is_likely=False)
+    cure = "For a CPU, keep the model in float32"
+    return Suspect("float16", tuple(layers), reason, cure, is_likely=False, ends_rounding=True)
 
 
 def _subnormal_weights(survey: Survey) -> Suspect | None:
@@ -148,7 +158,7 @@ def _suppression(survey: Survey) -> Suspect | None:
         return None
     reason = "Suppression has no score threshold, so it sorts and compares every box"
     cure = f"If scores run from 0 to 1, set one such as {SCORE_THRESHOLD}, which drops the boxes under it"
-    return Suspect("suppression", tuple(layers), reason, cure)
+    return Suspect("suppression", tuple(layers), reason, cure, changes_outputs=True)
 
 
 def _all_logits(survey: Survey) -> Suspect | None:
@@ -156,8 +166,8 @@ def _all_logits(survey: Survey) -> Suspect | None:
         return None
     positions = survey.operands[head.outputs[0]].shape[1]
     reason = f"The last product scores the whole vocabulary at each of {positions:,} positions"
-    cure = "If you need only the next token, keep only the last position before it (logits_to_keep=1)"
-    return Suspect("all-logits", (head,), reason, cure, is_likely=False)
+    cure = "If it is a decoder and you need only the next token, keep only the last position (logits_to_keep=1)"
+    return Suspect("all-logits", (head,), reason, cure, is_likely=False, changes_outputs=True)
 
 
 def vocabulary_head(survey: Survey) -> Layer | None:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 import tempfile
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -25,10 +24,10 @@ from mslite_tool.runtime.survey import Survey, survey
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.waste import REAL_SHARE, Gain, Waste
 from mslite_tool.runtime.work import Work
-from mslite_tool.text import format_bytes
+from mslite_tool.text import format_bytes, format_shape
 
 _SURE = 0.85  # of the time at most must a cure leave: short races of one file differ by nearly as much
-_BROKEN = 0.5  # an error that no sound cure has
+_HARMLESS, _BROKEN = 0.05, 0.5  # errors of the outputs: one that a kept cure may add, and one that no sound cure has
 
 
 @dataclass(frozen=True)
@@ -66,15 +65,16 @@ def try_cures(runtime: str, sizes: Survey, feeds: Mapping[str, Value], rows: Seq
             path, raced = Path(folder, f"{number}.onnx"), None
             with suppress(ModelError, *BAD_DATA):
                 raced = race(best, path) if _write_cured(best, suspect, feeds, path) else None
-            error = _error(raced.outputs, first.outputs, suspect) if raced else None
-            if raced is None or (error is not None and not error < _BROKEN):
+            if raced is None:
                 found += [suspect.as_waste] * suspect.is_worth_telling(rows)
                 continue
-            gain = Gain(first.title, raced.ms[0], raced.ms[1], _size(best, graph), path.stat().st_size, error)
+            error, limit = _error(raced.outputs, first.outputs), _BROKEN if suspect.ends_rounding else _HARMLESS
+            is_kept = not suspect.changes_outputs and error is not None and error <= limit
+            gain = Gain(first.title, raced.ms[0], raced.ms[1], _size(best, graph), path.stat().st_size, error, is_kept)
             saves_bytes = suspect.saves_bytes and gain.bytes_after < gain.bytes_before
             if gain.ms_after < _SURE * gain.ms_before or saves_bytes:
-                found.append(_measured(suspect, gain))
-                best = path
+                found.append(_measured(suspect, gain, _changes(raced.outputs, first.outputs)))
+                best = path if is_kept else best
         return Tried(first.title, first.ms[0], tuple(found), best.read_bytes() if best.parent == Path(folder) else None)
 
 
@@ -93,30 +93,41 @@ def _write_cured(source: Path, suspect: Suspect, feeds: Mapping[str, Value], pat
     return bool(again and path.write_bytes(cured(graph, again)))
 
 
-def _measured(suspect: Suspect, gain: Gain) -> Waste:
+def _measured(suspect: Suspect, gain: Gain, changes: str) -> Waste:
     times = f"{format_ms(gain.ms_after)} and not {format_ms(gain.ms_before)}"
     text = f"With that, {gain.runtime} takes {times}"
-    text += f" ({gain.ms_before / gain.ms_after:.2g} times as fast)" * (gain.ms_after < _SURE * gain.ms_before)
+    text += f" ({float(f'{gain.ms_before / gain.ms_after:.2g}'):g} times as fast)" * (
+        gain.ms_after < _SURE * gain.ms_before
+    )
     if abs(gain.bytes_after / gain.bytes_before - 1) >= REAL_SHARE / 2:
         text += f", the file has {format_bytes(gain.bytes_after)} and not {format_bytes(gain.bytes_before)}"
-    if gain.error is not None:
+    if gain.error is None:
+        text += f", and {changes}"
+    else:
         text += f", and the outputs move by {gain.error:.2g} of their size" if gain.error else ", with the same outputs"
+    if not gain.is_kept:
+        reason = "It changes what the model returns" if suspect.changes_outputs else "That may cost accuracy"
+        text += f". {reason}, so --output leaves it out"
     return replace(waste := suspect.as_waste, text=f"{waste.text} {text}.", gain=gain)
 
 
-def _error(outputs: Mapping[str, Array], original: Mapping[str, Array], suspect: Suspect) -> float | None:
-    """The worst output's relative L2 error; None where the cure is meant to give other results."""
-    if suspect.kind == "suppression":
-        return None
+def _changes(outputs: Mapping[str, Array], original: Mapping[str, Array]) -> str:
+    """The first output that has another shape."""
+    shapes = ((name, *(format_shape(each[name].shape) for each in (outputs, original))) for name in original)
+    return next((f"output {name!r} is {new} and not {old}" for name, new, old in shapes if new != old), "")
+
+
+def _error(outputs: Mapping[str, Array], original: Mapping[str, Array]) -> float | None:
+    """The worst output's relative L2 error; None if a shape has changed."""
 
     def error(ours: Array, right: Array) -> float:
-        right = right[:, -1:] if ours.ndim == right.ndim == 3 and ours.shape[1] == 1 else right
-        if ours.shape != right.shape:
-            return math.inf
-        ours, right = (np.nan_to_num(each.astype(np.float64), posinf=0, neginf=0) for each in (ours, right))
-        return float(np.linalg.norm(ours - right) / (np.linalg.norm(right) or 1))
+        counted = np.isfinite(right)
+        ours, right = (each[counted].astype(np.float64) for each in (ours, right))
+        return float(np.nan_to_num(np.linalg.norm(ours - right) / (np.linalg.norm(right) or 1), nan=np.inf))
 
-    return max((error(outputs[name], right) for name, right in original.items() if name in outputs), default=0.0)
+    if _changes(outputs, original):
+        return None
+    return max((error(outputs[name], x) for name, x in original.items() if x.dtype.kind not in "OUS"), default=0.0)
 
 
 def _race(
