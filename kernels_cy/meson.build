@@ -47,6 +47,7 @@ modules = {
   'lstm': [],
   'mappings': [],
   'movement': [],
+  'noise': [],
   'numbers': [],
   'product': [],
   'runner': ['pool.c'],
@@ -57,7 +58,7 @@ modules = {
   'winograd': [],
 }
 # These leave their loops to the compiler's vectoriser, and must round exactly as written.
-plain_loops = ['hybrid', 'integer_rows', 'integer_windows', 'scalar']
+plain_loops = ['hybrid', 'integer_rows', 'integer_windows', 'noise', 'scalar']
 
 cython = find_program('cython')
 foreach name, sources : modules
@@ -72,7 +73,7 @@ foreach name, sources : modules
     [generated, sources],
     link_with: name == 'step' ? micro : [],
     dependencies: [threads, libm, numpy],
-    c_args: name in plain_loops ? ['-ffp-contract=off', '-fno-math-errno'] : [],
+    c_args: name in plain_loops ? ['-ffp-contract=off', '-fno-math-errno', '-fno-trapping-math'] : [],
     override_options: ['optimization=' + (name in plain_loops ? '3' : '2')],
     install: true,
     subdir: 'kernels_cy',

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 import numpy as np
 
+from kernels_cy import noise
 from mslite_tool.graph import Array, Value, is_float
 from mslite_tool.ops.attention import MASK
 from mslite_tool.ops.registry import op
 from mslite_tool.ops.rules import same_shape
-
-_CHUNK = 8192  # values, whose temporaries then stay in the cache
 
 
 @op(shape=same_shape, raw=True)
@@ -27,14 +28,17 @@ def coarsen(
         finite = _without_mask(np.where(np.isfinite(x), x, 0))
         rms = np.sqrt(np.mean(np.square(finite, dtype=np.float64))) if rms_share else 0.0
         step = max(step, range_share * (float(finite.max()) - float(finite.min())), rms_share * rms)
-    with np.nditer([x, None], ["external_loop", "buffered"], buffersize=_CHUNK) as chunks:
-        for chunk, result in chunks:
-            wide = chunk.astype(np.float64)
-            spacing = np.maximum(np.ldexp(1.0, np.frexp(wide * stretch)[1] - bits), step) / stretch
-            rounded = (np.rint(wide / spacing) * spacing).astype(x.dtype)
-            whole = (wide == np.rint(wide)) & (np.abs(wide) < 2.0**bits)
-            result[...] = np.where(whole | ~np.isfinite(rounded), chunk, rounded)
-        return chunks.operands[1]
+    order = np.argsort(np.abs(x.strides), stable=True)[::-1]  # that of memory, so that nothing is moved
+    given = np.require(x.transpose(order), np.promote_types(x.dtype, np.float32), ["C", "A"])
+    noise.coarsen(given.ravel(), (rounded := np.empty_like(given)).ravel(), bits, stretch, step)
+    rounded = rounded.transpose(np.argsort(order)).astype(x.dtype, copy=False)
+    return rounded if x.dtype == given.dtype else np.where(np.isfinite(rounded), rounded, x)
+
+
+@op(shape=same_shape, raw=True, foldable=False)
+def when_run(x: Array, *, change: Callable[[Array], Array]) -> Array:
+    """For changed weights that serve one run. If they were folded, its plan would hold those of all layers at once."""
+    return change(x)
 
 
 def _without_mask(x: Array) -> Array:

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kernels_cy.noise import to_levels
 from mslite_tool.graph import Array
 
 
@@ -31,16 +32,8 @@ class Scheme:
         moved = np.moveaxis(x, axis, 0)
         rows = moved.reshape(len(moved) if self.is_by_channel else 1, -1)
         rows = rows.reshape(-1, self.block) if self.block and not rows.shape[1] % self.block else rows
-        low, high = rows.min(1, keepdims=True), rows.max(1, keepdims=True)
-        if self.is_symmetric:
-            low, steps = 0 * low, np.maximum(-low, high) / (2 ** (self.bits - 1) - 1)
-        else:
-            steps = (high - low) / (2**self.bits - 1)
-        rounded = rows - low
-        rounded /= np.where(steps, steps, 1)
-        np.rint(rounded, out=rounded)
-        rounded *= steps
-        rounded += low
+        rounded = np.empty(rows.shape, np.float32)
+        to_levels(np.require(rows, requirements=["C", "A"]), rounded, self.bits, self.is_symmetric)
         return np.moveaxis(rounded.reshape(moved.shape), 0, axis)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
-from mslite_tool.diagnosis.experiments.cost import SECOND
+from mslite_tool.diagnosis.cost import SECOND
 from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
 from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.quantisation.quantisers import Quantiser, Range

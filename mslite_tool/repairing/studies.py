@@ -11,7 +11,7 @@ import numpy as np
 
 from mslite_tool.backends.other_model import OtherModel
 from mslite_tool.diagnosis.comparisons import Comparisons
-from mslite_tool.diagnosis.experiments.cost import SECOND
+from mslite_tool.diagnosis.cost import SECOND
 from mslite_tool.diagnosis.experiments.simulation import Simulation
 from mslite_tool.diagnosis.experiments.study import Case, Study, unbatched
 from mslite_tool.diagnosis.generation import written_texts

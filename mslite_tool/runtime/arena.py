@@ -49,10 +49,11 @@ class _Arena:
         self.latest: Callable[[], _Binding | None] = lambda: None
 
 
-class _Arenas:
-    """Each run has one to itself."""
+class Arenas:
+    """Each run has one to itself. If they are shared among the parts of a model, one only grows, and is not lent."""
 
-    def __init__(self) -> None:
+    def __init__(self, is_shared: bool = False) -> None:
+        self.is_shared = is_shared
         self.spare: list[_Arena] = []
         self.lent: dict[int, _Arena] = {}
 
@@ -63,7 +64,7 @@ class _Arenas:
         except IndexError:
             pass
         else:
-            if size <= len(arena.memory) <= max(4 * size, _SMALL_ARENA):
+            if size <= len(arena.memory) and (self.is_shared or len(arena.memory) <= max(4 * size, _SMALL_ARENA)):
                 return arena
             del arena  # before the new one is made
         return _Arena((brief_bytes if plan.runs_once else aligned_bytes)(size))
@@ -76,7 +77,7 @@ class _Arenas:
         return loan
 
 
-def _take_back(owner: weakref.ref[_Arenas], key: int) -> None:
+def _take_back(owner: weakref.ref[Arenas], key: int) -> None:
     """The reference is weak so that results which outlive their model do not keep its packed weights."""
     if arenas := owner():
         arena = arenas.lent.pop(key)
@@ -85,15 +86,17 @@ def _take_back(owner: weakref.ref[_Arenas], key: int) -> None:
 
 
 class BoundPlan:
-    """Results are copied out of the arena, unless it runs once or they fill most of it, as a trace's do."""
+    """Results are copied out of the arena, unless they fill much of it, as a trace's do."""
 
-    def __init__(self, plan: Plan, arenas: _Arenas, threads: int) -> None:
+    def __init__(self, plan: Plan, arenas: Arenas, threads: int) -> None:
         self.plan = plan
         self.reads = tuple(name for name, _, _ in plan.signature)
         self._arenas, self._threads = arenas, threads
         buffers = {view.buffer for view in plan.outputs.values() if not view.is_constant}
         kept = sum(plan.layout.blocks[each].size for each in buffers)
-        self._lends = plan.runs_once or kept > max(_WORTH_LENDING, 0.75 * plan.layout.size)
+        size = plan.layout.size
+        is_worth = size < max(_WORTH_LENDING, 4 * kept) if plan.runs_once else kept > max(_WORTH_LENDING, 0.75 * size)
+        self._lends = is_worth and not arenas.is_shared
 
     def run(
         self, values: Mapping[str, Value], poll: Callable[[], None] | None = None, clock: Array | None = None
@@ -128,9 +131,8 @@ class BoundPlan:
 class BoundPlans:
     """The plans that one stage has needed lately, the newest first."""
 
-    def __init__(self, planner: StagePlanner, threads: int) -> None:
-        self._planner, self._threads = planner, threads
-        self._arenas = _Arenas()
+    def __init__(self, planner: StagePlanner, threads: int, arenas: Arenas) -> None:
+        self._planner, self._threads, self._arenas = planner, threads, arenas
         self._known: tuple[BoundPlan, ...] = ()
 
     def known(self, values: Mapping[str, Value]) -> BoundPlan | None:

@@ -19,7 +19,7 @@ from mslite_tool.ops import evaluate
 from mslite_tool.planner.plan import StagePlanner
 from mslite_tool.planner.schedule import Schedule, schedule
 from mslite_tool.planner.stage import cannot_be_planned
-from mslite_tool.runtime.arena import BoundPlan, BoundPlans
+from mslite_tool.runtime.arena import Arenas, BoundPlan, BoundPlans
 from mslite_tool.runtime.profile import Profile
 from mslite_tool.runtime.timeline import Timeline
 from mslite_tool.text import printable
@@ -31,6 +31,7 @@ class Options:
     fuse: bool = True  # False keeps layers apart, and uses no algorithm that rounds differently
     kernels: bool = True  # False runs every op on its NumPy reference
     once: bool = False  # True packs weights as it goes: quicker and smaller for one run, slower for many
+    arenas: Arenas | None = None  # for executors that take turns, so that each need not keep memory of its own
 
 
 class _Run:
@@ -158,7 +159,8 @@ class Executor:
         if plans is None:
             runs_once = self.options.once and todo.graph is self.graph  # a body may run many times
             planner = StagePlanner(todo, position, self.options.threads, self.options.fuse, runs_once)
-            plans = self._plans.setdefault(key, BoundPlans(planner, self.options.threads))
+            arenas = self.options.arenas or Arenas()
+            plans = self._plans.setdefault(key, BoundPlans(planner, self.options.threads, arenas))
         return plans.new(values)
 
     def _run_plan(self, bound: BoundPlan, values: dict[str, Value], run: _Run) -> None:

@@ -10,14 +10,17 @@ from functools import partial
 import numpy as np
 
 from mslite_tool import limits
-from mslite_tool.graph import Array, Graph, Shape, Value
+from mslite_tool.graph import Array, Graph, Node, Shape, Value
+from mslite_tool.graph.rewrite import Draft, rewrite_nodes
 from mslite_tool.graph.spans import layers_behind
+from mslite_tool.ops import evaluate
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.runtime.executor import Executor, Options, naming_file
 from mslite_tool.runtime.work import Work
 
 _WINDOWS_IN_BUDGET = 16  # two sides keep two each, and the rest is room for the runs and the checks
 _HELD_WHOLE = 4  # windows: so few are computed in one run, and kept
+_ROUNDINGS, _FOLDED_AT_MOST = ("coarsen", "shorten", "round_to_half"), 1 << 16  # ops; values of a constant
 
 Run = Callable[[Mapping[str, Value], Sequence[str]], Mapping[str, Value]]
 
@@ -58,6 +61,16 @@ class Tensors(Mapping[str, Array]):
 
     def __len__(self) -> int:
         return len(self._shapes)
+
+
+class Reals(Tensors):
+    """The real values of a graph's tensors, which are decoded as they are asked for."""
+
+    def __init__(self, graph: Graph, stored: Tensors) -> None:
+        self._graph, self._values, self._shapes = graph, stored, stored._shapes
+
+    def __getitem__(self, name: str) -> Array:
+        return self._graph.tensors[name].real(self._values[name])
 
 
 class Trace(Tensors):
@@ -127,10 +140,29 @@ def run_unfused(
     if any(graph.producers.get(name) in graph.positions for name in feeds if name not in graph.inputs):
         graph = graph.cut(layers_behind(graph, names, feeds.__contains__), names)
         feeds = {name: feeds[name] for name in graph.inputs}
-    return Executor(graph, names, Options(work.threads, False, uses_kernels, once=True)).run(feeds, work.cancel)
+    options = Options(work.threads, False, uses_kernels, once=True)
+    return Executor(_rounding_as_it_runs(graph), names, options).run(feeds, work.cancel)
+
+
+def _rounding_as_it_runs(graph: Graph) -> Graph:
+    """Large weights that an experiment rounds are then made one at a time, and are not all held as constants."""
+
+    def is_large_rounding(node: Node) -> bool:
+        data = graph.tensors[node.inputs[0]].data if node.op in _ROUNDINGS else None
+        return data is not None and data.size > _FOLDED_AT_MOST
+
+    def rule(node: Node, _: Draft) -> list[Node]:
+        def change(x: Array) -> Value:
+            return evaluate(node, [x], graph.tensors)[0]
+
+        return [Node("when_run", node.inputs, node.outputs, {"change": change}) if is_large_rounding(node) else node]
+
+    has_any = any(is_large_rounding(node) for layer in graph.layers for node in layer.nodes)
+    return rewrite_nodes(graph, rule) if has_any else graph
 
 
 def trace(graph: Graph, feeds: Mapping[str, Value], work: Work) -> Trace:
     """The inputs and every layer's tensors, from our own executor."""
     names = (*graph.inputs, *graph.layer_outputs, *graph.outputs)
+    graph = _rounding_as_it_runs(graph)
     return Trace(graph, feeds, names, partial(run_unfused, graph, work=work), resumes=True)

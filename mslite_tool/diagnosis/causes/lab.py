@@ -12,21 +12,23 @@ import numpy as np
 
 from mslite_tool.diagnosis.causes.peers import Peers
 from mslite_tool.diagnosis.comparison import Comparison, Trial
-from mslite_tool.diagnosis.experiments.cost import Budget, cost_of_planning, cost_of_running
+from mslite_tool.diagnosis.cost import Budget, cost_of_planning, cost_of_running
 from mslite_tool.diagnosis.experiments.engine import Edit, Engine
 from mslite_tool.diagnosis.layers import Culprit
 from mslite_tool.diagnosis.metrics import absolute_error, measure, norm
 from mslite_tool.diagnosis.rounding import OWN, Judge, Numerics, in_float, requantisations, unrounded
 from mslite_tool.diagnosis.rounding.storage import storage_of
 from mslite_tool.errors import BAD_DATA, Error
+from mslite_tool.files import release_mapped_pages
 from mslite_tool.graph import Array, Graph, Layer, Node, Value, is_float
 from mslite_tool.quantisation.floating import floated
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.runtime.executor import Options
 from mslite_tool.runtime.survey import Survey, survey
-from mslite_tool.runtime.trace import trace
+from mslite_tool.runtime.trace import Reals, trace
 
 FEWEST = 8  # values that a fitted number or a pattern must account for
+_BULKY, _SMALL = 3, 1 << 20  # times the usual bytes of a tensor; and bytes that are never worth saving
 
 
 class Lab:
@@ -102,11 +104,14 @@ class Lab:
     @cached_property
     def values(self) -> Mapping[str, Array]:
         """Every real tensor of the span."""
-        return self.traced(self.trial.graph)
+        comparison, graph = self.comparison, self.trial.graph
+        if graph is not self.source.graph or self.source.is_floated or not comparison.starts_afresh(self.trial):
+            return self.traced(graph)
+        others = set(comparison.ours).difference(graph.inputs, graph.layer_outputs)
+        return Reals(graph, comparison.ours.without(others))
 
-    def traced(self, graph: Graph) -> dict[str, Array]:
-        values = trace(graph, self.trial.feeds, self.comparison.work)
-        return {name: graph.tensors[name].real(value) for name, value in values.items()}
+    def traced(self, graph: Graph) -> Mapping[str, Array]:
+        return Reals(graph, trace(graph, self.trial.feeds, self.comparison.work))
 
     def predict(self, edit: Edit, arithmetic: int = 0) -> Array | None:
         """What the reference would hold if the edit were the cause; None if the edit is impossible."""
@@ -207,8 +212,12 @@ class Lab:
         if arithmetic not in self._engines:
             work = self.comparison.work
             graph, options = _of_any_shape(self.source.graph), Options(work.threads, fuse=False)
-            engine = Engine(graph, self._forms[arithmetic], options, work)
+            sizes = {name: x.nbytes for name, x in self.survey.operands.items() if not graph.is_constant(name)}
+            limit = max(_BULKY * np.median(list(sizes.values()) or 0), _SMALL)
+            bulky = {name for name, size in sizes.items() if size > limit}
+            engine = Engine(graph, self._forms[arithmetic], options, work, bulky=bulky)
             self._engines[arithmetic] = engine, engine.run(self.trial.feeds)
+            release_mapped_pages()  # the plans have the weights now
             for stage in engine.stages if arithmetic else ():  # every family needs the first, so none pays for that
                 self._charge(stage, is_planned=True)
         engine, known = self._engines[arithmetic]

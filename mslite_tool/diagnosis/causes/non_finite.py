@@ -11,6 +11,7 @@ from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
 from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array, Graph, is_float
+from mslite_tool.ops.attention import MASK
 from mslite_tool.runtime.half_precision import to_half_precision
 
 _HALF_MAX, _HALF_LEAST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_subnormal)
@@ -18,6 +19,14 @@ _HALF_MAX, _HALF_LEAST = float(np.finfo(np.float16).max), float(np.finfo(np.floa
 
 def _is_finite(values: Array) -> bool:
     return not is_float(values.dtype) or bool(np.isfinite(values).all())
+
+
+def _peak(values: Array, least: float) -> float:
+    """Of the finite ones above `least`."""
+    low, high = float(values.min(initial=0)), float(values.max(initial=0))
+    if low > least and high < np.inf:
+        return max(-low, high)
+    return float(np.abs(values[(values > least) & (values < np.inf)]).max(initial=0))
 
 
 def _birthplace(graph: Graph, values: Mapping[str, Array], shown_in: str) -> str | None:
@@ -62,7 +71,8 @@ def non_finite(lab: Lab) -> Finding | None:
 def half_overflow(lab: Lab) -> Finding | None:
     """Does the span, run in float16, overflow and then give the reference's result?"""
     graph = lab.trial.graph
-    peaks = {name: np.abs(v[np.isfinite(v)]).max(initial=0) for name, v in lab.values.items() if is_float(v.dtype)}
+    least = -(MASK**2) if _is_finite(lab.expected) else -np.inf  # a mask that overflows does its job, or gives NaN
+    peaks = {name: _peak(x, least) for name, x in lab.values.items() if is_float(x.dtype)}
     if max(peaks.values(), default=0) <= _HALF_MAX:
         return None
     half = lab.traced(to_half_precision(graph))

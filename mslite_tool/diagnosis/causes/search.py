@@ -30,7 +30,7 @@ from mslite_tool.diagnosis.causes.samples.context import with_context
 from mslite_tool.diagnosis.causes.samples.neighbours import results_of_others, stale_inputs
 from mslite_tool.diagnosis.causes.samples.positions import other_positions
 from mslite_tool.diagnosis.causes.samples.state import stale_state
-from mslite_tool.diagnosis.experiments.cost import SECOND, Budget
+from mslite_tool.diagnosis.cost import SECOND, Budget
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.dropouts import dropouts, drops_nothing
 from mslite_tool.diagnosis.rounding import Numerics, Ruling, Standing

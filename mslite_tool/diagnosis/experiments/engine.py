@@ -11,6 +11,7 @@ import numpy as np
 
 from mslite_tool.graph import Array, Graph, Layer, Node, Value
 from mslite_tool.graph.rewrite import NodeRule, rewrite_nodes
+from mslite_tool.runtime.arena import Arenas
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.work import Work
 
@@ -37,15 +38,23 @@ class Edit:
 class Engine:
     """Planning costs more than running, so the graph is cut into stages that keep their plans.
 
-    A stage ends at each of `taps`, the tensors that edits may change with no new plan. `form` gives a stage, once it is
-    edited, the form in which it is run: another arithmetic, real activations or unrounded weights.
+    A stage ends at each of `taps`, the tensors that edits may change with no new plan. It ends at none that is `bulky`,
+    since what passes between stages is kept. `form` gives a stage, once it is edited,
+    the form in which it is run: another arithmetic, real activations or unrounded weights.
     """
 
     def __init__(
-        self, graph: Graph, form: Callable[[Graph], Graph], options: Options, work: Work, taps: Collection[str] = ()
+        self,
+        graph: Graph,
+        form: Callable[[Graph], Graph],
+        options: Options,
+        work: Work,
+        taps: Collection[str] = (),
+        bulky: Collection[str] = (),
     ) -> None:
-        self._graph, self._form, self._options, self._work = graph, form, options, work
-        groups = _groups(graph, taps)
+        self._graph, self._form, self._work = graph, form, work
+        self._options = replace(options, arenas=Arenas(is_shared=True))
+        groups = _groups(graph, taps, bulky)
         self.stages = stages_of(graph, groups, {*graph.outputs, *taps})
         # Beyond the last edit, the many short stages between taps run as a few long ones, which is far faster.
         size = math.isqrt(len(groups)) + 1
@@ -68,7 +77,7 @@ class Engine:
         charge: Callable[[Graph, bool], None] | None = None,
         shows_taps: bool = False,
     ) -> dict[str, Value]:
-        """The outputs, and the tensors between the stages that ran.
+        """The outputs; and without `known`, or if it `shows_taps`, the tensors between the stages too.
 
         `known` is an earlier run without edits. Only what the edits and `feeds` change in it is then computed again.
         `charge` is told of each stage that runs, and whether it was planned anew.
@@ -84,7 +93,9 @@ class Engine:
                     changed.add(name)
 
         take({name: values[name] for name in self._graph.inputs if name in taps and name in values} | dict(feeds))
-        for stage, own in self._route(edits, shows_taps):
+        route = list(self._route(edits, shows_taps))
+        last_reads = {name: stage for stage, _ in route for name in stage.inputs if name not in self._graph.outputs}
+        for stage, own in route:
             self._work.check()
             if known is None or own or not changed.isdisjoint(stage.inputs):
                 if charge:
@@ -93,6 +104,8 @@ class Engine:
                 take(executor.run({name: values[name] for name in executor.graph.inputs}))
             else:
                 take({name: values[name] for name in stage.outputs if name in taps})
+            if known is not None and not shows_taps:
+                values |= {name: known.get(name) for name in stage.inputs if last_reads.get(name) is stage}
         return values
 
     def in_step(
@@ -142,18 +155,19 @@ class Engine:
     def _executor(self, stage: Graph, edits: tuple[Edit, ...]) -> Executor:
         if executor := self._executors.get((stage, edits)):
             return executor
-        is_kept, options = all(each.is_reused for each in edits), self._options
+        is_kept = all(each.is_reused for each in edits)
         graph = self._form(reduce(lambda graph, edit: edit.applied(graph), edits, stage))
-        executor = Executor(graph, options=Options(options.threads, options.fuse, once=not is_kept))
+        executor = Executor(graph, options=replace(self._options, once=not is_kept))
         return self._executors.setdefault((stage, edits), executor) if is_kept else executor
 
 
-def _groups(graph: Graph, taps: Collection[str]) -> list[list[Layer]]:
+def _groups(graph: Graph, taps: Collection[str], bulky: Collection[str]) -> list[list[Layer]]:
     groups = [list[Layer]()]
     for layer in graph.layers:
         if not all(map(graph.is_constant, layer.outputs)) or not set(layer.outputs).isdisjoint(graph.outputs):
             groups[-1].append(layer)
-            if any(name in taps for name in layer.outputs) if taps else len(groups[-1]) == _STAGE_LAYERS:
+            is_full = len(groups[-1]) >= _STAGE_LAYERS and not any(name in bulky for name in layer.outputs)
+            if any(name in taps for name in layer.outputs) if taps else is_full:
                 groups.append([])
     return list(filter(None, groups))
 

@@ -11,7 +11,7 @@ from typing import TypeAlias
 import numpy as np
 
 from mslite_tool.diagnosis.comparison import computing
-from mslite_tool.diagnosis.experiments.cost import cost_of_running
+from mslite_tool.diagnosis.cost import cost_of_running
 from mslite_tool.diagnosis.experiments.simulation import Choices, Simulation
 from mslite_tool.diagnosis.outputs.error import ErrorSum, OutputErrors
 from mslite_tool.diagnosis.outputs.likeness import Likeness

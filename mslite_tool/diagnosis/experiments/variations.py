@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from mslite_tool.diagnosis.experiments.cost import SECOND, cost_of_running
+from mslite_tool.diagnosis.cost import SECOND, cost_of_running
 from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops import OPS, Role, Trait, downstream_of
 from mslite_tool.runtime.survey import Survey

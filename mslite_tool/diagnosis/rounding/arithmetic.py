@@ -22,6 +22,7 @@ _TF32_BITS = 11
 class Arithmetic:
     name: str
     apply: Callable[[Graph], Graph]
+    apply_once: Callable[[Graph], Graph] | None = None  # for a single run, without keeping a copy of the weights
 
 
 def with_kernels(graph: Graph, kernels: Kernels) -> Graph:
@@ -91,23 +92,18 @@ def with_stored_weights(
     """
     constants = {each.name: each for each in constants_in(graph) if not each.stored.quant}
 
-    def rounded(name: str) -> Array:
+    def rounded(name: str, weights: Array) -> Array:
         own = constants[name]
         if (axis := own.channel_axis) is None:  # a recurrent layer's, with a row for each unit of each gate
-            return scheme.round(own.rounded.reshape(-1, own.rounded.shape[-1]), 0).reshape(own.rounded.shape)
-        gains = _folded_gains(graph, own.nodes[0]).reshape(-1, *(1,) * (own.rounded.ndim - axis - 1))
-        folded = own.rounded * gains
+            return scheme.round(weights.reshape(-1, weights.shape[-1]), 0).reshape(weights.shape)
+        gains = _folded_gains(graph, own.nodes[0]).reshape(-1, *(1,) * (weights.ndim - axis - 1))
+        folded = weights * gains if (has_gains := (gains != 1).any()) else weights
         if in_stored_order and own.nodes[0].op == "conv_transpose":
             return (scheme.round(folded.reshape(folded.shape[axis], -1), 0).reshape(folded.shape) / gains).astype("f")
-        return (scheme.round(folded, axis) / gains).astype(np.float32, copy=False)
+        found = scheme.round(folded, axis)
+        return (found / gains).astype(np.float32, copy=False) if has_gains else found
 
-    kept, seen = cache(rounded), set[str]()
-
-    def values(name: str) -> Array:
-        """Most schemes are tried once and lose, and each would hold a copy of all the weights."""
-        found = (kept if name in seen else rounded)(name)
-        seen.add(name)
-        return found
+    kept = cache(lambda name: rounded(name, constants[name].rounded))
 
     def matrices(node: Node) -> list[str]:
         own = [constants[name] for name in node.inputs if name in constants]
@@ -119,10 +115,16 @@ def with_stored_weights(
         return [x.name for x in own if is_product and x.name == node.inputs[1] and x.channel_axis is not None]
 
     def rule(node: Node, draft: Draft) -> list[Node]:
-        changed = {name: draft.constant(values(name)) for name in matrices(node)}
+        changed = {name: draft.constant(kept(name)) for name in matrices(node)}
         return renamed([node], changed) if changed else [node]
 
-    return Arithmetic(f"weights stored in {scheme.name}", partial(rewrite_nodes, rule=rule))
+    def passing_rule(node: Node, draft: Draft) -> list[Node]:
+        changed = {name: draft.like(name) for name in matrices(node)}
+        before = [make_node("when_run", [name], new, change=partial(rounded, name)) for name, new in changed.items()]
+        return [*before, *renamed([node], changed)] if changed else [node]
+
+    name = f"weights stored in {scheme.name}"
+    return Arithmetic(name, partial(rewrite_nodes, rule=rule), partial(rewrite_nodes, rule=passing_rule))
 
 
 def _folded_gains(graph: Graph, product: Node) -> Array:

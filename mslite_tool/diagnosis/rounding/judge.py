@@ -31,6 +31,7 @@ _INTEGER_SIMULATIONS = 24  # these have no guard, so a healthy device is beyond 
 _DOUBT = 1.75  # times the farthest of them; see "Integer noise" in docs/verdict.md
 _USUAL = 0.75  # of a simulation with a guard, which puts real rounding at half of it or less
 _HOPELESS = 30  # times the noise: two simulations are then enough
+_FAR, _ALIKE = 3, 1.5  # the same for three that agree so well, which shows that many of the values are independent
 _TIES = 1 / 8  # of the values: known roundings part in under 5% of them
 
 
@@ -175,14 +176,16 @@ class Judge:
         noise = np.array([unit * signal, 2 * unit * size.max(initial=0), 0])
         most = 0 if not self._trial.graph.layers else _INTEGER_SIMULATIONS if self.is_chaotic else _SIMULATIONS
         fewest = min(_STEADY, most) if seen.any() and size.size < _MANY and not self.is_chaotic else 0
-        simulated_norms = []
+        simulated_norms: list[float] = []
         for attempt in range(most + 1):
             ratios = [
                 error / allowance if allowance else math.inf if error else 0.0
                 for error, allowance in zip(seen, noise, strict=True)
             ]
             excess = float(max(ratios))
-            is_hopeless = attempt >= 2 and not self.is_chaotic and excess > _HOPELESS
+            agree = attempt >= _STEADY and size.size >= _MANY and max(simulated_norms) < _ALIKE * min(simulated_norms)
+            is_far = (attempt >= 2 and excess > _HOPELESS) or (agree and ratios[0] > _FAR)
+            is_hopeless = is_far and not self.is_chaotic
             if (excess <= 1 and (attempt >= fewest or not attempt)) or attempt == most or is_hopeless:
                 break
             simulated = self._simulation(attempt)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import itertools
 import math
 from collections.abc import Callable, Iterable, Iterator
@@ -14,6 +13,7 @@ import numpy as np
 
 from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.comparison import Comparison, Trial
+from mslite_tool.diagnosis.cost import SECOND, cost_of_running
 from mslite_tool.diagnosis.metrics import measure, norm
 from mslite_tool.diagnosis.rounding import arithmetic
 from mslite_tool.diagnosis.rounding.arithmetic import OWN, Arithmetic
@@ -27,6 +27,8 @@ from mslite_tool.ops import OPS, Trait, multiplies
 from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 from mslite_tool.quantisation.schemes import SCHEMES
+from mslite_tool.runtime.survey import survey
+from mslite_tool.runtime.trace import run_unfused
 
 _RERUNS = 8  # layers, spread over the model: a few faults leave most of them sound
 _PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
@@ -37,6 +39,8 @@ _LEFT = 1 / 2  # of the error at most is left by the right scheme, and nearly al
 _ENOUGH_VALUES = 24  # in an error, to tell the right scheme from chance
 _FAINT = 1e-6  # a probability that a text or float16 may no longer show
 _CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
+_SCHEME_WORK, _FEWEST_RUNS = SECOND / 2, 3  # for whole runs under the schemes
+_TAIL = 6  # one product in so many is among the last few
 
 
 @dataclass(eq=False)
@@ -58,11 +62,9 @@ class _Rerun:
         return measure(result[is_real], self.expected[is_real]).relative_l2
 
     def under(self, other: Arithmetic) -> Array:
-        return (
-            self.result
-            if other is OWN
-            else self.comparison.run(replace(self.trial, graph=other.apply(self.trial.graph)))
-        )
+        if other is OWN:
+            return self.result
+        return self.comparison.run(self.trial.with_graph((other.apply_once or other.apply)(self.trial.graph)))
 
     def passes(self, numerics: Numerics, precision: Precision | None = None) -> bool:
         return Judge(self.comparison, numerics, self.trial, self.result, precision).accepts(self.result)
@@ -248,12 +250,11 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
         and each.bits >= _FEWEST_BITS
     )
     options = {way: each for each in likely for way in arithmetic.ways_to_store(graph, each)}
-    for best in options:  # they are in order of likelihood, and each try is a run
+    for best in (tried := _worth_a_run(first, list(options))):
         if first.unexplained(best) < _LEFT**8:
             break
-        gc.collect(1)  # the changed graph has cycles, and a copy of all the weights
     else:
-        best = min([arithmetic.TENSOR_FLOAT, *options], key=first.unexplained)
+        best = min([arithmetic.TENSOR_FLOAT, *tried], key=first.unexplained)
     shown = [each for each in failing if best in options and each.is_given_by(best, len(options))]
     if not shown or len(shown) < sum(each.deviation.size >= _ENOUGH_VALUES for each in failing) / 2:
         return None
@@ -266,6 +267,20 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     precision, coarser = (TF32, coarser) if len(shown) > len(failing) / 2 else (numerics.precision, coarser or TF32)
     numerics = replace(numerics, precision=replace(precision, name=best.name), source=Source.RERUNS)
     return replace(numerics, arithmetic=best, coarser=coarser, has_stored_weights=True)
+
+
+def _worth_a_run(rerun: _Rerun, options: list[Arithmetic]) -> list[Arithmetic]:
+    """On a large model, only those whose change to the last few products lines up best with the error."""
+    trial, graph = rerun.trial, rerun.trial.graph
+    affordable = max(int(_SCHEME_WORK / cost_of_running(survey(graph, trial.feeds), graph.layers)), _FEWEST_RUNS)
+    places = [at for at, layer in enumerate(graph.layers) if _has_matrices(layer)]
+    if affordable >= len(options) / 2 or rerun.result.size < _PROOF or len(places) < _TAIL:
+        return options
+    tail = graph.cut(graph.layers[places[-len(places) // _TAIL] :], graph.outputs).trimmed()
+    feeds = run_unfused(graph, trial.feeds, tail.inputs, rerun.comparison.work)
+    last = replace(rerun, trial=replace(trial, graph=tail, feeds=feeds), others=(), _changes={})
+    agreements = {x: float(last.change(x) @ last.deviation) / (norm(last.change(x)) or 1) for x in options}
+    return sorted(options, key=agreements.__getitem__, reverse=True)[:affordable]
 
 
 def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:

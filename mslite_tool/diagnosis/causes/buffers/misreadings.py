@@ -142,8 +142,9 @@ def cut_short(lab: Lab, shape: Shape, edit: Callable[[Misreading], Edit], at_sta
 
     def keeping(count: int) -> Misreading:
         def apply(x: Array) -> Array:
-            places = np.arange(x.size)[:: -1 if at_start else 1].reshape(x.shape)
-            return np.where(places < count, x, np.zeros_like(x))
+            cut = np.array(x, order="C")
+            cut.reshape(-1)[:: -1 if at_start else 1][count:] = 0
+            return cut
 
         if at_start:
             return Misreading(f"zeros in its first {size - count:,} of {size:,} values", apply)

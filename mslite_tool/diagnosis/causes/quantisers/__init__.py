@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from mslite_tool.diagnosis.causes.explanation import Effect, Explanation
 from mslite_tool.diagnosis.causes.hints import Hint, HintKind
 from mslite_tool.diagnosis.causes.quantisers.suspects import CONFIRMED, confirmed, noisiest, sound_ranges, suspected
-from mslite_tool.diagnosis.experiments.cost import SECOND
+from mslite_tool.diagnosis.cost import SECOND
 from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.ranking import heaviest

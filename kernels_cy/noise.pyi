@@ -1,0 +1,6 @@
+from typing import Any
+
+from numpy.typing import NDArray
+
+def coarsen(x: NDArray[Any], y: NDArray[Any], bits: int, stretch: float, step: float) -> None: ...
+def to_levels(x: NDArray[Any], y: NDArray[Any], bits: int, is_symmetric: bool) -> None: ...
