@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from mslite_tool.backends import OURS, OWN_RUNTIMES, runtime_class
 from mslite_tool.diagnosis import Settings
 from mslite_tool.errors import InputError, ModelError
 from mslite_tool.extras import is_installed
-from mslite_tool.graph import Graph, Value
+from mslite_tool.graph import Graph
 from mslite_tool.profiling.benchmark import Regimen
 from mslite_tool.profiling.benchmark import benchmark as measure
 from mslite_tool.profiling.documents import report_json
@@ -27,6 +27,7 @@ from mslite_tool.runtime.model import Model
 from mslite_tool.runtime.survey import survey
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
+from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.guard import guarding_inputs, protect
 from mslite_tool.tensorio.writing import atomic_file, check_writable
 
@@ -58,10 +59,11 @@ def benchmark(
     names = tuple(runtime.split(",") if isinstance(runtime, str) else runtime)
     with guarding_inputs():
         session = Session(python_request(model, None, inputs, Settings(), None, None, None, signature, threads))
-        graph, feeds, path = session.graph, session.sample.values, None if output is None else Path(output)
+        graph, sample, path = session.graph, session.sample, None if output is None else Path(output)
         check_output(path, graph)
-        report = measure(graph, [feeds], Regimen((session.threads,), names or (OURS,), loops, max_seconds=max_time))
-        report, _ = with_cures(report, graph, feeds, not names, path, Work(session.threads))
+        regimen = Regimen((session.threads,), names or (OURS,), loops, max_seconds=max_time)
+        report = measure(graph, [sample.values], regimen)
+        report, _ = with_cures(report, graph, sample, not names, path, Work(session.threads))
     text = printed(lambda out: show_report(out, report, all_layers=False, warns=True))
     return BenchmarkReport(report.timings[0].latency.typical, _text=text, _document=json.loads(report_json(report)))
 
@@ -73,10 +75,10 @@ def check_output(path: Path | None, graph: Graph) -> None:
 
 
 def with_cures(
-    report: Report, graph: Graph, feeds: Mapping[str, Value], asks_own: bool, output: Path | None, work: Work
+    report: Report, graph: Graph, sample: Sample, asks_own: bool, output: Path | None, work: Work
 ) -> tuple[Report, bool]:
     """On the first runtime that got the file or, if it `asks_own`, on the format's own. Also whether it has written."""
-    timings, sizes = list(report.timings), survey(graph, feeds)
+    timings, sizes = list(report.timings), survey(graph, sample.values)
     timed = (at for at, each in enumerate(timings) if each.runtime != "profile")
     place = next((at for at in timed if runtime_class(timings[at].runtime).reads_file), None)
     own, _, module = OWN_RUNTIMES.get(graph.format, ("", "", ""))
@@ -86,7 +88,7 @@ def with_cures(
     if place is not None or (own and is_installed(module)):
         runtime, work = own if place is None else timing.runtime, replace(work, threads=timing.threads or 1)
         try:
-            tried = try_cures(runtime, sizes, feeds, timing.rows, work)
+            tried = try_cures(runtime, sizes, sample, timing.rows, work)
         except ModelError as error:
             timing = replace(timing, warnings=(*timing.warnings, f"On {runtime}: {error}"))
     waste = tried.waste if tried else likely_waste(sizes, timing.rows)

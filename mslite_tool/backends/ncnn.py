@@ -62,9 +62,10 @@ def _convert(conversion: Conversion) -> dict[str, int]:
     assert spec and spec.origin
     Path("model.onnx").write_bytes(conversion.model.read_bytes())  # it writes beside the model
     types = (f"{list(shape)}{dtype.kind}{8 * dtype.itemsize}".replace(" ", "") for _, shape, dtype in conversion.inputs)
-    shapes = "inputshape=" + ",".join(types).replace("b8", "bool")
+    has_scalars = not all(shape for _, shape, _ in conversion.inputs)  # its option has no spelling for those
+    shapes = [] if has_scalars else ["inputshape=" + ",".join(types).replace("b8", "bool")]
     files = (f"{key}={name}" for key, name in _FILES.items())
-    command = [str(Path(spec.origin).with_name("pnnx")), "model.onnx", shapes, "fp16=0", *conversion.options, *files]
+    command = [str(Path(spec.origin).with_name("pnnx")), "model.onnx", *shapes, "fp16=0", *conversion.options, *files]
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # it has ONNX Runtime inside
     if subprocess.run(command, check=False).returncode or not Path(_FILES["ncnnpy"]).exists():
         raise Crash("its converter refuses the model")

@@ -123,7 +123,7 @@ def benchmark(
         report = measure(session.graph, values, replace(settings, fuse=not no_fuse), progress, load_ms=session.load_ms)
     is_plain = not (names or given or no_fuse or options.precision is FloatType.FP16)
     with progress_bar() as shown:
-        report, has_written = with_cures(report, session.graph, values[0], is_plain, output, Work(progress=shown))
+        report, has_written = with_cures(report, session.graph, inputs[0], is_plain, output, Work(progress=shown))
     report = replace(report, timings=(*given, *report.timings))
     comparisons = compare(old, report, allowance) if old else ()
 

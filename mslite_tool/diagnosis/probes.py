@@ -84,7 +84,8 @@ def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
     except Error:
         return None
     has_masks = any(np.isneginf(first.target(name)).any() for name in first.graph.outputs if first.is_paired(name))
-    reals = (np.maximum(each, 0) if has_masks else each for each in dump.values.values() if is_float(each.dtype))
+    judged = ours if comparisons.reference.runs_our_file else dump.values  # the file says what is right for a runtime
+    reals = (np.maximum(each, 0) if has_masks else each for each in judged.values() if is_float(each.dtype))
     if not all(np.isfinite(each).all() for each in reals):
         return None
     return crash or measure_results(iter([replace(first, sample=sample, ours=ours, dump=dump)])).errors[0]

@@ -80,12 +80,13 @@ def _unfitness(found: Evidence) -> Objection | None:
     blamed = {layers[each.layer]: each for each in (first, *problems) if each.layer in layers}
     place = f"layer {first.layer!r} ({first.op})" + f" and {len(blamed) - 1:,} more" * (len(blamed) > 1)
     claim = f"cannot run {place}" if first.kind is Kind.REFUSED else f"gets {place} wrong"
+    whole = "cannot load the file" if first.kind is Kind.REFUSED else "gets the outputs wrong"
     culprits = tuple(
         Culprit.of_layer(layer, _check_of(kept, layer), f"{runtime}: {each.text}") for layer, each in blamed.items()
     )
     step = "If it is meant for another runtime or device, name that with --target or --runner, or give --no-probe."
     return Objection(
-        f"{runtime} {claim if first.layer else 'cannot load the file'}: {first.text}",
+        f"{runtime} {claim if first.layer else whole}: {first.text}",
         Explanation(culprits, ()),
         [advice.advise("Replace those layers, or convert them to another type." if found.settings.target else step)],
     )

@@ -56,7 +56,7 @@ class Repair:
     is_float16: bool = False
     sizes: tuple[int, int] | None = None  # of the files, before and after
     on_runtime: OnRuntime | None = None
-    goes_by_runtime: bool = False  # the model as it is does far worse there than here, so those errors decide
+    goes_by_runtime: bool = False  # the model does far worse there than here, so those errors decide
     is_requantised: bool = False  # which may be since it quantises weights that the file has in float
 
     @property
@@ -211,4 +211,8 @@ def proved(found: Repair, study: Study, written: Graph, target: str | None) -> R
         sizes=(sum(each.stat().st_size for each in files), written.path.stat().st_size),
     )
     headline = study.of(found.held_out if found.held_errors and not found.goes_by_runtime else found.cases)
-    return replace(found, on_runtime=on_runtime(headline, written, target)) if found.steps else found
+    if not found.steps:
+        return found
+    ran = on_runtime(headline, written, target)
+    is_spoilt = bool(target and ran and ran.spoils(found.errors[1]))
+    return replace(found, on_runtime=ran, goes_by_runtime=found.goes_by_runtime or is_spoilt)

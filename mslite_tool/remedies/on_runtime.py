@@ -25,6 +25,10 @@ class OnRuntime:
     errors: tuple[float, float]
     ms: tuple[float, float]
 
+    def spoils(self, error: float) -> bool:
+        """Whether its error after the repair is far over the one that the file's own arithmetic has."""
+        return not self.errors[1] <= max(GOOD, _SPOILT * error)
+
 
 def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | None:
     """None if the runtime is not installed, or does not take the model as it was. A target has run both already."""
@@ -50,7 +54,7 @@ def spoilt_on_runtime(study: Study, target: str | None) -> OnRuntime | None:
     """The figures of the model as it is, if the runtime adds much to the error that the file's own arithmetic has."""
     model = study.simulation.model
     found = on_runtime(study, model, target)
-    return found if found and not found.errors[0] <= max(GOOD, _SPOILT * study.error_of(model)) else None
+    return found if found and found.spoils(study.error_of(model)) else None
 
 
 def _own_runtime(model: Graph, written: Graph) -> str | None:

@@ -11,6 +11,7 @@ from mslite_tool.diagnosis.experiments.simulation import Choices, Form
 from mslite_tool.diagnosis.experiments.study import STRETCHED, Spread, Study
 from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.quantisation.levels import Levels
+from mslite_tool.quantisation.probabilities import last_computation
 from mslite_tool.quantisation.signs import mask_holders
 from mslite_tool.quantisation.ties import Tie, by_range, joined_outputs, ties_of
 from mslite_tool.remedies.means import Means
@@ -156,5 +157,9 @@ def _ends(progress: Progress, ties: Iterable[Tie]) -> list[Tie]:
 
 
 def _inner(progress: Progress, ties: list[Tie]) -> list[Tie]:
-    ends = _ends(progress, ties)
-    return [tie for tie in ties if tie not in ends]
+    """Not that of joined outputs either, where one part would be clipped for the sake of another."""
+    graph, ends = progress.simulation.graph, _ends(progress, ties)
+    joins = {node for name in graph.outputs if (node := last_computation(graph, name)) and node.op == "concat"}
+    return [
+        x for x in ties if x not in ends and all(last_computation(graph, y.tensors[0]) not in joins for y in x.ranges)
+    ]

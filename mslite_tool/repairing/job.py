@@ -24,7 +24,7 @@ from mslite_tool.remedies.recipes.order import Order, as_json
 from mslite_tool.remedies.tools import Tool
 from mslite_tool.repairing.checking import TargetGuard, read_back
 from mslite_tool.repairing.studies import Drawn, comparisons_of, draw, float_model
-from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_search
+from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_runtime, of_search
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from mslite_tool.tensorio.guard import protect
@@ -89,15 +89,16 @@ def _of_quantisers(
         (MAX_FLOAT if not guard or guard.has_float_unit else 0) if wanted.max_float is None else wanted.max_float
     )
     means = Means(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
-    ran = spoilt_on_runtime(study, target) if target or costs.requantised(frozenset()) else None
-    needs_file = wanted.output or guard or (ran and not tool)
+    spoilt = spoilt_on_runtime(study, target)
+    ran = spoilt if target or costs.requantised(frozenset()) else None  # else it may be only this machine's fault
+    needs_file = wanted.output or guard or (spoilt and not tool)
     while True:
         file = file_of(study.simulation) if needs_file or not tool else None
         if file and needs_file:
             file.check_size()  # before the long search
         found = repair_quantisers(study, drawn.spare, costs, means := replace(means, file=file), judge, ran)
         warnings, done = list(of_search(found, study.simulation, costs, file)), found.progress
-        if not (file and needs_file and (found.is_written or (ran and found.steps))):
+        if not (file and needs_file and (found.is_written or (spoilt and found.steps))):
             break
         state = (done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened())
         content = file.written(patch := file.patch(*state))
@@ -107,7 +108,7 @@ def _of_quantisers(
         found = _write_proved(wanted.output, content, found, study, session)
         warnings += of_new_scales(graph, patch) if found.is_written else ()
         break
-    warnings += guard.warnings if guard else ()
+    warnings += (*(guard.warnings if guard else ()), *of_runtime(found, found.on_runtime or spoilt))
     if tool and wanted.recipe and found.is_written:
         text, remarks = recipes.recipe(tool, Order(comparisons.first, study.simulation, costs.schemes, found.steps))
         write_text(wanted.recipe, text)

@@ -60,7 +60,8 @@ def _headline(fit: Fit) -> tuple[str, str, str]:
         what = "the model" if None in refused else plural(len(refused), "layer")
         return "DOES NOT RUN", "red", f"{fit.title} refuses {what}"
     if wrong:
-        return "WRONG", "red", f"{fit.title} runs the model, but gets {plural(len(wrong), 'layer')} wrong"
+        what = "its outputs" if None in wrong else plural(len(wrong), "layer")
+        return "WRONG", "red", f"{fit.title} runs the model, but gets {what} wrong"
     return "RUNS", "green", f"on {fit.title}"
 
 

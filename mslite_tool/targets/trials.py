@@ -5,6 +5,7 @@ A runtime names only the first layer that it refuses, and may crash instead, or 
 
 from __future__ import annotations
 
+import math
 import re
 import tempfile
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
@@ -30,6 +31,7 @@ from mslite_tool.writers import Cutter, cutter_of
 
 VARIABLE_OPS = ("CALL_ONCE", "VAR_HANDLE", "READ_VARIABLE", "ASSIGN_VARIABLE")  # they cannot run apart
 _GROSS = 0.1  # of a tensor's size: no precision and no approximation is so far off in one layer
+_BEYOND_NOISE = 0.5  # of an output: through many layers of integers, other roundings can add up to less
 _STEPS = 4  # of a quantised result: kernels differ by one or two
 _CHATTER = re.compile(r"INFO|Node \w+ \(number|Failed to get registration|\[RecordingMicro")
 _PLACES = re.compile(
@@ -42,6 +44,7 @@ class _Failure(NamedTuple):
     kind: Kind
     text: str
     words: str = ""  # all that the runtime has said
+    error: float = math.inf
 
 
 def opened(runtime: str, path: Path, signature: str | None, threads: int) -> Backend:
@@ -95,7 +98,9 @@ class Trials:
             blamed: Sequence[Layer | None] = [each for each in named if each.name in self._untried] or (None,)
             return *(Problem.of(whole.kind, each, whole.text) for each in blamed), *found
         if whole and not found and not any(map(_may_differ, graph.layers)):
-            return (Problem.of(Kind.RISK, None, f"{whole.text}, though no layer alone is far off"),)
+            is_noisy = any(each.quant for each in graph.tensors.values()) and whole.error < _BEYOND_NOISE
+            text = f"{whole.text}, though no layer alone is far off; calibration-diff --target looks further"
+            return (Problem.of(Kind.RISK if is_noisy else Kind.WRONG, None, text),)
         return found
 
     def among(self, layers: Collection[Layer]) -> tuple[Problem, ...]:
@@ -168,8 +173,8 @@ class Trials:
             return _Failure(Kind.REFUSED, _reason(error, self.title, printed), f"{error} {printed}")
         for name, theirs in zip(outputs, results, strict=False):
             if name in self._computed and isinstance(theirs, np.ndarray):  # noqa: SIM102
-                if text := _gross_difference(self.graph.tensors[name], self._computed[name], theirs):
-                    return _Failure(Kind.WRONG, text)
+                if failure := _gross_difference(self.graph.tensors[name], self._computed[name], theirs):
+                    return failure
         return None
 
     @cached_property
@@ -207,11 +212,11 @@ def _may_differ(layer: Layer) -> bool:
     return any(has(node, Trait.RANDOM) or has(node, Trait.SELECTS) for node in nodes)
 
 
-def _gross_difference(tensor: Tensor, ours: Array, theirs: Array) -> str:
+def _gross_difference(tensor: Tensor, ours: Array, theirs: Array) -> _Failure | None:
     if ours.size != theirs.size:
-        return f"it gives {plural(theirs.size, 'value')}, and not {ours.size:,}"
+        return _Failure(Kind.WRONG, f"it gives {plural(theirs.size, 'value')}, and not {ours.size:,}")
     if theirs.dtype.kind not in "biuf" or not (is_float(ours.dtype) or ours.dtype.kind in "biu"):
-        return ""
+        return None
     right, given = (tensor.real(each.reshape(ours.shape)).astype(np.float64) for each in (ours, theirs))
     counted = np.isfinite(right)
     with np.errstate(all="ignore"):
@@ -219,8 +224,9 @@ def _gross_difference(tensor: Tensor, ours: Array, theirs: Array) -> str:
         error = float(np.linalg.norm(gaps) / size) if size else float(gaps.max(initial=0))
     floor = _STEPS * max(tensor.quant.scales) if tensor.quant else np.finfo(np.float16).eps
     if error <= _GROSS or gaps.max(initial=0) <= floor:
-        return ""
-    return f"its result is off by {error:.2g} of its size" if np.isfinite(error) else "its result is not finite"
+        return None
+    text = f"its result is off by {error:.2g} of its size" if np.isfinite(error) else "its result is not finite"
+    return _Failure(Kind.WRONG, text, error=error)
 
 
 def _reason(error: ModelError, title: str, printed: str) -> str:

@@ -65,3 +65,8 @@ def test_no_layer_is_blamed_for_how_a_converter_stores_integers(cli, tmp_path):
     classifier().save(tmp_path).quantise(model := tmp_path / "int8.onnx")
     done = cli("inspect", model, "--target", "mnn", "--json", "-")
     assert not [each for each in json.loads(done.out)["target"]["problems"] if each["kind"] == "wrong"]
+
+
+def test_a_scalar_input_reaches_ncnn(cli, tmp_path):
+    model = write_onnx(tmp_path / "m.onnx", "g (float[1, 4] x, float k) => (float[1, 4] y) { y = Mul(x, k) }")
+    assert cli("inspect", model, "--target", "ncnn").code == 0

@@ -14,11 +14,13 @@ from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.importers import read_model
 from mslite_tool.remedies.files.onnx import OnnxFile
 from tests.quantisation.models import (
+    Subject,
     assorted,
     claimed,
     classifier,
     detector,
     encoder,
+    parsed,
     pictures,
     relative_error,
     run,
@@ -344,3 +346,18 @@ def test_the_output_keeps_its_format(here, repair):
     classifier().save(here).quantise(here / "int8.onnx")
     result = repair("--output", "mended.tflite")
     assert result.code == 2 and "does not convert" in result.err
+
+
+@pytest.mark.parametrize("form", list(QuantFormat))
+def test_many_scores_beside_a_box_are_not_lost_in_its_size(here, diff, repair, form):
+    text = """g (float[1, 16] x) => (float[1, 44] y) {
+        [box] b = MatMul(x, w) [logits] z = MatMul(x, v) [scores] p = Sigmoid(z) [join] y = Concat<axis = 1>(b, p) }"""
+    random = np.random.default_rng(0)
+    model = parsed(text, {"w": 20 * random.normal(size=(16, 4)), "v": random.normal(size=(16, 40)) / 2})
+    feeds = [{"x": each} for each in random.normal(size=(24, 1, 16)).astype("f")]
+    subject = Subject(model, feeds, feeds).save(here)
+    subject.quantise(here / "int8.onnx", quant_format=form, reduce_range=True)
+    assert diff().report["verdict"] == "fail"
+    result = repair("--output", "mended.onnx")
+    assert (result.report["outcome"] == "repaired") == (form is QuantFormat.QDQ)
+    assert not Path("mended.onnx").exists() or subject.error("mended.onnx") < 0.05

@@ -13,7 +13,7 @@ from mslite_tool.diagnosis.outputs.masks import filled, unpadded
 from mslite_tool.diagnosis.outputs.writing import divergences
 from mslite_tool.graph import Array, Graph
 from mslite_tool.ops.attention import MASK
-from mslite_tool.quantisation.probabilities import log_odds, probability_source
+from mslite_tool.quantisation.probabilities import last_computation, log_odds, probability_source
 from mslite_tool.tensorio.feeds import Sample
 
 RUINED = 10 ** (-10 / 20)  # the error of an SQNR of 10 dB: a tenth of the output's variance is noise
@@ -24,6 +24,7 @@ _LEAST_SPREAD = 2.0**-7  # of the values' size: an 8-bit grid shows no less
 _UNCERTAIN = 0.05  # a probability that moves by this much near 0 changes no decision
 _ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
 _FEW_COLUMNS = 16  # each of so few may be a quantity of its own; wider rows are scores or embeddings
+_JOINED_COLUMNS = 2048  # room for boxes beside the classes of any detector
 _ROUNDING = 2.0**-16  # of a value: a column that moves less is a constant, but for float32's rounding
 
 
@@ -38,6 +39,7 @@ class ErrorSum:
     count: int = 0
     samples: int = 0
     has_varied_inputs: bool = False  # then even the small moves of an output are its answer
+    is_joined: bool = False  # from parts, so that even a wide row may hold several quantities
     places: int = 0  # of generated tokens; if there are any, the error is the root of the mean KL divergence
     _columns: dict[int, _Columns] = field(default_factory=dict)  # by their number
 
@@ -53,10 +55,12 @@ class ErrorSum:
                 return math.inf
             a, b = a[counted], b[counted]
         squares = np.square(a - b)
-        if b.size == right.size and not self.is_probability and (axis := _column_axis(right.shape)) is not None:
+        axis = _column_axis(right.shape)
+        has_parts = axis is None and self.is_joined and 0 < right.ndim <= 3 and 1 < right.shape[-1] <= _JOINED_COLUMNS
+        if b.size == right.size and not self.is_probability and (axis := -1 if has_parts else axis) is not None:
             width = right.shape[axis]
             tables = (np.moveaxis(each.reshape(right.shape), axis, -1).reshape(-1, width) for each in (squares, b))
-            self._columns.setdefault(width, _Columns(width, right.ndim == 3)).add(*tables)
+            self._columns.setdefault(width, _Columns(width, right.ndim == 3 or has_parts)).add(*tables)
         noise = float(np.nan_to_num(squares.sum(), nan=math.inf, posinf=math.inf))
         self.noise += noise
         self.total, self.energy = self.total + b.sum(), self.energy + float(np.vdot(b, b))
@@ -107,8 +111,9 @@ class OutputErrors:
         """`by_odds` counts probabilities by their log-odds. That is steadier, as not only undecided samples count."""
         flags = {name: probability_source(graph, name) is not None for name in names}
         self._odds = {name for name, is_probability in flags.items() if is_probability and by_odds}
+        joined = {name for name in flags if (node := last_computation(graph, name)) and node.op == "concat"}
         self.sums = {
-            name: ErrorSum(x and not by_odds, has_varied_inputs=has_varied_inputs and not x)
+            name: ErrorSum(x and not by_odds, has_varied_inputs=has_varied_inputs and not x, is_joined=name in joined)
             for name, x in flags.items()
         }
 
@@ -138,7 +143,7 @@ class _Columns:
     """A rate beside a price, or scores beside boxes, would vanish in the spread of both. They are held to their own."""
 
     def __init__(self, width: int, is_table: bool) -> None:
-        self._is_table = is_table  # of anchors; else each row is a sample
+        self._is_table = is_table  # of anchors, or joined from parts; else each column is a quantity of its own
         self.noises: list[Array] = []  # of each sample
         self._rows, self._sums = 0, np.zeros((4, width))
         self._low, self._high = np.zeros(width), np.zeros(width)

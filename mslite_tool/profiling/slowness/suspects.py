@@ -32,6 +32,7 @@ class Suspect:
     is_likely: bool = True  # enough to be told without a measurement
     saves_bytes: bool = False  # and not time
     ends_rounding: bool = False  # what its cure moves the outputs by is mostly the original's own error
+    may_harm: bool = False  # by how much its cure moves the outputs depends on the input
     changes_outputs: bool = False  # its cure is meant to, so only the user can tell whether the application allows it
 
     @property
@@ -87,14 +88,15 @@ def _signed_activations(survey: Survey) -> Suspect | None:
     if not (layers := direct or [x for x in graph.layers if multiplies(x) and x.inputs[0] in read]):
         return None
     reason = f"On x86, ONNX Runtime's fast integer kernels want unsigned activations, and {_count(layers)} signed ones"
-    cure = "Quantise with activation_type=QUInt8, for uint8"
-    return Suspect("signed-activations", tuple(layers), reason, cure, is_likely=bool(direct))
+    cure = "Quantise with activation_type=QUInt8, for uint8, and with reduce_range if the CPU has no VNNI"
+    return Suspect("signed-activations", tuple(layers), reason, cure, is_likely=bool(direct), may_harm=True)
 
 
 def _accuracy_level(survey: Survey) -> Suspect | None:
     layers = [x for x in _of_type(survey, "MatMulNBits") if x.attributes.get("accuracy_level") != _INT8_ACCURACY]
     reason = f"ONNX Runtime multiplies in float where {_count(layers)} no accuracy_level of 4"
-    return Suspect("accuracy-level", tuple(layers), reason, "Quantise with accuracy_level=4") if layers else None
+    cure = "Quantise with accuracy_level=4"
+    return Suspect("accuracy-level", tuple(layers), reason, cure, may_harm=True) if layers else None
 
 
 def _dynamic_convolutions(survey: Survey) -> Suspect | None:

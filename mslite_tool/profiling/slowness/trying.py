@@ -24,6 +24,7 @@ from mslite_tool.runtime.survey import Survey, survey
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.waste import REAL_SHARE, Gain, Waste
 from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.text import format_bytes, format_shape
 
 _SURE = 0.85  # of the time at most must a cure leave: short races of one file differ by nearly as much
@@ -47,9 +48,9 @@ class _Raced:
     accelerator: str
 
 
-def try_cures(runtime: str, sizes: Survey, feeds: Mapping[str, Value], rows: Sequence[Row], work: Work) -> Tried:
+def try_cures(runtime: str, sizes: Survey, sample: Sample, rows: Sequence[Row], work: Work) -> Tried:
     """Each cure is laid over those that paid before it. `rows` give the share of what has no edit to measure."""
-    graph = sizes.graph
+    graph, feeds = sizes.graph, sample.values
     assert graph.path
     signature = graph.signature.name if graph.signature else None
     with Apart() as apart, tempfile.TemporaryDirectory() as folder:
@@ -68,13 +69,13 @@ def try_cures(runtime: str, sizes: Survey, feeds: Mapping[str, Value], rows: Seq
             if raced is None:
                 found += [suspect.as_waste] * suspect.is_worth_telling(rows)
                 continue
-            error, limit = _error(raced.outputs, first.outputs), _BROKEN if suspect.ends_rounding else _HARMLESS
-            is_kept = not suspect.changes_outputs and error is not None and error <= limit
-            gain = Gain(first.title, raced.ms[0], raced.ms[1], _size(best, graph), path.stat().st_size, error, is_kept)
+            error, size = _error(raced.outputs, first.outputs), path.stat().st_size
+            doubt = _doubt(suspect, error, bool(sample.random))
+            gain = Gain(first.title, raced.ms[0], raced.ms[1], _size(best, graph), size, error, not doubt)
             saves_bytes = suspect.saves_bytes and gain.bytes_after < gain.bytes_before
             if gain.ms_after < _SURE * gain.ms_before or saves_bytes:
-                found.append(_measured(suspect, gain, _changes(raced.outputs, first.outputs)))
-                best = path if is_kept else best
+                found.append(_measured(suspect, gain, _changes(raced.outputs, first.outputs), doubt))
+                best = best if doubt else path
         return Tried(first.title, first.ms[0], tuple(found), best.read_bytes() if best.parent == Path(folder) else None)
 
 
@@ -93,7 +94,16 @@ def _write_cured(source: Path, suspect: Suspect, feeds: Mapping[str, Value], pat
     return bool(again and path.write_bytes(cured(graph, again)))
 
 
-def _measured(suspect: Suspect, gain: Gain, changes: str) -> Waste:
+def _doubt(suspect: Suspect, error: float | None, is_random: bool) -> str:
+    """Why the cure is not to be written, if it is not."""
+    if suspect.changes_outputs or error is None:
+        return "It changes what the model returns"
+    if error > (_BROKEN if suspect.ends_rounding else _HARMLESS):
+        return "That may cost accuracy"
+    return "Only a real --input shows what that costs in accuracy" * (suspect.may_harm and is_random)
+
+
+def _measured(suspect: Suspect, gain: Gain, changes: str, doubt: str) -> Waste:
     times = f"{format_ms(gain.ms_after)} and not {format_ms(gain.ms_before)}"
     text = f"With that, {gain.runtime} takes {times}"
     text += f" ({float(f'{gain.ms_before / gain.ms_after:.2g}'):g} times as fast)" * (
@@ -105,9 +115,7 @@ def _measured(suspect: Suspect, gain: Gain, changes: str) -> Waste:
         text += f", and {changes}"
     else:
         text += f", and the outputs move by {gain.error:.2g} of their size" if gain.error else ", with the same outputs"
-    if not gain.is_kept:
-        reason = "It changes what the model returns" if suspect.changes_outputs else "That may cost accuracy"
-        text += f". {reason}, so --output leaves it out"
+    text += f". {doubt}, so --output leaves it out" * bool(doubt)
     return replace(waste := suspect.as_waste, text=f"{waste.text} {text}.", gain=gain)
 
 
