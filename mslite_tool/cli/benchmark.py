@@ -85,7 +85,7 @@ def benchmark(
     from mslite_tool.backends import OURS
     from mslite_tool.benchmarking import check_output, with_cures
     from mslite_tool.cli.console import err, is_stdout, note, out, progress_bar, timing_bar, write_report
-    from mslite_tool.cli.opening import check_precision, feed_spec, model_request
+    from mslite_tool.cli.opening import check_precision, feed_spec, model_request, opened
     from mslite_tool.profiling import documents
     from mslite_tool.profiling.baseline import compare
     from mslite_tool.profiling.benchmark import Regimen
@@ -93,7 +93,6 @@ def benchmark(
     from mslite_tool.profiling.device import read_profile
     from mslite_tool.reports.benchmark import show_comparisons, show_report, show_warnings
     from mslite_tool.runtime.work import Work
-    from mslite_tool.session import Session
     from mslite_tool.tensorio.samples import first_sample
     from mslite_tool.tensorio.writing import check_writable
 
@@ -107,7 +106,7 @@ def benchmark(
     old = documents.read_report(baseline) if baseline else None
 
     first, *further = options.points()
-    session = Session(model_request(first))
+    session = opened(model_request(first))
     inputs = [first_sample(session.graph, feed_spec(point)) for point in (first, *further)]
     given = [read_profile(profile, session.graph, session.sample.values)] if profile else []
     check_output(output, session.graph)

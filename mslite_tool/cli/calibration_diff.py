@@ -42,14 +42,13 @@ def calibration_diff(
 ) -> None:
     """Compare a model with a reference, and name the layer that is wrong and why."""
     from mslite_tool.backends.command import Command
-    from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
-    from mslite_tool.cli.opening import comparison_request
+    from mslite_tool.cli.console import early_verdict, is_stdout, note, out, progress_bar, write_json, write_report
+    from mslite_tool.cli.opening import comparison_request, opened
     from mslite_tool.files import borrowing_files
     from mslite_tool.reports.data import as_csv, as_json
     from mslite_tool.reports.text import show_diagnosis
     from mslite_tool.reproducing import check_repro, write_repro
     from mslite_tool.runtime.work import Work
-    from mslite_tool.session import Session
     from mslite_tool.targets import runtime_of
     from mslite_tool.tensorio.writing import check_writable
 
@@ -68,7 +67,7 @@ def calibration_diff(
         raise InputError("--precision cannot change the file that a runner gets; use --reference-precision")
     device = None if runner is None else Command.parse(runner, runner_timeout or _RUNNER_SECONDS)
     with borrowing_files():
-        session = Session(comparison_request(options, device or reference, comparing, data))
+        session = opened(comparison_request(options, device or reference, comparing, data))
         for path in filter(None, (json, csv, html)):
             if not is_stdout(path):
                 check_writable(path)
@@ -76,8 +75,8 @@ def calibration_diff(
             check_repro(repro, session.graph)
         for text in session.notes():
             note(text)
-        with progress_bar() as progress:
-            diagnosis = session.diagnose(Work(session.threads, progress=progress))
+        with progress_bar() as progress, early_verdict() as announce:
+            diagnosis = session.diagnose(Work(session.threads, progress=progress, announce=announce))
     session = session.behind(diagnosis)
     assert session.reference
     if not is_stdout(json) and not is_stdout(csv):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -11,8 +12,11 @@ from typing import Any
 
 from rich.console import Console
 
+from mslite_tool.cli.signals import spare_one_interrupt
 from mslite_tool.tensorio.writing import write_text
 from mslite_tool.text import plural, printable
+
+_PATIENCE = 0.5  # seconds
 
 
 class _Console(Console):
@@ -36,7 +40,26 @@ def note(text: str) -> None:
 
 
 @contextmanager
-def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
+def early_verdict() -> Iterator[Callable[[str], None]]:
+    """For `Work.announce`. A failure is told once, and only if its report does not follow at once."""
+    timers: list[threading.Timer] = []
+
+    def announce(failure: str) -> None:
+        text = f"FAIL: {printable(failure)}. Looking for the cause; Ctrl-C stops that and gives the report."
+        if not timers:
+            spare_one_interrupt()
+            timers.append(threading.Timer(_PATIENCE, err.print, [text], {"style": "red"}))
+            timers[0].start()
+
+    try:
+        yield announce
+    finally:
+        for each in timers:
+            each.cancel()
+
+
+@contextmanager
+def progress_bar(task: str = "") -> Iterator[Callable[[str, int, int], None] | None]:
     """For `Work.progress`. A total of 0 is one that is not known."""
     if not err.is_terminal:
         yield None
@@ -44,7 +67,7 @@ def progress_bar() -> Iterator[Callable[[str, int, int], None] | None]:
     from rich.progress import BarColumn, Progress, TextColumn
 
     with Progress(TextColumn("{task.description}", markup=False), BarColumn(), console=err, transient=True) as bar:
-        shown = bar.add_task("", total=None)
+        shown = bar.add_task(task, total=None)
 
         def advance(task: str, done: int, total: int) -> None:
             bar.tasks[shown].total = total or None

@@ -28,17 +28,17 @@ def inspect(
     """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory; or ask a target."""
     from mslite_tool.cli.console import is_stdout, out, progress_bar, write_json
     from mslite_tool.cli.inspect_view import show_overview
-    from mslite_tool.cli.opening import model_request
+    from mslite_tool.cli.opening import model_request, opened
     from mslite_tool.diagnosis import Settings
     from mslite_tool.profiling.slowness.suspects import likely_waste
     from mslite_tool.quantisation.signs import quantisation_warnings
     from mslite_tool.runtime.overview import overview
-    from mslite_tool.session import Session
     from mslite_tool.text import printable
 
     request = model_request(ModelOptions(model, inputs, shapes, plugins=plugins, signature=signature))
-    session = Session(replace(request, settings=Settings(target=target)))
-    report = overview(session.graph, session.sample.values, session.sample.guessed, likely_waste)
+    session = opened(replace(request, settings=Settings(target=target)))
+    with progress_bar("working out the shapes"):
+        report = overview(session.graph, session.sample.values, session.sample.guessed, likely_waste)
     warnings = list(quantisation_warnings(session.graph))
     fit = None
     if target:

@@ -13,7 +13,7 @@ from mslite_tool.backends import runtime_class
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.user_code import named_function
 from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions, TaskOptions
-from mslite_tool.cli.console import note
+from mslite_tool.cli.console import note, progress_bar
 from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.cli.usage import PROGRAM
 from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
@@ -24,9 +24,14 @@ from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.resizing import Resizing
 
 
+def opened(request: Request) -> Session:
+    with progress_bar("reading the files"):
+        return Session(request)
+
+
 def open_model(options: ModelOptions) -> Session:
     """States each conversion and default on stderr."""
-    session = Session(model_request(options))
+    session = opened(model_request(options))
     for text in session.notes(first_only=True):
         note(text)
     return session

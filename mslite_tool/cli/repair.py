@@ -52,11 +52,10 @@ def repair(
 ) -> None:
     """Find the cheapest changes that bring a quantised model's outputs back."""
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json, write_report
-    from mslite_tool.cli.opening import repair_request
+    from mslite_tool.cli.opening import opened, repair_request
     from mslite_tool.repairing.job import Wanted, repair_session
     from mslite_tool.reports.repair import repair_json, show_repair
     from mslite_tool.runtime.work import Work
-    from mslite_tool.session import Session
     from mslite_tool.tensorio.writing import check_writable
 
     if not options.inputs:
@@ -65,7 +64,7 @@ def repair(
     if len({path.resolve() for path in paths}) < len(paths) or is_stdout(output) or is_stdout(recipe):
         raise InputError("--output, --recipe and --json each need a file of their own")
     check_html(html, *paths)
-    session = Session(repair_request(options, source, task))
+    session = opened(repair_request(options, source, task))
     for path in filter(None, (json if json in paths else None, html)):
         check_writable(path)
     for text in session.notes():

@@ -27,7 +27,7 @@ def run(
 ) -> None:
     """Run a model, and print or save its outputs or its layers'."""
     from mslite_tool.backends import RunOptions, open_runtime
-    from mslite_tool.cli.console import note
+    from mslite_tool.cli.console import note, progress_bar
     from mslite_tool.cli.opening import check_precision, open_model
     from mslite_tool.runtime.selection import select_tensors
     from mslite_tool.runtime.work import Work
@@ -43,13 +43,15 @@ def run(
     patterns = ["*"] if all_layers else layers
     names = select_tensors(graph, patterns) if patterns else None
     backend = open_runtime(runtime, graph, RunOptions(session.threads, plain_kernels=True))
-    shown = backend.show(session.sample.values, names, Work())
+    with progress_bar("running"):
+        shown = backend.show(session.sample.values, names, Work())
     values = {name: shown[name] for name in names or graph.outputs if name in shown}
     if skipped := [name for name in names or () if name not in values]:
         cause = f"{runtime} does not show them" if backend.reads_file else "their branch or loop did not run"
         note(f"no value for {some(skipped)}: {cause}")
     if output:
-        save_tensors(output, values)
+        with progress_bar("saving"):
+            save_tensors(output, values)
         note(f"saved {plural(len(values), 'tensor')} to {output}")
     for name, value in values.items():
         print(tensor_to_string(name, value, graph.tensors[name].quant))

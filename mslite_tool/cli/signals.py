@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
 _ENDINGS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _GRACE_SECONDS = 0.7
+_spared = threading.Semaphore(0)
 
 
 def status_after(number: int) -> int:
@@ -34,6 +35,15 @@ def _terminate(number: int, _frame: object) -> None:
     raise Terminated(number)
 
 
+def spare_one_interrupt() -> None:
+    """The next Ctrl-C is left to Python, since it may end only a search, after which a report is written."""
+    _spared.release()
+
+
+def _is_spared() -> bool:
+    return _spared.acquire(blocking=False)
+
+
 def enforce_interrupts() -> None:
     """Ends the process soon after Ctrl-C, SIGTERM or SIGHUP, even inside one long call to NumPy or another runtime.
 
@@ -47,7 +57,7 @@ def enforce_interrupts() -> None:
             signal.signal(number, _terminate)
 
     def watch() -> None:
-        while (number := os.read(reader, 1)[0]) not in _ENDINGS:
+        while (number := os.read(reader, 1)[0]) not in _ENDINGS or (number == signal.SIGINT and _is_spared()):
             pass
         time.sleep(_GRACE_SECONDS)
         try:

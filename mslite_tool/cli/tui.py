@@ -68,8 +68,7 @@ def open_workspace(
     options: ModelOptions, comparing: ComparisonOptions, model: Path, reference: str | None, labels: Path | None = None
 ) -> "Workspace":
     """The inputs, shapes and names of the command line are for its own MODEL, not for one that is picked later."""
-    from mslite_tool.cli.opening import comparison_request
-    from mslite_tool.session import Session
+    from mslite_tool.cli.opening import comparison_request, opened
     from mslite_tool.tui.workspace import Workspace
 
     if options.model and model.resolve() != options.model.resolve():
@@ -77,7 +76,7 @@ def open_workspace(
         comparing, labels = replace(comparing, pairs=None, layers=None, stream=False, state=None), None
     comparing = replace(comparing, default_kernels=comparing.default_kernels and reference == "litert")
     plain = replace(options, model=model, precision=FloatType.FP32)
-    workspace = Workspace(Session(comparison_request(plain, reference, comparing, DataSetOptions(labels))))
+    workspace = Workspace(opened(comparison_request(plain, reference, comparing, DataSetOptions(labels))))
     if options.precision is FloatType.FP16:
         workspace.debugger.set_half_precision(True)
     return workspace

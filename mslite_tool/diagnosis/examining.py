@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from functools import partial
 
 from mslite_tool.backends import Backend, Crash
 from mslite_tool.diagnosis.causes import Explanation, Peers, explain
@@ -12,7 +13,7 @@ from mslite_tool.diagnosis.evidence import Examination
 from mslite_tool.diagnosis.layers import LayerChecks, check_layers
 from mslite_tool.diagnosis.locate.device import Located, crashing_layer, search_device
 from mslite_tool.diagnosis.locate.shipped import fused_fault
-from mslite_tool.diagnosis.rounding import Numerics, describe
+from mslite_tool.diagnosis.rounding import Numerics, Standing, describe
 from mslite_tool.diagnosis.settings import Settings
 
 
@@ -29,10 +30,20 @@ def examine(
     layers = check_layers(comparison, numerics, settings.thresholds, only)
     if reference.is_device and only is None:
         return _examine_device(numerics, layers, reference, settings, peers)
-    explanation = explain(layers, numerics, peers)
+    explanation = _explained(layers, numerics, peers)
     if not explanation.culprits and reference.shipped is not reference and only is None:
         layers, explanation = fused_fault(layers, reference.shipped, settings) or (layers, explanation)
     return Examination(numerics, layers, explanation)
+
+
+def _explained(layers: LayerChecks, numerics: Numerics, peers: Peers) -> Explanation:
+    """In a stream with hidden state, the error may have crept up by rounding, so no failure is certain yet."""
+    wrong = tuple(each for each in layers.culprits if each.check.stands(Standing.WRONG))
+    if not wrong or peers.hidden_state:
+        return explain(layers, numerics, peers)
+    failure = f"tensor {wrong[0].tensor!r} differs from the reference"
+    found = layers.comparison.work.search(failure, partial(explain, layers, numerics, peers))
+    return found or Explanation(wrong, ())
 
 
 def _examine_device(
@@ -60,7 +71,7 @@ def _on_device(found: Located, comparison: Comparison, settings: Settings, peers
     if culprit := found.culprit:
         others = (each for each in layers.culprits if found.is_steady and set(each.span).isdisjoint(culprit.span))
         layers = replace(layers, culprits=(culprit, *others))
-    explanation = explain(layers, numerics, peers)
+    explanation = _explained(layers, numerics, peers)
     if found.hint and explanation.culprits and (found.hint.kind.is_cause or not explanation.has_cause):
         hint = replace(found.hint, tensor=explanation.culprits[0].tensor)
         explanation = replace(explanation, hints=(hint, *explanation.hints))

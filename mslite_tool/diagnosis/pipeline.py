@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import nullcontext
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
@@ -68,7 +69,8 @@ def gather(
         loading(model) if needs_loading and not reference.runs_our_file else nullcontext() as loaded,
     ):
         if settings.generate:
-            return replace(_of_writing(graph, samples, reference, settings, work, loaded), warnings=reference.warnings)
+            found = _of_writing(graph, samples, reference, settings, work, loaded)
+            return replace(found, warnings=_warnings(reference, work))
         try:
             comparisons = Comparisons(graph, samples, reference, settings, work)
         except Crash as crash:
@@ -79,7 +81,11 @@ def gather(
             found = _of_the_samples(comparisons, settings, labels, target)
             if not settings.layers:
                 found = _beyond_the_samples(comparisons, _of_quantisers(comparisons, found), loaded)
-    return replace(found, warnings=reference.warnings)
+    return replace(found, warnings=_warnings(reference, work))
+
+
+def _warnings(reference: Backend, work: Work) -> tuple[str, ...]:
+    return *reference.warnings, *[f"The search for the cause {work.stopped}. The verdict stands."] * bool(work.stopped)
 
 
 def unrun(graph: Graph, samples: Samples, settings: Settings, work: Work) -> Evidence:
@@ -203,6 +209,12 @@ def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:
     harm = harm_to(found)
     if not (harm or results.error > GOOD or results.dead) or (kept.explanation.culprits and not harm):
         return found
+    seek = partial(_with_quantisers, comparisons, found, harm)
+    return (kept.comparison.work.search(harm, seek) or found) if harm and is_certain(found) else seek()
+
+
+def _with_quantisers(comparisons: Comparisons, found: Evidence, harm: str) -> Evidence:
+    kept, results = found.examination, found.results
     if (study := study_of_twins(comparisons, kept.comparison, results.furthest_first)) is None:
         return found
     found = replace(found, range_cost=range_cost(study, results.error))
@@ -215,7 +227,7 @@ def _of_quantisers(comparisons: Comparisons, found: Evidence) -> Evidence:
 
 def _beyond_the_samples(comparisons: Comparisons, found: Evidence, loaded: Callable[[], Loading] | None) -> Evidence:
     kept, reference, settings = found.examination, comparisons.reference, found.settings
-    if kept.explanation.culprits or (found.quantisers and found.quantisers.culprits):
+    if kept.explanation.culprits or (found.quantisers and found.quantisers.culprits) or kept.comparison.work.stopped:
         return found
     if kept.comparison.dump.kind in (Kind.OTHER_MODEL, Kind.MODULE):
         found = replace(found, constants=(constants := check_constants(kept)))
