@@ -14,6 +14,7 @@ from mslite_tool.diagnosis.causes.buffers.maps import misread_buffer
 from mslite_tool.diagnosis.causes.buffers.order import any_order, cut_output, in_order
 from mslite_tool.diagnosis.causes.buffers.outputs import in_outputs
 from mslite_tool.diagnosis.causes.contest import FAR_BETTER, Contest
+from mslite_tool.diagnosis.causes.habits import Habits
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind, Hypothesis
 from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer import rarer_mistakes, usual_mistakes
@@ -87,13 +88,14 @@ class Search:
         self._budgets = {
             each: Budget(each.seconds * SECOND * (looks_inside or not each.is_inside)) for each in (_OTHERS, *_FAMILIES)
         }
-        self._recording = Budget(_RECORDING * SECOND)
+        self._recording, self._habits = Budget(_RECORDING * SECOND), Habits()
 
     def explain_all(self) -> Iterator[tuple[Culprit, Finding]]:
         unexplained = 0
         for culprit in self._layers.culprits:
             finding = self.explain(culprit) if unexplained < _UNEXPLAINED else Finding()
             unexplained += not finding.cause
+            self._habits.learn(finding)
             yield culprit, finding
 
     def explain(self, culprit: Culprit) -> Finding:
@@ -107,6 +109,8 @@ class Search:
             lab = Lab(comparison, self._numerics, culprit, self._peers)
         except ModelError:
             return Finding()
+        if is_paired and (again := self._habits.repeated_in(lab)):
+            return again
         is_beyond_noise = check.allowed is not None and check.excess > FAR_BETTER  # so simulating again is a waste
         if check.stands(Standing.WRONG) and is_paired and not is_beyond_noise and lab.judge.accepts(lab.result):
             return Finding()  # as by a threshold

@@ -26,9 +26,9 @@ def overwritten(comparison: Comparison, failing: Sequence[str]) -> dict[str, boo
     if len(failing) == 1:  # its readers pass, so only one that works in place can have done it
         readers = graph.consumers.get(suspects[0], ())
         names = [name for name in names if name in suspects or graph.producers.get(name) in readers]
-    found: dict[str, bool] = {}
+    found, places, doubted = dict[str, bool](), {name: at for at, name in enumerate(names)}, set(suspects)
     for a, b, is_same in _overlapping(comparison, names):
-        if (earlier := min(a, b, key=names.index)) in suspects and not _only_moves(comparison, a, b):
+        if (earlier := min(a, b, key=places.__getitem__)) in doubted and not _only_moves(comparison, a, b):
             found[earlier] = found.get(earlier, False) or is_same
     return {name: found[name] for name in suspects if name in found}
 
@@ -39,14 +39,19 @@ def _overlapping(comparison: Comparison, names: Sequence[str]) -> Iterator[tuple
     def stored(name: str) -> Array:
         return _bytes(comparison.dump.values[comparison.pairs[name].theirs])
 
-    anchors = {name: anchor for name in names if (anchor := _anchor(stored(name)))}
+    starts: dict[int, list[tuple[str, int]]] = {}  # for each word, the tensors whose anchor it is, and its place there
     for name in names:
+        if anchor := _anchor(stored(name)):
+            starts.setdefault(int(anchor[1]), []).append((name, anchor[0]))
+    sought = np.array(sorted(starts), np.uint64)
+    for name in names if starts else ():
         words = _words(data := stored(name))
-        places = np.flatnonzero(np.isin(words, np.array([word for _, word in anchors.values()], np.uint64)))
-        for other, (start, word) in anchors.items():
-            for shift in (places[words[places] == word][:_MOST_PLACES] - start) * _ALIGNMENT if other != name else ():
-                if _overlap(data, theirs := stored(other), shift):
-                    yield name, other, not shift and data.size == theirs.size
+        places = np.flatnonzero(sought.take(np.searchsorted(sought, words), mode="clip") == words)
+        for word in np.unique(words[places]):
+            for other, start in (each for each in starts[int(word)] if each[0] != name):
+                for shift in (places[words[places] == word][:_MOST_PLACES] - start) * _ALIGNMENT:
+                    if _overlap(data, theirs := stored(other), shift):
+                        yield name, other, not shift and data.size == theirs.size
 
 
 def _only_moves(comparison: Comparison, *names: str) -> bool:

@@ -106,7 +106,7 @@ def hypothesis(group: Sequence[Edited], fitted: int = 0) -> Hypothesis:
     where = f"all {len(layers):,} {layer.type} layers like {layer.name!r}" if others else layer.label
     where = f"layers {some((each.name for each in layers), 3)}" if any(x.type != layer.type for x in others) else where
     text = first.text if all(change.text == first.text for _, change in group) else first.gist
-    edit = Edit(frozenset(rules), lambda node, draft: rules[node](node, draft))
+    edit = Edit(frozenset(rules), (lambda node, draft: rules[node](node, draft)) if group[1:] else first.rule)
     results = (site.operands.get(site.node.outputs[0]) for site, _ in group)
     reach = sum(each.size for each in results if each) if fitted else None
     return Hypothesis(

@@ -82,7 +82,7 @@ def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
     """The reference's other tensors that could take the place of `name`, and that copy neither it nor the result."""
     comparison = lab.comparison
     dump, pair, shape = comparison.dump, comparison.pairs[name], comparison.ours.shape(name)
-    order, result = list(dump.values), comparison.pairs[lab.tensor].theirs
+    order, result = {each: at for at, each in enumerate(dump.values)}, comparison.pairs[lab.tensor].theirs
     alike = [each for each in order if dump.values.shape(each) == dump.values.shape(pair.theirs)]
     later = {lab.tensor}  # nothing can read what is made from it
     for layer in comparison.graph.layers:
@@ -90,7 +90,7 @@ def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
     unfit = {pair.theirs, *(comparison.pairs[each].theirs for each in later if each in comparison.pairs)}
     others = [each for each in alike if each not in unfit]
     step = lab.numerics.storage[name].levels.step
-    for theirs in sorted(others, key=lambda each: abs(order.index(each) - order.index(result)))[:_NEAREST]:
+    for theirs in sorted(others, key=lambda each: abs(order[each] - order[result]))[:_NEAREST]:
         values = replace(pair, theirs=theirs).expected(dump, shape)
         known = comparison.target(name), comparison.plain(name), lab.expected
         gaps = (measure(values, each) for each in known if each.shape == shape)

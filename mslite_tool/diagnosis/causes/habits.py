@@ -1,0 +1,55 @@
+"""A converter makes its mistake in every layer of a kind. Once that is plain, each further one takes a single try."""
+
+from __future__ import annotations
+
+from collections import Counter
+from contextlib import suppress
+from dataclasses import replace
+
+from mslite_tool.diagnosis.causes.contest import FAR_BETTER
+from mslite_tool.diagnosis.causes.hints import Finding
+from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.errors import BAD_DATA
+from mslite_tool.graph import Node
+
+_PLAIN = 3  # layers in which the same change has won a whole contest
+
+
+class Habits:
+    def __init__(self) -> None:
+        self._counts = Counter[tuple[str, str]]()
+        self._known: dict[tuple[str, str], tuple[Node, Finding]] = {}
+
+    def learn(self, finding: Finding) -> None:
+        if (
+            (cause := finding.cause)
+            and cause.change
+            and len(cause.edit.nodes) == 1
+            and not (cause.elsewhere or cause.tensor)
+        ):
+            self._counts[key := (cause.layers[0].type, cause.particulars)] += 1
+            if self._counts[key] == _PLAIN:
+                self._known[key] = next(iter(cause.edit.nodes)), finding
+
+    def repeated_in(self, lab: Lab) -> Finding | None:
+        for first, finding in self._known.values():
+            with suppress(*BAD_DATA):  # the change may hold something of its own layer
+                if again := _repeated(lab, first, finding):
+                    return again
+        return None
+
+
+def _repeated(lab: Lab, first: Node, finding: Finding) -> Finding | None:
+    """Nothing is fitted here, so a match within the rounding is no luck."""
+    cause = finding.cause
+    assert cause
+    nodes = ((x, node) for x in lab.culprit.span if x.type == cause.layers[0].type for node in lab.nodes_of(x))
+    alike = [(layer, node) for layer, node in nodes if node.op == first.op and node.attrs == first.attrs]
+    if len(alike) != 1:
+        return None
+    ((layer, node),) = alike
+    result = lab.predict(edit := replace(cause.edit, nodes=frozenset([node])))
+    if result is None or not lab.error_of(result) < lab.error / FAR_BETTER**2:
+        return None
+    again = replace(finding, layers=(layer,), cause=replace(cause, layers=(layer,), edit=edit))
+    return again if lab.residual(result) <= (lab.culprit.check.allowed or 0) else None
