@@ -131,10 +131,15 @@ class _Candidates:
     """The reference's constants in each layout that could be ours, with their sketches."""
 
     def __init__(self, constants: list[Constant]) -> None:
-        self._by_extents: dict[Shape, list[Constant]] = {}
+        self._by_name, self._by_extents = {each.name: each for each in constants}, dict[Shape, list[Constant]]()
         for each in constants:
             self._by_extents.setdefault(tuple(sorted(each.rounded.squeeze().shape)), []).append(each)
         self._by_shape: dict[Shape, tuple[list[tuple[Constant, Shape]], Array]] = {}
+
+    def same_as(self, own: Constant) -> Constant | None:
+        """Its namesake, if that has the very values of float weights."""
+        found = None if own.stored.quant else self._by_name.get(own.stored.name)
+        return found if found and np.array_equal(found.rounded, own.rounded) else None
 
     def like(self, shape: Shape) -> tuple[list[tuple[Constant, Shape]], Array]:
         """Each with the order of axes that gives it the `shape`, which has no extent of 1."""
@@ -157,6 +162,13 @@ def _paired(
     """Under a coarse step many could be the original. Then one from the layer of its neighbour's partner goes first."""
     beside: dict[str, tuple[str, ...]] = {}
     for own in ours:
+        if same := candidates.same_as(own):  # which spares a search among all those of its shape
+            beside.setdefault(own.layers[0], same.layers)
+            yield (
+                own,
+                Partner(same.name, (values := same.rounded.astype(np.float32, copy=False)), values, True, True, None),
+            )
+            continue
         options, sketches = candidates.like(own.rounded.squeeze().shape)
         if not options:
             yield own, None
