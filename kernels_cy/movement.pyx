@@ -78,7 +78,8 @@ cdef class Gather(Step):
     cdef int64_t bad_index
 
     def __init__(self, x, indices, y):
-        self.x = self.dense(x, None, (None,) * 4)
+        self.x = self.strided(x, None, 4)
+        require(x.flags.c_contiguous, "an array is not contiguous")  # it need not be aligned
         self.indices = self.dense(indices, "i4 i8", (len(x), None))
         self.y = self.dense(y, None, (*x.shape[:2], indices.shape[1], x.shape[3]))
         require(x.itemsize == y.itemsize, "the arrays differ in type")

@@ -38,23 +38,29 @@ NodeRule: TypeAlias = Callable[[Node, Draft], Sequence[Node]]
 
 def rewrite(graph: Graph, rule: LayerRule, *, bodies: bool = False) -> Graph:
     """A copy in which each layer has the nodes that `rule` returns. With `bodies`, those inside loops do too."""
-    draft, done = Draft(graph.tensors), dict[Graph, Graph]()
+    return _Rewriting(Draft(graph.tensors), rule, bodies).converted(graph)
 
-    def converted(item: Any) -> Any:
+
+class _Rewriting:
+    """Not closures, whose cycle would keep each experiment's changed weights until a collection."""
+
+    def __init__(self, draft: Draft, rule: LayerRule, enters_bodies: bool) -> None:
+        self._draft, self._rule, self._enters_bodies, self._done = draft, rule, enters_bodies, dict[Graph, Graph]()
+
+    def converted(self, item: Any) -> Any:
         if isinstance(item, tuple) and any(isinstance(each, Graph) for each in item):
-            return tuple(map(converted, item))
-        if isinstance(item, Graph) and item not in done:
-            done[item] = replace(item, layers=tuple(map(rewritten, item.layers)), tensors=draft.tensors)
-        return done[item] if isinstance(item, Graph) else item
+            return tuple(map(self.converted, item))
+        if isinstance(item, Graph) and item not in self._done:
+            self._done[item] = replace(item, layers=tuple(map(self._layer, item.layers)), tensors=self._draft.tensors)
+        return self._done[item] if isinstance(item, Graph) else item
 
-    def with_bodies(node: Node) -> Node:
-        return replace(node, attrs={k: converted(v) for k, v in node.attrs.items()}) if node.bodies else node
-
-    def rewritten(layer: Layer) -> Layer:
-        nodes = tuple(map(with_bodies, rule(layer, draft)) if bodies else rule(layer, draft))
+    def _layer(self, layer: Layer) -> Layer:
+        nodes = tuple(self._rule(layer, self._draft))
+        nodes = tuple(map(self._with_bodies, nodes)) if self._enters_bodies else nodes
         return layer if nodes == layer.nodes else replace(layer, nodes=nodes, unsupported=None)
 
-    return converted(graph)
+    def _with_bodies(self, node: Node) -> Node:
+        return replace(node, attrs={k: self.converted(v) for k, v in node.attrs.items()}) if node.bodies else node
 
 
 def rewrite_nodes(graph: Graph, rule: NodeRule) -> Graph:

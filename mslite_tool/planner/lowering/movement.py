@@ -79,9 +79,18 @@ def _along(calls: Calls, x: View, axis: int, extent: int, record: Callable[[View
 def _take(calls: Calls, x: View, axis: int, indices: View) -> View:
     def record(source: View, y: View) -> None:
         flat = calls.dense(indices).reshaped(1, indices.size)
-        calls(Gather, source.reshaped(1, *source.shape), flat, y.reshaped(1, *y.shape))
+        calls(Gather, _table(calls, source.reshaped(1, *source.shape)), flat, y.reshaped(1, *y.shape))
 
     return _along(calls, x, axis, indices.size, record)
+
+
+def _table(calls: Calls, x: View) -> View | Array:
+    """A mapped file may hold a table at any address, and an aligned copy would read all of it for a few rows."""
+    return calls.kept(_in_place, x) if x.is_constant else x
+
+
+def _in_place(x: View) -> Array:
+    return x.in_place
 
 
 @lowers(Domain.ANY, "gather")
@@ -95,7 +104,12 @@ def _gather(calls: Calls, unit: Unit, x: View, indices: View, axis: View) -> Vie
     (batch, outer, inner), count = map(math.prod, parts), math.prod(indices.shape[batch_dims:])
     y = calls.empty(x.dtype, unit.y.shape)
     source = calls.dense(x).reshaped(batch, outer, x.shape[along], inner)
-    calls(Gather, source, calls.dense(indices).reshaped(batch, count), y.reshaped(batch, outer, count, inner))
+    calls(
+        Gather,
+        _table(calls, source),
+        calls.dense(indices).reshaped(batch, count),
+        y.reshaped(batch, outer, count, inner),
+    )
     return y
 
 
