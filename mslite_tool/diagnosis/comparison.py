@@ -164,7 +164,9 @@ class Comparison:
 
     def local(self, name: str) -> Array | None:
         """Our real values when the layers that make the tensor get the reference's inputs."""
-        return self.run(self.trial(name)) if self.is_rerunnable(name) else None
+        if not self.is_rerunnable(name):
+            return None
+        return self.plain(name) if self.starts_afresh(trial := self.trial(name)) else self.run(trial)
 
     def is_rerunnable(self, name: str) -> bool:
         """Inputs, and tensors inside loops and branches, are not."""
@@ -175,7 +177,7 @@ class Comparison:
         graph = self.graph
         if name not in self.ours or graph.is_constant(name) or math.prod(self.ours.shape(name)) < 2:
             return False
-        return bool(graph.tensors[name].quant) or self.ours[name].dtype.kind != "i" or len(self.ours.shape(name)) > 1
+        return bool(graph.tensors[name].quant) or len(self.ours.shape(name)) > 1 or self.ours[name].dtype.kind != "i"
 
     def span(self, name: str) -> tuple[Layer, ...]:
         """The layers between `name` and the nearest tensors before it that the reference has."""

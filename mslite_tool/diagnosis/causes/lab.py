@@ -10,6 +10,7 @@ from functools import cached_property, partial
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.depth import Depth
 from mslite_tool.diagnosis.causes.peers import Peers
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.cost import Budget, cost_of_planning, cost_of_running
@@ -58,7 +59,9 @@ class Lab:
             self._forms += (each.apply for each in requantisations(source.graph))
         self._costs: dict[Graph, tuple[float, float]] = {}  # of running each stage, and of planning it
         self._engines: dict[int, tuple[Engine, Mapping[str, Value]]] = {}
-        result = comparison.run(self.trial) if source.graph.layers and not self.is_misshapen else comparison.plain(name)
+        is_plain = self.trial.graph is source.graph and not (like or is_unrounded) and comparison.starts_afresh(source)
+        self._is_plain, has_run = is_plain, is_plain or self.is_misshapen or not source.graph.layers
+        result = comparison.plain(name) if has_run else comparison.run(self.trial)
         self.judge = Judge(comparison, numerics, self.trial, result)
         if is_unrounded:
             self.judge.narrow_to_our_range()
@@ -105,7 +108,7 @@ class Lab:
     def values(self) -> Mapping[str, Array]:
         """Every real tensor of the span."""
         comparison, graph = self.comparison, self.trial.graph
-        if graph is not self.source.graph or self.source.is_floated or not comparison.starts_afresh(self.trial):
+        if not self._is_plain or self.is_misshapen:
             return self.traced(graph)
         others = set(comparison.ours).difference(graph.inputs, graph.layer_outputs)
         return Reals(graph, comparison.ours.without(others))
@@ -117,8 +120,12 @@ class Lab:
         """What the reference would hold if the edit were the cause; None if the edit is impossible."""
         if not edit.nodes and not edit.inputs and not arithmetic:
             result: Array | None = self.result
+        elif self._depth.rules_out(edit):
+            return None
         else:
             result = self._rerun(edit, arithmetic)
+            if result is not None and result.shape == self.result.shape and self._depth.wants(edit):
+                self._depth.learn(self.change_in(result))
         if result is not None and edit.after:
             try:
                 result = edit.after(result)
@@ -195,6 +202,10 @@ class Lab:
         values, levels = self.expected, self.judge.levels
         inside = (values > levels.low + levels.step / 2) & (values < levels.high - levels.step / 2)
         return inside & np.isfinite(values) & (values != 0) & (np.abs(values) != 1)
+
+    @cached_property
+    def _depth(self) -> Depth:
+        return Depth(self.source.graph, self.change_in(self.expected) * (not self.is_misshapen))
 
     @cached_property
     def _expected_seen(self) -> Array:

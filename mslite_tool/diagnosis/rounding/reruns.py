@@ -36,6 +36,7 @@ _FEW_LEVELS = 9  # such as -1, 0 and 1, packed two to a byte
 _SAMPLE = 2**16  # weights that are enough to show more
 _COARSEST, _FEWEST_BITS = 1.0, 4  # an error and a width beyond which weights are ruined, and not just rounded
 _LEFT = 1 / 2  # of the error at most is left by the right scheme, and nearly all by any other
+_GROSS = 0.1  # an error that neither float32 nor TF32 is simulated for
 _ENOUGH_VALUES = 24  # in an error, to tell the right scheme from chance
 _FAINT = 1e-6  # a probability that a text or float16 may no longer show
 _CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
@@ -204,7 +205,7 @@ def with_short_products(comparison: Comparison, numerics: Numerics, others: Iter
     failing: list[_Rerun] = []
     sound = 0
     for rerun in _reruns(comparison, list(numerics.storage), _has_matrices):
-        if not rerun.passes(numerics):
+        if rerun.error > _GROSS or not rerun.passes(numerics):
             failing.append(rerun)
         elif rerun.error and (sound := sound + 1) > 1 and not failing:
             return numerics
@@ -214,7 +215,7 @@ def with_short_products(comparison: Comparison, numerics: Numerics, others: Iter
         and (coarse := _with_stored_weights(comparison, numerics, _pooled(failing, others)))
     ):
         return coarse
-    shown = [each for each in failing if each.shows(arithmetic.TENSOR_FLOAT)]
+    shown = [each for each in failing if each.error <= _GROSS and each.shows(arithmetic.TENSOR_FLOAT)]
     if len(shown) > len(failing) / 2:  # a library may use it in convolutions only
         return replace(numerics, precision=TF32, source=Source.RERUNS)
     return numerics if sound or any(each.is_scaled() for each in failing) else replace(numerics, coarser=FP16)
@@ -254,7 +255,7 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
         if first.unexplained(best) < _LEFT**8:
             break
     else:
-        best = min([arithmetic.TENSOR_FLOAT, *tried], key=first.unexplained)
+        best = min([arithmetic.TENSOR_FLOAT] * (first.error <= _GROSS) + tried, key=first.unexplained, default=OWN)
     shown = [each for each in failing if best in options and each.is_given_by(best, len(options))]
     if not shown or len(shown) < sum(each.deviation.size >= _ENOUGH_VALUES for each in failing) / 2:
         return None
