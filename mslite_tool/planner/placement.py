@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import heapq
+import operator
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -13,7 +14,8 @@ from mslite_tool.memory import ALIGNMENT
 from mslite_tool.planner.view import Buffer
 
 _CACHE_BYTES = 32 << 20  # an arena beyond this is in no core's cache, so it may as well be small
-_GROWTH, _SHRINKAGE = 1.25, 4  # of a buffer, before the others have to move
+_SPARE_SHARE, _SPARE_BYTES = 4, 1 << 18  # a growing buffer gets a quarter more room, and a small one twice its size
+_SHRINKAGE = 4  # times less than their room, before buffers are laid out anew
 
 
 class Block(NamedTuple):
@@ -45,14 +47,18 @@ class Layout:
         first, last = lifetimes(moments)
         return cls._placed({each: Block(each.size, start, last[each]) for each, start in first.items()}, threaded)
 
-    def resized(self, sizes: Mapping[Buffer, int]) -> Layout:
-        """For other sizes of some buffers than their own. Those that have grown tend to grow again, and get room."""
-        needs = [(sizes.get(each, each.size), block.size) for each, block in self.blocks.items()]
-        if all(room <= _SHRINKAGE * size and size <= room for size, room in needs):
+    def resized(self, sizes: Mapping[Buffer, int]) -> Layout | None:
+        """For other sizes of some buffers than their own. None if much of it would go to waste."""
+        rooms = [self.blocks[each].size for each in sizes]
+        if sum(rooms) > _SHRINKAGE * sum(sizes.values()) + _CACHE_BYTES // 2:
+            return None
+        if all(map(operator.le, sizes.values(), rooms)):
             return self
-        blocks = {}
-        for (each, (room, first, last)), (size, _) in zip(self.blocks.items(), needs, strict=True):
-            blocks[each] = Block(int(_GROWTH * size) if size > room else size, first, last)
+        blocks = dict(self.blocks)
+        for each, size in sizes.items():
+            if size > each.size:  # what has grown tends to grow again
+                room = size + max(size // _SPARE_SHARE, min(size, _SPARE_BYTES))
+                blocks[each] = blocks[each]._replace(size=max(room, blocks[each].size))
         return self._placed(blocks, self.threaded)
 
     @classmethod

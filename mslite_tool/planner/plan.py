@@ -94,10 +94,10 @@ class StagePlanner:
     def _from_template(self, draft: _Draft, known: Operands, values: Mapping[str, Value]) -> Plan | None:
         if (latest := draft.latest) is None:
             return None
-        (template, layout), calls = latest, self._calls(draft.outline, values)
-        if (sizes := template.fill(calls, known)) is None:
+        (template, earlier), calls = latest, self._calls(draft.outline, values)
+        if (sizes := template.fill(calls, known)) is None or (layout := earlier.resized(sizes)) is None:
             return None
-        draft.latest = template, (layout := layout.resized(sizes))
+        draft.latest = template, layout
         return self._finished(draft.outline, known, calls, layout) if layout.size <= limits.ARENA_BYTES.value else None
 
     def _calls(self, outline: Outline, values: Mapping[str, Value]) -> Calls:

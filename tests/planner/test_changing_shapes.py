@@ -7,7 +7,7 @@ import pytest
 
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Quant, Rounding, Tensor
-from mslite_tool.planner import plan
+from mslite_tool.planner import plan, template
 from mslite_tool.planner.lowering import weights
 from mslite_tool.runtime.executor import Executor, Options
 from tests.kernels.harness import Net, assert_close, integers, normal
@@ -110,3 +110,32 @@ def test_executors_of_one_graph_share_derived_and_packed_weights(counted):
         executor.run(net.feeds)
     assert len(packs) == 1
     assert gc.isenabled()
+
+
+def test_repeated_blocks_are_lowered_once_for_a_new_length(counted):
+    def lowerings(blocks):
+        rng, net = np.random.default_rng(0), Net()
+        x = y = net.input(normal(rng, 5, 24))
+        for _ in range(blocks):
+            y = net("add", net("softmax", net("matmul", y, normal(rng, 24, 24))), y)
+        check_each(net, y, ([normal(rng, n, 24)] for n in (5, 7, 9, 30, 6, 64, 8)), 1e-4)
+        executor = Executor(net.graph(y))
+        for length in (5, 7):
+            executor.run({x: normal(rng, length, 24)})
+        made = counted(template, "lower")
+        executor.run({x: normal(rng, 9, 24)})
+        return len(made)
+
+    assert lowerings(2) == lowerings(6) > 0
+
+
+def test_caches_that_grow_and_start_again():
+    """Each block has its own weights, and its own slope for the same op."""
+    rng, net = np.random.default_rng(0), Net()
+    y = net.input(normal(rng, 1, 8))
+    for slope in (0.1, 0.1, 0.3, 0.1):
+        keys = net("concat", net.input(normal(rng, 2, 8)), net("matmul", y, normal(rng, 8, 8) / 3), axis=0)
+        shares = net("softmax", net("matmul", y, net("transpose", keys, np.array([1, 0]))))
+        y = net("leaky_relu", net("matmul", shares, keys), alpha=slope)
+    lengths = (*range(2, 20), 0, 1, 300, 3)
+    check_each(net, y, ([normal(rng, 1, 8), *(normal(rng, n, 8) for _ in range(4))] for n in lengths), 1e-5)
