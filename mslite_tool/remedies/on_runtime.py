@@ -11,6 +11,7 @@ from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Graph
+from mslite_tool.remedies.steps import HELPS
 from mslite_tool.targets import runtime_of
 from mslite_tool.targets.loading import loading
 
@@ -24,6 +25,7 @@ class OnRuntime:
     title: str
     errors: tuple[float, float]
     ms: tuple[float, float]
+    caveat: str = ""  # set if the figures are with an option that avoids a fault of this machine
 
     def spoils(self, error: float) -> bool:
         """Whether its error after the repair is far over the one that the file's own arithmetic has."""
@@ -45,16 +47,20 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
         first = error_on(backends[0])
     except ModelError:
         return None
-    second = error_on(backends[1])
+    second, caveat = error_on(backends[1]), ""
+    for (text, old), (_, new) in () if target else zip(*(each.remedies() for each in backends), strict=True):
+        if (cured := error_on(new)) < HELPS * second:  # the model may never run on a processor like this one
+            caveat = f"In its default session {new.title} has an error of {second:.2g} here. {text}"
+            backends, first, second = [old, new], error_on(old), cured
     before, after = median_ms(backends, [study.cases[0].sample.fed_to(each.graph, model) for each in backends])
-    return OnRuntime(backends[0].title, (first, second), (before, after))
+    return OnRuntime(backends[0].title, (first, second), (before, after), caveat)
 
 
 def spoilt_on_runtime(study: Study, target: str | None) -> OnRuntime | None:
     """The figures of the model as it is, if the runtime adds much to the error that the file's own arithmetic has."""
     model = study.simulation.model
     found = on_runtime(study, model, target)
-    return found if found and found.spoils(study.error_of(model)) else None
+    return found if found and (found.caveat or found.spoils(study.error_of(model))) else None
 
 
 def _own_runtime(model: Graph, written: Graph) -> str | None:

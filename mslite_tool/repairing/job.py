@@ -90,7 +90,8 @@ def _of_quantisers(
     )
     means = Means(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
     spoilt = spoilt_on_runtime(study, target)
-    ran = spoilt if target or costs.requantised(frozenset()) else None  # else it may be only this machine's fault
+    is_own_fault = spoilt and not spoilt.caveat and costs.requantised(frozenset())  # and not just this machine's
+    ran = spoilt if target or is_own_fault else None
     needs_file = wanted.output or guard or (spoilt and not tool)
     while True:
         file = file_of(study.simulation) if needs_file or not tool else None

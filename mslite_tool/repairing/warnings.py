@@ -43,6 +43,8 @@ def of_search(found: Repair, simulation: Simulation, costs: Costs, file: ModelFi
 
 def of_runtime(found: Repair, ran: OnRuntime | None) -> Iterator[str]:
     own = max(found.after, found.held_after or 0)
+    if ran and ran.caveat:
+        yield ran.caveat
     if ran and ran.spoils(own) and found.is_written and not found.is_requantised:
         yield (
             f"On this machine {ran.title} has an error of {ran.errors[1]:.2g}, and the file's own arithmetic "

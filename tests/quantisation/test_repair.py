@@ -361,3 +361,13 @@ def test_many_scores_beside_a_box_are_not_lost_in_its_size(here, diff, repair, f
     result = repair("--output", "mended.onnx")
     assert (result.report["outcome"] == "repaired") == (form is QuantFormat.QDQ)
     assert not Path("mended.onnx").exists() or subject.error("mended.onnx") < 0.05
+
+
+def test_a_processor_whose_sums_saturate_does_not_stop_a_repair(here, proved):
+    """Without VNNI, ONNX Runtime's default session ruins this model whatever its ranges are."""
+    text = "g (float[1, 64] x) => (float[1, 32] y) { [dense] y = MatMul(x, w) }"
+    random = np.random.default_rng(0)
+    feeds = [{"x": each} for each in random.uniform(0.5, 1, size=(24, 1, 64)).astype("f")]
+    subject = Subject(parsed(text, {"w": random.choice([-1, -0.9, 0.9, 1], (64, 32))}), feeds, feeds).save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(8))
+    proved(subject, "--max-float", "0%", leaves=0.5)
