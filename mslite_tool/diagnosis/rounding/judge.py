@@ -13,6 +13,7 @@ import numpy as np
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.metrics import SMALLER, Metrics, absolute_error, measure, norm, table_axis
 from mslite_tool.diagnosis.rounding.description import Numerics
+from mslite_tool.diagnosis.rounding.gaps import Gaps
 from mslite_tool.diagnosis.rounding.noise import noisy, rounding_integers
 from mslite_tool.diagnosis.rounding.precision import Precision
 from mslite_tool.diagnosis.rounding.storage import Storage
@@ -155,9 +156,10 @@ class Judge:
     def _within_a_step(self, result: Array, allowed: float) -> Ruling:
         """Two roundings of the same number differ only near a tie, and so in few values."""
         numerics, trial = self._numerics, self._trial
-        share = np.mean(absolute_error(result, self.expected) > self.levels.step / 2)
         is_alone = numerics.storage[trial.tensor].same_steps and not self.precision.integer_bits and not self.is_chaotic
-        if not is_alone or not trial.graph.layers or share <= _TIES + 2 / math.sqrt(result.size) or self._picture_steps:
+        can_tell = is_alone and trial.graph.layers and not self._picture_steps
+        share = np.mean(absolute_error(result, self.expected) > self.levels.step / 2) if can_tell else 0
+        if share <= _TIES + 2 / math.sqrt(result.size or 1):
             return Ruling(Standing.ROUNDING, "", allowed, 0.0)
         computing = {node.op for layer in trial.graph.layers for node in layer.nodes if not OPS[node.op].raw}
         if computing <= numerics.exact_ops and trial.has(Trait.MULTIPLIES):
@@ -165,17 +167,11 @@ class Judge:
         return Ruling(Standing.LOOSE, "", allowed, 1.0)
 
     def _by_simulation(self, result: Array, step: float, unit: float, weights: Array | int = 1) -> Ruling:
-        error, size = (
-            weights * absolute_error(result, self.expected),
-            weights * np.abs(self.expected.astype(np.float64)),
-        )
-        counted = np.isfinite(error) & np.isfinite(size) & ~((size > MASK) & (error <= unit * size))
-        size, signal = size[counted], norm(size[counted])
-        beyond = np.maximum(error[counted] - step, 0)
-        seen = np.array([norm(beyond), beyond.max(initial=0), self._answers_apart(result, self.expected, step)])
-        noise = np.array([unit * signal, 2 * unit * size.max(initial=0), 0])
+        gaps = Gaps(result, self.expected, step, unit, weights)
+        seen = np.array([gaps.beyond, gaps.largest, self._answers_apart(result, self.expected, step)])
+        noise = np.array([unit * gaps.signal, 2 * unit * gaps.peak, 0])
         most = 0 if not self._trial.graph.layers else _INTEGER_SIMULATIONS if self.is_chaotic else _SIMULATIONS
-        fewest = min(_STEADY, most) if seen.any() and size.size < _MANY and not self.is_chaotic else 0
+        fewest = min(_STEADY, most) if seen.any() and gaps.count < _MANY and not self.is_chaotic else 0
         simulated_norms: list[float] = []
         for attempt in range(most + 1):
             ratios = [
@@ -183,17 +179,17 @@ class Judge:
                 for error, allowance in zip(seen, noise, strict=True)
             ]
             excess = float(max(ratios))
-            agree = attempt >= _STEADY and size.size >= _MANY and max(simulated_norms) < _ALIKE * min(simulated_norms)
+            agree = attempt >= _STEADY and gaps.count >= _MANY and max(simulated_norms) < _ALIKE * min(simulated_norms)
             is_far = (attempt >= 2 and excess > _HOPELESS) or (agree and ratios[0] > _FAR)
             is_hopeless = is_far and not self.is_chaotic
             if (excess <= 1 and (attempt >= fewest or not attempt)) or attempt == most or is_hopeless:
                 break
             simulated = self._simulation(attempt)
-            moved = np.nan_to_num((weights * absolute_error(simulated, self._baseline))[counted], posinf=0)
+            moved, furthest = gaps.between(simulated, self._baseline)
             apart = self._answers_apart(simulated, self._baseline, 0)
-            noise = np.maximum(noise, [norm(moved), 2 * moved.max(initial=0), apart])
-            simulated_norms.append(norm(moved))
-        allowed = float(noise[0] + norm(error[counted] - beyond)) / signal if signal else None
+            noise = np.maximum(noise, [moved, 2 * furthest, apart])
+            simulated_norms.append(moved)
+        allowed = float(noise[0] + gaps.within) / gaps.signal if gaps.signal else None
         if excess <= 1:
             is_usual = excess <= _USUAL and (not simulated_norms or seen[0] <= _USUAL * np.median(simulated_norms))
             return Ruling(
