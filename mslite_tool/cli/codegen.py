@@ -19,6 +19,7 @@ def codegen(
     last: Annotated[str | None, Option("--to", metavar="LAYER", help="End with this layer.")] = None,
 ) -> None:
     """Write a model, or a range of its layers, as a standalone C99 program."""
+    from mslite_tool.cli.console import progress_bar
     from mslite_tool.cli.opening import open_model
     from mslite_tool.codegen.project import write_project
     from mslite_tool.codegen.span import cut_span
@@ -27,7 +28,9 @@ def codegen(
     graph, feeds = session.graph, session.sample.values
     if first is not None or last is not None:
         graph, feeds = cut_span(graph, feeds, first, last)
-    _show(write_project(graph, feeds, output), output)
+    with progress_bar("writing the project"):
+        project = write_project(graph, feeds, output)
+    _show(project, output)
 
 
 def _show(project: "Project", folder: Path) -> None:

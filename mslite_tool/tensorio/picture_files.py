@@ -42,7 +42,7 @@ _MARKS = re.compile(
 )
 _NOT_PICTURES = re.compile(r"\.(np[yz]|safetensors|pb|out|bin|raw|dat|txt|csv|tsv|json|log|h|hex|wav)")
 _NOT_DECODED = ("EPS", "BUFR", "GRIB", "HDF5", "MPEG", "WMF")  # EPS would run Ghostscript; Pillow only names the rest
-_LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R 601, as Pillow and OpenCV weigh the colours
+LUMA = np.array([0.299, 0.587, 0.114])  # ITU-R 601, as Pillow and OpenCV weigh the colours
 _DEEP_COLOUR = re.compile(r"RGBA?;16([BLN])")
 
 
@@ -81,7 +81,7 @@ def decode_picture(path: Path, mode: str) -> Decoded:
         raise InputError(f"the picture is damaged ({error})") from None
     white = white_of(colour)
     if colour.shape[-1] == 3 and mode == "L":
-        colour = np.rint(colour @ _LUMA[:, None]).astype(colour.dtype)
+        colour = np.rint(colour @ LUMA[:, None]).astype(colour.dtype)
     colour = colour.repeat(3, -1) if colour.shape[-1] == 1 and mode != "L" else colour
     if mode == "RGBA":
         colour = np.dstack([colour, np.full_like(colour[..., :1], white) if alpha is None else alpha])

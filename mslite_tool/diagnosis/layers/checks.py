@@ -15,7 +15,7 @@ from mslite_tool.diagnosis.layers.dropouts import drops_nothing
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
 from mslite_tool.diagnosis.outputs.ties import choice_behind, untied
-from mslite_tool.diagnosis.rounding import NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float, unrounded
+from mslite_tool.diagnosis.rounding import FP32, NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float, unrounded
 from mslite_tool.diagnosis.rounding.noise import noisy
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Layer, Shape
@@ -23,6 +23,8 @@ from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.floating import all_ranges, quantised_activations
 from mslite_tool.text import format_shape
+
+_LONG = 100  # layers
 
 
 class Verdict(StrEnum):
@@ -235,13 +237,22 @@ def _only_one_side_is_finite(metrics: Metrics) -> bool:
 
 def _rerun(comparison: Comparison, numerics: Numerics, trial: Trial, plain: Array) -> Array | None:
     """None if the reference's values do not suit the layers, as when they hold a bad index or size."""
-    if comparison.starts_afresh(trial) and numerics.arithmetic is OWN:
+    if numerics.arithmetic is OWN and (comparison.starts_afresh(trial) or _is_as_it_was(comparison, trial)):
         return plain
     try:
         result = comparison.run(numerics.computed(trial))
     except ModelError:
         return None
     return result if result.shape == plain.shape else None
+
+
+def _is_as_it_was(comparison: Comparison, trial: Trial) -> bool:
+    """Whether a long span agrees at both ends anyway. Each of a decoder's caches has one that starts at the input."""
+    ends = (name for name in (trial.tensor, *trial.feeds) if comparison.is_paired(name))
+    errors = (measure(comparison.plain(name), comparison.target(name)) for name in ends)
+    return len(trial.graph.layers) > _LONG and all(
+        each.relative_l2 <= FP32.unit / 4 and not each.non_finite_mismatches for each in errors
+    )
 
 
 def _clipped(numerics: Numerics, name: str, ours: Array, expected: Array) -> float:

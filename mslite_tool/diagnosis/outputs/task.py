@@ -11,7 +11,7 @@ import numpy as np
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
 from mslite_tool.diagnosis.outputs.rows import Ending, ending_of, is_rowed, rows_of
-from mslite_tool.diagnosis.outputs.scoring import Score
+from mslite_tool.diagnosis.outputs.scoring import SURE, Score
 from mslite_tool.diagnosis.outputs.scoring.labelled import Accuracy
 from mslite_tool.diagnosis.outputs.writing import Writing
 from mslite_tool.errors import InputError
@@ -22,7 +22,6 @@ from mslite_tool.text import some
 
 _WIDE = 32  # values in a row: embeddings are seldom narrower
 _CHANCE = 2  # times the accuracy of guessing: a trained model does better, if the labels are its own
-_SURE = 1.96  # standard errors, for an interval of 95%
 _PLAINLY = 2.58  # standard errors, which chance passes one time in 100
 _BINARY_CHANCE = 0.6  # the same limit for two or three classes
 
@@ -90,7 +89,7 @@ class Task:
         lost, gained, count = self.lost + 1, self.gained + 1, self.answers + 2
         middle, margin = (
             (lost - gained) / count,
-            _SURE * math.sqrt(lost + gained - (lost - gained) ** 2 / count) / count,
+            SURE * math.sqrt(lost + gained - (lost - gained) ** 2 / count) / count,
         )
         return (lost - gained) / self.answers, max(middle - margin, -1), min(middle + margin, 1)
 

@@ -12,6 +12,7 @@ import numpy as np
 from mslite_tool.diagnosis.causes.buffers.misreadings import read_as, written_as
 from mslite_tool.diagnosis.causes.hints import HintKind
 from mslite_tool.graph import Array, Tensor, is_float
+from mslite_tool.tensorio.picture_files import LUMA
 
 _IMAGENET_MEAN, _IMAGENET_STD = np.array([0.485, 0.456, 0.406]), np.array([0.229, 0.224, 0.225])
 _IMAGENET = "ImageNet mean and std"
@@ -31,7 +32,6 @@ _RARER_SCALINGS: dict[str, tuple[Any, Any]] = {
     ),
 }
 _PCM = 2**15
-_LUMA = np.array([0.299, 0.587, 0.114])
 
 
 class Step(NamedTuple):
@@ -120,7 +120,7 @@ def _colour_formats(x: Array, colours: int | None) -> Iterator[Step]:
         return np.concatenate([v, opaque], -1).ravel()[: v.size].reshape(v.shape)
 
     if colours is not None:
-        yield on_pixels(HintKind.INPUT_CHANNEL_ORDER, "is made grey", lambda v: np.stack([v @ _LUMA] * 3, -1))
+        yield on_pixels(HintKind.INPUT_CHANNEL_ORDER, "is made grey", lambda v: np.stack([v @ LUMA] * 3, -1))
         yield on_pixels(HintKind.INPUT_LAYOUT, "is RGBA data that is read as RGB", with_alpha)
 
 

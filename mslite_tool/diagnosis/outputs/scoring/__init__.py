@@ -22,7 +22,7 @@ MOST_DROP = 0.01  # of accuracy, or of any other share
 MOST_RISE = 0.1  # of a figure that is no share, such as an RMSE
 _DRAWS, _FEWEST_DRAWS = 400, 20
 _SECONDS = 10  # for a slow function's draws, and as much again for its worst samples
-_SURE = 1.96  # standard deviations, for an interval of 95%
+SURE = 1.96  # standard deviations, for an interval of 95%
 _LEAST_SKILL = 0.05  # labels in other units than the outputs leave about none, and then hide any error
 _SHUFFLES, _PLAINLY = 6, 3  # and the deviations of their figures by which the reference must beat them
 
@@ -140,7 +140,7 @@ class _Paired:
         if len(drops) < _FEWEST_DRAWS / 2:
             return -math.inf, math.inf
         if self._draws < _DRAWS / 2:  # too few for their tails to tell
-            return drop - _SURE * float(np.std(drops)), drop + _SURE * float(np.std(drops))
+            return drop - SURE * float(np.std(drops)), drop + SURE * float(np.std(drops))
         least, most = np.percentile(drops, (2.5, 97.5)).tolist()
         return min(least, drop), max(most, drop)
 
