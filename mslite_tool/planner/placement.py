@@ -49,6 +49,7 @@ class Layout:
 
     def resized(self, sizes: Mapping[Buffer, int]) -> Layout | None:
         """For other sizes of some buffers than their own. None if much of it would go to waste."""
+        sizes = {each: size for each, size in sizes.items() if each in self.blocks}  # no call names an empty one
         rooms = [self.blocks[each].size for each in sizes]
         if sum(rooms) > _SHRINKAGE * sum(sizes.values()) + _CACHE_BYTES // 2:
             return None

@@ -10,7 +10,7 @@ from enum import StrEnum
 import numpy as np
 
 from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
-from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
+from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
 from mslite_tool.diagnosis.outputs.scoring import Score
 from mslite_tool.graph import Graph
 from mslite_tool.quantisation.quantisers import place
@@ -51,6 +51,7 @@ class Repair:
     judge: Judge | None = None
     score_after: Score | None = None  # if there is a judge, and a change
     progress: Progress | None = None  # where the search among quantisers has ended
+    steady_left: float = 1.0  # the share of the error that it leaves, with probabilities counted by their odds
     with_int16: float | None = None  # the errors of the `alternatives`, where those are worth telling
     with_8_bits: float | None = None
     is_float16: bool = False
@@ -96,9 +97,13 @@ class Repair:
     def held_errors(self) -> tuple[float, float] | None:
         """Before and after; None if no samples were held out, or if they lack the fault before and after."""
         slight = max(GOOD, self.before / UNLIKE)
-        if self.held_before is None or self.held_after is None or max(self.held_before, self.held_after) <= slight:
+        if self.held_before is None or self.held_after is None:
             return None
-        return self.held_before, self.held_after
+        # A confident classifier's error rests on a sample near a tie, which any change sends either way.
+        is_luck = self.cases[0].logits and HELPS * self.before <= self.after <= SLIGHT
+        shows_gain = is_luck and self.held_after < self.held_before / 2 and self.steady_left < 1 / 2
+        errors = self.held_before, self.held_after
+        return errors if shows_gain or max(errors) > slight else None
 
     @property
     def errors(self) -> tuple[float, float]:
@@ -150,6 +155,7 @@ def repair_quantisers(
     search = Search(start, costs, means, judge, bool(found.held_out))
     free, progress = search.run(frees_weights=bool(spoilt))
     found = replace(found, progress=progress, steps=progress.steps, after=progress.error)
+    found = replace(found, steady_left=progress.steady / start.steady if start.steady else 1.0)
     is_requantised = bool(spoilt and costs.requantised(progress.widened.undone))
     has_budget_left = found.has_budget_left and (is_requantised or search.would_use_more_float(progress))
     found = replace(found, has_budget_left=has_budget_left, is_requantised=is_requantised)

@@ -88,3 +88,19 @@ def test_the_last_layers_pick_the_scheme_when_whole_runs_are_too_dear(monkeypatc
     model = chain(12).but(x=normal(64, 32))
     device = model.but(**{name: rounded(w.T.copy()).T for name, w in model.weights.items()})
     assert model.against(device.dump("y"), tmp_path).examination.numerics.has_stored_weights
+
+
+@pytest.mark.parametrize("last", [("Gemm", "a w1 b1"), ("Add", "a b1")])
+def test_an_offset_from_outputs_alone_names_no_one_layer(tmp_path, last):
+    layers = {"p": ("MatMul", "x w0"), "a": ("Tanh", "p"), "y": last}
+    model = Net(layers, {"w0": normal(16, 16), "w1": normal(16, 16), "b1": normal(16)}, normal(64, 16))
+    diagnosis = model.against(model.but(b1=normal(16)).dump("y"), tmp_path)
+    assert diagnosis.verdict is Verdict.FAIL and not diagnosis.culprits[0].is_located
+
+
+def test_an_epsilon_of_the_first_layer_is_not_taken_for_a_scale_of_the_input(tmp_path):
+    def normed(epsilon):
+        layers = {"n": ("LayerNormalization", "x g", {"epsilon": epsilon}), "y": ("MatMul", "n w")}
+        return Net(layers, {"g": np.ones(32), "w": normal(32, 8, seed=0)}, normal(8, 32, scale=1, seed=1))
+
+    assert kinds(normed(1e-2).against(normed(1e-5).save(tmp_path / "source.onnx"), tmp_path)) == ["attribute"]

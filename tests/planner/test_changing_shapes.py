@@ -139,3 +139,11 @@ def test_caches_that_grow_and_start_again():
         y = net("leaky_relu", net("matmul", shares, keys), alpha=slope)
     lengths = (*range(2, 20), 0, 1, 300, 3)
     check_each(net, y, ([normal(rng, 1, 8), *(normal(rng, n, 8) for _ in range(4))] for n in lengths), 1e-5)
+
+
+def test_an_empty_tensor_that_no_call_names():
+    rng, net = np.random.default_rng(0), Net()
+    x = net.input(normal(rng, 1, 6))
+    nothing = net("neg", net("slice", x, np.array([3]), np.array([3]), np.array([1])))
+    y = net("concat", net("tanh", x), nothing, axis=1)
+    check_each(net, y, ([normal(rng, n, 6)] for n in (1, 4, 16, 0, 3)))

@@ -21,12 +21,8 @@ class Habits:
         self._known: dict[tuple[str, str], tuple[Node, Finding]] = {}
 
     def learn(self, finding: Finding) -> None:
-        if (
-            (cause := finding.cause)
-            and cause.change
-            and len(cause.edit.nodes) == 1
-            and not (cause.elsewhere or cause.tensor)
-        ):
+        cause = finding.cause
+        if cause and cause.change and cause.layers and len(cause.edit.nodes) == 1 and not cause.elsewhere:
             self._counts[key := (cause.layers[0].type, cause.particulars)] += 1
             if self._counts[key] == _PLAIN:
                 self._known[key] = next(iter(cause.edit.nodes)), finding
@@ -51,5 +47,5 @@ def _repeated(lab: Lab, first: Node, finding: Finding) -> Finding | None:
     result = lab.predict(edit := replace(cause.edit, nodes=frozenset([node])))
     if result is None or not lab.error_of(result) < lab.error / FAR_BETTER**2:
         return None
-    again = replace(finding, layers=(layer,), cause=replace(cause, layers=(layer,), edit=edit))
+    again = replace(finding, layers=(layer,), tensor=None, cause=replace(cause, layers=(layer,), edit=edit))
     return again if lab.residual(result) <= (lab.culprit.check.allowed or 0) else None

@@ -22,7 +22,12 @@ from mslite_tool.diagnosis.causes.layer.recovery import recovered
 from mslite_tool.diagnosis.causes.layer.saturation import saturated_sums
 from mslite_tool.diagnosis.causes.layer.weights import cut_weights
 from mslite_tool.diagnosis.causes.models.operations import op_by_op
-from mslite_tool.diagnosis.causes.models.spans import as_the_other_model, other_layers, with_their_weights
+from mslite_tool.diagnosis.causes.models.spans import (
+    as_the_other_model,
+    other_layers,
+    with_their_attributes,
+    with_their_weights,
+)
 from mslite_tool.diagnosis.causes.models.wiring import crossed_wires, rewirings
 from mslite_tool.diagnosis.causes.non_finite import half_overflow, half_underflow, non_finite
 from mslite_tool.diagnosis.causes.patterns import error_pattern, zeros
@@ -65,6 +70,7 @@ _FAMILIES = (
     _Family(stale_state, 0.5),
     _Family(rewirings, 0.3, is_inside=True),
     _Family(saturated_sums, 2.0, is_inside=True),
+    _Family(with_their_attributes, 0.5, is_inside=True),  # an epsilon can pass for a scale of the input
     _Family(in_inputs, 3.0),
     _Family(stale_inputs, 0.3, is_rare=True),
     _Family(other_positions, 0.5, is_inside=True, is_rare=True),

@@ -39,7 +39,7 @@ class ErrorSum:
     count: int = 0
     samples: int = 0
     has_varied_inputs: bool = False  # then even the small moves of an output are its answer
-    is_joined: bool = False  # from parts, so that even a wide row may hold several quantities
+    joined_axis: int | None = None  # if it is made of parts, which may each be a quantity of its own
     places: int = 0  # of generated tokens; if there are any, the error is the root of the mean KL divergence
     _columns: dict[int, _Columns] = field(default_factory=dict)  # by their number
 
@@ -56,8 +56,9 @@ class ErrorSum:
             a, b = a[counted], b[counted]
         squares = np.square(a - b)
         axis = _column_axis(right.shape)
-        has_parts = axis is None and self.is_joined and 0 < right.ndim <= 3 and 1 < right.shape[-1] <= _JOINED_COLUMNS
-        if b.size == right.size and not self.is_probability and (axis := -1 if has_parts else axis) is not None:
+        joined = None if self.joined_axis is None or not right.ndim else self.joined_axis % right.ndim
+        has_parts = axis is None and joined is not None and 1 < right.shape[joined] <= _JOINED_COLUMNS
+        if b.size == right.size and not self.is_probability and (axis := joined if has_parts else axis) is not None:
             width = right.shape[axis]
             tables = (np.moveaxis(each.reshape(right.shape), axis, -1).reshape(-1, width) for each in (squares, b))
             self._columns.setdefault(width, _Columns(width, right.ndim == 3 or has_parts)).add(*tables)
@@ -111,9 +112,9 @@ class OutputErrors:
         """`by_odds` counts probabilities by their log-odds. That is steadier, as not only undecided samples count."""
         flags = {name: probability_source(graph, name) is not None for name in names}
         self._odds = {name for name, is_probability in flags.items() if is_probability and by_odds}
-        joined = {name for name in flags if (node := last_computation(graph, name)) and node.op == "concat"}
+        axes = {x: node.attrs["axis"] for x in flags if (node := last_computation(graph, x)) and node.op == "concat"}
         self.sums = {
-            name: ErrorSum(x and not by_odds, has_varied_inputs=has_varied_inputs and not x, is_joined=name in joined)
+            name: ErrorSum(x and not by_odds, has_varied_inputs=has_varied_inputs and not x, joined_axis=axes.get(name))
             for name, x in flags.items()
         }
 

@@ -66,7 +66,8 @@ def _described(lab: Lab, site: Site, found: Mapping[int, Array]) -> Iterator[Hyp
         # The values act on a whole result, however few a sample has.
         made = replace(hypothesis([(site, change)], sum(each.size for each in found.values())), reach=None)
         # Any offset further back ends as another bias, so that alone does not place the fault.
-        is_offset = change.kind is HintKind.PATTERN and all(site.op.role(index) is Role.BIAS for index in changed)
+        adds = site.node.op in ("add", "sub") or all(site.op.role(index) is Role.BIAS for index in changed)
+        is_offset = change.kind is HintKind.PATTERN and adds
         yield replace(made, layers=()) if is_offset and len(computing(lab.culprit.span)) > 1 else made
 
 

@@ -25,7 +25,7 @@ from mslite_tool.diagnosis.causes.layer.changes import (
 from mslite_tool.diagnosis.causes.layer.differences import difference
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.metrics import measure
-from mslite_tool.diagnosis.rounding import Numerics
+from mslite_tool.diagnosis.rounding import Numerics, Standing
 from mslite_tool.graph import Array, Node, is_float
 from mslite_tool.graph.rewrite import Draft, renamed
 from mslite_tool.ops import Trait, has
@@ -50,6 +50,16 @@ def as_the_other_model(lab: Lab) -> Iterator[Hypothesis]:
             claim = ", and ".join(f"{site.layer.label} with {change.text}" for site, change in by_node.values())
             joint = replace(joint, claims=((joint.claims[0][0], claim),), change="")
         yield joint
+
+
+def with_their_attributes(lab: Lab) -> Iterator[Hypothesis]:
+    """Where both models have the same layers, a difference that can be read in the files goes before any guess."""
+    theirs = lab.comparison.their_span(lab.tensor)
+    spans = lab.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
+    ours, others = ([layer.type for layer in span] for span in spans)
+    if lab.own_inputs and ours == others and lab.culprit.check.stands(Standing.WRONG) and not lab.numerics.is_twin:
+        differences = (each for each in _differences(lab) if each[1].kind is HintKind.ATTRIBUTE)
+        yield from (hypothesis([each]) for each in differences)
 
 
 def with_their_weights(lab: Lab) -> Iterator[Hypothesis]:
