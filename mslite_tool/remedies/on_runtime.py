@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
@@ -49,9 +50,10 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
         return None
     second, caveat = error_on(backends[1]), ""
     for (text, old), (_, new) in () if target else zip(*(each.remedies() for each in backends), strict=True):
-        if (cured := error_on(new)) < HELPS * second:  # the model may never run on a processor like this one
-            caveat = f"In its default session {new.title} has an error of {second:.2g} here. {text}"
-            backends, first, second = [old, new], error_on(old), cured
+        with suppress(ModelError):  # it refuses some models under the option
+            if (cured := error_on(new)) < HELPS * second:  # the model may never run on a processor like this one
+                said = f"In its default session {new.title} has an error of {second:.2g} here. {text}"
+                backends, first, second, caveat = [old, new], error_on(old), cured, said
     before, after = median_ms(backends, [study.cases[0].sample.fed_to(each.graph, model) for each in backends])
     return OnRuntime(backends[0].title, (first, second), (before, after), caveat)
 

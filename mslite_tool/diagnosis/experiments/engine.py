@@ -39,8 +39,8 @@ class Engine:
     """Planning costs more than running, so the graph is cut into stages that keep their plans.
 
     A stage ends at each of `taps`, the tensors that edits may change with no new plan. It ends at none that is `bulky`,
-    since what passes between stages is kept. `form` gives a stage, once it is edited,
-    the form in which it is run: another arithmetic, real activations or unrounded weights.
+    since what passes between stages is kept. `form` gives a stage, once it is edited, the form in which it is run:
+    another arithmetic, real activations or unrounded weights.
     """
 
     def __init__(
