@@ -14,12 +14,13 @@ def coarsen(const floating[::1] x, floating[::1] y, int bits, double stretch, do
     if x.shape[0] != y.shape[0]:
         raise ValueError("the sizes differ")
     cdef double unit = 2.0 ** (1 - bits), limit = 2.0 ** bits, shrink = 1 / stretch, value, wide, spacing
-    cdef floating rounded
+    cdef floating given, rounded
     cdef uint64_t pattern
     cdef int is_whole, is_lost
     with nogil:
         for i in range(x.shape[0]):
-            value = x[i]
+            memcpy(&given, &x[i], sizeof(given))  # a mapped file may hold it at any address
+            value = given
             wide = value * stretch
             memcpy(&pattern, &wide, sizeof(pattern))
             pattern &= EXPONENT
@@ -28,7 +29,7 @@ def coarsen(const floating[::1] x, floating[::1] y, int bits, double stretch, do
             rounded = <floating>((wide / spacing + WHOLE - WHOLE) * spacing * shrink)
             is_whole = (value + WHOLE - WHOLE == value) & (fabs(value) < limit)
             is_lost = not fabs(rounded) < INFINITY
-            y[i] = <floating>value if is_whole | is_lost else rounded
+            y[i] = given if is_whole | is_lost else rounded
 
 
 def to_levels(const float[:, ::1] x, float[:, ::1] y, int bits, bint is_symmetric):

@@ -29,7 +29,7 @@ def coarsen(
         rms = np.sqrt(np.mean(np.square(finite, dtype=np.float64))) if rms_share else 0.0
         step = max(step, range_share * (float(finite.max()) - float(finite.min())), rms_share * rms)
     order = np.argsort(np.abs(x.strides), stable=True)[::-1]  # that of memory, so that nothing is moved
-    given = np.require(x.transpose(order), np.promote_types(x.dtype, np.float32), ["C", "A"])
+    given = np.asarray(x.transpose(order), np.promote_types(x.dtype, np.float32), "C")
     noise.coarsen(given.ravel(), (rounded := np.empty_like(given)).ravel(), bits, stretch, step)
     rounded = rounded.transpose(np.argsort(order)).astype(x.dtype, copy=False)
     return rounded if x.dtype == given.dtype else np.where(np.isfinite(rounded), rounded, x)

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -50,7 +51,8 @@ def check_layers(
     checks: dict[str, TensorCheck] = {}
     release_mapped_pages()
     with ThreadPoolExecutor(workers) as pool:
-        for found in pool.map(lambda name: check(alone, name), names):
+        each = pool.map if workers > 1 else map  # a thread has a heap of its own, whose free memory serves no other
+        for found in each(partial(check, alone), names):
             checks[found.name] = found
             work.report("checking tensors", len(checks), len(names))
             if not len(checks) % _CHECKS_IN_MEMORY:
