@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cache, partial
 
 from mslite_tool.backends import OWN_RUNTIMES, Backend, RunOptions, open_runtime
 from mslite_tool.backends.racing import median_ms
@@ -25,7 +26,7 @@ class OnRuntime:
 
     title: str
     errors: tuple[float, float]
-    ms: tuple[float, float]
+    ms: tuple[float, float]  # NaN if nothing was written
     caveat: str = ""  # set if the figures are with an option that avoids a fault of this machine
 
     def spoils(self, error: float) -> bool:
@@ -39,8 +40,10 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
     if not (runtime := runtime_of(target) if target else _own_runtime(model, written)):
         return None
     names = None if set(model.outputs).issuperset(study.cases[0].right) else list(study.cases[0].right)
-    backends = [open_runtime(runtime, x, RunOptions(study.work.threads)) for x in (model, written)]
+    opened = {x: open_runtime(runtime, x, RunOptions(study.work.threads)) for x in dict.fromkeys((model, written))}
+    backends = [opened[model], opened[written]]
 
+    @cache
     def error_on(backend: Backend) -> float:
         return study.error_from(backend.graph, partial(backend.show, names=names, work=study.work))
 
@@ -49,11 +52,14 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
     except ModelError:
         return None
     second, caveat = error_on(backends[1]), ""
-    for (text, old), (_, new) in () if target else zip(*(each.remedies() for each in backends), strict=True):
+    options = {graph: [] if target else list(each.remedies()) for graph, each in opened.items()}
+    for (text, old), (_, new) in zip(options[model], options[written], strict=True):
         with suppress(ModelError):  # it refuses some models under the option
             if (cured := error_on(new)) < HELPS * second:  # the model may never run on a processor like this one
                 said = f"In its default session {new.title} has an error of {second:.2g} here. {text}"
                 backends, first, second, caveat = [old, new], error_on(old), cured, said
+    if written is model:
+        return OnRuntime(backends[0].title, (first, second), (math.nan, math.nan), caveat)
     before, after = median_ms(backends, [study.cases[0].sample.fed_to(each.graph, model) for each in backends])
     return OnRuntime(backends[0].title, (first, second), (before, after), caveat)
 

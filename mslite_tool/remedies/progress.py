@@ -41,6 +41,11 @@ class Progress:
         """The effect under which a quantiser is not worth a try."""
         return NEGLIGIBLE * min(sum(self.effects.values()), 1) / math.sqrt(len(self.effects))
 
+    @property
+    def expected(self) -> float:
+        """The error that the effects add up to. Chance moves it far less than one that is measured."""
+        return math.sqrt(sum(self.effects.values()))
+
     def on(self, simulation: Simulation) -> Progress:
         fitting, probing, held = (each.on(simulation) for each in (self.fitting, self.probing, self.held))
         return replace(self, fitting=fitting, probing=probing, held=held)

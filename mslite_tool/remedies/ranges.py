@@ -108,11 +108,10 @@ def narrowing(progress: Progress, ties: list[Tie], means: Means) -> Choices:
         clamps = [settings({tie: _clamp(progress, tie, levels)}) for tie, levels in trials]
         samples = study.affordable(len(trials), ROUND)
         found = dict(zip(trials, study.effects(clamps, samples), strict=True))
-        whole = dict(zip(trials, study.effects([settings({tie: x}) for tie, x in trials], samples), strict=True))
         for tie, (now, *others) in tries.items():
-            # Rounding's share is noisy to measure, so it is averaged with the square law of the step.
+            # The error of rounding grows with the square of the step, so only that of clipping needs a run.
             law = max(effects[tie] - clipping.setdefault(tie, found[tie, now]), 0) / now.step**2
-            rounding = {x: (law * x.step**2 + max(whole[tie, x] - found[tie, x], 0)) / 2 for x in (now, *others)}
+            rounding = {each: law * each.step**2 for each in (now, *others)}
             totals = {each: _CLIPPING * found[tie, each] + rounding[each] for each in rounding}
             if totals[new := min(totals, key=totals.__getitem__)] < _GAIN * totals[now]:
                 best[tie] = changed[tie] = new

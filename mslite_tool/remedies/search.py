@@ -112,8 +112,7 @@ class Search:
                 basis, choices = remedy.propose(progress, self._ties, self._means)
                 if choices and _helps(progress, basis, choices):
                     after = self._stepped(basis, remedy.title, remedy.kind, choices, progress.widened)
-                    is_worse = HELPS * after.steady > progress.steady or after.error > max(2 * progress.error, SLIGHT)
-                    if min(progress.steady, progress.error) > RUINED or not is_worse:
+                    if min(progress.steady, progress.error) > RUINED or not _is_worse(after, progress):
                         yield (progress := after)
 
     def _paid(self, progress: Progress) -> Iterator[Progress]:
@@ -172,7 +171,11 @@ class Search:
             goals = [each - max(_PAYS * each, GOOD / 10) for each in errors[point]]
             return any(np.less(other, goals).all() for other in errors.values())
 
-        return next(each for each in points[free:] if not (errors and is_beaten(each)))
+        best = next(each for each in points[free:] if not (errors and is_beaten(each)))
+        # Chance may hide a later point's gain, so one that the effects clearly promise is taken too.
+        for each in points[points.index(best) + 1 :] if _is_noisy(best.fitting) else ():
+            best = each if each.expected < HELPS**2 * best.expected and not _is_worse(each, best) else best
+        return best
 
     def _with_biases(self, progress: Progress) -> Progress:
         """It comes last, since it makes up for all the other quantisers as they are."""
@@ -188,15 +191,34 @@ def _on_all_samples(progress: Progress) -> float:
     return math.sqrt(np.average(np.square(errors), weights=[len(x.cases) for x in (progress.fitting, progress.held)]))
 
 
+def _is_noisy(study: Study) -> bool:
+    """Whether its outputs have so few values that chance moves their error as much as a remedy must."""
+    return study.doubt > 1 - HELPS
+
+
+def _is_worse(after: Progress, before: Progress) -> bool:
+    """By more than chance: any change draws all the later roundings anew."""
+    chance = 1 + 2 * before.fitting.doubt
+    return HELPS * after.steady > chance * before.steady or after.error > chance * max(2 * before.error, SLIGHT)
+
+
 def _helps(progress: Progress, basis: Progress, choices: Choices) -> bool:
     """On the held-out samples, with only these quantisers in force: a greater fault elsewhere would hide the gain."""
     study = progress.witnesses(old := progress.now(choices))
     sides = (study, old), (study.on(basis.simulation), choices)
+
+    def gains(before: float, after: float, at_most: float) -> bool:
+        return before**2 - after**2 > _MATTERS * min(progress.steady, SLIGHT) ** 2 and after < at_most * before
+
     before, after = (each.steady(settings) for each, settings in sides)
-    if is_hidden := after > RUINED:  # so would one among these, so each is tried alone
-        before, after = itertools.starmap(_error_of_each_alone, sides)
-    matters = before**2 - after**2 > _MATTERS * min(progress.steady, SLIGHT) ** 2
-    return matters and (is_hidden or after < HELPS * before)
+    is_hidden = after > RUINED  # by a fault among these
+    if not is_hidden and gains(before, after, HELPS):
+        return True
+    if not is_hidden and not _is_noisy(study):
+        return False
+    # Each quantiser alone is a draw of its own, so their sum shows a gain that a few output values cannot.
+    before, after = itertools.starmap(_error_of_each_alone, sides)
+    return gains(before, after, 1 if is_hidden else HELPS)
 
 
 def _error_of_each_alone(study: Study, choices: Choices) -> float:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -154,6 +155,11 @@ class Study:
 
     def steady(self, choices: Choices) -> float:
         return self.both_errors([choices])[0][1]
+
+    @property
+    def doubt(self) -> float:
+        """The standard error of an error that is measured here, as a share of it. It is large if outputs are few."""
+        return math.sqrt(2 / max(sum(x.size for each in self.cases for x in each.right.values()), 2))
 
     def oddities(self) -> tuple[Array, Array]:
         """For each case, as multiples of what is usual: its error, and the widest span of a quantised tensor."""
