@@ -16,8 +16,8 @@ from mslite_tool.reports.plain import PlainReport
 from mslite_tool.reports.text import as_text
 from mslite_tool.requests import python_request
 from mslite_tool.runtime.model import Model
+from mslite_tool.serialising import as_document
 from mslite_tool.session import Session
-from mslite_tool.tensorio.reports import as_document
 
 
 @dataclass(frozen=True)

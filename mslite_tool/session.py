@@ -11,7 +11,6 @@ from pathlib import Path
 from mslite_tool.backends import Backend, RunOptions
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.decoding import for_decoding
-from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.references import OpenedReference, Reference
 from mslite_tool.diagnosis import Diagnosis, Evidence, Limits, Settings, decide, gather
 from mslite_tool.diagnosis.outputs.scoring.metric import metric_parameters
@@ -26,6 +25,7 @@ from mslite_tool.runtime.work import Work
 from mslite_tool.targets import assess, runtime_of, with_fixed_shapes
 from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
+from mslite_tool.tensorio.frames import Frames
 from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.reading import listing

@@ -8,7 +8,6 @@ from dataclasses import replace
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, Kind, RunOptions, Scope, Shown
-from mslite_tool.backends.feedback import successors
 from mslite_tool.backends.ours import Ours
 from mslite_tool.errors import InputError, blaming
 from mslite_tool.graph import Array, Graph, Value
@@ -17,6 +16,7 @@ from mslite_tool.runtime.feedback import may_feed
 from mslite_tool.runtime.state import Stream, explicit_state
 from mslite_tool.runtime.trace import Tensors
 from mslite_tool.runtime.work import Work
+from mslite_tool.tensorio.feedback import successors
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.fitting import fit
 from mslite_tool.tensorio.python_values import public_inputs, public_outputs

@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 
 from mslite_tool.backends import Backend, RunOptions, is_runtime, open_runtime, runtime_class
 from mslite_tool.backends.command import Command
-from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.function import Function, named_results
 from mslite_tool.backends.other_model import OtherModel, in_signature_of
 from mslite_tool.backends.other_text_model import OtherTextModel, takes_text_otherwise
@@ -24,6 +23,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.importers import is_model, read_model
 from mslite_tool.tensorio.archive import Archive
+from mslite_tool.tensorio.frames import Frames
 from mslite_tool.tensorio.samples import Samples
 from mslite_tool.tensorio.tensor_set import TensorSet
 

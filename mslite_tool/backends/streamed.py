@@ -9,11 +9,11 @@ from functools import cached_property
 import numpy as np
 
 from mslite_tool.backends.base import Backend, Dump, Kind, Scope, Shown
-from mslite_tool.backends.frames import Frames
 from mslite_tool.graph import Array, Graph, Value
 from mslite_tool.runtime.trace import Tensors, arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
+from mslite_tool.tensorio.frames import Frames
 from mslite_tool.tensorio.python_values import public_outputs
 
 

@@ -93,7 +93,7 @@ def write_report(path: Path, text: str) -> None:
 
 
 def write_json(path: Path, report: Mapping[str, Any]) -> None:
-    from mslite_tool.tensorio.reports import to_json
+    from mslite_tool.serialising import to_json
 
     write_report(path, to_json(report))
 

@@ -26,12 +26,12 @@ def inspect(
     json: JsonOption = None,
 ) -> None:
     """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory; or ask a target."""
-    from mslite_tool.cli.console import is_stdout, out, progress_bar, write_json
-    from mslite_tool.cli.inspect_view import show_overview
+    from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json
     from mslite_tool.cli.opening import model_request, opened
     from mslite_tool.diagnosis import Settings
     from mslite_tool.profiling.slowness.suspects import likely_waste
     from mslite_tool.quantisation.signs import quantisation_warnings
+    from mslite_tool.reports.overview import show_overview
     from mslite_tool.runtime.overview import overview
     from mslite_tool.text import printable
 
@@ -54,7 +54,9 @@ def inspect(
         if fit:
             show_fit(out, fit, session.graph)
         else:
-            show_overview(model, report)
+            show_overview(out, model, report)
+            if why := report.unsettled:
+                note(f"shapes are as declared, since the default inputs do not run; give --shape or --input. {why}")
         for text in warnings:
             out.print(f"warning: {printable(text)}", style="yellow")
     if fit and not fit.is_sound:

@@ -9,6 +9,7 @@ from dataclasses import replace
 from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.causes import INPUT_KINDS, Explanation, Hint, HintKind, dump_these, reset_advice
 from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS, QUANTISATION_KINDS
+from mslite_tool.diagnosis.causes.quantisers import TRY_REPAIR
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.evidence import Examination
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
@@ -80,7 +81,7 @@ def last_resort(found: Examination, explanation: Explanation) -> Hint:
     elif kinds & OUTSIDE_KINDS:
         text = "Mend the code that fetches or saves the reference's results, and compare again."
     elif found.numerics.is_twin and (not first or kinds & {*QUANTISATION_KINDS, HintKind.COLLAPSED_RANGE}):
-        text = "mslite-tool repair, with the quantised model first and its float source second, looks for a cure."
+        text = TRY_REPAIR
     elif not first:
         text = "--all lists every tensor, and mslite-tool tui shows the values of the worst sample."
     elif kind in (Kind.OTHER_MODEL, Kind.MODULE):

@@ -12,7 +12,6 @@ from functools import partial
 import numpy as np
 
 from mslite_tool.backends import Backend, Crash, Kind
-from mslite_tool.backends.frames import Frames
 from mslite_tool.backends.streamed import Streamed
 from mslite_tool.diagnosis.causes import Explanation, Peers
 from mslite_tool.diagnosis.causes.quantisers import explain_ruin, range_cost
@@ -45,6 +44,7 @@ from mslite_tool.runtime.selection import select_tensors
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.targets.loading import Loading, loading
+from mslite_tool.tensorio.frames import Frames
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.tensorio.samples import Samples
 

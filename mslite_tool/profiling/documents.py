@@ -14,7 +14,7 @@ from mslite_tool.profiling.baseline import BaselineCheck
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.machine import Machine
 from mslite_tool.profiling.report import Report, Row, Timing
-from mslite_tool.tensorio.reports import SCHEMA, to_csv, to_json
+from mslite_tool.serialising import SCHEMA, to_csv, to_json
 
 
 def report_json(report: Report, comparisons: Sequence[BaselineCheck] = ()) -> str:

@@ -18,9 +18,9 @@ from mslite_tool.reports.repair import repair_json, repair_text, summary
 from mslite_tool.requests import python_request
 from mslite_tool.runtime.model import Model
 from mslite_tool.runtime.work import Work
+from mslite_tool.serialising import as_document
 from mslite_tool.session import Session
 from mslite_tool.tensorio.guard import guarding_inputs
-from mslite_tool.tensorio.reports import as_document
 
 
 @dataclass(frozen=True)

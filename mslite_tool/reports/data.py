@@ -8,7 +8,7 @@ from typing import Any
 
 from mslite_tool.diagnosis import Culprit, Diagnosis, LayerNoise, Metrics, TensorCheck
 from mslite_tool.reports.task import task_json
-from mslite_tool.tensorio.reports import to_csv
+from mslite_tool.serialising import to_csv
 
 _METRICS = [field.name for field in fields(Metrics)]
 _COLUMNS = ["name", "layer", "op", "reference_name", "matched_by", "verdict", "reason", "allowed"]

@@ -1,1 +1,1 @@
-"""Tensors and reports to and from files and text. Importing the package itself loads nothing."""
+"""Tensors to and from files and text. Importing the package itself loads nothing."""

@@ -9,10 +9,10 @@ import numpy as np
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Value, is_float
+from mslite_tool.serialising import to_json
 from mslite_tool.tensorio.calibration import write_calibration
 from mslite_tool.tensorio.numpy_files import write_npy, write_npz
 from mslite_tool.tensorio.reading import NAME_MAP
-from mslite_tool.tensorio.reports import to_json
 from mslite_tool.tensorio.writing import atomic_file, atomic_folder, check_writable, safe_file_names
 
 TEXT_SUFFIXES = (".out", ".txt")

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from mslite_tool.errors import InputError
+from mslite_tool.serialising import to_csv, to_json
 from mslite_tool.tensorio.guard import MANIFEST, guarding_inputs
-from mslite_tool.tensorio.reports import to_csv, to_json
 from mslite_tool.tensorio.writing import atomic_file, atomic_folder, safe_file_names, write_text
 
 

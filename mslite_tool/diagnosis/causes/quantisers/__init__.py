@@ -19,7 +19,7 @@ from mslite_tool.quantisation.quantisers import Quantiser, Range
 
 _BUDGET = 4 * SECOND
 _CLEARED = 0.1  # of the error: if no more is left without the quantisers, layers that seemed at fault are not
-_REPAIR = "mslite-tool repair, with the quantised model first and the same --input, finds the cheapest way to mend it."
+TRY_REPAIR = "Run mslite-tool repair with the quantised model, the float model and the same --input, to mend it."
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,7 @@ def explain_ruin(
     )
     hints = [Hint(kind, text, tensor, residual=after) for kind, text, after in texts]
     if is_blamed and comparison.dump.other_model:
-        hints.append(Hint(HintKind.NEXT_STEP, _REPAIR, tensor))
+        hints.append(Hint(HintKind.NEXT_STEP, TRY_REPAIR, tensor))
     by_layer = _by_layer(layers, effects, heavy if in_float else []) if is_ours else {}
     return Explanation(culprits, (*hints, *(each for each in found.hints if not each.tensor)), 0, by_layer)
 

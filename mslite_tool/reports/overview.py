@@ -6,7 +6,8 @@ from collections.abc import Collection, Mapping
 from pathlib import Path
 from textwrap import shorten
 
-from mslite_tool.cli.console import note, out
+from rich.console import Console
+
 from mslite_tool.graph import Metadata
 from mslite_tool.reports.table import Table
 from mslite_tool.runtime.liveness import Peak
@@ -18,7 +19,7 @@ _TENSORS_LISTED = 8
 _LONGEST_REMARK = 100  # characters; --json has the whole
 
 
-def show_overview(model: Path, report: Overview) -> None:
+def show_overview(out: Console, model: Path, report: Overview) -> None:
     totals = f"{format_count(report.parameters)} parameters, {format_count(report.macs)} MACs"
     out.print(
         f"{printable(model.name)}: {report.format}, {plural(len(report.layers), 'layer')}, {totals}", style="bold"
@@ -36,14 +37,10 @@ def show_overview(model: Path, report: Overview) -> None:
         out.print()
         out.print(part)
     if report.peak_activations:
-        _show_peak(report.peak_activations)
+        _show_peak(out, report.peak_activations)
     for each in report.waste:
         out.print(f"\nnote: {printable(each.text)}", style="yellow")
-    _show_unsupported(report.layers)
-    if report.unsettled:
-        note(
-            f"shapes are as declared, since the default inputs do not run; give --shape or --input. {report.unsettled}"
-        )
+    _show_unsupported(out, report.layers)
 
 
 def _metadata(metadata: Metadata) -> Table:
@@ -115,7 +112,7 @@ def _shapes(tensors: tuple[TensorOverview, ...]) -> str:
     return shown if len(tensors) <= 2 else f"{shown} +{len(tensors) - 2}"
 
 
-def _show_peak(peak: Peak) -> None:
+def _show_peak(out: Console, peak: Peak) -> None:
     where = f"{format_bytes(peak.bytes)}, in {printable(peak.layer)}"
     out.print(f"\nLive activations peak at {where}, if layers run one at a time and none in place:")
     table = Table("  Tensor", ">Size")
@@ -126,7 +123,7 @@ def _show_peak(peak: Peak) -> None:
     out.print(table)
 
 
-def _show_unsupported(layers: tuple[LayerOverview, ...]) -> None:
+def _show_unsupported(out: Console, layers: tuple[LayerOverview, ...]) -> None:
     by_cause: dict[str, list[str]] = {}
     for layer in layers:
         if layer.unsupported:

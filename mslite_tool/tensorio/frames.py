@@ -8,11 +8,11 @@ from functools import cached_property
 
 import numpy as np
 
-from mslite_tool.backends.feedback import fed_back
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Graph
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.state import explicit_state
+from mslite_tool.tensorio.feedback import fed_back
 from mslite_tool.tensorio.feeds import MOST_ALIKE, FeedSpec, Sample
 from mslite_tool.tensorio.input_files import Source, by_input
 from mslite_tool.tensorio.samples import Samples
