@@ -13,7 +13,7 @@ from mslite_tool.diagnosis.causes.quantisers import TRY_REPAIR
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.evidence import Examination
 from mslite_tool.diagnosis.outputs.error import ENOUGH_SAMPLES
-from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.text import some
@@ -116,7 +116,7 @@ def in_doubt(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:
 def to_be_sure(found: Examination, settings: Settings) -> tuple[Hint, ...]:
     """Behind many layers of integers, a pass that is not exact leaves room for a fault."""
     numerics, comparison = found.numerics, found.comparison
-    loose = [each for each in found.layers.checks if each.stands(Standing.LOOSE) and numerics.has_same_steps(each.name)]
+    loose = [each for each in found.layers.checks if each.has_grade(Grade.LOOSE) and numerics.has_same_steps(each.name)]
     widest = max(loose, key=lambda each: len(each.span), default=None)
     if not widest or numerics.is_twin or comparison.dump.kind.is_model or len(computing(widest.span)) <= _LONG_SPAN:
         return ()

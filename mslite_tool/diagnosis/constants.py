@@ -50,7 +50,7 @@ def _fault(found: Examination, own: Constant, partner: Partner) -> tuple[Culprit
     assert partner.wrong is not None
     comparison, graph = found.comparison, found.comparison.graph
     layer = next(x for x in graph.layers if any(each.name in own.layers for each in graph.cut([x]).walk()))
-    check = next((each for each in found.layers.checks if layer in each.span and each.local and each.ruling), None)
+    check = next((each for each in found.layers.checks if layer in each.span and each.local and each.assessment), None)
     if check is None:
         return None
     rule = taking({own: np.where(partner.wrong, partner.values, own.rounded)})

@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.experiments.modules import ModuleEffect
 from mslite_tool.diagnosis.layers import LayerChecks, TensorCheck
 from mslite_tool.diagnosis.outputs import Results
 from mslite_tool.diagnosis.outputs.partners import Unpartnered
-from mslite_tool.diagnosis.rounding import FP32, Numerics, Standing
+from mslite_tool.diagnosis.rounding import FP32, Grade, Numerics
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import Sample
@@ -34,14 +34,14 @@ class Examination:
 
     @property
     def doubtful(self) -> list[TensorCheck]:
-        return [each for each in self.layers.checks if each.stands(Standing.DOUBTFUL)]
+        return [each for each in self.layers.checks if each.has_grade(Grade.DOUBTFUL)]
 
     @property
     def is_exact(self) -> bool:
         """Whether integers are all that was compared, and all are equal."""
-        judged = [each for each in self.layers.checks if each.ruling and each.layer]
+        judged = [each for each in self.layers.checks if each.assessment and each.layer]
         stepped = any(each.same_steps for each in self.numerics.storage.values())
-        return stepped and all(each.stands(Standing.EXACT) for each in judged)
+        return stepped and all(each.has_grade(Grade.EXACT) for each in judged)
 
     @property
     def is_step_by_step(self) -> bool:

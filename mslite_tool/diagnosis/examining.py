@@ -13,7 +13,7 @@ from mslite_tool.diagnosis.evidence import Examination
 from mslite_tool.diagnosis.layers import LayerChecks, check_layers
 from mslite_tool.diagnosis.locate.device import Located, crashing_layer, search_device
 from mslite_tool.diagnosis.locate.shipped import fused_fault
-from mslite_tool.diagnosis.rounding import Numerics, Standing, describe
+from mslite_tool.diagnosis.rounding import Grade, Numerics, describe
 from mslite_tool.diagnosis.settings import Settings
 
 
@@ -38,7 +38,7 @@ def examine(
 
 def _explained(layers: LayerChecks, numerics: Numerics, peers: Peers) -> Explanation:
     """In a stream with hidden state, the error may have crept up by rounding, so no failure is certain yet."""
-    wrong = tuple(each for each in layers.culprits if each.check.stands(Standing.WRONG))
+    wrong = tuple(each for each in layers.culprits if each.check.has_grade(Grade.WRONG))
     if not wrong or peers.hidden_state:
         return explain(layers, numerics, peers)
     failure = f"tensor {wrong[0].tensor!r} differs from the reference"

@@ -197,7 +197,7 @@ def _unjudged_output(found: Evidence) -> Objection | None:
     if blurred := [each.name for each in outputs if _is_blurred(kept, each)]:
         text = f"the reference has too few digits to show the values of output {blurred[0]!r}"
         return Objection(text, advice=[advice.advise("Print them with %g, or save them as raw bytes.")])
-    if unjudged := next((each for each in outputs if not each.ruling), None):
+    if unjudged := next((each for each in outputs if not each.assessment), None):
         if unjudged.name in downstream_of(graph, Trait.RANDOM):
             steps = [advice.same_draws(kept, found.settings)]
             return Objection(f"output {unjudged.name!r} depends on random numbers", advice=steps)

@@ -8,8 +8,8 @@ from mslite_tool.diagnosis.experiments.simulation import Form, Recoded, Setting
 from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.quantisation.grids import Grid
 from mslite_tool.quantisation.quantisers import Quantiser
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs
-from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.ranges import changeable_ties
 from mslite_tool.remedies.rounding import present_grid
@@ -19,11 +19,11 @@ from mslite_tool.remedies.widening import Widening
 OFFERED_INT16 = 0.25  # the budget whose gain is told to a user who gave none
 
 
-def with_int16(free: Progress, best: Progress, costs: Costs, means: Means) -> float | None:
+def with_int16(free: Progress, best: Progress, costs: Costs, constraints: Constraints) -> float | None:
     """The error that `OFFERED_INT16` leaves after the `free` remedies, if it is far less, and as little as float's."""
-    if means.max_int16 or means.is_recipe or free.error <= GOOD:
+    if constraints.max_int16 or constraints.is_recipe or free.error <= GOOD:
         return None
-    widening = Widening(Kind.WIDER, OFFERED_INT16, costs, means, changeable_ties(free.fitting, means))
+    widening = Widening(Kind.WIDER, OFFERED_INT16, costs, constraints, changeable_ties(free.fitting, constraints))
     choices, _ = widening.next_round(free, is_last=True)
     error = free.fitting.errors([{**free.choices, **choices}])[0] if choices else free.error
     return error if error < min(HELPS**3 * free.error, max(best.error / HELPS, GOOD)) else None

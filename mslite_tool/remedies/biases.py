@@ -10,7 +10,7 @@ from mslite_tool.ops import Role
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.grids import Grid
 from mslite_tool.quantisation.quantisers import Quantiser, Weights
-from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.steps import Kind
@@ -20,11 +20,11 @@ _LEFT = 0.97  # of the held-out samples' mean errors at most
 _FEWEST_SAMPLES = 4  # from which the doubt about a mean can be told
 
 
-def bias_correction(progress: Progress, means: Means) -> Choices:
+def bias_correction(progress: Progress, constraints: Constraints) -> Choices:
     """In running order, since each moves the means of all that follows. Each must hold on the held-out samples."""
     simulation, fitted = progress.simulation, progress.fitting.cases[:_MOST_SAMPLES]
     study, count = progress.fitting.of([*fitted, *progress.held.cases[: _MOST_SAMPLES // 3]]), len(fitted)
-    coded = (x for x in simulation.weights if progress.choices[x] is not Form.FLOAT and means.allow(x, Kind.BIAS))
+    coded = (x for x in simulation.weights if progress.choices[x] is not Form.FLOAT and constraints.allow(x, Kind.BIAS))
     biases = {bias.nodes[0]: (each, bias) for each in coded if (bias := _bias_of(each))}
     samples = [each.sample for each in study.cases]
     if not biases or count < _FEWEST_SAMPLES:

@@ -18,7 +18,7 @@ from mslite_tool.quantisation.channels import Channels, channels_in
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.quantisation.ties import Tie, by_range
-from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.ranges import calibrated, settings
 from mslite_tool.remedies.rounding import present_grid
@@ -40,7 +40,7 @@ class _Seen:
     power: Array
 
 
-def equalisation(progress: Progress, ties: list[Tie], means: Means) -> tuple[Progress, Choices]:
+def equalisation(progress: Progress, ties: list[Tie], constraints: Constraints) -> tuple[Progress, Choices]:
     """The search on the rescaled model, and new settings for all the quantisers that the gains reach."""
     simulation, ranges = progress.simulation, {name: x for x in progress.simulation.ranges for name in x.tensors}
     owners = {constant: each for each in simulation.weights for constant in each.constants}
@@ -58,14 +58,16 @@ def equalisation(progress: Progress, ties: list[Tie], means: Means) -> tuple[Pro
             own <= progress.effects.keys()
             and sum(progress.effects[each] for each in own) > progress.least
             and not has_fixed_range
-            and all(each.exact is not None and means.allow(owners[each], Kind.EQUALISED) for each in coded)
+            and all(each.exact is not None and constraints.allow(owners[each], Kind.EQUALISED) for each in coded)
             and all(x.role is Role.BIAS or present_grid(simulation, x, progress.choices[owners[x]]) for x in coded)
-            and bool(means.file and all(map(means.file.can_replace, group.constants)))
+            and bool(constraints.file and all(map(constraints.file.can_replace, group.constants)))
         )
 
     shapes = survey(simulation.real, simulation.feeds(progress.fitting.cases[0].sample)).operands
     groups = (
-        [] if means.is_recipe else list(filter(is_possible, channels_in(simulation.real, simulation.constants, shapes)))
+        []
+        if constraints.is_recipe
+        else list(filter(is_possible, channels_in(simulation.real, simulation.constants, shapes)))
     )
     watched = {name: group.axes[name] for group in groups for name in _watched(group, ranges)}
     seen, gains, reached = _seen(progress, watched), dict[Constant, Array](), set[Quantiser]()

@@ -16,10 +16,10 @@ from mslite_tool.graph import Graph
 from mslite_tool.quantisation.quantisers import place
 from mslite_tool.quantisation.ties import echoes_of
 from mslite_tool.remedies.alternatives import with_8_bits, with_int16
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs
 from mslite_tool.remedies.float16 import Float16
 from mslite_tool.remedies.judge import Judge
-from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.on_runtime import OnRuntime, on_runtime
 from mslite_tool.remedies.progress import SHAPES, UNLIKE, Progress
 from mslite_tool.remedies.search import Search
@@ -137,7 +137,12 @@ class Repair:
 
 
 def repair_quantisers(
-    study: Study, spare: Sequence[Case], costs: Costs, means: Means, judge: Judge | None, spoilt: OnRuntime | None
+    study: Study,
+    spare: Sequence[Case],
+    costs: Costs,
+    constraints: Constraints,
+    judge: Judge | None,
+    spoilt: OnRuntime | None,
 ) -> Repair:
     """The `spare` cases are held out too, but the search does not ask them."""
     cases = list(study.cases)
@@ -147,12 +152,12 @@ def repair_quantisers(
     if spare:
         held_error = study.of(held_out := (*found.held_out, *spare)).error_of(study.simulation.graph)
         found = replace(found, held_out=held_out, held_before=held_error, held_after=held_error)
-    can_float = any(means.allow(each, Kind.FLOAT) for each in study.simulation.quantisers)
-    found = replace(found, judge=judge, has_budget_left=means.max_float < 1 and can_float)
+    can_float = any(constraints.allow(each, Kind.FLOAT) for each in study.simulation.quantisers)
+    found = replace(found, judge=judge, has_budget_left=constraints.max_float < 1 and can_float)
     found = replace(found, on_runtime=spoilt, goes_by_runtime=bool(spoilt))
     if found.is_good or not (spoilt or found.floor < HELPS * found.before):
         return found
-    search = Search(start, costs, means, judge, bool(found.held_out))
+    search = Search(start, costs, constraints, judge, bool(found.held_out))
     free, progress = search.run(frees_weights=bool(spoilt))
     found = replace(found, progress=progress, steps=progress.steps, after=progress.error)
     found = replace(found, steady_left=progress.steady / start.steady if start.steady else 1.0)
@@ -160,7 +165,7 @@ def repair_quantisers(
     has_budget_left = found.has_budget_left and (is_requantised or search.would_use_more_float(progress))
     found = replace(found, has_budget_left=has_budget_left, is_requantised=is_requantised)
     found = replace(
-        found, with_int16=with_int16(free, progress, costs, means), with_8_bits=with_8_bits(start, progress)
+        found, with_int16=with_int16(free, progress, costs, constraints), with_8_bits=with_8_bits(start, progress)
     )
     if progress.steps and judge:
         found = replace(found, score_after=judge.of_choices(progress.simulation, progress.choices))

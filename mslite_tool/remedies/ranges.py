@@ -14,7 +14,7 @@ from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.probabilities import last_computation
 from mslite_tool.quantisation.signs import mask_holders
 from mslite_tool.quantisation.ties import Tie, by_range, joined_outputs, ties_of
-from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import ROUND, Progress
 from mslite_tool.remedies.steps import HELPS, Kind
 
@@ -29,15 +29,17 @@ _CLIPPING = 3  # times as much as rounding counts: the errors of clipping pull o
 _ROUNDS = 5
 
 
-def changeable_ties(study: Study, means: Means) -> list[Tie]:
+def changeable_ties(study: Study, constraints: Constraints) -> list[Tie]:
     simulation = study.simulation
     graph, masks = simulation.graph, mask_holders(simulation.graph, simulation.ranges)
-    ties = means.file.ties if means.file else ties_of(graph, simulation.ranges)
+    ties = constraints.file.ties if constraints.file else ties_of(graph, simulation.ranges)
     return [
         tie
         for tie in ties
         if not tie.is_fixed
-        and all(each in study.spreads and each not in masks and means.allow(each, Kind.RANGE) for each in tie.ranges)
+        and all(
+            each in study.spreads and each not in masks and constraints.allow(each, Kind.RANGE) for each in tie.ranges
+        )
     ]
 
 
@@ -65,7 +67,7 @@ def settings(levels: Mapping[Tie, Levels]) -> Choices:
     return {each: own for tie, own in levels.items() for each in tie.ranges}
 
 
-def recalibration(progress: Progress, ties: list[Tie], means: Means) -> Choices:
+def recalibration(progress: Progress, ties: list[Tie], constraints: Constraints) -> Choices:
     """Of the ranges that do not fit, or of all. The model's own inputs and outputs change only if they are a fault."""
     study = progress.fitting
     ends, inner = _ends(progress, ties), _inner(progress, ties)
@@ -74,27 +76,27 @@ def recalibration(progress: Progress, ties: list[Tie], means: Means) -> Choices:
     faulty = [
         x for x in ends if spreads[x].is_stretched(x.levels, STRETCHED) or spreads[x].is_clipped(x.levels, _CLIPPED)
     ]
-    groups = [[], ties] if means.is_recipe else [[], misfits, inner, misfits + faulty, inner + faulty]
-    calibrate = partial(calibrated, study, has_room=not means.is_recipe)  # a tool goes by the extremes alone
+    groups = [[], ties] if constraints.is_recipe else [[], misfits, inner, misfits + faulty, inner + faulty]
+    calibrate = partial(calibrated, study, has_room=not constraints.is_recipe)  # a tool goes by the extremes alone
     options = [settings({tie: calibrate(tie) for tie in each}) for each in dict.fromkeys(map(tuple, groups))]
     as_is = progress.now([each for tie in ties for each in tie.ranges])
     errors = [steady for _, steady in progress.witnesses(as_is).both_errors([{**as_is, **each} for each in options])]
-    if min(errors) > RUINED and not means.is_recipe:  # another fault hides which is best
+    if min(errors) > RUINED and not constraints.is_recipe:  # another fault hides which is best
         return settings({tie: calibrated(study, tie) for tie in misfits + faulty})
     return next(each for each, error in zip(options, errors, strict=True) if not HELPS * error > min(errors))
 
 
-def own_scales(progress: Progress, means: Means) -> Choices:
+def own_scales(progress: Progress, constraints: Constraints) -> Choices:
     """No quantiser after outputs are joined, so that boxes and scores each keep the scale that they had before."""
     joined = joined_outputs(progress.simulation.graph)
     ranges = (each for each in progress.simulation.ranges if each.layer in joined and each in progress.choices)
-    return {} if means.is_recipe else {each: Form.FLOAT for each in ranges if means.allow(each, Kind.FLOAT)}
+    return {} if constraints.is_recipe else {each: Form.FLOAT for each in ranges if constraints.allow(each, Kind.FLOAT)}
 
 
-def narrowing(progress: Progress, ties: list[Tie], means: Means) -> Choices:
+def narrowing(progress: Progress, ties: list[Tie], constraints: Constraints) -> Choices:
     """The heaviest ranges, each with the ends under which it alone harms the outputs least."""
     study, gone = progress.probing, progress.widened.quantisers | progress.has_had(Kind.FLOAT)
-    ties = [] if means.is_recipe else [each for each in _inner(progress, ties) if gone.isdisjoint(each.ranges)]
+    ties = [] if constraints.is_recipe else [each for each in _inner(progress, ties) if gone.isdisjoint(each.ranges)]
     best = {x: own if isinstance(own := progress.choices[x.ranges[0]], Levels) else x.levels for x in ties}
     effects = {tie: sum(progress.effects[each] for each in tie.ranges) for tie in ties}
     clipping, changed, is_done = dict[Tie, float](), dict[Tie, Levels](), set[Tie]()

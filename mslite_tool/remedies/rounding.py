@@ -19,7 +19,7 @@ from mslite_tool.ops.window import sliding, to_channels_last
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.grids import Code, Grid
 from mslite_tool.quantisation.quantisers import Quantiser
-from mslite_tool.remedies.means import Means
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import NEGLIGIBLE, Progress
 from mslite_tool.remedies.steps import HELPS, Kind
 
@@ -35,19 +35,19 @@ def present_grid(simulation: Simulation, constant: Constant, setting: Setting) -
     return found.grid if isinstance(found := simulation.under(constant, setting), Code) else Grid.of(constant)
 
 
-def by_channel(progress: Progress, means: Means) -> Choices:
+def by_channel(progress: Progress, constraints: Constraints) -> Choices:
     """A quantising tool has one switch for all the layers."""
-    possible = (x for x in progress.simulation.weights if x.can_split and means.allow(x, Kind.PER_CHANNEL))
+    possible = (x for x in progress.simulation.weights if x.can_split and constraints.allow(x, Kind.PER_CHANNEL))
     plain = (each for each in possible if progress.choices[each] is Form.AS_IS)
-    return {x: Form.PER_CHANNEL for x in plain if means.is_recipe or progress.effects[x] > _least(progress)}
+    return {x: Form.PER_CHANNEL for x in plain if constraints.is_recipe or progress.effects[x] > _least(progress)}
 
 
-def rerounding(progress: Progress, means: Means) -> Choices:
+def rerounding(progress: Progress, constraints: Constraints) -> Choices:
     """For each layer whose own results it brings nearer on the held-out samples."""
     simulation, found = progress.simulation, dict[Quantiser, Setting]()
     least, rounded = _least(progress), progress.has_had(Kind.ROUNDING)
     left = (each for each in simulation.weights if each not in rounded)
-    heavy = (each for each in left if progress.effects[each] > least and means.allow(each, Kind.ROUNDING))
+    heavy = (each for each in left if progress.effects[each] > least and constraints.allow(each, Kind.ROUNDING))
     matrices = {x: x.matrix for x in heavy if x.matrix and x.matrix.exact is not None and _takes_rows(x.matrix)}
     fitting, held = (_inputs(each, matrices.values()) for each in (progress.fitting, progress.held))
     for done, (weights, matrix) in enumerate(matrices.items()):

@@ -15,10 +15,10 @@ from mslite_tool.diagnosis.experiments.study import Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
 from mslite_tool.quantisation.ties import Tie
 from mslite_tool.remedies.biases import bias_correction
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.equalising import equalisation
 from mslite_tool.remedies.judge import Judge
-from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import ROUND, SHAPES, Progress
 from mslite_tool.remedies.ranges import changeable_ties, narrowing, own_scales, recalibration
 from mslite_tool.remedies.rounding import by_channel, rerounding
@@ -35,7 +35,7 @@ class _Remedy(NamedTuple):
     title: str
     kind: Kind
     # It gives the search that its choices are for, since one rescales the model.
-    propose: Callable[[Progress, list[Tie], Means], tuple[Progress, Choices]]
+    propose: Callable[[Progress, list[Tie], Constraints], tuple[Progress, Choices]]
     is_repeated: bool = False
 
     @property
@@ -46,21 +46,30 @@ class _Remedy(NamedTuple):
 
 _FREE = (
     _Remedy("ranges calibrated on these samples", Kind.RANGE, lambda x, *more: (x, recalibration(x, *more))),
-    _Remedy("a scale for each part of the output", Kind.FLOAT, lambda x, _, means: (x, own_scales(x, means))),
-    _Remedy("a weight scale for each channel", Kind.PER_CHANNEL, lambda x, _, means: (x, by_channel(x, means)), True),
+    _Remedy(
+        "a scale for each part of the output", Kind.FLOAT, lambda x, _, constraints: (x, own_scales(x, constraints))
+    ),
+    _Remedy(
+        "a weight scale for each channel",
+        Kind.PER_CHANNEL,
+        lambda x, _, constraints: (x, by_channel(x, constraints)),
+        True,
+    ),
     _Remedy("scale moved between layers", Kind.EQUALISED, equalisation),
-    _Remedy("weights rounded again", Kind.ROUNDING, lambda x, _, means: (x, rerounding(x, means)), True),
+    _Remedy("weights rounded again", Kind.ROUNDING, lambda x, _, constraints: (x, rerounding(x, constraints)), True),
     _Remedy("ranges with the least error", Kind.RANGE, lambda x, *more: (x, narrowing(x, *more)), True),
 )
 _PAID = {Kind.WIDER: "more bits", Kind.FLOAT: "float"}
 
 
 class Search:
-    def __init__(self, start: Progress, costs: Costs, means: Means, judge: Judge | None, is_checked: bool) -> None:
+    def __init__(
+        self, start: Progress, costs: Costs, constraints: Constraints, judge: Judge | None, is_checked: bool
+    ) -> None:
         """Unless it `is_checked` on held-out samples, only a ruined model gets remedies that are fitted to them."""
-        self._start, self._costs, self._means, self._is_checked = start, costs, means, is_checked
+        self._start, self._costs, self._constraints, self._is_checked = start, costs, constraints, is_checked
         self._judge = judge if judge and not judge.accepts(judge.before) else None
-        self._ties = changeable_ties(start.fitting, means)
+        self._ties = changeable_ties(start.fitting, constraints)
         self._drops: dict[Progress, float] = {}
 
     def run(self, frees_weights: bool) -> tuple[Progress, Progress]:
@@ -73,17 +82,17 @@ class Search:
         return free, best if is_gain or self._judge else self._start
 
     def would_use_more_float(self, progress: Progress) -> bool:
-        choices, _ = Widening(Kind.FLOAT, 1, self._costs, self._means, self._ties).next_round(progress, True)
+        choices, _ = Widening(Kind.FLOAT, 1, self._costs, self._constraints, self._ties).next_round(progress, True)
         gone = {**progress.choices, **choices}
         return bool(choices) and progress.probing.steady(gone) < HELPS * progress.probing.steady(progress.choices)
 
     def _with_free_weights(self, progress: Progress) -> Progress:
         """ONNX Runtime quantises a float layer's weights unless one of the quantisers around it goes."""
         costs, widened = self._costs, progress.widened
-        for layer in () if self._means.is_recipe else costs.requantised(widened.undone):
-            ends = (x for x in costs.beside(layer, widened.undone) if x and self._means.allow(x, Kind.FLOAT))
+        for layer in () if self._constraints.is_recipe else costs.requantised(widened.undone):
+            ends = (x for x in costs.beside(layer, widened.undone) if x and self._constraints.allow(x, Kind.FLOAT))
             options = [widened.with_more(Kind.FLOAT, [x], frozenset()) for x in ends]
-            fitting = (x for x in options if costs.is_within(costs.price(x), Kind.FLOAT, self._means.max_float))
+            fitting = (x for x in options if costs.is_within(costs.price(x), Kind.FLOAT, self._constraints.max_float))
             widened = min(fitting, key=lambda x: sum(costs.price(x).shares), default=widened)
         choices: Choices = {each: Form.FLOAT for each in progress.choices if each in widened.undone}
         return self._stepped(progress, "float weights kept so", Kind.FLOAT, choices, widened) if choices else progress
@@ -109,7 +118,7 @@ class Search:
         for remedy in _FREE:
             may_fit = self._is_checked or not remedy.is_fitted or max(progress.error, progress.steady) > RUINED
             if may_fit and (remedy.is_repeated or progress.widened.quantisers == self._start.widened.quantisers):
-                basis, choices = remedy.propose(progress, self._ties, self._means)
+                basis, choices = remedy.propose(progress, self._ties, self._constraints)
                 if choices and _helps(progress, basis, choices):
                     after = self._stepped(basis, remedy.title, remedy.kind, choices, progress.widened)
                     if min(progress.steady, progress.error) > RUINED or not _is_worse(after, progress):
@@ -117,8 +126,8 @@ class Search:
 
     def _paid(self, progress: Progress) -> Iterator[Progress]:
         """Once the greatest errors are gone, a free remedy may be worth it for the lesser ones."""
-        for kind, budget in ((Kind.WIDER, self._means.max_int16), (Kind.FLOAT, self._means.max_float)):
-            widening, start = Widening(kind, budget, self._costs, self._means, self._ties), progress
+        for kind, budget in ((Kind.WIDER, self._constraints.max_int16), (Kind.FLOAT, self._constraints.max_float)):
+            widening, start = Widening(kind, budget, self._costs, self._constraints, self._ties), progress
             for number in range(1, _ROUNDS + 1) if budget or kind is Kind.FLOAT else ():
                 culprit = hidden_culprit(progress)
                 if not widening.next_round(progress.with_effects(culprit), is_last=True)[0]:
@@ -179,7 +188,7 @@ class Search:
 
     def _with_biases(self, progress: Progress) -> Progress:
         """It comes last, since it makes up for all the other quantisers as they are."""
-        if not (choices := bias_correction(progress, self._means)):
+        if not (choices := bias_correction(progress, self._constraints)):
             return progress
         after = self._stepped(progress, "biases corrected", Kind.BIAS, choices, progress.widened)
         is_better = _on_all_samples(after) < _WORTH * _on_all_samples(progress)

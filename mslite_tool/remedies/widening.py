@@ -14,8 +14,8 @@ from mslite_tool.ops import Role
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.quantisation.ties import Tie, by_range
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs, Widened
-from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.progress import NEGLIGIBLE, Progress
 from mslite_tool.remedies.ranges import calibrated
 from mslite_tool.remedies.rounding import present_grid
@@ -32,7 +32,7 @@ class Widening:
     kind: Kind  # WIDER or FLOAT
     budget: float
     costs: Costs
-    means: Means
+    constraints: Constraints
     ties: list[Tie]
 
     def next_round(self, progress: Progress, is_last: bool) -> tuple[Choices, Widened]:
@@ -57,8 +57,8 @@ class Widening:
     def _moves(self, progress: Progress, is_thrifty: bool) -> Iterator[Widened]:
         """Within the budget, always the move that removes the most error; if `is_thrifty`, for its price."""
         costs, effects, state, is_float = self.costs, progress.effects, progress.widened, self.kind is Kind.FLOAT
-        file = self.means.file
-        by_layers = self.means.is_recipe or bool(progress.simulation.dynamic) or bool(file and file.widens_layers)
+        file = self.constraints.file
+        by_layers = self.constraints.is_recipe or bool(progress.simulation.dynamic) or bool(file and file.widens_layers)
         in_float = frozenset(layer for layer, scheme in costs.schemes.items() if scheme.mode is Mode.FLOAT)
         least = NEGLIGIBLE * min(sum(effects.values()), 1) / len(effects)
         allowed = {each for each in effects if each not in state.quantisers and self._is_possible(progress, each)}
@@ -87,7 +87,7 @@ class Widening:
             yield (state := max(options, key=lambda option: option[0])[1])
 
     def _is_possible(self, progress: Progress, quantiser: Quantiser) -> bool:
-        if progress.choices[quantiser] is Form.FLOAT or not self.means.allow(quantiser, self.kind):
+        if progress.choices[quantiser] is Form.FLOAT or not self.constraints.allow(quantiser, self.kind):
             return False
         if isinstance(quantiser, Range):
             return self.kind is Kind.FLOAT or bool(
@@ -105,7 +105,9 @@ class Widening:
             return Form.FLOAT
         if isinstance(quantiser, Range):
             tie = self._ties[quantiser]
-            is_symmetric = tie.levels.is_symmetric or bool(self.means.file and self.means.file.widens_layers)
+            is_symmetric = tie.levels.is_symmetric or bool(
+                self.constraints.file and self.constraints.file.widens_layers
+            )
             return calibrated(progress.fitting, tie, Levels.covering(-is_symmetric, 1, _WIDE, is_symmetric))
         weights = (each for each in quantiser.constants if each.role is not Role.BIAS)
         grids = {each: present_grid(simulation, each, progress.choices[quantiser]) for each in weights}

@@ -13,12 +13,12 @@ from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph
 from mslite_tool.remedies import recipes
+from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.files import file_of
 from mslite_tool.remedies.float16 import Float16
 from mslite_tool.remedies.job import Repair, proved, repair_float16, repair_quantisers
 from mslite_tool.remedies.judge import Judge
-from mslite_tool.remedies.means import Means
 from mslite_tool.remedies.on_runtime import spoilt_on_runtime
 from mslite_tool.remedies.recipes.order import Order, as_json
 from mslite_tool.remedies.tools import Tool
@@ -88,7 +88,7 @@ def _of_quantisers(
     max_float = (
         (MAX_FLOAT if not guard or guard.has_float_unit else 0) if wanted.max_float is None else wanted.max_float
     )
-    means = Means(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
+    constraints = Constraints(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
     spoilt = spoilt_on_runtime(study, target)
     is_own_fault = spoilt and not spoilt.caveat and costs.requantised(frozenset())  # and not just this machine's
     ran = spoilt if target or is_own_fault else None
@@ -97,14 +97,14 @@ def _of_quantisers(
         file = file_of(study.simulation) if needs_file or not tool else None
         if file and needs_file:
             file.check_size()  # before the long search
-        found = repair_quantisers(study, drawn.spare, costs, means := replace(means, file=file), judge, ran)
+        found = repair_quantisers(study, drawn.spare, costs, constraints := replace(constraints, file=file), judge, ran)
         warnings, done = list(of_search(found, study.simulation, costs, file)), found.progress
         if not (file and needs_file and (found.is_written or (spoilt and found.steps))):
             break
         state = (done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened())
         content = file.written(patch := file.patch(*state))
         if guard and done and (barred := guard.objections(content, done, costs)):
-            means = replace(means, barred=means.barred | barred)
+            constraints = replace(constraints, barred=constraints.barred | barred)
             continue
         found = _write_proved(wanted.output, content, found, study, session)
         warnings += of_new_scales(graph, patch) if found.is_written else ()

@@ -31,7 +31,7 @@ def output_error(diagnosis: Diagnosis) -> float | None:
     if len(diagnosis.sample_names) > 1:
         return diagnosis.results.error if diagnosis.results.output else None
     checks = (diagnosis.checks.get(name) for name in diagnosis.comparison.graph.outputs)
-    return max((error_of(each.accumulated) for each in checks if each and each.ruling), default=None)
+    return max((error_of(each.accumulated) for each in checks if each and each.assessment), default=None)
 
 
 def _plotted(diagnosis: Diagnosis) -> list[TensorCheck]:

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from enum import IntEnum
 
 from mslite_tool.diagnosis import Diagnosis, TensorCheck, Verdict
-from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.quantisation.levels import quantised_form
 
 
@@ -64,7 +64,7 @@ def layer_marks(diagnosis: Diagnosis) -> dict[str, Mark]:
             is_cleared = marks[judged.name] is of_verdict[Verdict.PASS]  # a fault is for the culprits to place
             marks[layer.name] = marks[judged.name] if is_cleared else Mark.UNCHECKED
     suspects = [layer for each in diagnosis.culprits if not each.is_located for layer in each.span]
-    suspects += [each.layer for each in diagnosis.tensors if each.layer and each.stands(Standing.DOUBTFUL)]
+    suspects += [each.layer for each in diagnosis.tensors if each.layer and each.has_grade(Grade.DOUBTFUL)]
     harmful = [each.layer for each in diagnosis.quantisation if each.keep_float]
     for mark, layers in ((Mark.SUSPECT, suspects), (Mark.HARMFUL, harmful)):
         marks |= {layer.name: max(mark, marks[layer.name]) for layer in layers}
@@ -76,6 +76,6 @@ def check_mark(check: TensorCheck, marks: Mapping[str, Mark]) -> Mark:
     if check.verdict is Verdict.FAIL:
         return Mark.FAIL
     if check.verdict is Verdict.UNCHECKED:
-        return Mark.SUSPECT if check.stands(Standing.DOUBTFUL) else Mark.UNCHECKED
+        return Mark.SUSPECT if check.has_grade(Grade.DOUBTFUL) else Mark.UNCHECKED
     behind = (marks[layer.name] for layer in check.span)
     return max((each for each in behind if each in (Mark.SOUND, Mark.HARMFUL)), default=Mark.PASS)

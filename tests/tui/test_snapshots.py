@@ -51,8 +51,8 @@ def steady(monkeypatch):
         explanation = replace(found.explanation, hints=(Hint("kind", "A hint.", "gain.out"),))
         found = replace(found, summary="The summary", explanation=explanation, advice=(), checked=())
         for name, check in found.checks.items():
-            ruling = check.ruling and replace(check.ruling, reason=check.reason and "The reason.")
-            found.checks[name] = replace(check, ruling=ruling)
+            assessment = check.assessment and replace(check.assessment, reason=check.reason and "The reason.")
+            found.checks[name] = replace(check, assessment=assessment)
         return found
 
     for module in session, judging:

@@ -18,7 +18,7 @@ from mslite_tool.diagnosis.causes.search import Search
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks
-from mslite_tool.diagnosis.rounding import Numerics, Standing
+from mslite_tool.diagnosis.rounding import Grade, Numerics
 
 __all__ = [
     "INPUT_KINDS",
@@ -49,7 +49,7 @@ def explain(layers: LayerChecks, numerics: Numerics, peers: Peers, looks_inside:
         if tensor not in culprits:  # or another reader of that tensor has shown the same fault
             own = _for_all([finding, *(each for _, each in same)]) if same else finding.hints
             hints += (replace(hint, tensor=tensor) for hint in own)
-        for each, cause in (pair for pair in [(culprit, finding), *same] if pair[0].check.stands(Standing.WRONG)):
+        for each, cause in (pair for pair in [(culprit, finding), *same] if pair[0].check.has_grade(Grade.WRONG)):
             placed = _placed(replace(each, is_reordered=_is_reordered(layers.comparison, each, cause)), cause)
             culprits.setdefault(placed.tensor, placed)
     if first := next(iter(culprits.values()), None):

@@ -12,11 +12,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import FEWEST, Experiment
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import FEWEST, Lab
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
-from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.errors import BAD_DATA, Error
 from mslite_tool.graph import Array, Value
 from mslite_tool.runtime.trace import arrays, run_unfused
@@ -46,29 +46,29 @@ def independent(values: int, fitted: int = 0) -> float:
     return min(left, 6 + math.log2(max(left, 1)) - bool(fitted))
 
 
-def luck(lab: Lab, error: float, rivals: Sequence[float], fitted: int = 0) -> float:
+def luck(experiment: Experiment, error: float, rivals: Sequence[float], fitted: int = 0) -> float:
     """The chance that some wrong explanation comes as near as `error`.
 
     The rivals show how densely wrong ones lie around the reference: with j of them within a distance d, about
     j * (error / d) ** k would lie within `error`, where k is the number of independent values.
     """
-    free = independent(lab.freedom, fitted)
-    near = max(error, lab.grain * math.sqrt(free) / 2)
+    free = independent(experiment.freedom, fitted)
+    near = max(error, experiment.grain * math.sqrt(free) / 2)
     chances = [j * min(near / far, 1) ** free if far else j for j, far in enumerate(sorted(rivals), 1)]
     return max(chances[min(_NEIGHBOURS.start, len(chances)) - 1 : _NEIGHBOURS[-1]])
 
 
 class Contest:
-    def __init__(self, lab: Lab) -> None:
-        self._lab, self._entries = lab, list[_Entry]()
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self._entries = experiment, list[_Entry]()
         self._accepted: dict[_Entry, bool] = {}
         self._chances: dict[tuple[_Entry, int], float | None] = {}
-        self._failing = lab.peers.failing(lab.comparison.sample)
+        self._failing = experiment.peers.failing(experiment.comparison.sample)
         self._is_decided = False
 
     def enter(self, hypotheses: Iterable[Hypothesis], is_final: bool) -> None:
         """It stops when the budget is spent, or at a clear winner, which ends the contest if the family `is_final`."""
-        lab, solved = self._lab, list[_Entry]()
+        experiment, solved = self._experiment, list[_Entry]()
         for hypothesis in () if self._is_decided else hypotheses:
             if entry := self._tested(hypothesis):
                 self._entries.append(entry)
@@ -78,7 +78,7 @@ class Contest:
                 elif self._is_clear(entry):
                     self._is_decided = is_final
                     return
-            if lab.budget.is_spent:
+            if experiment.budget.is_spent:
                 break
         self._is_decided = self._is_decided or any(map(self._is_clear, solved))
 
@@ -89,32 +89,32 @@ class Contest:
 
     def outcome(self) -> Finding | None:
         """The winner, with the rivals that fit as well; or else a lead that too few values bear out."""
-        lab = self._lab
+        experiment = self._experiment
         near = sorted((each for each in self._entries if each.prediction is not None), key=lambda each: each.error)
         held = list(filter(self._holds, near[:_FINALISTS]))
         if (best := next(filter(self._fits, held[: _SIMULATED // 2]), None)) is None:
             return None
-        reach = FAR_BETTER * max(best.error, lab.floor)
+        reach = FAR_BETTER * max(best.error, experiment.floor)
         equals = [x for x in self._entries if x.error <= reach and (x in held or x not in near[:_FINALISTS])]
         if (chance := self._luck(best, equals, LUCK)) < LUCK and all(map(self._fits, equals[:_SIMULATED])):
             return self._won(_distinct([each for each in equals if each is best or self._holds(each)]))
-        exact = _distinct([each for each in equals if each.error == 0 and each.hypothesis.fitted < lab.freedom])
+        exact = _distinct([each for each in equals if each.error == 0 and each.hypothesis.fitted < experiment.freedom])
         return Finding((_lead(exact[0].hypothesis),)) if chance < _LEAD and len(exact) == 1 else None
 
     def _tested(self, hypothesis: Hypothesis) -> _Entry | None:
-        lab, edit = self._lab, hypothesis.edit
-        prediction = lab.predict(edit)
-        if prediction is None or np.array_equal(prediction, lab.result, equal_nan=True):
+        experiment, edit = self._experiment, hypothesis.edit
+        prediction = experiment.predict(edit)
+        if prediction is None or np.array_equal(prediction, experiment.result, equal_nan=True):
             return None
-        error, best = lab.error_of(prediction), 0
-        for arithmetic in range(1, lab.arithmetics):  # under the reference's own, a true cause is exact
-            other = lab.predict(edit, arithmetic) if 0 < error < 0.8 * lab.error else None
-            if other is not None and lab.error_of(other) < error:
-                error, prediction, best = lab.error_of(other), other, arithmetic
-        return _Entry(hypothesis, error, prediction if error < lab.error / FAR_BETTER else None, best)
+        error, best = experiment.error_of(prediction), 0
+        for arithmetic in range(1, experiment.arithmetics):  # under the reference's own, a true cause is exact
+            other = experiment.predict(edit, arithmetic) if 0 < error < 0.8 * experiment.error else None
+            if other is not None and experiment.error_of(other) < error:
+                error, prediction, best = experiment.error_of(other), other, arithmetic
+        return _Entry(hypothesis, error, prediction if error < experiment.error / FAR_BETTER else None, best)
 
     def _is_clear(self, entry: _Entry) -> bool:
-        if not entry.error < self._lab.error / FAR_BETTER**2 or not self._holds(entry):
+        if not entry.error < self._experiment.error / FAR_BETTER**2 or not self._holds(entry):
             return False
         return self._luck(entry, [entry], LUCK / _UNTRIED) < LUCK / _UNTRIED and self._fits(entry)
 
@@ -123,16 +123,22 @@ class Contest:
             prediction = entry.prediction
             # Integers give recovered weights only roughly. That is enough to say where the error is, if not why.
             is_near = (
-                _is_a_pattern(entry) and bool(self._lab.judge.step) and entry.error < self._lab.error / FAR_BETTER**3
+                _is_a_pattern(entry)
+                and bool(self._experiment.judge.step)
+                and entry.error < self._experiment.error / FAR_BETTER**3
             )
             self._accepted[entry] = prediction is not None and (
-                is_near or self._lab.accepts(prediction, entry.hypothesis.edit)
+                is_near or self._experiment.accepts(prediction, entry.hypothesis.edit)
             )
         return self._accepted[entry]
 
     def _holds(self, entry: _Entry) -> bool:
         """On another sample that fails, on one that does not, and on any further one that it has been tried on."""
-        agreeing = [] if entry.hypothesis.is_occasional else self._lab.peers.agreeing(self._lab.comparison.sample)
+        agreeing = (
+            []
+            if entry.hypothesis.is_occasional
+            else self._experiment.peers.agreeing(self._experiment.comparison.sample)
+        )
         for index in self._failing:  # up to the first that can show it
             if (chance := self._chance(entry, index)) is None or not (
                 math.isnan(chance) or entry.hypothesis.is_occasional
@@ -143,12 +149,12 @@ class Contest:
 
     def _luck(self, entry: _Entry, equals: Sequence[_Entry], enough: float) -> float:
         """Further samples are tried until the chance is under `enough`."""
-        lab, hypothesis = self._lab, entry.hypothesis
+        experiment, hypothesis = self._experiment, entry.hypothesis
         rivals = [each.error for each in self._entries if each not in equals]
         # A number that acts on a few values can fit them all, however many values are then computed from those.
         is_narrow = hypothesis.reach is not None and hypothesis.reach < FEWEST
-        fitted = lab.freedom if is_narrow else hypothesis.fitted
-        chance = len(equals) * luck(lab, entry.error, [lab.error, *rivals], fitted)
+        fitted = experiment.freedom if is_narrow else hypothesis.fitted
+        chance = len(equals) * luck(experiment, entry.error, [experiment.error, *rivals], fitted)
         # That is the chance of any of them fitting. Only a handful are usual mistakes.
         chance *= min(_USUAL / (len(rivals) + 1), 1) if hypothesis.is_usual else 1
         for index in self._failing:
@@ -163,42 +169,48 @@ class Contest:
 
     def _on_another(self, entry: _Entry, index: int) -> float | None:
         """The chance that a wrong cause would do as well there. None if this one fails, and NaN if it has no test."""
-        first, check = self._lab, self._lab.culprit.check
-        if (lab := first.on(index)) is None or (edit := _edit_on(first, lab, entry.hypothesis)) is None:
+        first, check = self._experiment, self._experiment.culprit.check
+        if (experiment := first.on(index)) is None or (edit := _edit_on(first, experiment, entry.hypothesis)) is None:
             return math.nan
-        if (prediction := lab.predict(edit, entry.arithmetic)) is None:
-            return math.nan if edit.after and lab.result.shape != first.result.shape else None
-        error = lab.error_of(prediction)
-        wins = error < lab.error / FAR_BETTER
-        if not check.stands(Standing.WRONG) and index in self._failing and not wins:
+        if (prediction := experiment.predict(edit, entry.arithmetic)) is None:
+            return math.nan if edit.after and experiment.result.shape != first.result.shape else None
+        error = experiment.error_of(prediction)
+        wins = error < experiment.error / FAR_BETTER
+        if not check.has_grade(Grade.WRONG) and index in self._failing and not wins:
             return None  # rounding fits too, so the cause must win here as well
-        if not wins and error > FAR_BETTER * max(lab.error, lab.floor, lab.grain):
+        if not wins and error > FAR_BETTER * max(experiment.error, experiment.floor, experiment.grain):
             return None
         # The first sample's allowance is only a guide here, but it saves simulating this one's.
-        is_near = not lab.judge.is_chaotic and lab.residual(prediction) <= FAR_BETTER * (check.allowed or 0)
-        if not ((is_near and math.isfinite(error)) or lab.accepts(prediction, edit)):
-            return 1.0 if lab.judge.is_chaotic and (wins or lab.accepts(prediction)) else None
-        is_new = lab.expected.shape != first.expected.shape or not np.allclose(lab.expected, first.expected)
-        return min(luck(lab, error, [lab.error]), 1) if wins and is_new else 1.0
+        is_near = not experiment.judge.is_chaotic and experiment.residual(prediction) <= FAR_BETTER * (
+            check.allowed or 0
+        )
+        if not ((is_near and math.isfinite(error)) or experiment.accepts(prediction, edit)):
+            return 1.0 if experiment.judge.is_chaotic and (wins or experiment.accepts(prediction)) else None
+        is_new = experiment.expected.shape != first.expected.shape or not np.allclose(
+            experiment.expected, first.expected
+        )
+        return min(luck(experiment, error, [experiment.error]), 1) if wins and is_new else 1.0
 
     def _won(self, equals: list[_Entry]) -> Finding:
-        (first, *others), lab = (each.hypothesis for each in equals), self._lab
+        (first, *others), experiment = (each.hypothesis for each in equals), self._experiment
         assert equals[0].prediction is not None
-        is_rough = _is_a_pattern(equals[0]) and bool(lab.judge.step)
+        is_rough = _is_a_pattern(equals[0]) and bool(experiment.judge.step)
         texts = [f"The reference {'is near to' if is_rough else 'matches'} {claim}." for _, claim in first.claims]
         if others:
             more = f", and {len(others) - 2:,} more" if len(others) > 2 else ""
             texts[-1] += f" It matches as well {'; or '.join(map(_whole, others[:2]))}{more}."
-        residual = lab.residual(equals[0].prediction)
-        is_of_the_model = set(first.edit.inputs) <= set(lab.comparison.graph.inputs) and not lab.source.is_unrounded
+        residual = experiment.residual(equals[0].prediction)
+        is_of_the_model = (
+            set(first.edit.inputs) <= set(experiment.comparison.graph.inputs) and not experiment.source.is_unrounded
+        )
         edit = first.edit if is_of_the_model and not (first.elsewhere and first.edit.nodes) else None
         hints = (Hint(kind, text, None, edit, residual) for (kind, _), text in zip(first.claims, texts, strict=True))
         layers = tuple(dict.fromkeys(x for each in (first, *others) for x in each.layers[:1])) if first.layers else ()
         cause = None if others else first
-        return Finding(tuple(hints), layers, None if others else first.tensor, cause, is_proof=True)
+        return Finding(tuple(hints), layers, None if others else first.tensor, cause, overrides_pass=True)
 
 
-def _edit_on(first: Lab, other: Lab, hypothesis: Hypothesis) -> Edit | None:
+def _edit_on(first: Experiment, other: Experiment, hypothesis: Hypothesis) -> Edit | None:
     """In a stream whose state is hidden, the cause has also changed the state that later frames start from."""
     peers, comparison, state = first.peers, first.comparison, dict[str, Value]()
     graph, last = comparison.graph, other.comparison.sample

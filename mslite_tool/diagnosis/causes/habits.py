@@ -7,8 +7,8 @@ from contextlib import suppress
 from dataclasses import replace
 
 from mslite_tool.diagnosis.causes.contest import FAR_BETTER
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import Finding
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.errors import BAD_DATA
 from mslite_tool.graph import Node
 
@@ -27,25 +27,27 @@ class Habits:
             if self._counts[key] == _PLAIN:
                 self._known[key] = next(iter(cause.edit.nodes)), finding
 
-    def repeated_in(self, lab: Lab) -> Finding | None:
+    def repeated_in(self, experiment: Experiment) -> Finding | None:
         for first, finding in self._known.values():
             with suppress(*BAD_DATA):  # the change may hold something of its own layer
-                if again := _repeated(lab, first, finding):
+                if again := _repeated(experiment, first, finding):
                     return again
         return None
 
 
-def _repeated(lab: Lab, first: Node, finding: Finding) -> Finding | None:
+def _repeated(experiment: Experiment, first: Node, finding: Finding) -> Finding | None:
     """Nothing is fitted here, so a match within the rounding is no luck."""
     cause = finding.cause
     assert cause
-    nodes = ((x, node) for x in lab.culprit.span if x.type == cause.layers[0].type for node in lab.nodes_of(x))
+    nodes = (
+        (x, node) for x in experiment.culprit.span if x.type == cause.layers[0].type for node in experiment.nodes_of(x)
+    )
     alike = [(layer, node) for layer, node in nodes if node.op == first.op and node.attrs == first.attrs]
     if len(alike) != 1:
         return None
     ((layer, node),) = alike
-    result = lab.predict(edit := replace(cause.edit, nodes=frozenset([node])))
-    if result is None or not lab.error_of(result) < lab.error / FAR_BETTER**2:
+    result = experiment.predict(edit := replace(cause.edit, nodes=frozenset([node])))
+    if result is None or not experiment.error_of(result) < experiment.error / FAR_BETTER**2:
         return None
     again = replace(finding, layers=(layer,), tensor=None, cause=replace(cause, layers=(layer,), edit=edit))
-    return again if lab.residual(result) <= (lab.culprit.check.allowed or 0) else None
+    return again if experiment.residual(result) <= (experiment.culprit.check.allowed or 0) else None

@@ -122,7 +122,7 @@ class Finding:
     layers: tuple[Layer, ...] = ()  # where they place it: in the only one, or in any of several
     tensor: str | None = None  # where it is born, if not in the tensor that shows it
     cause: Hypothesis | None = None
-    is_proof: bool = False  # it shows a fault even where rounding could explain the error
+    overrides_pass: bool = False  # it shows a fault even where rounding could explain the error
     is_between: bool = False  # it is a step that none of the layers has, and so in none of them
     source: str = ""  # the line of the user's code at which it is born
     module: str | None = None  # and the PyTorch module, if the file's layers cannot tell

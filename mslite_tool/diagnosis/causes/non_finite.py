@@ -7,8 +7,8 @@ from collections.abc import Mapping
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops.attention import MASK
@@ -57,59 +57,66 @@ def birth(graph: Graph, values: Mapping[str, Array], shown_in: str) -> Finding |
     return Finding((Hint(HintKind.NON_FINITE, text),), (layer,), name)
 
 
-def non_finite(lab: Lab) -> Finding | None:
-    if not measure(lab.result, lab.expected).non_finite_mismatches:
+def non_finite(experiment: Experiment) -> Finding | None:
+    if not measure(experiment.result, experiment.expected).non_finite_mismatches:
         return None
-    if born := birth(lab.trial.graph, lab.values, lab.trial.tensor):
-        is_handed_on = not born.layers and _is_finite(lab.expected)  # the reference has it, and then loses it
-        return None if is_handed_on and not np.isnan(lab.result).any() else born
-    count = np.count_nonzero(~np.isfinite(lab.expected))
+    if born := birth(experiment.trial.graph, experiment.values, experiment.trial.tensor):
+        is_handed_on = not born.layers and _is_finite(experiment.expected)  # the reference has it, and then loses it
+        return None if is_handed_on and not np.isnan(experiment.result).any() else born
+    count = np.count_nonzero(~np.isfinite(experiment.expected))
     text = f"The reference first has NaN or infinity here ({count:,} values); we have none."
     return Finding((Hint(HintKind.NON_FINITE, text),))
 
 
-def half_overflow(lab: Lab) -> Finding | None:
+def half_overflow(experiment: Experiment) -> Finding | None:
     """Does the span, run in float16, overflow and then give the reference's result?"""
-    graph = lab.trial.graph
-    least = -(MASK**2) if _is_finite(lab.expected) else -np.inf  # a mask that overflows does its job, or gives NaN
-    peaks = {name: _peak(x, least) for name, x in lab.values.items() if is_float(x.dtype)}
+    graph = experiment.trial.graph
+    least = (
+        -(MASK**2) if _is_finite(experiment.expected) else -np.inf
+    )  # a mask that overflows does its job, or gives NaN
+    peaks = {name: _peak(x, least) for name, x in experiment.values.items() if is_float(x.dtype)}
     if max(peaks.values(), default=0) <= _HALF_MAX:
         return None
-    half = lab.traced(to_half_precision(graph))
+    half = experiment.traced(to_half_precision(graph))
     overflowing = [
         n for n, peak in peaks.items() if peak > _HALF_MAX and n in graph.producers and np.isinf(half[n]).any()
     ]
-    result, expected = half[lab.trial.tensor], lab.expected
+    result, expected = half[experiment.trial.tensor], experiment.expected
     metrics = measure(result, expected)
     if _is_finite(expected):
-        confirmed = lab.error_of(result) < lab.error / 4
+        confirmed = experiment.error_of(result) < experiment.error / 4
     else:  # NaN and infinity may swap, and values on the edge may go either way
         confirmed = np.mean(np.isfinite(result) != np.isfinite(expected)) <= np.mean(~np.isfinite(expected)) / 4
-    if not (overflowing and confirmed and _is_finite(lab.result)) or metrics.peak > _HALF_MAX:
+    if not (overflowing and confirmed and _is_finite(experiment.result)) or metrics.peak > _HALF_MAX:
         return None
-    name = next((each for each in overflowing if lab.values[each].max() > _HALF_MAX), overflowing[0])
-    layer = lab.comparison.graph.producers[name]
+    name = next((each for each in overflowing if experiment.values[each].max() > _HALF_MAX), overflowing[0])
+    layer = experiment.comparison.graph.producers[name]
     text = (
         f"{name!r} reaches {peaks[name]:.3g}, and float16 ends at {_HALF_MAX:.0f}; a float16 run gives the "
         f"reference's result. Keep {layer.label} in float32, or scale its input down."
     )
-    return Finding((Hint(HintKind.FP16_OVERFLOW, text),), (layer,), name, is_proof=True)
+    return Finding((Hint(HintKind.FP16_OVERFLOW, text),), (layer,), name, overrides_pass=True)
 
 
-def half_underflow(lab: Lab) -> Finding | None:
+def half_underflow(experiment: Experiment) -> Finding | None:
     """One side is not finite, in a layer whose input is too small for float16 on the other side, and zero on that."""
-    comparison, is_lost = lab.comparison, ~np.isfinite(lab.expected)
-    if _is_finite(lab.result) == _is_finite(lab.expected):
+    comparison, is_lost = experiment.comparison, ~np.isfinite(experiment.expected)
+    if _is_finite(experiment.result) == _is_finite(experiment.expected):
         return None
     half: Mapping[str, Array]
-    if _is_finite(lab.result):
-        wide, half = lab.values, lab.traced(to_half_precision(lab.trial.graph))
-        if np.mean(np.isfinite(half[lab.tensor]) == is_lost) > np.mean(is_lost) / 4:  # it must give the same NaNs
+    if _is_finite(experiment.result):
+        wide, half = experiment.values, experiment.traced(to_half_precision(experiment.trial.graph))
+        if (
+            np.mean(np.isfinite(half[experiment.tensor]) == is_lost) > np.mean(is_lost) / 4
+        ):  # it must give the same NaNs
             return None
     else:
-        half, wide = lab.values, {name: comparison.target(name) for name in lab.values if comparison.is_paired(name)}
+        half, wide = (
+            experiment.values,
+            {name: comparison.target(name) for name in experiment.values if comparison.is_paired(name)},
+        )
         wide = {name: x for name, x in wide.items() if comparison.ours[name].dtype == np.float16}
-    layer = comparison.graph.producers.get(_birthplace(lab.trial.graph, half, lab.tensor) or "")
+    layer = comparison.graph.producers.get(_birthplace(experiment.trial.graph, half, experiment.tensor) or "")
     for name in (name for name in layer.reads if name in wide and is_float(wide[name].dtype)) if layer else ():
         flushed = np.abs(wide[name][(half[name] == 0) & (wide[name] != 0)])
         if layer and flushed.size and flushed.max() < math.sqrt(_HALF_LEAST):  # it may be the root of what underflowed
@@ -117,5 +124,5 @@ def half_underflow(lab: Lab) -> Finding | None:
                 f"{name!r} falls to {flushed.min():.3g}, which underflows to zero in float16, and so {layer.label} is "
                 "not finite. Raise the guard (an epsilon) to 1e-7 or more, or keep these layers in float32."
             )
-            return Finding((Hint(HintKind.FP16_UNDERFLOW, text),), (layer,), layer.outputs[0], is_proof=True)
+            return Finding((Hint(HintKind.FP16_UNDERFLOW, text),), (layer,), layer.outputs[0], overrides_pass=True)
     return None

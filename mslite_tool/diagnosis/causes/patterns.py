@@ -9,8 +9,8 @@ import numpy as np
 from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.align import channel_axis
 from mslite_tool.diagnosis.causes.contest import FAR_BETTER, LUCK, luck
+from mslite_tool.diagnosis.causes.experiment import FEWEST, Experiment
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
-from mslite_tool.diagnosis.causes.lab import FEWEST, Lab
 from mslite_tool.diagnosis.metrics import error_by_channel, norm
 from mslite_tool.graph import Array
 
@@ -19,31 +19,37 @@ _WIDEST_BORDER = 3
 _Candidates = Iterator[tuple[HintKind, str, Array]]  # the kind, the text, and our result with the pattern undone
 
 
-def zeros(lab: Lab) -> Finding | None:
-    if np.nan_to_num(lab.result, posinf=0, neginf=0).any() and not lab.expected.any():
-        is_read_out = lab.comparison.dump.kind is Kind.STORED
+def zeros(experiment: Experiment) -> Finding | None:
+    if np.nan_to_num(experiment.result, posinf=0, neginf=0).any() and not experiment.expected.any():
+        is_read_out = experiment.comparison.dump.kind is Kind.STORED
         cause = ": was the buffer read before the device wrote it?" if is_read_out else "."
         text = f"The reference is all zeros here, and we are not{cause}"
-    elif lab.expected.any() and not lab.result.any():
+    elif experiment.expected.any() and not experiment.result.any():
         text = "Our values are all zeros here, and the reference's are not."
     else:
         return None
     return Finding((Hint(HintKind.ALL_ZERO, text),))
 
 
-def error_pattern(lab: Lab, is_placed: bool) -> Finding | None:
+def error_pattern(experiment: Experiment, is_placed: bool) -> Finding | None:
     """If the fault `is_placed` in a layer's constants already, the places that it reaches tell nothing more."""
-    ours, theirs = lab.result.astype(np.float64), lab.expected.astype(np.float64)
-    if lab.is_misshapen or lab.freedom < FEWEST or not (np.isfinite(ours).all() and np.isfinite(theirs).all()):
+    ours, theirs = experiment.result.astype(np.float64), experiment.expected.astype(np.float64)
+    if (
+        experiment.is_misshapen
+        or experiment.freedom < FEWEST
+        or not (np.isfinite(ours).all() and np.isfinite(theirs).all())
+    ):
         return None
-    axis = channel_axis(lab.comparison.graph, ours.ndim)
+    axis = channel_axis(experiment.comparison.graph, ours.ndim)
     for pattern in (_clipping, _affine, _channels, _channel_offsets, *[_places] * (not is_placed), _border):
         for kind, text, undone in pattern(ours, theirs, axis):
-            if (error := lab.error_of(undone)) < lab.error / FAR_BETTER and lab.accepts(undone):
+            if (error := experiment.error_of(undone)) < experiment.error / FAR_BETTER and experiment.accepts(undone):
                 # Rounding too may be worst in a few channels or at the border, but it never has a gain.
-                is_proof = kind is HintKind.FACTOR and luck(lab, error, [lab.error], fitted=2) < LUCK
-                text = f"On this sample, {text[0].lower()}{text[1:]}" if len(lab.peers.errors) > 1 else text
-                return Finding((Hint(kind, text, residual=lab.residual(undone)),), is_proof=is_proof)
+                overrides_pass = (
+                    kind is HintKind.FACTOR and luck(experiment, error, [experiment.error], fitted=2) < LUCK
+                )
+                text = f"On this sample, {text[0].lower()}{text[1:]}" if len(experiment.peers.errors) > 1 else text
+                return Finding((Hint(kind, text, residual=experiment.residual(undone)),), overrides_pass=overrides_pass)
     return None
 
 

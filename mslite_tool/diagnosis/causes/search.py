@@ -14,9 +14,9 @@ from mslite_tool.diagnosis.causes.buffers.maps import misread_buffer
 from mslite_tool.diagnosis.causes.buffers.order import any_order, cut_output, in_order
 from mslite_tool.diagnosis.causes.buffers.outputs import in_outputs
 from mslite_tool.diagnosis.causes.contest import FAR_BETTER, Contest
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.habits import Habits
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer import rarer_mistakes, usual_mistakes
 from mslite_tool.diagnosis.causes.layer.recovery import recovered
 from mslite_tool.diagnosis.causes.layer.saturation import saturated_sums
@@ -39,7 +39,7 @@ from mslite_tool.diagnosis.causes.samples.state import stale_state
 from mslite_tool.diagnosis.cost import SECOND, Budget
 from mslite_tool.diagnosis.layers import Culprit, LayerChecks, TensorCheck
 from mslite_tool.diagnosis.layers.dropouts import dropouts, drops_nothing
-from mslite_tool.diagnosis.rounding import Numerics, Ruling, Standing
+from mslite_tool.diagnosis.rounding import Assessment, Grade, Numerics
 from mslite_tool.errors import BAD_DATA, Error, ModelError
 from mslite_tool.graph import Layer
 
@@ -49,16 +49,16 @@ _ROUNDINGS = 3  # of an input, a weight and the result: where one product domina
 
 
 class _Family(NamedTuple):
-    hypotheses: Callable[[Lab], Iterator[Hypothesis]]
+    hypotheses: Callable[[Experiment], Iterator[Hypothesis]]
     seconds: float  # of work, for all faults together
     is_inside: bool = False  # it suspects the model, and not the code around it
     is_final: bool = True  # a clear winner ends the search; else a change to a layer may have the same effect
     is_rare: bool = False  # it is tried only where rounding does not explain the error
 
 
-def _cuts(lab: Lab) -> Iterator[Hypothesis]:
+def _cuts(experiment: Experiment) -> Iterator[Hypothesis]:
     """These can imitate one another, so they are one family, of which all that fit are named."""
-    return itertools.chain(cut_output(lab), cut_weights(lab))
+    return itertools.chain(cut_output(experiment), cut_weights(experiment))
 
 
 _RECORDING = 2.0  # seconds of work for following a module op by op
@@ -112,52 +112,63 @@ class Search:
         if active := dropouts(check.span):  # no experiment would give the same result twice
             return self._training_mode(check, active[0])
         try:
-            lab = Lab(comparison, self._numerics, culprit, self._peers)
+            experiment = Experiment(comparison, self._numerics, culprit, self._peers)
         except ModelError:
             return Finding()
-        if is_paired and (again := self._habits.repeated_in(lab)):
+        if is_paired and (again := self._habits.repeated_in(experiment)):
             return again
         is_beyond_noise = check.allowed is not None and check.excess > FAR_BETTER  # so simulating again is a waste
-        if check.stands(Standing.WRONG) and is_paired and not is_beyond_noise and lab.judge.accepts(lab.result):
+        if (
+            check.has_grade(Grade.WRONG)
+            and is_paired
+            and not is_beyond_noise
+            and experiment.judge.accepts(experiment.result)
+        ):
             return Finding()  # as by a threshold
-        if (found := self._contest(lab, [_OTHERS])) and found.is_proof:
+        if (found := self._contest(experiment, [_OTHERS])) and found.overrides_pass:
             return found
-        if check.layer and is_paired and (found := half_overflow(lab) or half_underflow(lab) or zeros(lab)):
+        if (
+            check.layer
+            and is_paired
+            and (found := half_overflow(experiment) or half_underflow(experiment) or zeros(experiment))
+        ):
             return found
-        if born := non_finite(lab) if check.layer else None:  # worth knowing even if another input avoids it
-            found = self._contest(lab, [each for each in _FAMILIES if each.hypotheses in (in_inputs, misread_inputs)])
+        if born := non_finite(experiment) if check.layer else None:  # worth knowing even if another input avoids it
+            found = self._contest(
+                experiment, [each for each in _FAMILIES if each.hypotheses in (in_inputs, misread_inputs)]
+            )
             found = found or misread_buffer(comparison, self._numerics, check, self._peers)
             return replace(born, hints=(*born.hints, *(found.hints if found else ())))
-        lab.budget = self._recording
-        parted = op_by_op(lab) if check.stands(Standing.WRONG) and not lab.budget.is_spent else None
-        if parted and parted.is_proof:
+        experiment.budget = self._recording
+        parted = op_by_op(experiment) if check.has_grade(Grade.WRONG) and not experiment.budget.is_spent else None
+        if parted and parted.overrides_pass:
             return parted
-        outcome = self._contest(lab, _FAMILIES)
+        outcome = self._contest(experiment, _FAMILIES)
         if outcome and outcome.names_a_cause:
             return replace(outcome, source=parted.source if parted else "")
-        if check.stands(Standing.WRONG) and (found := misread_buffer(comparison, self._numerics, check, self._peers)):
+        if check.has_grade(Grade.WRONG) and (found := misread_buffer(comparison, self._numerics, check, self._peers)):
             return found
         # Where two spans part says the most, then the constants that were recovered, and then the error's own shape.
-        parted = parted or (other_layers(lab) if check.stands(Standing.WRONG) else None)
-        seen = any_order(lab) or error_pattern(lab, is_placed=bool(outcome and outcome.layers))
+        parted = parted or (other_layers(experiment) if check.has_grade(Grade.WRONG) else None)
+        seen = any_order(experiment) or error_pattern(experiment, is_placed=bool(outcome and outcome.layers))
         findings = list(
-            filter(None, (parted, outcome, seen) if outcome and outcome.is_proof else (parted, seen or outcome))
+            filter(None, (parted, outcome, seen) if outcome and outcome.overrides_pass else (parted, seen or outcome))
         )
         return replace(findings[0], hints=tuple(x for each in findings for x in each.hints)) if findings else Finding()
 
-    def _contest(self, lab: Lab, families: Sequence[_Family]) -> Finding | None:
+    def _contest(self, experiment: Experiment, families: Sequence[_Family]) -> Finding | None:
         """The usual mistakes have a round to themselves: among a crowd of rare ones, any fit could be luck."""
-        contest, found = Contest(lab), None
-        for is_rare in (False,) if lab.culprit.check.stands(Standing.LOOSE) else (False, True):
+        contest, found = Contest(experiment), None
+        for is_rare in (False,) if experiment.culprit.check.has_grade(Grade.LOOSE) else (False, True):
             for family in (each for each in families if each.is_rare == is_rare):
-                lab.budget = self._budgets[family]
+                experiment.budget = self._budgets[family]
                 with suppress(Error, *BAD_DATA):  # an op may refuse an odd experiment, and the verdict must not be lost
-                    contest.enter(() if lab.budget.is_spent else family.hypotheses(lab), family.is_final)
-            if (found := contest.outcome() or found) and found.is_proof:
+                    contest.enter(() if experiment.budget.is_spent else family.hypotheses(experiment), family.is_final)
+            if (found := contest.outcome() or found) and found.overrides_pass:
                 if not is_rare and found.cause and found.cause.fitted and _INPUT_GAINS in families:
-                    lab.budget = self._budgets[_INPUT_GAINS]
+                    experiment.budget = self._budgets[_INPUT_GAINS]
                     with suppress(Error, *BAD_DATA):
-                        return contest.reopened(_INPUT_GAINS.hypotheses(lab)) or found
+                        return contest.reopened(_INPUT_GAINS.hypotheses(experiment)) or found
                 break
         return found
 
@@ -166,12 +177,12 @@ class Search:
         if not drops_nothing(comparison, self._numerics, comparison.trial(check.name)):
             return Finding()
         text = f"The reference matches without {layer.label}, which is in training mode: export after eval()."
-        return Finding((Hint(HintKind.ATTRIBUTE, text),), (layer,), is_proof=True)
+        return Finding((Hint(HintKind.ATTRIBUTE, text),), (layer,), overrides_pass=True)
 
     def hidden_faults(self) -> Iterator[tuple[Culprit, Finding]]:
         """A cause that fits far better than rounding wins, even where rounding could explain the error."""
         least = _ROUNDINGS * self._numerics.precision.unit
-        loose = (each for each in self._layers.checks if each.stands(Standing.LOOSE, Standing.DOUBTFUL) and each.span)
+        loose = (each for each in self._layers.checks if each.has_grade(Grade.LOOSE, Grade.DOUBTFUL) and each.span)
         boxes = self._layers.comparison.detections  # any change that picks the same ones fits them alike
         suspects = [each for each in loose if each.local and each.local.relative_l2 > least and each.name not in boxes]
         by_span = {each.span: each for each in sorted(suspects, key=lambda each: each.excess)}  # the worst of each
@@ -183,10 +194,10 @@ class Search:
             is_fitted = (self._numerics.is_twin or has_whole_weights) and (
                 not finding.cause or finding.cause.fitted > 0
             )
-            if finding.is_proof and not is_fitted:
-                ruling = Ruling(
-                    Standing.WRONG, "a fault explains its error far better than rounding does", check.allowed, 2
+            if finding.overrides_pass and not is_fitted:
+                assessment = Assessment(
+                    Grade.WRONG, "a fault explains its error far better than rounding does", check.allowed, 2
                 )
-                yield replace(culprit, check=replace(check, ruling=ruling)), finding
-            elif check.stands(Standing.DOUBTFUL):
+                yield replace(culprit, check=replace(check, assessment=assessment)), finding
+            elif check.has_grade(Grade.DOUBTFUL):
                 yield culprit, Finding() if has_whole_weights and finding.names_a_cause else finding

@@ -17,7 +17,7 @@ from mslite_tool.diagnosis.layers.contradictions import without_contradicted
 from mslite_tool.diagnosis.layers.faults import Culprit, culprits
 from mslite_tool.diagnosis.layers.ranking import LayerNoise, ranking
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
-from mslite_tool.diagnosis.rounding import Numerics, Ruling, Standing
+from mslite_tool.diagnosis.rounding import Assessment, Grade, Numerics
 from mslite_tool.files import release_mapped_pages
 
 __all__ = ["Culprit", "LayerChecks", "LayerNoise", "TensorCheck", "Thresholds", "Verdict", "check_layers", "ranking"]
@@ -62,13 +62,13 @@ def check_layers(
         comparison, checks, contradicted = without_contradicted(comparison, checks, check)
         lists = [name for name in comparison.detections if name in checks]
         if lists := [
-            name for name in lists if not comparison.is_paired(name) or checks[name].stands(Standing.DOUBTFUL)
+            name for name in lists if not comparison.is_paired(name) or checks[name].has_grade(Grade.DOUBTFUL)
         ]:
-            ruling = rule_on_boxes(comparison, numerics)
-            checks |= {name: replace(checks[name], ruling=ruling) for name in lists}
+            assessment = rule_on_boxes(comparison, numerics)
+            checks |= {name: replace(checks[name], assessment=assessment) for name in lists}
         for name in (name for name in comparison.graph.outputs if name in checks and comparison.is_paired(name)):
             if text := collapsed_range(comparison, numerics, name):
-                lost = Ruling(Standing.WRONG, "channels have lost all variation", checks[name].allowed, 2.0)
-                checks[name], collapsed[name] = replace(checks[name], ruling=lost), text
+                lost = Assessment(Grade.WRONG, "channels have lost all variation", checks[name].allowed, 2.0)
+                checks[name], collapsed[name] = replace(checks[name], assessment=lost), text
     found_culprits = culprits(list(checks.values()), numerics.is_twin)
     return LayerChecks(comparison, tuple(checks.values()), tuple(found_culprits), tuple(contradicted), collapsed)

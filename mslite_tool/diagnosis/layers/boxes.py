@@ -8,7 +8,7 @@ import numpy as np
 
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.detections import Detections
-from mslite_tool.diagnosis.rounding import Numerics, Precision, Ruling, Standing, noisy
+from mslite_tool.diagnosis.rounding import Assessment, Grade, Numerics, Precision, noisy
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Graph
 from mslite_tool.graph.spans import layers_behind
@@ -18,7 +18,7 @@ _SIMULATIONS = 16  # a box at a threshold crosses it in about half of them
 _ROOM = 2  # times as many boxes as in any simulation may be off, and by as many times more
 
 
-def rule_on_boxes(comparison: Comparison, numerics: Numerics) -> Ruling:
+def rule_on_boxes(comparison: Comparison, numerics: Numerics) -> Assessment:
     names, (ours, theirs) = comparison.detections, comparison.detected()
     span = layers_behind(comparison.graph, names, lambda name: name not in names and comparison.is_paired(name))
     part = comparison.graph.cut(span, names).trimmed()
@@ -42,7 +42,7 @@ def rule_on_boxes(comparison: Comparison, numerics: Numerics) -> Ruling:
 
     gaps = (local := listed(part)).gaps(theirs)
     if explains(numerics.precision):
-        return Ruling(Standing.ROUNDING if len(ours.boxes) == len(theirs.boxes) else Standing.LOOSE, excess=0.0)
+        return Assessment(Grade.ROUNDING if len(ours.boxes) == len(theirs.boxes) else Grade.LOOSE, excess=0.0)
     counts = f"ours {len(ours.boxes):,}, the reference's {len(theirs.boxes):,}"
     reason = f"the boxes ({counts}) differ by more than {numerics.precision.name} rounding explains"
-    return Ruling(Standing.DOUBTFUL if numerics.coarser and explains(numerics.coarser) else Standing.WRONG, reason)
+    return Assessment(Grade.DOUBTFUL if numerics.coarser and explains(numerics.coarser) else Grade.WRONG, reason)

@@ -15,7 +15,17 @@ from mslite_tool.diagnosis.layers.dropouts import drops_nothing
 from mslite_tool.diagnosis.layers.thresholds import Thresholds
 from mslite_tool.diagnosis.metrics import Element, Metrics, measure, worst_elements
 from mslite_tool.diagnosis.outputs.ties import choice_behind, untied
-from mslite_tool.diagnosis.rounding import FP32, NOT_FINITE, OWN, Judge, Numerics, Ruling, Standing, in_float, unrounded
+from mslite_tool.diagnosis.rounding import (
+    FP32,
+    NOT_FINITE,
+    OWN,
+    Assessment,
+    Grade,
+    Judge,
+    Numerics,
+    in_float,
+    unrounded,
+)
 from mslite_tool.diagnosis.rounding.noise import noisy
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Layer, Shape
@@ -43,7 +53,7 @@ class TensorCheck:
     shape: Shape
     pair: Pair
     span: tuple[Layer, ...]  # the layers that were rerun for `local`
-    ruling: Ruling | None = None  # None if it cannot be judged
+    assessment: Assessment | None = None  # None if it cannot be judged
     excuse: str = ""  # why not
     accumulated: Metrics | None = None  # from a plain run; None if the shapes differ
     local: Metrics | None = None  # from the reference's inputs; None if the layer cannot be rerun on them
@@ -53,25 +63,25 @@ class TensorCheck:
 
     @property
     def verdict(self) -> Verdict:
-        if self.ruling is None or self.ruling.standing is Standing.DOUBTFUL:
+        if self.assessment is None or self.assessment.grade is Grade.DOUBTFUL:
             return Verdict.UNCHECKED
-        return Verdict.PASS if self.ruling.passes else Verdict.FAIL
+        return Verdict.PASS if self.assessment.passes else Verdict.FAIL
 
     @property
     def reason(self) -> str:
-        return self.ruling.reason if self.ruling else self.excuse
+        return self.assessment.reason if self.assessment else self.excuse
 
     @property
     def allowed(self) -> float | None:
-        return self.ruling.allowed if self.ruling else None
+        return self.assessment.allowed if self.assessment else None
 
     @property
     def excess(self) -> float:
         """The local error as a multiple of what is allowed. Above 1, the span is at fault."""
-        return self.ruling.excess if self.ruling else 0.0
+        return self.assessment.excess if self.assessment else 0.0
 
-    def stands(self, *standings: Standing) -> bool:
-        return self.ruling is not None and self.ruling.standing in standings
+    def has_grade(self, *standings: Grade) -> bool:
+        return self.assessment is not None and self.assessment.grade in standings
 
 
 def check_tensor(comparison: Comparison, numerics: Numerics, name: str, thresholds: Thresholds) -> TensorCheck:
@@ -84,7 +94,7 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
             and not thresholds
             and name in downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
         )
-        return replace(check, excuse=reason) if is_a_set else replace(check, ruling=Ruling(Standing.WRONG, reason))
+        return replace(check, excuse=reason) if is_a_set else replace(check, assessment=Assessment(Grade.WRONG, reason))
 
     expected, plain, levels = comparison.target(name), comparison.plain(name), numerics.storage[name].levels
     plain = untied(graph, name, comparison.plain, plain, expected)
@@ -113,32 +123,32 @@ def check_tensor(comparison: Comparison, numerics: Numerics, name: str, threshol
     if thresholds:
         reason = thresholds.breach(plain, expected, accumulated)
         is_own = reason and (result is plain or thresholds.breach(result, expected, local))
-        ruling = Ruling(Standing.WRONG if reason else Standing.ROUNDING, reason, None, math.inf if is_own else 0.0)
+        assessment = Assessment(Grade.WRONG if reason else Grade.ROUNDING, reason, None, math.inf if is_own else 0.0)
     elif trial.has(Trait.RANDOM) and not local.relative_l2 <= numerics.precision.unit:
         if not drops_nothing(comparison, numerics, trial):  # each simulation would draw anew, and so allow anything
             return replace(check, excuse="it depends on random numbers that are not the reference's")
-        ruling = Ruling(Standing.WRONG, "we drop values at random, and the reference drops none")
+        assessment = Assessment(Grade.WRONG, "we drop values at random, and the reference drops none")
     elif (choice := choice_behind(graph, name)) and local.max_abs and check.span and result.dtype.kind in "iu":
-        ruling = _rule_on_choice(comparison, numerics, name, choice.inputs[0], result)
+        assessment = _rule_on_choice(comparison, numerics, name, choice.inputs[0], result)
     else:
         exact = _without_rounding(comparison, numerics, check, result, local)
         own = comparison.trial(name) if name in graph.inputs else trial
-        ruling = exact if exact and exact.passes else _rule(comparison, numerics, own, result, local)
-        if exact and ruling.passes and not exact.passes:
-            ruling, check = exact, replace(check, is_unrounded=True)
-        if numerics.has_narrow_activations and not ruling.passes:
+        assessment = exact if exact and exact.passes else _rule(comparison, numerics, own, result, local)
+        if exact and assessment.passes and not exact.passes:
+            assessment, check = exact, replace(check, is_unrounded=True)
+        if numerics.has_narrow_activations and not assessment.passes:
             return replace(check, excuse="activations of under 8 bits cannot be judged against another model")
         if name in graph.outputs:
-            if ruling.passes and _only_one_side_is_finite(accumulated) and not local.non_finite_mismatches:
-                ruling = Ruling(Standing.WRONG, NOT_FINITE, ruling.allowed, excess=0.0)
-        elif not ruling.passes and check.layer and check.local is None:
+            if assessment.passes and _only_one_side_is_finite(accumulated) and not local.non_finite_mismatches:
+                assessment = Assessment(Grade.WRONG, NOT_FINITE, assessment.allowed, excess=0.0)
+        elif not assessment.passes and check.layer and check.local is None:
             return replace(check, excuse="it differs, but its layer cannot be rerun on the reference's inputs")
-    worst = () if ruling.passes else worst_elements(result, expected)
-    return replace(check, ruling=ruling, worst=worst, clipped=_clipped(numerics, name, result, expected))
+    worst = () if assessment.passes else worst_elements(result, expected)
+    return replace(check, assessment=assessment, worst=worst, clipped=_clipped(numerics, name, result, expected))
 
 
-def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Array, local: Metrics) -> Ruling:
-    def judged(each: Trial, **changes: object) -> Ruling:
+def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Array, local: Metrics) -> Assessment:
+    def judged(each: Trial, **changes: object) -> Assessment:
         precision = replace(numerics.precision_of(trial), **changes)  # type: ignore[arg-type]
         return Judge(comparison, numerics, each, result, precision).rule(result, local)
 
@@ -147,19 +157,19 @@ def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Arra
         numerics.hidden is not None
         and trial.graph.layers
         and not is_close
-        and (ruling := _in_float(comparison, numerics, trial, result))
+        and (assessment := _in_float(comparison, numerics, trial, result))
     ):
-        if ruling.passes:
-            return ruling
+        if assessment.passes:
+            return assessment
         if not comparison.dump.kind.is_model and (own := judged(trial, integer_bits=None)).passes:
-            return replace(own, standing=Standing.LOOSE)  # the tensors may come from this quantised model after all
-        return replace(ruling, standing=Standing.DOUBTFUL) if judged(trial).passes else ruling
-    ruling = judged(numerics.computed(trial))
-    if ruling.standing is Standing.WRONG and (coarser := numerics.coarser):
+            return replace(own, grade=Grade.LOOSE)  # the tensors may come from this quantised model after all
+        return replace(assessment, grade=Grade.DOUBTFUL) if judged(trial).passes else assessment
+    assessment = judged(numerics.computed(trial))
+    if assessment.grade is Grade.WRONG and (coarser := numerics.coarser):
         lenient = Judge(comparison, numerics, trial, result, coarser).rule(result, local)
-        if lenient.standing <= Standing.ROUNDING:
-            return replace(ruling, standing=Standing.DOUBTFUL)
-    return ruling
+        if lenient.grade <= Grade.ROUNDING:
+            return replace(assessment, grade=Grade.DOUBTFUL)
+    return assessment
 
 
 def _scores(comparison: Comparison, name: str) -> Array:
@@ -169,7 +179,7 @@ def _scores(comparison: Comparison, name: str) -> Array:
     return comparison.run(comparison.trial(name))
 
 
-def _rule_on_choice(comparison: Comparison, numerics: Numerics, name: str, source: str, result: Array) -> Ruling:
+def _rule_on_choice(comparison: Comparison, numerics: Numerics, name: str, source: str, result: Array) -> Assessment:
     """How far apart two indices are says nothing. How far apart the scores are that they pick does."""
     scores, expected, trial = _scores(comparison, source), comparison.target(name), comparison.trial(source)
     precision = numerics.precision_of(trial)
@@ -180,13 +190,13 @@ def _rule_on_choice(comparison: Comparison, numerics: Numerics, name: str, sourc
         others = (trial.with_graph(noisy(trial, precision, numerics.exact_ops, {}, seed)) for seed in range(3))
         slack += 2 * max(measure(comparison.run(each), scores).max_abs for each in others)
     if np.array_equal(untied(comparison.graph, name, lambda _: scores, result, expected, slack), expected):
-        return Ruling(Standing.ROUNDING, "", None, 0.0)
-    return Ruling(Standing.WRONG, f"the reference's choice is no near tie of ours, at {precision.name} rounding")
+        return Assessment(Grade.ROUNDING, "", None, 0.0)
+    return Assessment(Grade.WRONG, f"the reference's choice is no near tie of ours, at {precision.name} rounding")
 
 
 def _without_rounding(
     comparison: Comparison, numerics: Numerics, check: TensorCheck, quantised: Array, local: Metrics
-) -> Ruling | None:
+) -> Assessment | None:
     """A twin's layers on the float model's own weights, where ours are those rounded. No noise is left to hide in."""
     if not (numerics.has_float_source and check.local) or comparison.graph.is_constant(check.name):
         return None
@@ -202,19 +212,19 @@ def _without_rounding(
     judge.narrow_to_our_range()
     if result.shape != quantised.shape:
         return None
-    if (ruling := judge.rule(result)).passes:
-        return replace(ruling, allowed=(ruling.allowed or 0) + measure(quantised, result).relative_l2)
+    if (assessment := judge.rule(result)).passes:
+        return replace(assessment, allowed=(assessment.allowed or 0) + measure(quantised, result).relative_l2)
     if local.relative_l2 < measure(result, comparison.target(check.name)).relative_l2 / 2:
         return None  # the reference rounds too, as a module does that was trained for quantisation
-    return replace(ruling, reason="it differs even with the reference's own weights, and no quantiser")
+    return replace(assessment, reason="it differs even with the reference's own weights, and no quantiser")
 
 
-def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantised: Array) -> Ruling | None:
+def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantised: Array) -> Assessment | None:
     """Against a float twin, our layers are judged without their quantisers, whose harm is the results' concern.
 
     A range may do the work of an activation that was dropped, so they get a second chance with all ranges kept.
     """
-    rulings: list[Ruling] = []
+    rulings: list[Assessment] = []
     for bounds in (numerics.hidden or {}, all_ranges(trial.graph)):
         try:
             result = comparison.run(real := in_float(comparison, trial, bounds))
@@ -225,9 +235,9 @@ def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantise
         judge = Judge(comparison, numerics, real, result)
         if rulings:
             judge.narrow_to_our_range()
-        rulings.append(ruling := judge.rule(result))
-        if ruling.passes:
-            return replace(ruling, allowed=(ruling.allowed or 0) + measure(quantised, result).relative_l2)
+        rulings.append(assessment := judge.rule(result))
+        if assessment.passes:
+            return replace(assessment, allowed=(assessment.allowed or 0) + measure(quantised, result).relative_l2)
     return min(rulings, key=lambda each: each.excess)
 
 

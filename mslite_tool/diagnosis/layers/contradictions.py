@@ -37,7 +37,7 @@ def without_contradicted(
         comparison = comparison.without(doubted)
         readers = (name for name, each in checks.items() if set(_sources(each, checks)).intersection(doubted))
         checks |= {name: recheck(comparison, name) for name in readers if name not in doubted}
-        checks |= {name: replace(checks[name], ruling=None) for name in doubted}
+        checks |= {name: replace(checks[name], assessment=None) for name in doubted}
     failing = {name for name, each in checks.items() if _fails(each) and each.layer and name not in graph.outputs}
     astray, bridges = set(failing), 0  # with the tensors that only hand such a difference on
     for name, check in [each for each in checks.items() if each[0] not in doubted]:
@@ -66,7 +66,7 @@ def without_contradicted(
     shaken = [name for name, each in checks.items() if set(_sources(each, checks)).intersection(doubted)]
     checks |= {name: recheck(comparison, name) for name in shaken if name not in doubted}
     excuse = "the reference's own later tensors contradict it"
-    checks |= {name: replace(checks[name], ruling=None, excuse=excuse) for name in doubted}
+    checks |= {name: replace(checks[name], assessment=None, excuse=excuse) for name in doubted}
     return comparison, checks, list(dict.fromkeys(doubted))
 
 
@@ -123,7 +123,7 @@ def _sources(check: TensorCheck, checks: Mapping[str, TensorCheck]) -> list[str]
 
 
 def _fails(check: TensorCheck) -> bool:
-    return check.ruling is not None and not check.ruling.passes
+    return check.assessment is not None and not check.assessment.passes
 
 
 def _error(check: TensorCheck) -> float:

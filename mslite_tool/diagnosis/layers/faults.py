@@ -9,7 +9,7 @@ from pathlib import PureWindowsPath
 from mslite_tool.diagnosis.align import Match
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
-from mslite_tool.diagnosis.rounding import Ruling, Standing
+from mslite_tool.diagnosis.rounding import Assessment, Grade
 from mslite_tool.graph import Layer, Origin
 
 _CLEAR = 3  # times the allowance: such a fault is likelier than a marginal one before it
@@ -37,7 +37,7 @@ class Culprit:
     @classmethod
     def of_layer(cls, layer: Layer | None, check: TensorCheck, reason: str, tensor: str | None = None) -> Culprit:
         """For a fault that another stage has found. `check` is the first tensor that the layer leads to."""
-        check = replace(check, ruling=Ruling(Standing.WRONG, reason, None, 2.0))
+        check = replace(check, assessment=Assessment(Grade.WRONG, reason, None, 2.0))
         return cls(layer, tensor or (layer.outputs[0] if layer else check.name), (layer,) if layer else (), check, True)
 
     @property

@@ -12,8 +12,8 @@ from mslite_tool.diagnosis.causes import Hint, HintKind
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.cuts import best_cuts
 from mslite_tool.diagnosis.layers import Culprit, TensorCheck
-from mslite_tool.diagnosis.locate.search import Sighting, can_show, checks_of, close_in, most_suspect
-from mslite_tool.diagnosis.rounding import Ruling, Standing
+from mslite_tool.diagnosis.locate.search import Location, can_show, checks_of, close_in, most_suspect
+from mslite_tool.diagnosis.rounding import Assessment, Grade
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Layer
@@ -42,7 +42,7 @@ def search_device(outputs: Comparison, checks: Sequence[TensorCheck], device: Ba
     try:
         found = close_in(outputs, suspect, device, settings)
         if found and not found.is_wrong:
-            is_settled = found.is_steady and not suspect.stands(Standing.WRONG)
+            is_settled = found.is_steady and not suspect.has_grade(Grade.WRONG)
             return Located(found.comparison if is_settled else outputs)
         if found and (proof := _proved(found, device, settings)):
             return proof
@@ -51,12 +51,12 @@ def search_device(outputs: Comparison, checks: Sequence[TensorCheck], device: Ba
     return Located(outputs, warning="The fault does not show in every run, so the search for its layer was given up.")
 
 
-def _proved(found: Sighting, device: Backend, settings: Settings) -> Located | None:
+def _proved(found: Location, device: Backend, settings: Settings) -> Located | None:
     comparison, name = found.comparison, found.check.name
     for layers in _widening(comparison, found.layers, name, device):
         comparison.work.report(f"trying {len(layers):,} layers alone", 0, 0)
         alone = _run(comparison.part(layers, name), device)
-        if any(each.stands(Standing.WRONG, Standing.DOUBTFUL) for each in checks_of(alone, settings)):
+        if any(each.has_grade(Grade.WRONG, Grade.DOUBTFUL) for each in checks_of(alone, settings)):
             culprit, hint = found.culprit, Hint(HintKind.FUSION, found.place, name) if found.hidden else None
             if (
                 len(layers) > len(found.layers) and not hint
@@ -91,9 +91,9 @@ def crashing_layer(whole: Comparison, device: Backend, crash: Crash) -> Located:
         name = name if name in suspects[-1].outputs else suspects[-1].outputs[0]
         for layers in _widening(whole, suspects, name, device) if has_worked else ():
             if _crashes(alone := whole.part(layers, name), device) and _crashes(alone, device):  # not by chance
-                ruling = Ruling(Standing.WRONG, str(crash))
+                assessment = Assessment(Grade.WRONG, str(crash))
                 pair, shape = Pair(name, Match.NAME, None), whole.ours.shape(name)
-                check = TensorCheck(name, graph.producers[name], shape, pair, layers, ruling)
+                check = TensorCheck(name, graph.producers[name], shape, pair, layers, assessment)
                 return Located(whole, Culprit.within(layers, check, is_twin=False), alone)
     except UnsupportedError:
         pass

@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.align import namesakes
 from mslite_tool.diagnosis.comparison import Comparison, computing
 from mslite_tool.diagnosis.cuts import best_cuts
 from mslite_tool.diagnosis.layers import Culprit, TensorCheck, check_layers
-from mslite_tool.diagnosis.rounding import Standing, describe
+from mslite_tool.diagnosis.rounding import Grade, describe
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.graph import Layer
 from mslite_tool.runtime.trace import Tensors
@@ -23,7 +23,7 @@ _MOST_LOOKS = 30  # enough for a million layers, and for a fusion of five
 
 
 @dataclass(frozen=True)
-class Sighting:
+class Location:
     """The least that still shows the fault, or else what comes nearest to one."""
 
     comparison: Comparison  # with the tensors that have been shown
@@ -34,7 +34,7 @@ class Sighting:
 
     @property
     def is_wrong(self) -> bool:
-        return self.check.stands(Standing.WRONG)
+        return self.check.has_grade(Grade.WRONG)
 
     @property
     def culprit(self) -> Culprit:
@@ -56,18 +56,18 @@ def checks_of(comparison: Comparison, settings: Settings, names: Sequence[str] |
 
 def most_suspect(checks: Iterable[TensorCheck]) -> TensorCheck | None:
     """The first that is wrong, or else the one that rounding explains least well."""
-    suspects = [each for each in checks if each.span and each.stands(Standing.WRONG, Standing.DOUBTFUL, Standing.LOOSE)]
-    wrong = (each for each in suspects if each.stands(Standing.WRONG))
+    suspects = [each for each in checks if each.span and each.has_grade(Grade.WRONG, Grade.DOUBTFUL, Grade.LOOSE)]
+    wrong = (each for each in suspects if each.has_grade(Grade.WRONG))
     return next(wrong, None) or max(suspects, key=lambda each: each.excess, default=None)
 
 
-def close_in(comparison: Comparison, suspect: TensorCheck, runtime: Backend, settings: Settings) -> Sighting | None:
+def close_in(comparison: Comparison, suspect: TensorCheck, runtime: Backend, settings: Settings) -> Location | None:
     """None if the fault comes and goes by itself."""
-    search, found = _Search(runtime, settings), Sighting(comparison, suspect, suspect.span)
+    search, found = _Search(runtime, settings), Location(comparison, suspect, suspect.span)
     doubted: list[str] = []  # shown together, they made the fault go away
     for _ in range(_MOST_LOOKS):
         cuts = _cuts(found, doubted, runtime) or _cuts(found, None, runtime)
-        if not cuts or found.check.stands(Standing.EXACT, Standing.ROUNDING):
+        if not cuts or found.check.has_grade(Grade.EXACT, Grade.ROUNDING):
             break
         if narrower := search.look(found, cuts):
             found, doubted = narrower, [name for name in doubted if name not in cuts]
@@ -85,7 +85,7 @@ def can_show(comparison: Comparison, runtime: Backend, name: str) -> bool:
     return comparison.is_telling(name) and runtime.can_cut_at(comparison.ours[name])
 
 
-def _cuts(found: Sighting, among: Sequence[str] | None, runtime: Backend) -> list[str]:
+def _cuts(found: Location, among: Sequence[str] | None, runtime: Backend) -> list[str]:
     def may_show(name: str) -> bool:
         is_new = name not in found.hidden and name not in found.comparison.dump.values
         return is_new and (among is None or name in among) and can_show(found.comparison, runtime, name)
@@ -98,7 +98,7 @@ class _Search:
     runtime: Backend
     settings: Settings
 
-    def look(self, found: Sighting, cuts: Sequence[str]) -> Sighting | None:
+    def look(self, found: Location, cuts: Sequence[str]) -> Location | None:
         """Where the fault is with `cuts` shown; None if it has gone."""
         before, name = found.comparison, found.check.name
         before.work.report(f"closing in among {len(found.layers):,} layers", 0, 0)
@@ -107,18 +107,18 @@ class _Search:
         checks = checks_of(after, self.settings, list(shown.values))
         suspect = most_suspect(checks) or next(each for each in checks if each.name == name)
         is_same = np.array_equal(before.dump.values[before.pairs[name].theirs], shown.values[name], equal_nan=True)
-        if not is_same and _fails(found.check) and not suspect.stands(Standing.WRONG):
+        if not is_same and _fails(found.check) and not suspect.has_grade(Grade.WRONG):
             (again,) = checks_of(_with(before, shown, [name]), self.settings, [name])
             if not _fails(again):
                 return None
         clean = (each for each in checks if each is not suspect and not _fails(each) and _fails(suspect))
         cleared = {layer for each in clean for layer in each.span}
         layers = tuple(layer for layer in suspect.span if layer in found.layers and layer not in cleared)
-        return Sighting(after, suspect, layers or suspect.span, found.hidden, found.is_steady and is_same)
+        return Location(after, suspect, layers or suspect.span, found.hidden, found.is_steady and is_same)
 
 
 def _fails(check: TensorCheck) -> bool:
-    return not (check.ruling and check.ruling.passes)
+    return not (check.assessment and check.assessment.passes)
 
 
 def _with(comparison: Comparison, shown: Dump, names: Iterable[str]) -> Comparison:

@@ -8,8 +8,8 @@ from mslite_tool.backends import Backend, Scope
 from mslite_tool.diagnosis.causes import Explanation, Hint, HintKind
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers import LayerChecks
-from mslite_tool.diagnosis.locate.search import Sighting, checks_of, close_in, most_suspect
-from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.locate.search import Location, checks_of, close_in, most_suspect
+from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.diagnosis.settings import Settings
 
 
@@ -18,16 +18,16 @@ def fused_fault(plain: LayerChecks, shipped: Backend, settings: Settings) -> tup
     outputs = _outputs_on(shipped, plain.comparison)
     checks = {each.name: each for each in checks_of(outputs, settings)}
     suspect = most_suspect(checks.values())
-    if suspect is None or suspect.stands(Standing.LOOSE):
+    if suspect is None or suspect.has_grade(Grade.LOOSE):
         return None
-    sightings = close_in(outputs, suspect, shipped, settings), Sighting(outputs, suspect, suspect.span)
+    sightings = close_in(outputs, suspect, shipped, settings), Location(outputs, suspect, suspect.span)
     found = next((each for each in sightings if each and each.is_wrong), None)
     if found is None:
         return None
     cures = (
         text
         for text, other in shipped.remedies()
-        if not (left := most_suspect(checks_of(_outputs_on(other, outputs), settings))) or left.stands(Standing.LOOSE)
+        if not (left := most_suspect(checks_of(_outputs_on(other, outputs), settings))) or left.has_grade(Grade.LOOSE)
     )
     error = suspect.accumulated.relative_l2 if suspect.accumulated else float("inf")
     text = (

@@ -10,7 +10,7 @@ from mslite_tool.diagnosis.rounding import reruns
 from mslite_tool.diagnosis.rounding.arithmetic import OWN, Arithmetic, has_int8_activations, requantisations
 from mslite_tool.diagnosis.rounding.declared import declared_precision, is_quantised
 from mslite_tool.diagnosis.rounding.description import Numerics, in_float, on_reals, unrounded
-from mslite_tool.diagnosis.rounding.judge import NOT_FINITE, Judge, Ruling, Standing
+from mslite_tool.diagnosis.rounding.judge import NOT_FINITE, Assessment, Grade, Judge
 from mslite_tool.diagnosis.rounding.noise import noisy
 from mslite_tool.diagnosis.rounding.precision import FP16, FP32, PRECISIONS, Precision, Source
 from mslite_tool.diagnosis.rounding.storage import storage_of
@@ -24,12 +24,12 @@ __all__ = [
     "OWN",
     "PRECISIONS",
     "Arithmetic",
+    "Assessment",
+    "Grade",
     "Judge",
     "Numerics",
     "Precision",
-    "Ruling",
     "Source",
-    "Standing",
     "describe",
     "in_float",
     "noisy",

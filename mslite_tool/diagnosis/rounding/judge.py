@@ -36,7 +36,7 @@ _FAR, _ALIKE = 3, 1.5  # the same for three that agree so well, which shows that
 _TIES = 1 / 8  # of the values: known roundings part in under 5% of them
 
 
-class Standing(IntEnum):
+class Grade(IntEnum):
     """How far a result is from the reference, the nearest first."""
 
     EXACT = auto()
@@ -47,15 +47,15 @@ class Standing(IntEnum):
 
 
 @dataclass(frozen=True)
-class Ruling:
-    standing: Standing
+class Assessment:
+    grade: Grade
     reason: str = ""  # why it does not pass
     allowed: float | None = None  # relative L2 error
     excess: float = math.inf  # the error as a multiple of what rounding explains
 
     @property
     def passes(self) -> bool:
-        return self.standing <= Standing.LOOSE
+        return self.grade <= Grade.LOOSE
 
 
 class Judge:
@@ -97,10 +97,10 @@ class Judge:
     def accepts(self, result: Array) -> bool:
         return result.shape == self.expected.shape and self.rule(result).passes
 
-    def rule(self, result: Array, metrics: Metrics | None = None) -> Ruling:
+    def rule(self, result: Array, metrics: Metrics | None = None) -> Assessment:
         """`metrics`, if given, are those of `result` against the reference."""
         whole = self._as_a_whole(result, metrics)
-        if whole.standing is Standing.EXACT or not whole.passes or (weights := self._column_weights) is None:
+        if whole.grade is Grade.EXACT or not whole.passes or (weights := self._column_weights) is None:
             return whole
         evened = self._by_simulation(self.comparable(result), self.precision.underflow, self.precision.unit, weights)
         return whole if evened.passes else replace(evened, reason=f"in its small columns, {evened.reason}")
@@ -116,7 +116,7 @@ class Judge:
         is_small = (peaks < peaks.max() / SMALLER) & (peaks > 0)
         return np.where(is_small, peaks.max() / peaks[is_small].max(), 1) if is_small.any() else None
 
-    def _as_a_whole(self, result: Array, metrics: Metrics | None) -> Ruling:
+    def _as_a_whole(self, result: Array, metrics: Metrics | None) -> Assessment:
         if (
             metrics is None
             or metrics.non_finite_mismatches
@@ -127,17 +127,17 @@ class Judge:
             metrics = measure(result, self.expected)
         step = self.step * 1.001 + self.precision.underflow
         if metrics.non_finite_mismatches:
-            return Ruling(Standing.WRONG, NOT_FINITE)
+            return Assessment(Grade.WRONG, NOT_FINITE)
         if min(metrics.peak, metrics.reference_peak) == 0 and metrics.max_abs > step and result.size > 1:
-            return Ruling(Standing.WRONG, "zeros on one side only")
+            return Assessment(Grade.WRONG, "zeros on one side only")
         unit = self.precision.unit if is_float(result.dtype) else 0.0
         if metrics.max_abs <= self.levels.step / 1000:
-            return Ruling(Standing.EXACT, "", unit, 0.0)
+            return Assessment(Grade.EXACT, "", unit, 0.0)
         if metrics.max_abs <= step:
             return self._within_a_step(result, max(unit, metrics.relative_l2))
         rounded = metrics.relative_l2 <= unit and metrics.max_abs <= 2 * unit * metrics.reference_peak
         if rounded and metrics.reference_peak < MASK:
-            return Ruling(Standing.ROUNDING, "", unit, metrics.relative_l2 / unit)
+            return Assessment(Grade.ROUNDING, "", unit, metrics.relative_l2 / unit)
         return self._by_simulation(result, step, unit)
 
     def comparable(self, result: Array) -> Array:
@@ -153,20 +153,20 @@ class Judge:
         """Whether one step's difference early in the trial can grow, as it does through layers of integers."""
         return not self.precision.integer_bits and rounding_integers(self._trial.graph) > 0
 
-    def _within_a_step(self, result: Array, allowed: float) -> Ruling:
+    def _within_a_step(self, result: Array, allowed: float) -> Assessment:
         """Two roundings of the same number differ only near a tie, and so in few values."""
         numerics, trial = self._numerics, self._trial
         is_alone = numerics.storage[trial.tensor].same_steps and not self.precision.integer_bits and not self.is_chaotic
         can_tell = is_alone and trial.graph.layers and not self._picture_steps
         share = np.mean(absolute_error(result, self.expected) > self.levels.step / 2) if can_tell else 0
         if share <= _TIES + 2 / math.sqrt(result.size or 1):
-            return Ruling(Standing.ROUNDING, "", allowed, 0.0)
+            return Assessment(Grade.ROUNDING, "", allowed, 0.0)
         computing = {node.op for layer in trial.graph.layers for node in layer.nodes if not OPS[node.op].raw}
         if computing <= numerics.exact_ops and trial.has(Trait.MULTIPLIES):
-            return Ruling(Standing.WRONG, f"{share:.0%} of it is a step off, where other such layers are exact", 0, 2)
-        return Ruling(Standing.LOOSE, "", allowed, 1.0)
+            return Assessment(Grade.WRONG, f"{share:.0%} of it is a step off, where other such layers are exact", 0, 2)
+        return Assessment(Grade.LOOSE, "", allowed, 1.0)
 
-    def _by_simulation(self, result: Array, step: float, unit: float, weights: Array | int = 1) -> Ruling:
+    def _by_simulation(self, result: Array, step: float, unit: float, weights: Array | int = 1) -> Assessment:
         gaps = Gaps(result, self.expected, step, unit, weights)
         seen = np.array([gaps.beyond, gaps.largest, self._answers_apart(result, self.expected, step)])
         noise = np.array([unit * gaps.signal, 2 * unit * gaps.peak, 0])
@@ -192,12 +192,10 @@ class Judge:
         allowed = float(noise[0] + gaps.within) / gaps.signal if gaps.signal else None
         if excess <= 1:
             is_usual = excess <= _USUAL and (not simulated_norms or seen[0] <= _USUAL * np.median(simulated_norms))
-            return Ruling(
-                Standing.ROUNDING if is_usual and not self.is_chaotic else Standing.LOOSE, "", allowed, excess
-            )
+            return Assessment(Grade.ROUNDING if is_usual and not self.is_chaotic else Grade.LOOSE, "", allowed, excess)
         where = " in a few elements" if ratios[1] == excess and ratios[0] <= 1 else ""
-        standing = Standing.DOUBTFUL if self.is_chaotic and excess <= _DOUBT else Standing.WRONG
-        return Ruling(standing, f"more error{where} than {self.precision.name} rounding explains", allowed, excess)
+        grade = Grade.DOUBTFUL if self.is_chaotic and excess <= _DOUBT else Grade.WRONG
+        return Assessment(grade, f"more error{where} than {self.precision.name} rounding explains", allowed, excess)
 
     def _answers_apart(self, a: Array, b: Array, step: float) -> float:
         """Where the size of an error says little: for indices, and for probabilities behind integer layers.

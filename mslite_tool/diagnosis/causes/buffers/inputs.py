@@ -15,8 +15,8 @@ from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.causes.buffers.misreadings import Misreading, cut_short, reorderings, restridings, retypings
 from mslite_tool.diagnosis.causes.buffers.pictures import resizings
 from mslite_tool.diagnosis.causes.buffers.preparations import Step, colour_axis, preparations
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.solving import solve
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
@@ -24,35 +24,37 @@ from mslite_tool.graph import Array, is_float
 from mslite_tool.text import show
 
 
-def in_inputs(lab: Lab) -> Iterator[Hypothesis]:
+def in_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
     """Single mistakes first, then the combinations of the usual ones."""
-    inputs = _inputs(lab)
-    if not lab.comparison.dump.kind.is_model:
-        yield from (found for each in inputs for found in resizings(lab.comparison, each.name))
+    inputs = _inputs(experiment)
+    if not experiment.comparison.dump.kind.is_model:
+        yield from (found for each in inputs for found in resizings(experiment.comparison, each.name))
         yield from (_exchanged(a, b) for a, b in itertools.combinations(inputs, 2) if a.real.shape == b.real.shape)
         yield from (each.hypothesis([step]) for each in inputs for step in _mix_ups(each.real))
     for each in inputs:
         yield from each.distinct(preparations(each.tensor, each.real, each.dtype))
 
 
-def misread_inputs(lab: Lab) -> Iterator[Hypothesis]:
+def misread_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
     """The application and the runtime disagree about the input's buffer."""
-    for each in _inputs(lab) if lab.comparison.dump.kind is Kind.STORED else ():
+    for each in _inputs(experiment) if experiment.comparison.dump.kind is Kind.STORED else ():
         yield from each.distinct([step] for step in each.misreadings())
 
 
-def solved_inputs(lab: Lab) -> Iterator[Hypothesis]:
+def solved_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
     """An input of which only a part arrives, or that has another mean and spread."""
-    for each in _inputs(lab) if lab.comparison.dump.kind is Kind.STORED else ():
+    for each in _inputs(experiment) if experiment.comparison.dump.kind is Kind.STORED else ():
         yield from each.cuts()
-        for axis in dict.fromkeys((None, colour_axis(each.real))) if lab.can_fit and is_float(each.real.dtype) else ():
+        for axis in (
+            dict.fromkeys((None, colour_axis(each.real))) if experiment.can_fit and is_float(each.real.dtype) else ()
+        ):
             yield from each.normalised(axis)
 
 
 class _Input:
-    def __init__(self, lab: Lab, name: str) -> None:
-        self.lab, self.name, self.tensor = lab, name, lab.comparison.graph.tensors[name]
-        self.real, self.dtype = lab.comparison.meant(name), lab.comparison.ours[name].dtype
+    def __init__(self, experiment: Experiment, name: str) -> None:
+        self.experiment, self.name, self.tensor = experiment, name, experiment.comparison.graph.tensors[name]
+        self.real, self.dtype = experiment.comparison.meant(name), experiment.comparison.ours[name].dtype
 
     def hypothesis(self, steps: Sequence[Step]) -> Hypothesis:
         def edit(own: Comparison) -> Edit | None:
@@ -63,7 +65,7 @@ class _Input:
 
         claims = tuple((step.kind, f"when input {self.name!r} {step.text}") for step in steps)
         is_usual = len(steps) == 1 and steps[0].is_usual
-        return Hypothesis(claims, edit(self.lab.comparison) or Edit(), is_usual=is_usual, elsewhere=edit)
+        return Hypothesis(claims, edit(self.experiment.comparison) or Edit(), is_usual=is_usual, elsewhere=edit)
 
     def distinct(self, variants: Iterable[Sequence[Step]]) -> Iterator[Hypothesis]:
         """Without those that repeat an earlier one, each of which would cost a run."""
@@ -88,7 +90,9 @@ class _Input:
         def cut(misreading: Misreading) -> Hypothesis:
             return self.hypothesis([self._on_bytes(HintKind.INPUT_CUT_SHORT, misreading)])
 
-        found = (cut_short(self.lab, self.real.shape, lambda x: cut(x).edit, at_start) for at_start in (False, True))
+        found = (
+            cut_short(self.experiment, self.real.shape, lambda x: cut(x).edit, at_start) for at_start in (False, True)
+        )
         return (replace(cut(each), fitted=1) for each in found if each)
 
     def normalised(self, axis: int | None) -> Iterator[Hypothesis]:
@@ -103,7 +107,9 @@ class _Input:
             return self.hypothesis([Step(HintKind.INPUT_SCALE, text, lambda x: x * gains + offsets, False)])
 
         shape, spread = [3 if each == axis else 1 for each in range(self.real.ndim)], float(self.real.std())
-        if spread and (found := solve(self.lab, [1.0] * 2 * math.prod(shape), lambda *numbers: by(*numbers).edit)):
+        if spread and (
+            found := solve(self.experiment, [1.0] * 2 * math.prod(shape), lambda *numbers: by(*numbers).edit)
+        ):
             yield replace(by(*found), fitted=len(found))
 
     def _on_bytes(self, kind: HintKind, misreading: Misreading) -> Step:
@@ -113,10 +119,10 @@ class _Input:
         return Step(kind, f"is {misreading.text}", apply, False)
 
 
-def _inputs(lab: Lab) -> list[_Input]:
+def _inputs(experiment: Experiment) -> list[_Input]:
     """None for a probe: the user's samples have passed, so both sides prepare their inputs alike."""
-    names = () if lab.is_misshapen or lab.comparison.sample.is_probe else lab.own_inputs
-    return [each for name in names if (each := _Input(lab, name)).real.size]
+    names = () if experiment.is_misshapen or experiment.comparison.sample.is_probe else experiment.own_inputs
+    return [each for name in names if (each := _Input(experiment, name)).real.size]
 
 
 def _exchanged(a: _Input, b: _Input) -> Hypothesis:
@@ -124,7 +130,7 @@ def _exchanged(a: _Input, b: _Input) -> Hypothesis:
         return Edit(inputs={a.name: own.meant(b.name), b.name: own.meant(a.name)})
 
     claim = f"when inputs {a.name!r} and {b.name!r} change places"
-    return Hypothesis.on_each(HintKind.INPUT_MIX_UP, claim, edit, a.lab.comparison)
+    return Hypothesis.on_each(HintKind.INPUT_MIX_UP, claim, edit, a.experiment.comparison)
 
 
 def _mix_ups(x: Array) -> Iterator[Step]:

@@ -15,8 +15,8 @@ from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.causes.buffers.lattice import Lattice, lattice_of
 from mslite_tool.diagnosis.causes.buffers.misreadings import TYPES
 from mslite_tool.diagnosis.causes.contest import LUCK, independent
+from mslite_tool.diagnosis.causes.experiment import FEWEST
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
-from mslite_tool.diagnosis.causes.lab import FEWEST
 from mslite_tool.diagnosis.causes.peers import Peers
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.layers import TensorCheck, Thresholds, Verdict
@@ -56,7 +56,7 @@ def misread_buffer(comparison: Comparison, numerics: Numerics, check: TensorChec
                 is_input, is_output = name in graph.inputs, is_stored and name in graph.outputs
                 kind = found.kinds[0] if is_input else found.kinds[1] if is_output else HintKind.PATTERN
                 text = f"The reference has our values of {'input ' * is_input}{name!r}, but {found.text}."
-                return Finding((Hint(kind, text),), is_proof=True)
+                return Finding((Hint(kind, text),), overrides_pass=True)
     return None
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.graph import Array, Shape
 
@@ -133,7 +133,9 @@ def _cast(through: np.dtype[Any], to: np.dtype[Any], x: Array) -> Array:
     return (x.astype(np.int64) if through.kind in "iu" else x).astype(through).astype(to)
 
 
-def cut_short(lab: Lab, shape: Shape, edit: Callable[[Misreading], Edit], at_start: bool = False) -> Misreading | None:
+def cut_short(
+    experiment: Experiment, shape: Shape, edit: Callable[[Misreading], Edit], at_start: bool = False
+) -> Misreading | None:
     """Solve for how many values arrive, if the rest are zeros."""
 
     size = math.prod(shape)
@@ -154,13 +156,13 @@ def cut_short(lab: Lab, shape: Shape, edit: Callable[[Misreading], Edit], at_sta
 
     @cache
     def error(count: int) -> float:
-        predicted = None if lab.budget.is_spent else lab.predict(edit(keeping(count)))
-        return math.inf if predicted is None else lab.error_of(predicted)
+        predicted = None if experiment.budget.is_spent else experiment.predict(edit(keeping(count)))
+        return math.inf if predicted is None else experiment.error_of(predicted)
 
     # Of two cuts, one holds the other. So the lesser change is all found in the greater, which chance does not give.
-    if (first := lab.predict(edit(keeping(int(size * _FIRST_CUT))))) is None:
+    if (first := experiment.predict(edit(keeping(int(size * _FIRST_CUT))))) is None:
         return None
-    change, wanted = lab.change_in(first), lab.change_in(lab.expected)
+    change, wanted = experiment.change_in(first), experiment.change_in(experiment.expected)
     if not change @ wanted > min(change @ change, wanted @ wanted) / 2:
         return None
     best, step = size // 2, -(-size // 4)
@@ -170,4 +172,4 @@ def cut_short(lab: Lab, shape: Shape, edit: Callable[[Misreading], Edit], at_sta
             break
         best, step = nearest, -(-step // 2)
     best = min(round(best / inner) * inner or best, best, key=error)  # values that are zero anyway hide the very place
-    return keeping(best) if error(best) < lab.error else None
+    return keeping(best) if error(best) < experiment.error else None

@@ -8,8 +8,8 @@ from collections.abc import Callable, Iterator, Mapping
 import numpy as np
 
 from mslite_tool.diagnosis.align import arrangements
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import Hint, HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.non_finite import birth
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
@@ -31,9 +31,14 @@ _FUNCTIONS: dict[str, tuple[str, Callable[[Array], Array]]] = {
 }
 
 
-def in_outputs(lab: Lab) -> Iterator[Hypothesis]:
-    graph, name = lab.comparison.graph, lab.tensor
-    if name not in graph.outputs or lab.is_misshapen or not lab.result.ndim or not is_float(lab.result.dtype):
+def in_outputs(experiment: Experiment) -> Iterator[Hypothesis]:
+    graph, name = experiment.comparison.graph, experiment.tensor
+    if (
+        name not in graph.outputs
+        or experiment.is_misshapen
+        or not experiment.result.ndim
+        or not is_float(experiment.result.dtype)
+    ):
         return
     last = last_computation(graph, name)
     for op, (text, function) in _FUNCTIONS.items():
@@ -43,7 +48,7 @@ def in_outputs(lab: Lab) -> Iterator[Hypothesis]:
             f"our output {name!r} with {text} applied {again}after the model",
             Edit(after=function),
         )
-    tensor, dtype = graph.tensors[name], lab.comparison.ours[name].dtype
+    tensor, dtype = graph.tensors[name], experiment.comparison.ours[name].dtype
     if tensor.quant and dtype.itemsize == 1:
         wrapped = Edit(after=lambda x: tensor.real((tensor.stored(x, dtype).view(np.uint8) ^ 128).view(dtype)))
         yield Hypothesis.of(

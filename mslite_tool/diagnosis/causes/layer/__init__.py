@@ -6,8 +6,8 @@ import itertools
 import math
 from collections.abc import Iterable, Iterator
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer import attributes, operands, scales
 from mslite_tool.diagnosis.causes.layer.activations import added_activations, lost_activations, other_activations
 from mslite_tool.diagnosis.causes.layer.changes import Change, Edited, Site, computing_sites, hypothesis
@@ -19,25 +19,27 @@ from mslite_tool.ops import Trait, has
 _LIKELIEST = 3  # changes of each node, tried before any number is solved for
 
 
-def usual_mistakes(lab: Lab) -> Iterator[Hypothesis]:
-    sites = computing_sites(lab)
-    rounds = _in_turn([_possible(lab, site, usual_changes(site)) for site in sites])
+def usual_mistakes(experiment: Experiment) -> Iterator[Hypothesis]:
+    sites = computing_sites(experiment)
+    rounds = _in_turn([_possible(experiment, site, usual_changes(site)) for site in sites])
     last = {site.layer: site for site in sites}
     yield from next(rounds, ())
-    if not lab.is_misshapen:
-        lost = lost_activations(lab.comparison.graph, [x for x in lab.culprit.span[:-1] if x in last])
+    if not experiment.is_misshapen:
+        lost = lost_activations(experiment.comparison.graph, [x for x in experiment.culprit.span[:-1] if x in last])
         yield from (hypothesis([(last[layer], change)]) for layer, change in lost)
     yield from itertools.chain(*itertools.islice(rounds, _LIKELIEST - 1))
-    if not lab.is_misshapen:
+    if not experiment.is_misshapen:
         final = [site for site in sites if not has(site.node, Trait.CONVERTS) and site.node.op != "identity"][-1:]
         yield from (hypothesis([(site, change)]) for site in final for change in added_activations())
-        yield from solved_numbers(lab, sites)
+        yield from solved_numbers(experiment, sites)
     yield from itertools.chain.from_iterable(rounds)
 
 
-def rarer_mistakes(lab: Lab) -> Iterator[Hypothesis]:
-    queues = [_possible(lab, site, rarer_changes(site)) for site in computing_sites(lab)]
-    return itertools.chain.from_iterable(_in_turn([*([] if lab.is_misshapen else misread_weights(lab)), *queues]))
+def rarer_mistakes(experiment: Experiment) -> Iterator[Hypothesis]:
+    queues = [_possible(experiment, site, rarer_changes(site)) for site in computing_sites(experiment)]
+    return itertools.chain.from_iterable(
+        _in_turn([*([] if experiment.is_misshapen else misread_weights(experiment)), *queues])
+    )
 
 
 def usual_changes(site: Site) -> Iterator[Change]:
@@ -66,7 +68,7 @@ def rarer_changes(site: Site) -> Iterator[Change]:
     yield from operands.siblings(site, near=False)
 
 
-def _possible(lab: Lab, site: Site, changes: Iterable[Change]) -> Iterator[list[Edited]]:
+def _possible(experiment: Experiment, site: Site, changes: Iterable[Change]) -> Iterator[list[Edited]]:
     """Those that the op's shape rule allows, and that change a shape just if the reference has another."""
     seen = set[str]()
     for change in changes if site.is_typed and site.node.inputs else ():
@@ -75,7 +77,7 @@ def _possible(lab: Lab, site: Site, changes: Iterable[Change]) -> Iterator[list[
         seen.add(change.text)
         # A reshape may follow, and hide that the axes are in another order.
         is_alike = shapes[0] == site.shapes[0] or (site.node.op == "transpose" and math.prod(shapes[0]) > 0)
-        if shapes != site.shapes if lab.is_misshapen else is_alike:
+        if shapes != site.shapes if experiment.is_misshapen else is_alike:
             yield [(site, change)]
 
 

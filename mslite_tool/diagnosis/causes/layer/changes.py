@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.errors import BAD_DATA, Error
 from mslite_tool.graph import Array, Graph, Layer, Node, Shape, is_float
@@ -88,15 +88,20 @@ class Site:
 Edited = tuple[Site, Change]
 
 
-def sites_of(lab: Lab) -> list[Site]:
+def sites_of(experiment: Experiment) -> list[Site]:
     """Each node of the span, with those that only prepare constants."""
-    nodes = ((x, node) for x in lab.culprit.span for node in lab.nodes_of(x) if node.outputs and not node.bodies)
-    return [Site(layer, node, lab.survey.operands, lab.source.graph) for layer, node in nodes]
+    nodes = (
+        (x, node)
+        for x in experiment.culprit.span
+        for node in experiment.nodes_of(x)
+        if node.outputs and not node.bodies
+    )
+    return [Site(layer, node, experiment.survey.operands, experiment.source.graph) for layer, node in nodes]
 
 
-def computing_sites(lab: Lab) -> list[Site]:
+def computing_sites(experiment: Experiment) -> list[Site]:
     """Those that compute from activations."""
-    return [x for x in sites_of(lab) if (y := x.operands.get(x.node.outputs[0])) is None or y.data is None]
+    return [x for x in sites_of(experiment) if (y := x.operands.get(x.node.outputs[0])) is None or y.data is None]
 
 
 def hypothesis(group: Sequence[Edited], fitted: int = 0) -> Hypothesis:

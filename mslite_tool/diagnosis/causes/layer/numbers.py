@@ -9,8 +9,8 @@ from enum import IntEnum, auto
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import Change, Site, hypothesis, with_attrs, with_constant, with_input
 from mslite_tool.diagnosis.causes.solving import is_only_a_bound, solve
 from mslite_tool.diagnosis.experiments.engine import Edit
@@ -37,27 +37,30 @@ class _Number:
     set_to: Callable[[float], Change]
 
 
-def solved_numbers(lab: Lab, sites: Sequence[Site]) -> Iterator[Hypothesis]:
+def solved_numbers(experiment: Experiment, sites: Sequence[Site]) -> Iterator[Hypothesis]:
     """Of all the layers that share a number, and then of each alone."""
-    numbers, alike = [each for site in sites if lab.can_fit for each in _numbers(site)], dict[object, list[_Number]]()
+    numbers, alike = (
+        [each for site in sites if experiment.can_fit for each in _numbers(site)],
+        dict[object, list[_Number]](),
+    )
     for each in (each for each in numbers if each.kind is not _Kind.WEIGHTS):
         alike.setdefault((each.site.node.op, each.name, each.value), []).append(each)
     groups = [*(group for group in alike.values() if group[1:]), *([each] for each in numbers)]
     for group in sorted(groups, key=lambda group: group[0].kind):
-        if lab.budget.is_spent:
+        if experiment.budget.is_spent:
             return
-        yield from _solved(lab, group)
+        yield from _solved(experiment, group)
 
 
-def _solved(lab: Lab, group: Sequence[_Number]) -> Iterator[Hypothesis]:
+def _solved(experiment: Experiment, group: Sequence[_Number]) -> Iterator[Hypothesis]:
     def edit(value: float) -> Edit:
         return hypothesis([(each.site, each.set_to(float(value))) for each in group]).edit
 
     start = group[0].value
-    if (found := solve(lab, [start], edit)) is None or (value := found[0]) == start:
+    if (found := solve(experiment, [start], edit)) is None or (value := found[0]) == start:
         return
     changes = [each.set_to(value) for each in group]
-    if is_only_a_bound(lab, start, value, edit):
+    if is_only_a_bound(experiment, start, value, edit):
         way = "further from" if abs(value) > abs(start) else "nearer to"
         changes = [replace(each, text=f"{each.text}, or any value {way} zero") for each in changes]
     yield hypothesis([(each.site, change) for each, change in zip(group, changes, strict=True)], fitted=1)

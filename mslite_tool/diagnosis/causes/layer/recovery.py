@@ -11,8 +11,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import Change, Site, both, computing_sites, hypothesis, with_reals
 from mslite_tool.diagnosis.causes.layer.differences import difference
 from mslite_tool.diagnosis.comparison import computing
@@ -30,21 +30,21 @@ _ENOUGH = 12  # and at most; more only cost time
 _SLOWNESS = 4  # of NumPy's float64, against our kernels
 
 
-def recovered(lab: Lab) -> Iterator[Hypothesis]:
+def recovered(experiment: Experiment) -> Iterator[Hypothesis]:
     """Constants with a value for each channel first, since a product's weights can imitate those."""
-    if lab.is_misshapen or not is_float(lab.result.dtype) or not math.isfinite(lab.error):
+    if experiment.is_misshapen or not is_float(experiment.result.dtype) or not math.isfinite(experiment.error):
         return
-    ending = _Ending(lab)
+    ending = _Ending(experiment)
     for site in reversed(ending.sites):
         for index in range(len(site.node.inputs)):
             is_product = index == 1 and has(site.node, Trait.MULTIPLIES)
             if site.constant(index) is not None and site.is_real(index) and not is_product:
-                yield from _described(lab, site, ending.by_element(site, index))
+                yield from _described(experiment, site, ending.by_element(site, index))
     for site in (each for each in reversed(ending.sites) if has(each.node, Trait.MULTIPLIES)):
-        yield from _described(lab, site, ending.by_product(site))
+        yield from _described(experiment, site, ending.by_product(site))
 
 
-def _described(lab: Lab, site: Site, found: Mapping[int, Array]) -> Iterator[Hypothesis]:
+def _described(experiment: Experiment, site: Site, found: Mapping[int, Array]) -> Iterator[Hypothesis]:
     """First with the plainest account of the difference, and then as it is."""
     ours = {index: _real(site, index) for index in found}
     gaps = {index: norm(found[index] - ours[index]) / (norm(ours[index]) or 1) for index in found}
@@ -68,7 +68,7 @@ def _described(lab: Lab, site: Site, found: Mapping[int, Array]) -> Iterator[Hyp
         # Any offset further back ends as another bias, so that alone does not place the fault.
         adds = site.node.op in ("add", "sub") or all(site.op.role(index) is Role.BIAS for index in changed)
         is_offset = change.kind is HintKind.PATTERN and adds
-        yield replace(made, layers=()) if is_offset and len(computing(lab.culprit.span)) > 1 else made
+        yield replace(made, layers=()) if is_offset and len(computing(experiment.culprit.span)) > 1 else made
 
 
 def _real(site: Site, index: int) -> Array:
@@ -79,20 +79,22 @@ def _real(site: Site, index: int) -> Array:
 class _Ending:
     """The last nodes of the span, on real numbers and without rounding."""
 
-    def __init__(self, lab: Lab) -> None:
-        self._lab, self.sites, wanted = lab, list[Site](), {lab.tensor}
-        for site in reversed(computing_sites(lab)):
+    def __init__(self, experiment: Experiment) -> None:
+        self._experiment, self.sites, wanted = experiment, list[Site](), {experiment.tensor}
+        for site in reversed(computing_sites(experiment)):
             is_last = site.node.outputs[0] in wanted and len(self.sites) < _LAST
-            if is_last and site.is_typed and site.shapes == [lab.result.shape] and site.is_real(0):
+            if is_last and site.is_typed and site.shapes == [experiment.result.shape] and site.is_real(0):
                 self.sites.insert(0, site)
                 moves = site.op.raw and site.node.op != "identity"
                 wanted.update(() if moves or has(site.node, Trait.SUMS | Trait.STANDALONE) else site.node.inputs)
-        graph, names = lab.source.graph, {name for site in self.sites for name in site.node.inputs if name}
-        constants = {name: x for name in names if (x := lab.survey.operands[name].data) is not None}
-        raw = constants | arrays(run_unfused(graph, lab.source.feeds, names - constants.keys(), lab.comparison.work))
+        graph, names = experiment.source.graph, {name for site in self.sites for name in site.node.inputs if name}
+        constants = {name: x for name in names if (x := experiment.survey.operands[name].data) is not None}
+        raw = constants | arrays(
+            run_unfused(graph, experiment.source.feeds, names - constants.keys(), experiment.comparison.work)
+        )
         reals = ((name, graph.tensors[name].real(x)) for name, x in raw.items())
         self._values = {name: x.astype(np.float64) if is_float(x.dtype) else x for name, x in reals}
-        self._is_telling = lab.telling
+        self._is_telling = experiment.telling
 
     def _result(self, first: Site, changed: Mapping[str, Array]) -> Array:
         """From that node on; from the next one, if its result is among the `changed` tensors."""
@@ -100,15 +102,15 @@ class _Ending:
         for site in self.sites[self.sites.index(first) :]:
             node = site.node
             if node.outputs[0] not in changed:
-                self._lab.budget.left -= (
-                    _SLOWNESS * self._lab.survey.cost(site.layer).macs + 100 * self._lab.result.size
+                self._experiment.budget.left -= (
+                    _SLOWNESS * self._experiment.survey.cost(site.layer).macs + 100 * self._experiment.result.size
                 )
                 values[node.outputs[0]] = site.op.reference(*map(values.get, node.inputs), **node.attrs)
-        return values[self._lab.tensor]
+        return values[self._experiment.tensor]
 
     def by_element(self, site: Site, index: int) -> dict[int, Array]:
         """For a constant of which each value of the result depends on one, such as a bias or a gain."""
-        name, expected = site.node.inputs[index], self._lab.expected
+        name, expected = site.node.inputs[index], self._experiment.expected
         values = self._values[name]
         if site.op.role(index) is Role.GEOMETRY or values.size < 2 or (owners := self._owners(site, name)) is None:
             return {}
@@ -121,11 +123,15 @@ class _Ending:
                 for each in (np.nan_to_num(slopes * (expected - now)), slopes**2)
             )
             values = values + (pulls / np.where(weights, weights, 1)).reshape(values.shape)
-        return {index: values} if self._lab.error_of(self._result(site, {name: values})) < self._lab.error / 2 else {}
+        return (
+            {index: values}
+            if self._experiment.error_of(self._result(site, {name: values})) < self._experiment.error / 2
+            else {}
+        )
 
     def _owners(self, site: Site, name: str) -> Array | None:
         """The place in the constant that each value of the node's result depends on."""
-        values, shape, attrs = self._values[name], self._lab.result.shape, site.node.attrs
+        values, shape, attrs = self._values[name], self._experiment.result.shape, site.node.attrs
         places = np.arange(values.size).reshape(values.shape)
         if "channels_last" in attrs or site.node.op == "batch_norm":
             axis = attrs.get("axis", -1 if attrs.get("channels_last") else 1) % len(shape)
@@ -137,7 +143,7 @@ class _Ending:
 
     def by_product(self, site: Site) -> dict[int, Array]:
         """The weights of each channel of the result, and its bias, from the patches of the input that they meet."""
-        node, lab = site.node, self._lab
+        node, experiment = site.node, self._experiment
         operand = site.input(1)
         axis = channel_axis_of(node, 1, operand) if operand and operand.data is not None else None
         if axis is None or not site.is_real(1):
@@ -145,13 +151,13 @@ class _Ending:
         weights = np.moveaxis(self._values[node.inputs[1]], axis, 0)
         channels, count = len(weights), weights[0].size
         has_bias = site.constant(2) is not None and site.operands[node.inputs[2]].size == channels
-        rows = lab.result.size // channels
+        rows = experiment.result.size // channels
         groups = self._groups(site, weights)
         taken = min(rows, _ENOUGH * (count + 1) + 256)
         cost = _SLOWNESS * (rows * groups * count**2 + channels * taken * count**2)
-        if rows < _SPARE * (count + has_bias) or cost > lab.budget.left:
+        if rows < _SPARE * (count + has_bias) or cost > experiment.budget.left:
             return {}
-        lab.budget.left -= cost
+        experiment.budget.left -= cost
         basis = np.tile(np.eye(count), (groups, 1)).reshape(-1, *weights.shape[1:])
         try:
             patches = site.op.reference(self._values[node.inputs[0]], np.moveaxis(basis, 0, axis), **node.attrs)
@@ -183,12 +189,14 @@ class _Ending:
         """The node's result, the one that would give the reference's, and where that can be told."""
         own = site.op.reference(*map(self._values.get, site.node.inputs), **site.node.attrs)
         # Where a ReLU has cut ours off and not the reference's, the slope is found at the reference's own value.
-        (near, is_near), (far, is_far) = (self._inverted(site, start) for start in (own, self._lab.expected * 1.0))
+        (near, is_near), (far, is_far) = (
+            self._inverted(site, start) for start in (own, self._experiment.expected * 1.0)
+        )
         return own, np.where(is_near, near, far), (is_near | is_far) & self._is_telling
 
     def _inverted(self, site: Site, start: Array) -> tuple[Array, Array]:
         """By Newton's method, with where it has arrived."""
-        expected, wanted, reach = self._lab.expected, start.astype(np.float64), 2 * np.abs(start).mean() or 1
+        expected, wanted, reach = self._experiment.expected, start.astype(np.float64), 2 * np.abs(start).mean() or 1
         for _ in range(_NEWTON_STEPS * 2):
             now, moved = (self._result(site, {site.node.outputs[0]: x}) for x in (wanted, wanted + 1e-6 * reach))
             slopes = np.nan_to_num((moved - now) / (1e-6 * reach))

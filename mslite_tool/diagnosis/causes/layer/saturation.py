@@ -8,11 +8,11 @@ from functools import partial
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import Step, chain, with_input
 from mslite_tool.diagnosis.experiments.engine import Edit
-from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.graph import Format, Kernels, Node, Tensor
 from mslite_tool.graph.rewrite import Draft
 from mslite_tool.ops import Operand, make_node
@@ -36,21 +36,25 @@ class _Factors:
     w: Operand
 
 
-def saturated_sums(lab: Lab) -> Iterator[Hypothesis]:
+def saturated_sums(experiment: Experiment) -> Iterator[Hypothesis]:
     """It only explains an error: one that rounding could have made does the results no more harm than rounding."""
-    graph = lab.source.graph
-    if graph.format is not Format.ONNX or lab.numerics.is_twin or lab.culprit.check.stands(Standing.LOOSE):
+    graph = experiment.source.graph
+    if (
+        graph.format is not Format.ONNX
+        or experiment.numerics.is_twin
+        or experiment.culprit.check.has_grade(Grade.LOOSE)
+    ):
         return
-    weights = {name: each for name, each in lab.survey.operands.items() if each.quant and each.data is not None}
+    weights = {name: each for name, each in experiment.survey.operands.items() if each.quant and each.data is not None}
     weights |= schedule(graph, frozenset(), frozenset(graph.outputs)).dequantized
-    layers = {node: layer for layer in lab.culprit.span for node in layer.nodes if node.op in ("conv", "matmul")}
-    factors = {node: found for node in layers if (found := _factors(lab, node, weights.get(node.inputs[1])))}
+    layers = {node: layer for layer in experiment.culprit.span for node in layer.nodes if node.op in ("conv", "matmul")}
+    factors = {node: found for node in layers if (found := _factors(experiment, node, weights.get(node.inputs[1])))}
     has_odd_channels = any(node.op == "conv" and each.w.shape[1] % 2 for node, each in factors.items())
     for kernels in SATURATING[: 1 + has_odd_channels]:
         if not (exposed := {node: each for node, each in factors.items() if _could_saturate(node, each.w, kernels)}):
             continue
         changed = tuple(dict.fromkeys(layers[node] for node in exposed))
-        lab.budget.left -= _SLOWNESS * sum(lab.survey.cost(layer).macs for layer in changed)
+        experiment.budget.left -= _SLOWNESS * sum(experiment.survey.cost(layer).macs for layer in changed)
         edit = Edit(frozenset(exposed), partial(_saturating, exposed, kernels))
         if len(changed) == 1:
             yield Hypothesis(((HintKind.SATURATION, f"{changed[0].label} with {_CHANGE}"),), edit, changed, _CHANGE)
@@ -62,9 +66,9 @@ def _could_saturate(node: Node, w: Operand, kernels: Kernels) -> bool:
     return bool(could_saturate(weight_pairs(node.op, w.value, kernels, **node.attrs)).any())
 
 
-def _factors(lab: Lab, node: Node, w: Operand | None) -> _Factors | None:
+def _factors(experiment: Experiment, node: Node, w: Operand | None) -> _Factors | None:
     """None unless the instruction could take the product."""
-    known, whole = lab.survey.operands, lab.comparison.graph
+    known, whole = experiment.survey.operands, experiment.comparison.graph
     given = known.get(node.inputs[0])
     if w is None or w.dtype != np.int8 or given is None or given.data is not None:
         return None

@@ -10,8 +10,8 @@ from functools import partial
 import numpy as np
 
 from mslite_tool.diagnosis.causes.buffers.misreadings import Misreading, cut_short, reorderings, restridings
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import Edited, Site, hypothesis, sites_of, with_constant
 from mslite_tool.graph import Array
 from mslite_tool.ops import Operand, Role
@@ -20,26 +20,27 @@ from mslite_tool.quantisation.schemes import SCHEMES
 _Readers = list[Site]  # the nodes of one layer that take a constant as the file has it
 
 
-def misread_weights(lab: Lab) -> list[Iterator[list[Edited]]]:
+def misread_weights(experiment: Experiment) -> list[Iterator[list[Edited]]]:
     """A queue of changes for each constant."""
     return [
-        map(partial(_changed, name, sites), _misreadings(sites[0].operands[name])) for name, sites in _constants(lab)
+        map(partial(_changed, name, sites), _misreadings(sites[0].operands[name]))
+        for name, sites in _constants(experiment)
     ]
 
 
-def cut_weights(lab: Lab) -> Iterator[Hypothesis]:
+def cut_weights(experiment: Experiment) -> Iterator[Hypothesis]:
     """As when a file or a buffer is too short."""
-    for name, sites in () if lab.is_misshapen else _constants(lab):
-        changed = partial(_changed, name, sites)
-        if lab.budget.is_spent:
+    for name, sites in () if experiment.is_misshapen else _constants(experiment):
+        changed, shape = partial(_changed, name, sites), sites[0].operands[name].shape
+        if experiment.budget.is_spent:
             return
-        if cut := cut_short(lab, sites[0].operands[name].shape, lambda each, own=changed: hypothesis(own(each)).edit):  # type: ignore[misc]
+        if cut := cut_short(experiment, shape, lambda each, own=changed: hypothesis(own(each)).edit):  # type: ignore[misc]
             yield hypothesis(changed(cut), fitted=1)
 
 
-def _constants(lab: Lab) -> list[tuple[str, _Readers]]:
+def _constants(experiment: Experiment) -> list[tuple[str, _Readers]]:
     found: dict[tuple[str, str], _Readers] = {}
-    for site in sites_of(lab):
+    for site in sites_of(experiment):
         for index, name in enumerate(site.node.inputs):
             is_stored = name in site.layer.reads and site.graph.is_constant(name) and site.is_real(index)
             if is_stored and site.operands[name].size > 1 and site.op.role(index) is not Role.GEOMETRY:

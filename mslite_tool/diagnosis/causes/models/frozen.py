@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mslite_tool.backends import Operation
-from mslite_tool.diagnosis.causes.lab import Lab
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.experiments.variations import other_shapes, other_values
 from mslite_tool.errors import Error
 from mslite_tool.text import show
@@ -25,13 +25,15 @@ class _Run(NamedTuple):
     agrees: bool  # the model's outputs are right there
 
 
-def why_frozen(lab: Lab, path: str, operations: Sequence[Operation], steps: Sequence[Operation], is_lost: bool) -> str:
+def why_frozen(
+    experiment: Experiment, path: str, operations: Sequence[Operation], steps: Sequence[Operation], is_lost: bool
+) -> str:
     """Empty if they do not. `steps` are those of the `operations` that the file has `lost`, or computes otherwise."""
     if outside := next((each for each in steps if each.leaves_pytorch), None):
         return f"A value leaves PyTorch{outside.place}, and a traced export keeps that of its example as a constant."
     here = Counter(each.source for each in operations)
     heads = [each for each in steps if not any(source in steps for source in each.inputs)]
-    for where, others, agrees in _other_runs(lab, path):
+    for where, others, agrees in _other_runs(experiment, path):
         there = Counter(each.source for each in others)
         if (is_lost or agrees) and any(here[each.source] > there[each.source] for each in steps if each.source):
             return f"The module skips it {where}, and a traced export keeps only the path of its example."
@@ -50,8 +52,8 @@ def _counterpart(operation: Operation, own: Sequence[Operation], others: Sequenc
     return b[a.index(operation)] if len(a) == len(b) else None
 
 
-def _other_runs(lab: Lab, path: str) -> Iterator[_Run]:
-    graph, sample, peers = lab.comparison.graph, lab.comparison.sample, lab.peers
+def _other_runs(experiment: Experiment, path: str) -> Iterator[_Run]:
+    graph, sample, peers = experiment.comparison.graph, experiment.comparison.sample, experiment.peers
     own = (peers.samples[index] for index in peers.agreeing(sample))
     made = itertools.chain(other_shapes(graph, sample), other_values(graph, sample, True, np.random.default_rng(0)))
     for each in itertools.islice(itertools.chain(own, made), _OTHER_RUNS):
@@ -59,4 +61,4 @@ def _other_runs(lab: Lab, path: str) -> Iterator[_Run]:
             other = peers.comparisons.on(each)
             assert other.dump.operations
             where = f"with {each.name}" if each.is_probe else f"on {each.name!r}" if each.name else "on your sample"
-            yield _Run(where, other.dump.operations(path), peers.agrees(other, lab.comparison))
+            yield _Run(where, other.dump.operations(path), peers.agrees(other, experiment.comparison))

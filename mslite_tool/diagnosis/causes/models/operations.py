@@ -16,8 +16,8 @@ import numpy as np
 from mslite_tool.backends import Operation
 from mslite_tool.diagnosis.align import arrangements
 from mslite_tool.diagnosis.causes.contest import FAR_BETTER
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.models.frozen import why_frozen
 from mslite_tool.diagnosis.causes.models.in_code import module_around
 from mslite_tool.diagnosis.experiments.engine import Edit
@@ -35,31 +35,33 @@ _FEW_LINES = 3  # a step may well take an input of the model that the span has n
 _NEAREST = 3  # of our tensors, in whose place each of theirs is tried
 
 
-def op_by_op(lab: Lab) -> Finding | None:
+def op_by_op(experiment: Experiment) -> Finding | None:
     """A cause if the file lacks a step or has frozen one; else where the two part."""
-    comparison, culprit = lab.comparison, lab.culprit
+    comparison, culprit = experiment.comparison, experiment.culprit
     if comparison.dump.operations is None or not culprit.span:
         return None
     with suppress(Error):
         path = module_around(comparison, culprit.check)
-        return _Parting(lab, path, comparison.dump.operations(path)).finding()
+        return _Parting(experiment, path, comparison.dump.operations(path)).finding()
     return None
 
 
 class _Parting:
-    def __init__(self, lab: Lab, path: str, operations: Sequence[Operation]) -> None:
-        self._lab, self._path, self._operations = lab, path, operations
+    def __init__(self, experiment: Experiment, path: str, operations: Sequence[Operation]) -> None:
+        self._experiment, self._path, self._operations = experiment, path, operations
         self._constants = {
-            name: x.data for name, x in lab.survey.operands.items() if x.data is not None and not x.quant
+            name: x.data for name, x in experiment.survey.operands.items() if x.data is not None and not x.quant
         }
-        self._ours, self._by_size = {**self._constants, **lab.values}, dict[int, list[str]]()
+        self._ours, self._by_size = {**self._constants, **experiment.values}, dict[int, list[str]]()
         for name, values in self._ours.items():
             self._by_size.setdefault(values.size, []).append(name)
-        self._tolerance = min(2 * (lab.culprit.check.allowed or 1e-4), lab.residual(lab.result) / 3)
+        self._tolerance = min(
+            2 * (experiment.culprit.check.allowed or 1e-4), experiment.residual(experiment.result) / 3
+        )
         self._matches = cache(self._find_matches)
 
     def finding(self) -> Finding | None:
-        comparison, name = self._lab.comparison, self._lab.tensor
+        comparison, name = self._experiment.comparison, self._experiment.tensor
         result = comparison.dump.real(comparison.pairs[name].theirs)
         made = (each for each in self._operations if each.name and each.value is not None)
         if (last := next((x for x in made if np.array_equal(x.value, result, equal_nan=True)), None)) is None:  # type: ignore[arg-type]
@@ -77,24 +79,26 @@ class _Parting:
         return self._computed_otherwise(steps, layers_behind(comparison.graph, [name], self._matched.__contains__))
 
     def _lost(self, steps: list[Operation], after: str) -> Finding:
-        graph, main = self._lab.comparison.graph, self._main(steps)
+        graph, main = self._experiment.comparison.graph, self._main(steps)
         main = next((each for each in steps if each.is_in_place or each.leaves_pytorch), main)
-        frozen = why_frozen(self._lab, self._path, self._operations, steps, is_lost=True)
+        frozen = why_frozen(self._experiment, self._path, self._operations, steps, is_lost=True)
         text = f"The file lacks a step that the module takes after {after!r}: {_in_words(steps, main)}."
         text += " It writes in place, which an export can lose: compute a new tensor instead." * main.is_in_place
         hint = Hint(HintKind.FROZEN if frozen else HintKind.MISSING_STEP, f"{text} {frozen}".strip())
         around = tuple(filter(None, (graph.producers.get(after), *graph.consumers.get(after, ()))))
-        return Finding((hint,), around, is_proof=True, is_between=True, source=main.source, module=main.module)
+        return Finding((hint,), around, overrides_pass=True, is_between=True, source=main.source, module=main.module)
 
     def _computed_otherwise(self, steps: list[Operation], layers: tuple[Layer, ...]) -> Finding:
-        graph, main = self._lab.comparison.graph, self._main(steps)
+        graph, main = self._experiment.comparison.graph, self._main(steps)
         follows_shapes = any(x in self._constants and not graph.is_constant(x) for layer in layers for x in layer.reads)
-        frozen = "" if follows_shapes else why_frozen(self._lab, self._path, self._operations, steps, is_lost=False)
+        frozen = (
+            "" if follows_shapes else why_frozen(self._experiment, self._path, self._operations, steps, is_lost=False)
+        )
         text = f"The module computes {_in_words(steps, main)}. "
         text += f"The file has {some((each.name for each in layers), 3)} there, with another result."
         hint = Hint(HintKind.FROZEN if frozen else HintKind.PATTERN, f"{text} {frozen}".strip())
         is_one_line = all(each.source == main.source for each in steps)
-        return Finding((hint,), layers, is_proof=bool(frozen), source=main.source * is_one_line)
+        return Finding((hint,), layers, overrides_pass=bool(frozen), source=main.source * is_one_line)
 
     def _main(self, steps: list[Operation]) -> Operation:
         """The first to take what the model has computed, and not one that only prepares a mask."""
@@ -111,11 +115,11 @@ class _Parting:
     def _matched(self) -> set[str]:
         """Our tensors that the module has too."""
         found = {each for x in self._operations for each in self._matches(x) if not self._is_idle(each)}
-        return found | set(self._lab.source.feeds)
+        return found | set(self._experiment.source.feeds)
 
     def _is_idle(self, name: str) -> bool:
         """Whether a layer computes it to no effect, as a rotation by 0 does. It then matches what came before."""
-        layer, values = self._lab.source.graph.producers.get(name), self._ours
+        layer, values = self._experiment.source.graph.producers.get(name), self._ours
         if layer is None or name in self._constants or only_converts(layer) or all(OPS[x.op].raw for x in layer.nodes):
             return False
         return any(np.array_equal(values[name], values[each]) for each in layer.reads if each in values)
@@ -129,7 +133,7 @@ class _Parting:
 
     def _stand_ins(self, operation: Operation) -> list[str]:
         """Our tensors that it starts from, the first that differ, and the nearest: a step may change one utterly."""
-        if (value := operation.value) is None or self._lab.is_misshapen or self._lab.budget.is_spent:
+        if (value := operation.value) is None or self._experiment.is_misshapen or self._experiment.budget.is_spent:
             return []
         computed = {name: self._ours[name] for name in self._by_size.get(value.size, ()) if name not in self._constants}
         names = [name for name, x in computed.items() if x.dtype.kind == value.dtype.kind and _layouts(value, x.shape)]
@@ -142,16 +146,22 @@ class _Parting:
         return list(dict.fromkeys(name for order in orders for name in order[:_NEAREST]))
 
     def _mends(self, operation: Operation, name: str) -> bool:
-        lab, ours = self._lab, self._ours[name]
+        experiment, ours = self._experiment, self._ours[name]
         assert operation.value is not None
         values = min(_layouts(operation.value, ours.shape), key=lambda each: measure(ours, each).relative_l2)
 
         def rule(node: Node, draft: Draft) -> list[Node]:
             return [*renamed([node], {name: draft.like(name)}), make_node("convert", [draft.constant(values)], name)]
 
-        makers = frozenset(node for layer in lab.source.graph.layers for node in layer.nodes if name in node.outputs)
-        predicted = lab.predict(Edit(makers, rule) if makers else Edit(inputs={name: values}))
-        return predicted is not None and lab.error_of(predicted) < lab.error / FAR_BETTER and lab.accepts(predicted)
+        makers = frozenset(
+            node for layer in experiment.source.graph.layers for node in layer.nodes if name in node.outputs
+        )
+        predicted = experiment.predict(Edit(makers, rule) if makers else Edit(inputs={name: values}))
+        return (
+            predicted is not None
+            and experiment.error_of(predicted) < experiment.error / FAR_BETTER
+            and experiment.accepts(predicted)
+        )
 
 
 def _layouts(theirs: Array, shape: Shape) -> list[Array]:

@@ -8,8 +8,8 @@ from difflib import SequenceMatcher
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import Finding, Hint, HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import (
     Change,
     Edited,
@@ -25,7 +25,7 @@ from mslite_tool.diagnosis.causes.layer.changes import (
 from mslite_tool.diagnosis.causes.layer.differences import difference
 from mslite_tool.diagnosis.comparison import computing
 from mslite_tool.diagnosis.metrics import measure
-from mslite_tool.diagnosis.rounding import Numerics, Standing
+from mslite_tool.diagnosis.rounding import Grade, Numerics
 from mslite_tool.graph import Array, Node, is_float
 from mslite_tool.graph.rewrite import Draft, renamed
 from mslite_tool.ops import Trait, has
@@ -37,9 +37,9 @@ _MOVING_AXES = ("transpose", "reshape", "flatten", "squeeze", "unsqueeze")
 _MOST_SHOWN = 6
 
 
-def as_the_other_model(lab: Lab) -> Iterator[Hypothesis]:
+def as_the_other_model(experiment: Experiment) -> Iterator[Hypothesis]:
     """Each difference alone, and then all together."""
-    found = list(_differences(lab))
+    found = list(_differences(experiment))
     yield from (hypothesis([each]) for each in found)
     by_node: dict[Node, Edited] = {}
     for site, change in found:
@@ -52,32 +52,37 @@ def as_the_other_model(lab: Lab) -> Iterator[Hypothesis]:
         yield joint
 
 
-def with_their_attributes(lab: Lab) -> Iterator[Hypothesis]:
+def with_their_attributes(experiment: Experiment) -> Iterator[Hypothesis]:
     """Where both models have the same layers, a difference that can be read in the files goes before any guess."""
-    theirs = lab.comparison.their_span(lab.tensor)
-    spans = lab.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
+    theirs = experiment.comparison.their_span(experiment.tensor)
+    spans = experiment.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
     ours, others = ([layer.type for layer in span] for span in spans)
-    if lab.own_inputs and ours == others and lab.culprit.check.stands(Standing.WRONG) and not lab.numerics.is_twin:
-        differences = (each for each in _differences(lab) if each[1].kind is HintKind.ATTRIBUTE)
+    if (
+        experiment.own_inputs
+        and ours == others
+        and experiment.culprit.check.has_grade(Grade.WRONG)
+        and not experiment.numerics.is_twin
+    ):
+        differences = (each for each in _differences(experiment) if each[1].kind is HintKind.ATTRIBUTE)
         yield from (hypothesis([each]) for each in differences)
 
 
-def with_their_weights(lab: Lab) -> Iterator[Hypothesis]:
+def with_their_weights(experiment: Experiment) -> Iterator[Hypothesis]:
     """For a module's weights, and for those that were found through a change of layout or through folding."""
-    partners = lab.comparison.constants.partners.items()
+    partners = experiment.comparison.constants.partners.items()
     differing = {own.name: (own, x) for own, x in partners if x and (x.is_folded or not x.is_rounded)}
-    for site in computing_sites(lab):
+    for site in computing_sites(experiment):
         for index, name in ((index, name) for index, name in enumerate(site.node.inputs) if name in differing):
             own, partner = differing[name]
             yield hypothesis([(site, _taking(site, index, own.rounded, partner.original))])
 
 
-def other_layers(lab: Lab) -> Finding | None:
+def other_layers(experiment: Experiment) -> Finding | None:
     """What is left to say if no one difference gives the other model's result."""
-    theirs = lab.comparison.their_span(lab.tensor)
-    spans = lab.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
+    theirs = experiment.comparison.their_span(experiment.tensor)
+    spans = experiment.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
     a, b = ([layer.type for layer in computing(span)] for span in spans)
-    if not b or a == b or lab.numerics.is_twin or theirs.format is not lab.comparison.graph.format:
+    if not b or a == b or experiment.numerics.is_twin or theirs.format is not experiment.comparison.graph.format:
         return None
     blocks = [each[1:] for each in SequenceMatcher(None, a, b, autojunk=False).get_opcodes() if each[0] != "equal"]
     ours = [name for start, end, _, _ in blocks for name in a[start:end]]
@@ -88,19 +93,19 @@ def other_layers(lab: Lab) -> Finding | None:
     return Finding((Hint(HintKind.PATTERN, text),))
 
 
-def _differences(lab: Lab) -> Iterator[Edited]:
+def _differences(experiment: Experiment) -> Iterator[Edited]:
     """The two spans' ops are lined up as the lines of two texts are."""
-    span = lab.comparison.their_span(lab.tensor)
-    known, is_alike = infer_graph(span, {}), span.format is lab.comparison.graph.format
+    span = experiment.comparison.their_span(experiment.tensor)
+    known, is_alike = infer_graph(span, {}), span.format is experiment.comparison.graph.format
     nodes = ((x, node) for x in span.layers for node in x.nodes if node.outputs and node.outputs[0] not in known)
     others = [Site(layer, node, known, span) for layer, node in nodes]
-    ours, theirs = ([x for x in sites if _counts(x.node, is_alike)] for sites in (computing_sites(lab), others))
+    ours, theirs = ([x for x in sites if _counts(x.node, is_alike)] for sites in (computing_sites(experiment), others))
     matcher = SequenceMatcher(None, [x.node.op for x in ours], [x.node.op for x in theirs], autojunk=False)
     for tag, start, end, their_start, their_end in matcher.get_opcodes() if ours and theirs else ():
         own, other = ours[start:end], theirs[their_start:their_end]
         if tag == "equal":
             for site, partner in zip(own, other, strict=True):
-                yield from ((site, change) for change in _settings(site, partner, is_alike, lab.numerics))
+                yield from ((site, change) for change in _settings(site, partner, is_alike, experiment.numerics))
         elif not other:
             yield from ((site, _skipped(site)) for site in own if site.node.inputs)
         elif not own:

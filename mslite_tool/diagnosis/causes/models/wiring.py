@@ -8,27 +8,31 @@ from functools import partial
 
 from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.align.sketches import SAME
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.activations import activation_between
 from mslite_tool.diagnosis.causes.layer.changes import Change, Site, computing_sites, hypothesis, with_input
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.metrics import measure
-from mslite_tool.diagnosis.rounding import Standing
+from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.graph import Array
 
 _NEAREST = 6  # of the reference's tensors of that shape, by their order: enough to reach past a residual block
 
 
-def rewirings(lab: Lab) -> Iterator[Hypothesis]:
-    comparison = lab.comparison
-    if not lab.culprit.check.stands(Standing.WRONG) or comparison.dump.kind is Kind.SAME_MODEL or lab.is_misshapen:
+def rewirings(experiment: Experiment) -> Iterator[Hypothesis]:
+    comparison = experiment.comparison
+    if (
+        not experiment.culprit.check.has_grade(Grade.WRONG)
+        or comparison.dump.kind is Kind.SAME_MODEL
+        or experiment.is_misshapen
+    ):
         return
     owners = {pair.theirs: name for name, pair in comparison.pairs.items()}
-    for name in (name for name in lab.source.feeds if name != lab.tensor and comparison.is_paired(name)):
-        readers = [layer for layer in lab.culprit.span if name in layer.reads]
-        for theirs, values in _stand_ins(lab, name) if readers else ():
+    for name in (name for name in experiment.source.feeds if name != experiment.tensor and comparison.is_paired(name)):
+        readers = [layer for layer in experiment.culprit.span if name in layer.reads]
+        for theirs, values in _stand_ins(experiment, name) if readers else ():
             edit, maker = Edit(inputs={name: values}), comparison.graph.producers.get(name)
             again = partial(_standing_in, name, theirs)
             claim = f"{readers[0].label} when it reads {owners.get(theirs, theirs)!r} in place of {name!r}"
@@ -40,26 +44,26 @@ def rewirings(lab: Lab) -> Iterator[Hypothesis]:
                 yield Hypothesis(((HintKind.MISSING_STEP, claim),), edit, (maker,), tensor=name, elsewhere=again)
 
 
-def crossed_wires(lab: Lab) -> Iterator[Hypothesis]:
+def crossed_wires(experiment: Experiment) -> Iterator[Hypothesis]:
     """Where branches meet, a node may read another of our own tensors, such as an earlier one for its shortcut."""
-    comparison, graph = lab.comparison, lab.comparison.graph
+    comparison, graph = experiment.comparison, experiment.comparison.graph
     place = {name: at for at, name in enumerate(comparison.ours) if not graph.is_constant(name)}
-    known = [name for name in place if name in lab.values or name in graph.inputs or comparison.is_paired(name)]
-    for site in () if lab.is_misshapen else computing_sites(lab):
+    known = [name for name in place if name in experiment.values or name in graph.inputs or comparison.is_paired(name)]
+    for site in () if experiment.is_misshapen else computing_sites(experiment):
         inputs = [at for at, name in enumerate(site.node.inputs) if name in place and site.is_real(at)]
         for index in inputs if inputs[1:] and site.layer.outputs[0] in place else ():
             name, end = site.node.inputs[index], place[site.layer.outputs[0]]
             alike = (x for x in known if place[x] < end and comparison.ours.shape(x) == comparison.ours.shape(name))
             nearest = sorted((abs(place[each] - place[name]), each) for each in alike if each != name)
-            yield from (_reading(lab, site, index, other) for _, other in nearest[:_NEAREST])
+            yield from (_reading(experiment, site, index, other) for _, other in nearest[:_NEAREST])
 
 
-def _reading(lab: Lab, site: Site, index: int, other: str) -> Hypothesis:
+def _reading(experiment: Experiment, site: Site, index: int, other: str) -> Hypothesis:
     """The engine keeps few tensors, so the other one is handed over as a constant."""
 
     def reading(real: Array) -> Hypothesis:
-        own, quant = site.operands[site.node.inputs[index]], lab.comparison.graph.tensors[other].quant
-        data = lab.comparison.graph.tensors[other].stored(real, own.dtype)
+        own, quant = site.operands[site.node.inputs[index]], experiment.comparison.graph.tensors[other].quant
+        data = experiment.comparison.graph.tensors[other].stored(real, own.dtype)
         text = f"{other!r} as its input in place of {site.node.inputs[index]!r}"
         change = Change(HintKind.WIRING, text, lambda x, draft: [with_input(x, index, draft.constant(data, quant))])
         return hypothesis([(site, change)])
@@ -69,7 +73,8 @@ def _reading(lab: Lab, site: Site, index: int, other: str) -> Hypothesis:
         return reading(comparison.given(other) if is_given else comparison.run(comparison.trial(other))).edit
 
     return replace(
-        reading(lab.values[other] if other in lab.values else lab.comparison.given(other)), elsewhere=elsewhere
+        reading(experiment.values[other] if other in experiment.values else experiment.comparison.given(other)),
+        elsewhere=elsewhere,
     )
 
 
@@ -78,21 +83,21 @@ def _standing_in(name: str, theirs: str, comparison: Comparison) -> Edit | None:
     return Edit(inputs={name: pair.expected(comparison.dump, shape)}) if pair.fits(comparison.dump, shape) else None
 
 
-def _stand_ins(lab: Lab, name: str) -> Iterator[tuple[str, Array]]:
+def _stand_ins(experiment: Experiment, name: str) -> Iterator[tuple[str, Array]]:
     """The reference's other tensors that could take the place of `name`, and that copy neither it nor the result."""
-    comparison = lab.comparison
+    comparison = experiment.comparison
     dump, pair, shape = comparison.dump, comparison.pairs[name], comparison.ours.shape(name)
-    order, result = {each: at for at, each in enumerate(dump.values)}, comparison.pairs[lab.tensor].theirs
+    order, result = {each: at for at, each in enumerate(dump.values)}, comparison.pairs[experiment.tensor].theirs
     alike = [each for each in order if dump.values.shape(each) == dump.values.shape(pair.theirs)]
-    later = {lab.tensor}  # nothing can read what is made from it
+    later = {experiment.tensor}  # nothing can read what is made from it
     for layer in comparison.graph.layers:
         later.update(() if later.isdisjoint(layer.reads) else layer.outputs)
     unfit = {pair.theirs, *(comparison.pairs[each].theirs for each in later if each in comparison.pairs)}
     others = [each for each in alike if each not in unfit]
-    step = lab.numerics.storage[name].levels.step
+    step = experiment.numerics.storage[name].levels.step
     for theirs in sorted(others, key=lambda each: abs(order[each] - order[result]))[:_NEAREST]:
         values = replace(pair, theirs=theirs).expected(dump, shape)
-        known = comparison.target(name), comparison.plain(name), lab.expected
+        known = comparison.target(name), comparison.plain(name), experiment.expected
         gaps = (measure(values, each) for each in known if each.shape == shape)
         if all(gap.relative_l2 > SAME and gap.max_abs > 2 * step for gap in gaps):
             yield theirs, values

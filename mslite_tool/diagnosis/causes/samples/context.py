@@ -7,8 +7,8 @@ from functools import partial
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.samples.neighbours import has_neighbours
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
@@ -18,22 +18,26 @@ _REACH = 4  # chunks on either side, which a layer's window may reach into
 _SHARES = (8, 4, 2, 16, 32)  # a chunk is so many times as long as the context that is usually put before it
 
 
-def with_context(lab: Lab) -> Iterator[Hypothesis]:
+def with_context(experiment: Experiment) -> Iterator[Hypothesis]:
     """Along the longest axis first."""
-    for name in (x for x in lab.own_inputs if has_neighbours(lab) and x not in lab.peers.hidden_state.values()):
-        shape = lab.comparison.ours.shape(name)
+    for name in (
+        x
+        for x in experiment.own_inputs
+        if has_neighbours(experiment) and x not in experiment.peers.hidden_state.values()
+    ):
+        shape = experiment.comparison.ours.shape(name)
         for axis in (axis for axis in np.argsort(shape)[::-1].tolist() if shape[axis] > 1):
-            for text, edit in _Signal(lab, name, axis).contexts():
+            for text, edit in _Signal(experiment, name, axis).contexts():
                 claim = f"when input {name!r} {text}, along axis {axis}"
-                yield Hypothesis.on_each(HintKind.INPUT_CONTEXT, claim, edit, lab.comparison)
+                yield Hypothesis.on_each(HintKind.INPUT_CONTEXT, claim, edit, experiment.comparison)
 
 
 class _Signal:
-    def __init__(self, lab: Lab, name: str, axis: int) -> None:
-        self._lab, self._name, self._axis = lab, name, axis
+    def __init__(self, experiment: Experiment, name: str, axis: int) -> None:
+        self._experiment, self._name, self._axis = experiment, name, axis
 
     def contexts(self) -> Iterator[tuple[str, Callable[[Comparison], Edit]]]:
-        chunk = self._chunks(self._lab.comparison, [0])
+        chunk = self._chunks(self._experiment.comparison, [0])
         if blank := int(chunk.reshape(len(chunk), -1).any(1).argmax()):
             text = f"has the end of the previous chunk as context in its first {blank:,} places, and not zeros"
             yield text, partial(self._after_a_tail, blank, blank)
@@ -47,7 +51,7 @@ class _Signal:
         """Those that exist and fit, joined along their first axis, which is the signal's."""
         x, samples = (
             np.moveaxis(own.meant(self._name), self._axis, 0),
-            (self._lab.peers.beside(own, n) for n in offsets),
+            (self._experiment.peers.beside(own, n) for n in offsets),
         )
         chunks = (np.moveaxis(each.real(own.graph.tensors[self._name]), self._axis, 0) for each in samples if each)
         return np.concatenate([x[:0], *(each for each in chunks if each.shape[1:] == x.shape[1:])])
@@ -64,7 +68,7 @@ class _Signal:
         before, rest = self._chunks(own, range(-_REACH, 0)), self._chunks(own, range(ahead + 1))
 
         def own_part(result: Array) -> Array:
-            sizes = np.array(own.ours.shape(self._lab.tensor))
+            sizes = np.array(own.ours.shape(self._experiment.tensor))
             starts = np.rint(np.multiply(result.shape, len(before) / (len(before) + len(rest)))).astype(int)
             starts = np.minimum(starts, result.shape - sizes)
             return result[tuple(map(slice, starts, starts + sizes))]

@@ -9,8 +9,8 @@ from functools import partial
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.hints import HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.causes.layer.changes import (
     Change,
     Edited,
@@ -31,27 +31,30 @@ _BASES = sorted((first * 10**power for first in (1, 5) for power in range(2, 8))
 _Moving = Callable[[int, str], list[Edited]]  # the changes that advance the position by so much, with their words
 
 
-def other_positions(lab: Lab) -> Iterator[Hypothesis]:
-    graph, known = lab.source.graph, lab.survey.operands
+def other_positions(experiment: Experiment) -> Iterator[Hypothesis]:
+    graph, known = experiment.source.graph, experiment.survey.operands
     sites = [Site(layer, node, known, graph) for layer in graph.layers for node in layer.nodes if node.outputs]
     sites = [each for each in sites if each.is_typed]
     ways = [*_in_tables(sites), *_in_rotations(sites)]
-    for (source, past), move in itertools.product(_pasts(lab).items() if ways else (), ways):
+    for (source, past), move in itertools.product(_pasts(experiment).items() if ways else (), ways):
         for sign, text in (
             (1, f"the position advanced by {source}: the model always starts from position 0"),
             (-1, f"the position not advanced by {source}: the reference always starts from position 0"),
         ):
-            yield _hypothesis(lab, lambda x, move=move, past=past, sign=sign, text=text: move(sign * past(x), text))  # type: ignore[misc]
+            yield _hypothesis(
+                experiment,
+                lambda x, move=move, past=past, sign=sign, text=text: move(sign * past(x), text),  # type: ignore[misc]
+            )
 
 
-def _hypothesis(lab: Lab, changes: Callable[[Sample], list[Edited]]) -> Hypothesis:
-    found = hypothesis(changes(lab.comparison.sample))
+def _hypothesis(experiment: Experiment, changes: Callable[[Sample], list[Edited]]) -> Hypothesis:
+    found = hypothesis(changes(experiment.comparison.sample))
     return replace(found, elsewhere=lambda other: hypothesis(changes(other.sample)).edit)
 
 
-def _pasts(lab: Lab) -> dict[str, Callable[[Sample], int]]:
+def _pasts(experiment: Experiment) -> dict[str, Callable[[Sample], int]]:
     """What may tell how many places have gone before: an open extent of an input, or the number of the frame."""
-    graph, sample = lab.comparison.graph, lab.comparison.sample
+    graph, sample = experiment.comparison.graph, experiment.comparison.sample
     shapes = {name: x.shape for name, x in sample.values.items() if isinstance(x, np.ndarray)}
     axes = [
         (name, at) for name in shapes for at, dim in enumerate(graph.tensors[name].shape or ()) if isinstance(dim, str)
@@ -62,7 +65,11 @@ def _pasts(lab: Lab) -> dict[str, Callable[[Sample], int]]:
         for name, at in by_extent.values()
         if len(shapes) > 1
     }
-    steps = {1, *(shape[1] for shape in shapes.values() if shape[1:])} if has_neighbours(lab) and sample.index else ()
+    steps = (
+        {1, *(shape[1] for shape in shapes.values() if shape[1:])}
+        if has_neighbours(experiment) and sample.index
+        else ()
+    )
     return found | {f"{step:,} for each frame before": partial(_counted, step) for step in sorted(steps)}
 
 

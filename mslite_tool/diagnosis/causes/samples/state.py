@@ -9,9 +9,9 @@ from functools import partial
 
 import numpy as np
 
+from mslite_tool.diagnosis.causes.experiment import Experiment
 from mslite_tool.diagnosis.causes.explanation import Explanation
 from mslite_tool.diagnosis.causes.hints import INPUT_KINDS, Hint, HintKind, Hypothesis
-from mslite_tool.diagnosis.causes.lab import Lab
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.diagnosis.layers import Culprit
 from mslite_tool.errors import Error
@@ -26,9 +26,9 @@ _MOST_SAMPLES = 1000  # that are run again, for the state that they leave
 _MOST_RUNS = 12  # before the one that was dumped, as in a benchmark's warm-up
 
 
-def stale_state(lab: Lab) -> Iterator[Hypothesis]:
-    comparison = lab.comparison
-    if not (keepers := _keepers(comparison.graph, lab.culprit.span)):
+def stale_state(experiment: Experiment) -> Iterator[Hypothesis]:
+    comparison = experiment.comparison
+    if not (keepers := _keepers(comparison.graph, experiment.culprit.span)):
         return
     try:
         stream = explicit_state(comparison.graph)
@@ -48,8 +48,8 @@ def stale_state(lab: Lab) -> Iterator[Hypothesis]:
         edit = after(earlier(comparison.sample))
         return Hypothesis(claims, edit, (keepers[0],), elsewhere=lambda other: after(earlier(other.sample)))
 
-    if comparison.sample.index <= _MOST_SAMPLES and lab.peers.beside(comparison, -1):
-        samples = lab.peers.samples
+    if comparison.sample.index <= _MOST_SAMPLES and experiment.peers.beside(comparison, -1):
+        samples = experiment.peers.samples
         yield left_by(
             "when it starts from the state that the samples before", lambda x: itertools.islice(samples, x.index)
         )

@@ -32,13 +32,13 @@ FEWEST = 8  # values that a fitted number or a pattern must account for
 _BULKY, _SMALL = 3, 1 << 20  # times the usual bytes of a tensor; and bytes that are never worth saving
 
 
-class Lab:
+class Experiment:
     """Against a float twin the span runs without its quantisers, whose noise would blur every experiment."""
 
     def __init__(
-        self, comparison: Comparison, numerics: Numerics, culprit: Culprit, peers: Peers, like: Lab | None = None
+        self, comparison: Comparison, numerics: Numerics, culprit: Culprit, peers: Peers, like: Experiment | None = None
     ) -> None:
-        """It takes the very nodes of a lab that it is `like`, so that an edit serves both."""
+        """It takes the very nodes of the one that it is `like`, so that an edit serves both."""
         name, is_unrounded = culprit.check.name, culprit.check.is_unrounded
         # If the shapes differ, the model's result counts as zeros, and an edit must give the reference's shape too.
         self.is_misshapen = not comparison.is_paired(name)
@@ -46,7 +46,7 @@ class Lab:
             comparison = comparison.in_their_shape(name)
             numerics = replace(numerics, storage={**numerics.storage, name: storage_of(comparison, name)})
         self.comparison, self.numerics, self.culprit, self.peers = comparison, numerics, culprit, peers
-        self.budget, self._others = Budget(math.inf), dict[int, "Lab | None"]()
+        self.budget, self._others = Budget(math.inf), dict[int, "Experiment | None"]()
         # What edits change.
         source = unrounded(comparison, name) if is_unrounded else comparison.trial(name)
         self.source: Trial = (source := source.with_graph(like.source.graph) if like else source)
@@ -69,7 +69,7 @@ class Lab:
         self._softmax = probability_source(source.graph, self.tensor) if _are_probabilities(self.expected) else None
         self.error = self.error_of(self.result)
 
-    def on(self, index: int) -> Lab | None:
+    def on(self, index: int) -> Experiment | None:
         """The same span on another sample; None if the reference does not show it there."""
         if index not in self._others:
             self._others[index] = None
@@ -77,7 +77,7 @@ class Lab:
                 other, name = self.peers.whole(index), self.tensor
                 other = other.without([x for x in other.pairs if x != name and not self.comparison.is_paired(x)])
                 if name in other.present and other.span(name) == self.culprit.check.span:
-                    self._others[index] = Lab(other, self.numerics, self.culprit, self.peers, self)
+                    self._others[index] = Experiment(other, self.numerics, self.culprit, self.peers, self)
         return self._others[index]
 
     @property

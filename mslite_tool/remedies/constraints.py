@@ -14,7 +14,7 @@ Rule: TypeAlias = Callable[[Quantiser, Kind], bool]
 
 
 @dataclass(frozen=True)
-class Means:
+class Constraints:
     max_float: float
     max_int16: float
     file: ModelFile | None  # that must be able to hold each change
