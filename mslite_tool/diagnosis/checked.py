@@ -16,7 +16,7 @@ from mslite_tool.text import plural
 
 
 class Topic(StrEnum):
-    """Reports show the values."""
+    """The values appear in reports."""
 
     OUTPUTS = "outputs"
     LAYERS = "layers"
@@ -44,7 +44,7 @@ class Checked:
 
 
 def shown(found: Evidence) -> Iterator[Checked]:
-    """For each topic that applies, on the assumption that no rule objects."""
+    """What was checked for each topic that applies, assuming that no rule of the verdict fails it."""
     kept, task, settings = found.examination, found.results.task, found.settings
     graph, dump = kept.comparison.graph, kept.comparison.dump
     stopped = "--layer was given" if settings.layers else "a fault was found first"

@@ -31,7 +31,7 @@ class Trial:
     feeds: Mapping[str, Value]
     tensor: str
     is_floated: bool = False  # its quantised activations have been made real ones
-    is_unrounded: bool = False  # and it has the float model's own weights too
+    is_unrounded: bool = False  # It also has the float model's own weights.
 
     def with_graph(self, graph: Graph) -> Trial:
         return replace(self, graph=graph)
@@ -52,12 +52,12 @@ class Comparison:
 
     @classmethod
     def alone(cls, graph: Graph, sample: Sample, work: Work) -> Comparison:
-        """With no reference yet."""
+        """The model's own run, with no reference yet."""
         ours = trace(graph, sample.values, work)
         return cls(graph, sample, ours, Dump(Kind.STORED, Tensors({})), {}, Constants(graph), work)
 
     def part(self, layers: Iterable[Layer], name: str) -> Comparison:
-        """A model of the layers `alone`, on what they got in the whole."""
+        """A comparison, with no reference, of just these layers on the inputs that they got in the whole model."""
         graph, values = self.graph.cut(layers, [name]).trimmed(), self.sample.values
         if missing := [each for each in graph.inputs if each not in self.ours and each not in values]:
             raise UnsupportedError(f"{missing[0]!r} is not a tensor of numbers")
@@ -69,7 +69,7 @@ class Comparison:
         return replace(self, pairs={name: pair for name, pair in self.pairs.items() if name not in names})
 
     def in_their_shape(self, name: str) -> Comparison:
-        """With zeros in place of a tensor of ours whose shape is not the reference's."""
+        """A copy in which our tensor `name` is zeros of the reference's shape."""
         pair, quant = self.pairs[name], self.graph.tensors[name].quant
         theirs = self.dump.real(pair.theirs)
         zeros = self.graph.tensors[name].stored(np.zeros(theirs.shape), self.ours[name].dtype)
@@ -78,7 +78,7 @@ class Comparison:
         return replace(self, ours=self.ours.but(name, zeros), pairs=pairs)
 
     def expecting(self, name: str, real: Array) -> Comparison:
-        """With other values, in our layout, in place of the stored ones."""
+        """A copy in which the reference has the values `real`, given in our layout, for `name`."""
         pair = replace(self.pairs[name], arrangement=arrangements(real.shape, real.shape)[0], decoding=None)
         other, values = self.dump.graph, self.dump.values
         stored = other.tensors[pair.theirs].stored(real, values[pair.theirs].dtype) if other else real
@@ -87,7 +87,7 @@ class Comparison:
 
     @cached_property
     def present(self) -> list[str]:
-        """The pairs that both sides have a tensor of, for this sample."""
+        """The paired tensors that both sides have for this sample."""
         return [name for name, pair in self.pairs.items() if name in self.ours and pair.theirs in self.dump.values]
 
     def is_paired(self, name: str) -> bool:
@@ -140,7 +140,7 @@ class Comparison:
         return theirs.order_like(ours)
 
     def input_levels(self, name: str) -> Levels:
-        """Those that another model squeezes one of our inputs into."""
+        """The levels to which the other model quantises this input."""
         other = self.dump.other_model
         return declared_levels(other, self.dump.inputs[name]) if other and name in self.dump.inputs else Levels()
 
@@ -169,11 +169,11 @@ class Comparison:
         return self.plain(name) if self.starts_afresh(trial := self.trial(name)) else self.run(trial)
 
     def is_rerunnable(self, name: str) -> bool:
-        """Inputs, and tensors inside loops and branches, are not."""
+        """False for inputs, and for tensors inside loops and branches."""
         return self.graph.producers.get(name) in self.graph.positions
 
     def is_telling(self, name: str) -> bool:
-        """Whether a dump of it would tell anything. Weights and sizes do not."""
+        """Whether dumping the tensor would help to find a fault. Weights and sizes would not."""
         graph = self.graph
         if name not in self.ours or graph.is_constant(name) or math.prod(self.ours.shape(name)) < 2:
             return False
@@ -208,6 +208,6 @@ class Comparison:
 
 
 def computing(layers: Iterable[Layer]) -> tuple[Layer, ...]:
-    """Without the quantisers and dequantisers around them, unless nothing else is there."""
+    """The layers without their quantisers and dequantisers, unless nothing else is there."""
     layers = tuple(layers)
     return tuple(layer for layer in layers if not only_converts(layer)) or layers

@@ -40,7 +40,7 @@ class Comparisons:
         return Comparison(graph, sample, ours, dump, pairs, constants, work)
 
     def whole(self, index: int) -> Comparison:
-        """With every tensor."""
+        """The comparison on one sample, with every tensor."""
         if index == 0:
             return self.first
         ours = trace(self._graph, (sample := self.samples[index]).values, self._work)
@@ -49,7 +49,7 @@ class Comparisons:
         )
 
     def outputs(self, index: int) -> Comparison:
-        """With the outputs alone, from the plans and sessions that are shipped."""
+        """The comparison of the outputs alone, from the optimised plans and sessions that a user would ship."""
         if index == 0 and self.reference.shipped is self.reference:
             return self.first
         sample = self.samples[index]
@@ -57,7 +57,7 @@ class Comparisons:
         return replace(self.first, sample=sample, ours=ours, dump=self.their_outputs(sample, ours))
 
     def on(self, sample: Sample) -> Comparison:
-        """The same on any input, for a reference that computes."""
+        """The comparison of the outputs on any input. The reference must be one that can be run."""
         ours = self.our_outputs(sample)
         return replace(self.first, sample=sample, ours=ours, dump=self.their_outputs(sample, ours))
 
@@ -76,7 +76,10 @@ class Comparisons:
 
 
 def _as_on(target: Backend, comparison: Comparison) -> Comparison:
-    """An output of another size stays ours here. The comparison with the target itself tells of it."""
+    """Replace our outputs by the target's.
+
+    One of another size is kept, as the comparison with the target reports it.
+    """
     ours = comparison.ours
     for name, value in target.shipped.dump(comparison.sample, Scope.OUTPUTS, ours, comparison.work).values.items():
         if name in ours and value.size == ours[name].size:

@@ -1,7 +1,7 @@
 """Are the weights the reference's? Samples do not reach all of a table, and rounding's noise can hide a wrong row.
 
-Weights that differ are no fault if another layer makes up for it, as when two are permuted alike. So the reference's
-are put in their place: that makes things worse in such a model, and no worse in a faulty one.
+Weights that differ are no fault if another layer compensates, as when two are permuted alike. To tell, the reference's
+weights are put in place of ours: the error then grows in a compensated model, but not in a faulty one.
 """
 
 from __future__ import annotations
@@ -18,9 +18,11 @@ from mslite_tool.errors import ModelError
 from mslite_tool.graph.rewrite import rewrite
 from mslite_tool.quantisation.constants import Constant, taking
 
-_MOST_TRIED = 32  # of the constants that differ; each reruns a span twice
-_NO_WORSE = 1.05  # times the error: right values in a few places move the noise of the others by less
-_CLEARLY_BETTER = 0.8  # of the error; a bias that a quantiser has corrected loses by being put back
+_MOST_TRIED = 32  # At most this many differing constants are tried, since each reruns a span twice.
+# An error up to 5% higher counts as no worse, since fixing a few values also moves the noise of the others.
+_NO_WORSE = 1.05
+# Restoring a bias must cut the error to 80%, since a quantiser may have corrected that bias on purpose.
+_CLEARLY_BETTER = 0.8
 
 
 def check_constants(found: Examination) -> ConstantChecks:
@@ -42,7 +44,10 @@ def _is_table(constant: Constant) -> bool:
 
 
 def _is_matrix(constant: Constant) -> bool:
-    """Every sample reaches all of any other constant, so only a twin's noise could hide a fault there."""
+    """Whether it is a matrix or a table.
+
+    Every sample uses all of any other constant, so only a twin's noise could hide a fault in one.
+    """
     return constant.rounded.squeeze().ndim > 1 or _is_table(constant)
 
 
@@ -67,7 +72,9 @@ def _fault(found: Examination, own: Constant, partner: Partner) -> tuple[Culprit
         return None
     if not _is_matrix(own) and before <= found.numerics.precision.unit:
         return None
-    effect = "These samples do not reach them." if after == before else "Rounding hides that on these samples."
+    effect = (
+        "These samples do not reach them." if after == before else "Rounding hides the difference on these samples."
+    )
     text = f"The weights of {layer.label} differ from the reference's {partner.name!r} {_place(own, partner)}. {effect}"
     culprit = Culprit.of_layer(layer, check, "its weights are not the reference's")
     return culprit, Hint(HintKind.WEIGHTS, text, culprit.tensor)

@@ -9,10 +9,10 @@ from mslite_tool.graph import Layer
 from mslite_tool.ops import OPS, Trait, has
 from mslite_tool.runtime.survey import Survey
 
-SECOND = 4e10  # on one core of a recent laptop
+SECOND = 4e10  # One core of a recent laptop does this many multiply-adds in a second.
 # From timings of our executor.
 _RUN_PER_BYTE, _RUN_PER_LAYER = 5, 1e6
-_RUN_PER_STEP = 5e6  # of a recurrent layer, which runs in NumPy
+_RUN_PER_STEP = 5e6  # Each time step of a recurrent layer runs in NumPy.
 _SELECT_PER_BYTE = 5000  # suppression goes over all the candidates for each box that it keeps
 _PLAN_PER_BYTE, _PLAN_PER_LAYER = 20, 2e7
 

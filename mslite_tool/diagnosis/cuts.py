@@ -8,9 +8,9 @@ from mslite_tool.graph import Layer
 
 
 def best_cuts(suspects: Sequence[Layer], count: int, may_show: Callable[[str], bool]) -> list[str]:
-    """Up to `count` of the suspects' tensors, in running order, that part them into groups as small as can be.
+    """Up to `count` of the suspects' tensors, in running order, that split them into the smallest groups.
 
-    A tensor tells on the layers that it depends on, so this follows the graph and not the order of the layers.
+    A tensor tests only the layers that it depends on, so this follows the graph rather than the layers' order.
     """
     behind: dict[str, int] = {}  # a bit for each suspect
     for place, layer in enumerate(suspects):

@@ -17,22 +17,23 @@ from mslite_tool.runtime.trace import Tensors
 
 _WIDTHS = range(4, 8)  # four coordinates, and perhaps a score, a class and a batch index
 _MOSTLY = 0.9
-_MOST_BOXES = 2000  # every box is held against every other
-_SAME_BOX = 0.5  # the intersection over union at which PASCAL VOC counts a hit
-_ANOTHER_BOX = 0.1  # of the picture or the scores: it no longer matters how much further off a box is
-_CONFIDENT = 0.5  # of the best score: below it, boxes come and go with the last bit
+_MOST_BOXES = 2000  # Longer lists are not matched as sets, since every box is compared with every other.
+_SAME_BOX = 0.5  # PASCAL VOC counts a hit at this intersection over union.
+# Gaps are capped at this share of the picture or the scores: beyond it, the box is simply another one.
+_ANOTHER_BOX = 0.1
+_CONFIDENT = 0.5  # Only boxes with this share of the best score count, since weaker ones come and go with rounding.
 
 
 def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
     """The outputs that have a row for each box that a layer has selected; the one with the coordinates first."""
 
     def is_ranking(name: str) -> bool:
-        """The best few values, or their indices, are no boxes."""
+        """Whether the output holds top-k values or their indices, which are not boxes."""
         is_index = ours[name].dtype == np.int64 and ours.shape(name)[-2] == 1
         return is_index or ((node := last_computation(graph, name)) is not None and node.op == "top_k")
 
     def has_extents(name: str) -> bool:
-        """The best rows of any table could be picked so. Boxes have a second corner, or a width and a height."""
+        """Whether the rows look like boxes, with a second corner or a size. TopK alone could pick rows of any table."""
         if any(has(node, Trait.SELECTS) and node.op != "top_k" for layer in graph.walk() for node in layer.nodes):
             return True
         rows = graph.tensors[name].real(ours[name]).reshape(-1, ours.shape(name)[-1])
@@ -58,7 +59,7 @@ def detection_outputs(graph: Graph, ours: Tensors) -> list[str]:
 
 
 def count_output(graph: Graph, ours: Tensors, boxes: str) -> str | None:
-    """The output that tells how many rows of `boxes` are in use. LiteRT leaves the others as it found them."""
+    """The output that tells how many rows of `boxes` are in use. LiteRT leaves stale data in the other rows."""
     siblings = (name for name in graph.producers[boxes].outputs if name in graph.outputs and name in ours)
     return next((name for name in siblings if ours.shape(name) in ((), (1,))), None)
 
@@ -149,7 +150,7 @@ class Columns:
 
 
 def _one_to_one(costs: Array, most: float = math.inf) -> tuple[Array, Array]:
-    """Rows and their columns, the most alike first. No box serves twice, or a list with duplicates would match."""
+    """Match rows with columns, the most alike first. Each is used once, or a list with duplicates would match."""
     pairs, free = list[tuple[int, int]](), np.ones(costs.shape[1], bool)
     for row in np.argsort(costs.min(1), kind="stable") if costs.size else ():
         column = np.where(free, costs[row], np.inf).argmin()

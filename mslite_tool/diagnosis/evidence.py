@@ -1,4 +1,4 @@
-"""What the stages have found. It holds facts; `verdict` says what they amount to."""
+"""What the stages have found. This module holds only facts, and `verdict` interprets them."""
 
 from __future__ import annotations
 
@@ -20,12 +20,12 @@ from mslite_tool.tensorio.feeds import Sample
 
 @dataclass(frozen=True)
 class Examination:
-    """The layers, on one sample."""
+    """The result of checking the layers on one sample."""
 
     numerics: Numerics
     layers: LayerChecks
     explanation: Explanation
-    smallest: Comparison | None = None  # of the cut model on which a device still shows the first fault
+    smallest: Comparison | None = None  # The smallest cut of the model on which a device still shows the first fault.
     warning: str = ""
 
     @property
@@ -45,7 +45,10 @@ class Examination:
 
     @property
     def is_step_by_step(self) -> bool:
-        """Whether both sides have the same integers, and each layer was checked alone. Neither is then the truer."""
+        """Whether both sides are quantised alike and each layer was checked alone.
+
+        Neither side is then more accurate.
+        """
         graph, checks = self.comparison.graph, [each for each in self.layers.checks if each.layer]
         are_alone = all(
             len(computing(x for x in each.span if x.outputs and not graph.is_constant(x.outputs[0]))) < 2
@@ -66,21 +69,21 @@ class Examination:
 
 @dataclass(frozen=True)
 class ConstantChecks:
-    count: int  # of our matrices of weights
-    paired: int  # those of them that are the reference's, but for layout, folding and rounding
+    count: int  # The number of our weight matrices.
+    paired: int  # How many of them match the reference's, apart from layout, folding and rounding.
     faults: Explanation | None = None
 
 
 @dataclass(frozen=True)
 class Probing:
-    """Inputs of our own making. The probe's `Sample.name` says what sets it apart."""
+    """The outcome of trying generated inputs. Each probe's `Sample.name` says how it differs from the user's."""
 
-    shapes: int = 0  # those that both sides took, and on which they agree
+    shapes: int = 0  # The number of probes of another shape on which both sides agree.
     values: int = 0
-    refused: int = 0  # by the reference
+    refused: int = 0  # The number of probes that the reference refused.
     failed: Sample | None = None
-    examination: Examination | None = None  # of the one that failed, if a layer is to blame
-    failure: str = ""  # else what went wrong
+    examination: Examination | None = None  # The examination of the failed probe, if a layer is to blame.
+    failure: str = ""  # What went wrong, if no layer is to blame.
 
 
 @dataclass(frozen=True)
@@ -101,9 +104,9 @@ class Evidence:
     probing: Probing | None = None
     loading: Loading | None = None
     results_from: str = ""  # the target, if the model's outputs are those that it gave
-    is_of_target: bool = False  # the target is the reference here, beside our own executor
+    is_of_target: bool = False  # The target is the reference here, and is compared with our own executor.
     range_cost: RangeCost | None = None
-    quantisers: Explanation | None = None  # what they do to results that are bad
+    quantisers: Explanation | None = None  # How the quantisers explain bad results.
     modules: tuple[ModuleEffect, ...] = ()  # of a language model, the most harmful first
 
     @property

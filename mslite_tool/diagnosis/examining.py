@@ -37,7 +37,10 @@ def examine(
 
 
 def _explained(layers: LayerChecks, numerics: Numerics, peers: Peers) -> Explanation:
-    """In a stream with hidden state, the error may have crept up by rounding, so no failure is certain yet."""
+    """Explain the faults, announcing a certain failure first.
+
+    With hidden state none is certain yet, since rounding may have built up over the stream.
+    """
     wrong = tuple(each for each in layers.culprits if each.check.has_grade(Grade.WRONG))
     if not wrong or peers.hidden_state:
         return explain(layers, numerics, peers)
@@ -54,7 +57,7 @@ def _examine_device(
         return Examination(numerics, outputs, around)
     found = search_device(outputs.comparison, outputs.checks, device, settings)
     examination = _on_device(found, found.comparison, settings, peers)
-    # A device may show a tensor that it computes only to show it, beside the fused layers that it really runs.
+    # A device may compute an inner tensor only for the dump, while the real result comes from fused layers.
     if found.smallest and found.culprit and not examination.explanation.has_cause:
         inner = set(found.smallest.graph.layer_outputs) - {found.culprit.check.name}
         if not inner.isdisjoint(found.comparison.pairs):

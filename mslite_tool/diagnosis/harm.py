@@ -9,8 +9,8 @@ from mslite_tool.diagnosis.settings import Limits
 from mslite_tool.errors import InputError
 
 # docs/verdict.md says where each of these comes from.
-_LEAST_AGREEMENT = 0.9  # of the answers, unless --min-agreement gives another
-_WASTEFUL = 3  # times the error with sound ranges
+_LEAST_AGREEMENT = 0.9  # This share of the answers must agree, unless --min-agreement gives another.
+_WASTEFUL = 3  # Ranges are wasteful if they cause this many times the error of ranges fitted to the samples.
 
 
 def harm_to(found: Evidence) -> str:
@@ -52,23 +52,26 @@ def is_certain(found: Evidence) -> bool:
 
 
 def wasted_ranges(found: Evidence) -> str:
-    """How a twin's ranges cost more than they must; empty if they do not."""
+    """A phrase saying that a twin's ranges cause needless error; empty if they do not."""
     if not (cost := found.range_cost) or _is_vouched_for(found):
         return ""
     # Any calibration clips the rare values of a larger data set, and a few samples leave any range partly empty.
     least = GOOD if are_many_samples(found) and not cost.only_clips else SLIGHT
     if cost.error <= max(least, _WASTEFUL * cost.sound_error * (1 if are_many_samples(found) else 2)):
         return ""
-    return f"quantisation costs an error of {cost.error:.2g}, where sound ranges give {cost.sound_error:.2g}"
+    return f"quantisation costs an error of {cost.error:.2g}, where well-fitted ranges give {cost.sound_error:.2g}"
 
 
 def _surely_drops(score: Score, error: float) -> bool:
-    """The least rounding makes a nearly perfect fit many times worse, so a relative drop needs an `error` too."""
+    """Whether the score surely drops too far.
+
+    A relative drop also needs a real `error`, since the least rounding makes a nearly perfect fit many times worse.
+    """
     return not score.is_blind and score.interval[0] > score.usual_limit and (error > GOOD or not score.is_relative)
 
 
 def _is_vouched_for(found: Evidence) -> bool:
-    """Whether a metric is within the user's limit, and is in a position to speak for the outputs."""
+    """Whether the metric is within the user's limit, has enough samples, and reads every output that is far off."""
     score, limit = found.results.task.score, found.settings.limits.max_drop
     if score is None or limit is None or score.drop > limit or score.is_blind or score.count < ENOUGH_SAMPLES:
         return False
@@ -84,10 +87,12 @@ def broken_limit(found: Evidence) -> str:
     shares = (task.agreement, task.matched_boxes, task.agreement_if_scores)
     agreement = next((each for each in shares if each is not None), None)
     if limits.max_drop is not None and not (task.score or task.writing) and (not task.drop or task.has_strange_labels):
-        needs = "--max-drop needs a figure to hold: give --metric, --labels, or a folder for each class."
+        needs = "--max-drop needs a metric to check: give --metric, --labels, or a folder for each class."
         raise InputError(f"{needs} {task.note}".strip())
     if limits.min_agreement is not None and agreement is None:
-        raise InputError("--min-agreement needs a classifier or a detector, and no output that was compared is one")
+        raise InputError(
+            "--min-agreement needs a classifier or a detector, and no compared output has classes or boxes"
+        )
     if limits.max_drop is not None and (fall := _fall_beyond(found, limits.max_drop)):
         return fall
     if limits.min_agreement is not None and agreement is not None and agreement < limits.min_agreement - 1e-12:

@@ -13,9 +13,9 @@ import numpy as np
 from kernels_cy.errors import error_sums
 from mslite_tool.graph import Array, Shape
 
-SMALLER = 16  # times: such a column keeps 4 of the 8 bits of a scale that it shares
+SMALLER = 16  # A column this many times smaller than its neighbours keeps only 4 of the 8 bits of a shared scale.
 _ANCHORS = 4  # a detector's table of boxes and scores has at least so many rows for each column
-_SKETCH = 512  # elements, which give a norm to within a few percent
+_SKETCH = 512  # A sketch of this many elements gives a norm to within a few percent.
 
 
 @dataclass(frozen=True)
@@ -121,6 +121,6 @@ def sketch(values: Array) -> Array:
 
 
 def table_axis(shape: Shape) -> int | None:
-    """That of a table's columns, if it has many rows on either side of them."""
+    """The axis of the columns, if the shape is that of a detector's table: a batch of many rows with few columns."""
     is_table = len(shape) == 3 and 1 < min(shape[1:]) <= max(shape[1:]) / _ANCHORS and shape[0] > 0
     return 1 + int(shape[2] < shape[1]) if is_table else None

@@ -33,12 +33,12 @@ from mslite_tool.runtime.survey import survey
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.text import format_shape
 
-_PLAINLY = 4  # times the error of the worst sample; a probe that is no further off gets no examination
-_LEAST_ERROR = 1e-3  # odd inputs make float32's rounding grow, but not so far
+_PLAINLY = 4  # A probe is examined only if its error is over this many times that of the user's worst sample.
+_LEAST_ERROR = 1e-3  # Unusual inputs amplify float32 rounding, but not to this error.
 
 
 def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settings: Settings) -> Probing:
-    """It stops at the first probe that fails."""
+    """Try generated inputs, and stop at the first that fails."""
     first, random = comparisons.first, np.random.default_rng(settings.seed)
     graph, sample, found = first.graph, first.sample, Probing()
     shapes = list(other_shapes(graph, sample))
@@ -69,7 +69,10 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
 
 
 def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
-    """The outputs' error; or our words, if only the model crashes; or None, if the probe counts for nothing."""
+    """The outputs' error on a probe.
+
+    It is an error message if only our model fails, and None if the probe is unusable.
+    """
     first, crash = comparisons.first, ""
     try:
         ours = comparisons.our_outputs(sample)
@@ -94,10 +97,10 @@ def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:
 def _is_beyond_rounding(
     comparisons: Comparisons, probe: Sample, numerics: Numerics, random: np.random.Generator
 ) -> bool:
-    """Whether an output is further off than the rounding of the inputs alone moves it, or than the user could notice.
+    """Whether an output's error is noticeable, and larger than what rounding the inputs alone would cause.
 
-    Large values can make a model chaotic. On zeros, a normalisation divides the rounding of the biases by next to
-    nothing, so those are nudged by the rounding of the user's own values.
+    Large values can make a model chaotic. On zeros, a normalisation divides the biases' rounding by almost nothing,
+    so all-zero inputs are nudged by the rounding of the user's own values.
     """
     first, nudged = comparisons.first, dict[str, Array]()
     graph, unit = first.graph, numerics.precision.unit
@@ -120,7 +123,11 @@ def _is_beyond_rounding(
 
 
 def _compared(comparisons: Comparisons, probe: Sample) -> Comparison:
-    """Odd values are a poor guide to the inner pairs. But other extents may show that an output has another layout."""
+    """The comparison on a probe.
+
+    It keeps the first sample's inner pairs, since odd values pair badly. The outputs are paired anew, since other
+    extents may reveal another layout.
+    """
     first, found = comparisons.first, comparisons.aligned_on(probe)
     outputs, as_before = first.graph.outputs, replace(found, pairs=first.pairs, constants=first.constants)
     inner = {name: pair for name, pair in first.pairs.items() if name not in outputs and as_before.is_paired(name)}
@@ -129,7 +136,7 @@ def _compared(comparisons: Comparisons, probe: Sample) -> Comparison:
 
 
 def _misfits(first: Comparison, probed: Comparison) -> Iterator[str]:
-    """The outputs whose shapes no longer agree, unless their values decide those."""
+    """A message for each output whose shapes no longer agree, unless its shape depends on the values."""
     graph, theirs = first.graph, probed.dump.values
     filtered = downstream_of(graph, Trait.SELECTS | Trait.FILTERS)
     for name in (name for name in graph.outputs if first.is_paired(name) and not probed.is_paired(name)):
@@ -139,5 +146,5 @@ def _misfits(first: Comparison, probed: Comparison) -> Iterator[str]:
 
 
 def _is_float(graph: Graph, numerics: Numerics) -> bool:
-    """A quantised model is calibrated for the values of real data alone."""
+    """Whether neither side is quantised. A quantised model is calibrated for real data only."""
     return not numerics.is_twin and not any(each.quant for each in graph.tensors.values())

@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.rounding import Precision
 
 @dataclass(frozen=True)
 class Limits:
-    """The user's own budget, as fractions. Each takes the place of our limit on the same figure, and of no other."""
+    """The user's own limits, as fractions. Each replaces only our default limit on the same figure."""
 
     min_agreement: float | None = None
     max_drop: float | None = None
@@ -29,7 +29,7 @@ class Settings:
     layers: tuple[str, ...] = ()  # patterns of the only layers or tensors to check
     strict: bool = True  # an inconclusive comparison does not pass
     probes: bool = True  # other inputs are tried too, and so is the format's runtime
-    target: str | None = None  # which takes the place of that runtime, and whose results are the ones judged
-    seed: int = 0  # of those inputs
-    has_signature: bool = False  # the user has chosen one, and so the others are not missed
+    target: str | None = None  # The runtime or device that replaces the format's, and whose results are judged.
+    seed: int = 0  # The seed of the probes.
+    has_signature: bool = False  # The user chose a signature, so the others are not reported as unchecked.
     command: str = "mslite-tool calibration-diff MODEL dump.npz"  # for advice: how to compare with that file instead

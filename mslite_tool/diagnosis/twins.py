@@ -19,9 +19,9 @@ from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.quantisation.floating import quantised_activations
 from mslite_tool.quantisation.levels import quantised_form, reads_values
 
-_STUDIED = 8  # samples, from the worst to the best
-_SHAPES = 3  # among them: each must be planned for
-_ROWS = 16  # of batches
+_STUDIED = 8  # This many samples are studied, spread from the worst to the best.
+_SHAPES = 3  # They may have at most this many shapes, since each needs its own plan.
+_ROWS = 16  # At most this many rows are drawn from batches.
 
 
 def measured_tensors(comparison: Comparison) -> dict[str, str]:
@@ -47,7 +47,7 @@ def measured_tensors(comparison: Comparison) -> dict[str, str]:
 
 
 def cases_of(comparisons: Comparisons, measured: Mapping[str, str], indices: Iterable[int]) -> list[Case]:
-    """Without the samples on which the reference's tensors do not fit ours."""
+    """A case for each sample, except those on which the reference's tensors do not fit ours."""
     first, indices, cases = comparisons.first, list(indices), list[Case]()
     compared = comparisons.outputs if set(first.graph.outputs).issuperset(measured) else comparisons.whole
     for done, each in enumerate(map(compared, indices)):
@@ -58,7 +58,7 @@ def cases_of(comparisons: Comparisons, measured: Mapping[str, str], indices: Ite
 
 
 def study_of_twins(comparisons: Comparisons, examined: Comparison, furthest_first: Sequence[int]) -> Study | None:
-    """Of the model's quantisers or, if only the reference has ranges, of those. None if none can be undone."""
+    """A study of the model's quantisers, or of the reference's if only it has ranges. None if none can be undone."""
     indices = [
         furthest_first[at] for at in np.unique(np.linspace(0, len(furthest_first) - 1, _STUDIED).round().astype(int))
     ]

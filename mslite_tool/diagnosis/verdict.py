@@ -25,9 +25,11 @@ from mslite_tool.targets import Kind
 from mslite_tool.text import plural, some
 
 # docs/verdict.md says where each of these comes from.
-_DEAD = 2 / 256  # two steps of an 8-bit probability
-_JUMP = 4  # times the error of the frames before; rounding that adds up in the state never grows so fast
-_FEW_STEPS = 2  # of a text's last digit: a fault would have to be as large as the values to show
+_DEAD = 2 / 256  # A constant output is dead if the reference's moves by more than two steps of an 8-bit probability.
+# An error this many times that of all earlier frames is a fault. Rounding in the state never builds up so fast.
+_JUMP = 4
+# Values under this many units of a text's last digit cannot be judged: only a fault as large as they are would show.
+_FEW_STEPS = 2
 
 
 @dataclass(frozen=True)
@@ -35,10 +37,10 @@ class Objection:
     summary: str
     explanation: Explanation = Explanation((), ())  # noqa: RUF009  (it is frozen)
     advice: Sequence[Hint | None] = ()
-    examination: Examination | None = None  # to report, if not that of the user's samples
+    examination: Examination | None = None  # The examination to report, if not that of the user's samples.
 
 
-# What refutes.
+# The rules that give a failure.
 
 
 def _faulty_layer(found: Evidence) -> Objection | None:
@@ -59,7 +61,7 @@ def _lost_output(found: Evidence) -> Objection | None:
 def _other_weights(found: Evidence) -> Objection | None:
     if not (faults := found.constants and found.constants.faults):
         return None
-    more = f", and so are those of {plural(len(faults.culprits) - 1, 'more layer')}" * (len(faults.culprits) > 1)
+    more = f", nor are those of {plural(len(faults.culprits) - 1, 'more layer')}" * (len(faults.culprits) > 1)
     return Objection(f"the weights of {faults.culprits[0].label} are not the reference's{more}", faults)
 
 
@@ -93,7 +95,11 @@ def _unfitness(found: Evidence) -> Objection | None:
 
 
 def _unfit_for_target(found: Evidence) -> Objection | None:
-    """A table may be out of date, and stored results that match may be from a release that has mended the fault."""
+    """Fail if the runtime cannot run the model.
+
+    A table of known faults is not enough against stored results that match: they may come from a release with the fault
+    fixed.
+    """
     if found.loading and (found.can_rerun or found.settings.target or not found.loading.is_from_table):
         return _unfitness(found)
     return None
@@ -107,7 +113,7 @@ def _drifting_steps(found: Evidence) -> Objection | None:
 
 
 def _ruined_results(found: Evidence) -> Objection | None:
-    """However well the scales explain the error."""
+    """Fail on results that are too far off, even if quantisation noise explains the error."""
     kept, causes = found.examination, found.quantisers
     if not (harm := harm_to(found)) or not (is_certain(found) or (causes and causes.culprits)):
         return None
@@ -115,7 +121,7 @@ def _ruined_results(found: Evidence) -> Objection | None:
         return Objection(harm, kept.explanation.without_culprits())
     if not kept.numerics.is_twin or broken_limit(found):
         steps = () if kept.numerics.is_twin else advice.more_evidence(kept, found.settings)
-        cause = "" if broken_limit(found) else f", though {_precision(found)} rounding could do that"
+        cause = "" if broken_limit(found) else f", though {_precision(found)} rounding could explain that"
         return Objection(harm + cause, causes or kept.explanation.without_culprits(), steps)
     return Objection(f"quantisation ruins the results: {harm}", causes or kept.explanation.without_culprits())
 
@@ -134,20 +140,22 @@ def _wasteful_ranges(found: Evidence) -> Objection | None:
     return Objection(text, found.quantisers or Explanation((), ()))
 
 
-# What leaves a doubt.
+# The rules that give an inconclusive verdict.
 
 
 def _creeping_error(found: Evidence) -> Objection | None:
     if not _has_crept(found):
         return None
     frame = found.examination.comparison.sample
-    text = f"the error creeps up until frame {frame.index + 1:,} ({frame.name}), as rounding in the state could make it"
+    text = (
+        f"the error creeps up until frame {frame.index + 1:,} ({frame.name}), which rounding in the state could explain"
+    )
     step = "Compare with the source model as the reference: each frame is then judged alone."
     return Objection(text, advice=[advice.advise(step)])
 
 
 def _shared_drift(found: Evidence) -> Objection | None:
-    """The caches and masks are of our making, and the model may expect others."""
+    """Drift on both sides is only a doubt: we build the caches and masks, and the model may expect others."""
     drift = found.results.task.writing and found.results.task.writing.drift
     if not drift or not drift.is_shared:
         return None
@@ -165,11 +173,11 @@ def _bad_results(found: Evidence) -> Objection | None:
     if kept.numerics.is_twin:
         return Objection(f"{harm}, but on too few samples to call the model ruined", hints, [advice.MORE_SAMPLES])
     steps = advice.more_evidence(kept, found.settings)
-    return Objection(f"{harm}, though {_precision(found)} rounding could do that", hints, steps)
+    return Objection(f"{harm}, though {_precision(found)} rounding could explain that", hints, steps)
 
 
 def _suspect_ranges(found: Evidence) -> Objection | None:
-    """A few samples fill less of a sound range than the calibration's did, and so overstate the waste."""
+    """With few samples, waste is only a doubt: they fill less of a good range than the calibration data did."""
     if not (text := wasted_ranges(found)):
         return None
     hints = found.quantisers.without_culprits() if found.quantisers else Explanation((), ())
@@ -187,7 +195,7 @@ def _doubtful_layer(found: Evidence) -> Objection | None:
     kept = found.examination
     if not kept.doubtful:
         return None
-    text = f"tensor {kept.doubtful[0].name!r} is further off than usual rounding, but a healthy device could be too"
+    text = f"tensor {kept.doubtful[0].name!r} differs by more than usual rounding, but a healthy device might too"
     return Objection(text, kept.explanation.without_culprits(), advice.in_doubt(kept, found.settings))
 
 
@@ -203,7 +211,7 @@ def _unjudged_output(found: Evidence) -> Objection | None:
             return Objection(f"output {unjudged.name!r} depends on random numbers", advice=steps)
         step = "Compare the model with its runtime, or with results that were saved there."
         if not kept.comparison.is_paired(unjudged.name):
-            step = "Rounding may have moved a value across a threshold. Make the values before that an output instead."
+            step = "Rounding may have moved a value across a threshold. Output the values before the threshold instead."
         steps = [advice.advise(step)]
         return Objection(f"output {unjudged.name!r} cannot be judged: {unjudged.excuse}", advice=steps)
     return None
@@ -225,7 +233,7 @@ def _unpaired_output(found: Evidence) -> Objection | None:
 
 
 def _guessing_reference(found: Evidence) -> Objection | None:
-    """Rounding does no harm to answers that are wrong already, so they say nothing about a twin."""
+    """Rounding cannot harm answers that are already wrong, so a reference that only guesses cannot clear a twin."""
     task = found.results.task
     if not found.examination.numerics.is_twin:
         return None
@@ -264,7 +272,7 @@ RULES: tuple[tuple[Verdict, Topic, Callable[[Evidence], Objection | None]], ...]
 
 
 def decide(evidence: Sequence[Evidence]) -> Diagnosis:
-    """There is evidence for each signature of the file that was compared, and for the target. The worst counts."""
+    """The verdict on the worst of the evidence, which has an entry for each compared signature and for the target."""
     objections = [[(verdict, topic, x) for verdict, topic, rule in RULES if (x := rule(each))] for each in evidence]
     verdicts = [own[0][0] if own else Verdict.PASS for own in objections]
     summaries = [own[0][2].summary if own else success(each) for own, each in zip(objections, evidence, strict=True)]
@@ -293,7 +301,7 @@ def decide(evidence: Sequence[Evidence]) -> Diagnosis:
 
 
 def _check_of(kept: Examination, layer: Layer) -> TensorCheck:
-    """One without figures: the fault is known from elsewhere."""
+    """A check without figures, for a fault that is known from elsewhere."""
     name, ours = "".join(layer.outputs[:1]) or layer.name, kept.comparison.ours
     return TensorCheck(name, layer, ours.shape(name) if name in ours else (), Pair(name, Match.NAME, None), (layer,))
 

@@ -149,7 +149,7 @@ def test_channels_lost_to_a_shared_scale(scale, expected, tmp_path):
     ("change", "layer", "text"),
     [
         ({"masked1": ("Identity", "scaled1")}, "MASKED1", "'mask' left out"),
-        ({"root": 4.0}, "P0", "beta 0.5 instead of 1. It matches as well all 3 Div layers like 'SCALED0'"),
+        ({"root": 4.0}, "P0", "beta 0.5 instead of 1. It also matches all 3 Div layers like 'SCALED0'"),
     ],
 )
 def test_mistakes_in_attention_are_found_from_the_output(change, layer, text, half, tmp_path):
@@ -214,7 +214,7 @@ def test_the_birth_of_a_nan_is_told_whatever_its_cause(names, culprit, tmp_path)
     net = Net({"shifted": ("Sub", "x k"), "root": ("Sqrt", "shifted"), "y": ("Neg", "root")}, {"k": 0.5})
     diagnosis = net.against(net.but(k=-0.5).dump(names), tmp_path)
     [birth] = [hint.text for hint in diagnosis.hints if hint.kind == "non-finite"]
-    assert (blamed(diagnosis), "born in layer 'ROOT'" in birth) == ([culprit], True)
+    assert (blamed(diagnosis), "first appears in layer 'ROOT'" in birth) == ([culprit], True)
 
 
 @pytest.mark.parametrize(("gains", "expected"), [((1.2, 1.2), ["weights"]), ((1.2, 1.1), []), ((1.2, 1), [])])

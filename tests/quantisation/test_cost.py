@@ -32,7 +32,7 @@ def test_ranges_that_cost_several_times_what_they_must_fail_and_are_named(subjec
     assert diff(model="1.onnx").report["verdict"] == "pass"
     report = diff(model="20.onnx").report
     assert (report["verdict"], report["hints"][0]["kind"]) == ("fail", "calibration-range")
-    assert "where sound ranges give" in report["summary"]
+    assert "where well-fitted ranges give" in report["summary"]
 
 
 def test_the_worst_of_many_samples_does_not_condemn_sound_ranges(subject, diff, here):

@@ -92,7 +92,7 @@ def test_a_budget_replaces_the_automatic_one_on_the_same_figure_alone(clipped, d
     reports = [diff("--labels", "labels.npy", "--max-drop", f"{100 - right - less}%").report for less in (0, 1)]
     assert [(each["verdict"], "accuracy" in each["summary"]) for each in reports] == [("fail", False), ("fail", True)]
     refused = diff("--max-drop", "1%")
-    assert (refused.code, "needs a figure to hold" in refused.err) == (2, True)
+    assert (refused.code, "needs a metric to check" in refused.err) == (2, True)
 
 
 def test_labels_that_the_reference_fails_too_cannot_pass_a_budget(clipped, diff):

@@ -1,4 +1,4 @@
-"""Which of the reference's tensors is which of ours. By the user's map, by name, then by values."""
+"""Pair the reference's tensors with ours: by the user's map, then by name, then by values."""
 
 from __future__ import annotations
 
@@ -28,13 +28,14 @@ from mslite_tool.text import format_shape, some
 
 __all__ = ["Alignment", "Match", "Pair", "align", "arrangements", "channel_axis", "left_out", "namesakes"]
 
-_ROUNDING, _TELLING = 1e-5, 16  # of float32 values that are the same; and so many of them are no chance
+# Float32 values are equal within _ROUNDING, and it takes _TELLING distinct ones to rule out chance.
+_ROUNDING, _TELLING = 1e-5, 16
 
 
 def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], work: Work) -> Alignment:
     """Each of `overrides` is OURS=THEIRS, for a tensor or layer of ours, or NAME= to leave one of either side out.
 
-    State is paired by the input that it feeds. By its values, one that is swapped or lost would pass.
+    State is paired by the input that it feeds, since pairing by values would hide swapped or lost state.
     """
     state = {name: (x, Match.NAME) for name, x in dump.carried.items() if name in ours and x in dump.values}
     chosen, waived = state | mapped(graph, ours, dump, overrides), left_out(graph, overrides)
@@ -63,13 +64,13 @@ def align(graph: Graph, ours: Tensors, dump: Dump, overrides: Sequence[str], wor
 
 
 def namesakes(graph: Graph, ours: Tensors, dump: Dump, names: Iterable[str]) -> Alignment:
-    """For tensors that a runtime was asked for by name."""
+    """Pair tensors that a runtime was asked for by name."""
     sketches = Sketches(graph, ours, dump)
     return {name: sketches.pair(name, name, Match.NAME) for name in names}
 
 
 def _of_another_size(sketches: Sketches, found: Partners) -> Iterator[tuple[str, tuple[str, Match]]]:
-    """A buffer that is too long or too short is an output's if the two hold mostly the same values."""
+    """Pair an output with a buffer of another length, if the two hold mostly the same values."""
     values, taken = sketches.dump.values, {theirs for theirs, _ in found.values()}
     for name, theirs in itertools.product(sketches.graph.outputs, (each for each in values if each not in taken)):
         if name in sketches.ours and is_float(sketches.ours[name].dtype) and is_float(values[theirs].dtype):
@@ -102,7 +103,7 @@ def _settled(graph: Graph, present: Tensors, name: str) -> str:
 
 
 def _laid_out(sketches: Sketches, found: Partners) -> Alignment:
-    """Where a fault has left values that tell no layout from another, a tensor has that of the other images."""
+    """Choose each pair's layout. Where a fault leaves the values ambiguous, use the layout of the other images."""
     may_transpose = _may_transpose(sketches, found)
     options = {name: sketches.layouts(name, theirs, may_transpose) for name, (theirs, _) in found.items()}
     votes = Counter(each[0].label for name, each in options.items() if len(each) == 1 and _is_image(sketches, name))
@@ -147,7 +148,7 @@ def _is_image(sketches: Sketches, name: str) -> bool:
 
 
 def _may_transpose(sketches: Sketches, found: Partners) -> bool:
-    """No, if all the images whose shapes tell their layout have ours: a transposed one is then a fault."""
+    """False if every image whose shape shows its layout has our layout. A transposed tensor is then a fault."""
     # Exporters to ONNX keep PyTorch's layout.
     if sketches.dump.kind is Kind.MODULE and sketches.graph.format is Format.ONNX:
         return False

@@ -1,4 +1,4 @@
-"""Which of the reference's weights is which of ours, through changes of layout, folding and quantisation."""
+"""Pair the reference's weights with ours, through changes of layout, folding and quantisation."""
 
 from __future__ import annotations
 
@@ -20,11 +20,13 @@ from mslite_tool.quantisation.constants import Constant, computing_nodes, consta
 from mslite_tool.quantisation.floating import hidden_bounds, with_real_activations
 from mslite_tool.quantisation.levels import Levels
 
-_RUN = 16  # neighbouring weights that are judged together: the smallest block that has a scale of its own
-_HALF_STEP = 0.5 + 1 / 16  # a scale that is kept in float16 moves a weight of 127 steps by a sixteenth more
-_OUTLIER = 4  # times the usual run's error; methods such as GPTQ move all the weights, and none so much more
-_FITS = 4  # of the factors of inputs and of outputs, in turns
-_RELATED = 0.5  # a cosine that unrelated weights do not reach
+_RUN = 16  # Weights are judged in runs of this length, the smallest block that has a scale of its own.
+# Rounding errs by half a step, and a float16 scale moves a weight of 127 steps by a sixteenth more.
+_HALF_STEP = 0.5 + 1 / 16
+# A run is wrong at this many times the median run's error. Methods such as GPTQ move weights less unevenly.
+_OUTLIER = 4
+_FITS = 4  # The factors of the input and output channels are fitted in turn, this many times.
+_RELATED = 0.5  # Unrelated weights do not reach this cosine.
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,10 +35,10 @@ class Partner:
 
     name: str
     original: Array  # in our layout
-    values: Array  # and with the factor that was folded into each of our channels
+    values: Array  # `original` times the factor that was folded into each of our channels.
     is_rounded: bool  # ours are the nearest that their type can hold
     is_near: bool  # ours are within about a step of them
-    wrong: Array | None  # the elements, in runs, that differ far more than the others do
+    wrong: Array | None  # A mask of the runs that differ far more than the others do.
 
     @property
     def is_folded(self) -> bool:
@@ -48,7 +50,7 @@ class Partner:
 
 
 class Constants:
-    """Ours beside the reference's. Nothing is computed until it is asked for."""
+    """Our constants paired with the reference's. Nothing is computed until it is asked for."""
 
     def __init__(
         self,
@@ -57,7 +59,7 @@ class Constants:
         other: Graph | None = None,
         pairs: Mapping[str, str] | None = None,
     ) -> None:
-        """If the reference is an `other` model, `pairs` has its tensors for ours."""
+        """If the reference is an `other` model, `pairs` maps our tensors' names to its own."""
         self.graph, self._theirs, self._other, self._pairs = graph, theirs, other, pairs or {}
 
     @cached_property
@@ -71,7 +73,7 @@ class Constants:
 
     @cached_property
     def partners(self) -> dict[Constant, Partner | None]:
-        """For each of our weights. Single numbers are left to the layers' checks, unless they were quantised."""
+        """The partner of each of our weights. Scalars are left to the layers' checks, unless they are quantised."""
         ours = [each for each in constants_in(self.real) if each.rounded.size > 1 or each.stored.quant]
         if (source := self._theirs()) is None:
             return dict.fromkeys(ours)
@@ -81,7 +83,7 @@ class Constants:
         return dict(_paired(ours, _Candidates(_listed(source)), unit, self._opposite))
 
     def _opposite(self, constant: Constant) -> set[str]:
-        """The other model's layers that make the next tensor which both sides have."""
+        """The names of the other model's layers that lead to the first paired tensor after the constant."""
         graph, other, pairs = self.graph, self._other, self._pairs
         layers = [each for each in graph.layers if each.name == constant.layers[0]]
         while other and layers and layers[0].outputs:
@@ -95,7 +97,7 @@ class Constants:
         return list(self.partners)
 
     def unrounded(self, graph: Graph) -> Graph:
-        """A part of `real`, with the reference's own weights wherever ours are those quantised."""
+        """`graph`, a part of `real`, with each quantised weight replaced by the reference's original."""
         return rewrite_nodes(graph, self._unrounding)
 
     @cached_property
@@ -104,7 +106,7 @@ class Constants:
 
     @cached_property
     def unrecovered(self) -> frozenset[str]:
-        """The layers that keep some rounding, or some weights of their own, when they are `unrounded`."""
+        """The layers that `unrounded` cannot restore: they still round, or keep weights unlike the reference's."""
         known = infer_graph(self.real, {})
         codes = {name for name, x in known.items() if x.dtype.name in ("int8", "uint8") and x.size > 1 and not x.quant}
         found = {x.name for x, node in computing_nodes(self.real, known) if not codes.isdisjoint(node.inputs)}
@@ -112,7 +114,7 @@ class Constants:
             if has(node, Trait.RUN_TIME_SCALES) or (has(node, Trait.MULTIPLIES) and node.outputs[0] in known):
                 found.add(layer.name)
         for each, partner in self.partners.items():
-            is_lost = not each.rounded.any()  # no method of quantising would have made it so
+            is_lost = not each.rounded.any()  # Quantisation alone would not have zeroed a whole constant.
             is_undone = each.exact is not None or not np.any(each.step())
             if not (
                 is_lost or (partner and partner.is_rounded and is_undone and not (each.is_raw or each.is_computed))
@@ -137,12 +139,12 @@ class _Candidates:
         self._by_shape: dict[Shape, tuple[list[tuple[Constant, Shape]], Array]] = {}
 
     def same_as(self, own: Constant) -> Constant | None:
-        """Its namesake, if that has the very values of float weights."""
+        """The reference's constant of the same name, if ours is in float and the two are equal."""
         found = None if own.stored.quant else self._by_name.get(own.stored.name)
         return found if found and np.array_equal(found.rounded, own.rounded) else None
 
     def like(self, shape: Shape) -> tuple[list[tuple[Constant, Shape]], Array]:
-        """Each with the order of axes that gives it the `shape`, which has no extent of 1."""
+        """The candidates, each with an order of axes that gives it the squeezed `shape`, and their sketches."""
         if shape not in self._by_shape:
             orders = list(itertools.permutations(range(len(shape)))) if len(shape) <= 5 else [range(len(shape))]
             found = [
@@ -159,10 +161,14 @@ class _Candidates:
 def _paired(
     ours: list[Constant], candidates: _Candidates, unit: float, opposite: Callable[[Constant], set[str]]
 ) -> Iterator[tuple[Constant, Partner | None]]:
-    """Under a coarse step many could be the original. Then one from the layer of its neighbour's partner goes first."""
+    """Find each constant's partner.
+
+    If several fit, as under a coarse step, prefer one from the layer that gave the partner of this layer's other
+    constant.
+    """
     beside: dict[str, tuple[str, ...]] = {}
     for own in ours:
-        if same := candidates.same_as(own):  # which spares a search among all those of its shape
+        if same := candidates.same_as(own):  # This saves a search among all the constants of its shape.
             beside.setdefault(own.layers[0], same.layers)
             yield (
                 own,
@@ -208,7 +214,8 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
         return Partner(theirs.name, values, values, True, True, None)
     if not (np.abs([ours.min(), ours.max(), values.min(), values.max()]) < MASK).all():
         ours, values = _finite(ours), np.where(np.maximum(ours, values) < -MASK, _finite(ours), _finite(values))
-    if (lost := overflowed(own.stored)).size == ours.size:  # these may have wrapped around, and tell nothing
+    # Overflowed values may have wrapped around, so they are ignored.
+    if (lost := overflowed(own.stored)).size == ours.size:
         ours = np.where(lost.reshape(ours.shape), values, ours)
     step = _real_step(own) + moved(other) if np.any(other := _real_step(theirs)) else _real_step(own)
     if (factors := _folded_factors(own, ours, values, step, unit)) is not None:
@@ -223,10 +230,10 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
 
 
 def _real_step(constant: Constant) -> Array | float:
-    """A quantiser gives any scale, such as 1, to a channel of zeros. It counts as the largest of the others."""
+    """The constant's step. A channel of zeros may have any scale, such as 1, so it is capped by the others' largest."""
     step, values = constant.step(), constant.rounded
     if not values.any() and constant.stored.dtype is not None and constant.stored.dtype.itemsize == 1:
-        return 0.0  # bytes have a scale of their own, which no quantiser makes so coarse
+        return 0.0  # Bytes have their own scale, so no real step could have rounded them all to zero.
     if np.size(step) > 1 and np.max(step) > _peak(values) / 4:
         return np.minimum(step, np.where(values != 0, step, 0).max())
     return step
@@ -294,5 +301,5 @@ def _peak(values: Array) -> float:
 
 
 def _finite(values: Array) -> Array:
-    """Any mask counts as the mildest."""
+    """The values with every mask raised to -MASK, and NaN and infinity replaced by a huge number."""
     return np.clip(np.nan_to_num(values, nan=1e30), -MASK, 1e30)

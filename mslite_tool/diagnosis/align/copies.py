@@ -15,7 +15,7 @@ from mslite_tool.diagnosis.metrics import sketch
 
 
 def copies_in(sketches: Sketches, named: Partners) -> dict[str, str]:
-    """The original of each tensor that only repeats another, and that no name has paired."""
+    """Map each tensor of the dump that repeats another to its original, unless it is already paired by name."""
     values, taken = sketches.dump.values, dict.fromkeys(theirs for theirs, _ in named.values())
     if sketches.dump.kind is not Kind.STORED or len(taken) == len(values):
         return {}
@@ -29,7 +29,7 @@ def copies_in(sketches: Sketches, named: Partners) -> dict[str, str]:
 
 
 def with_copies(sketches: Sketches, found: Partners) -> Partners:
-    """A copy may yet be the result of a layer that changes nothing, or that the reference has skipped."""
+    """Pair the copies too: one may be the result of a layer that changes nothing, or that the reference skipped."""
     graph, found = sketches.graph, dict(found)
     owners = {theirs: name for name, (theirs, _) in found.items()}
     places = {name: place for place, name in enumerate(sketches.ours)}

@@ -1,7 +1,7 @@
-"""A fault spoils the values that later tensors are paired by. So carry on from the reference's own tensor.
+"""A fault spoils the values by which later tensors are paired, so resume our run from the reference's tensor.
 
-Where the distances jump, each of our tensors that it could be is replaced by it. It belongs where a run from there
-gives the reference's next tensors.
+Where the distance between pairs jumps, the reference's tensor is tried in place of each candidate of ours. The right
+candidate is the one from which our run reproduces the reference's next tensors.
 """
 
 from __future__ import annotations
@@ -20,15 +20,16 @@ from mslite_tool.graph import Array
 from mslite_tool.runtime.trace import Tensors, trace
 from mslite_tool.runtime.work import Work
 
-_JUMP = 4  # times the distance so far: noise grows with the root of the depth, and never so fast
-_WITNESSES = 6  # of the reference's next tensors, enough to reach past a residual block
-_GAIN = 0.5  # digits that the witnesses must gain in all, which chance does not give
+_JUMP = 4  # A distance this many times the largest so far is a break. Noise grows far more slowly with depth.
+# A candidate is judged on this many of the reference's next tensors, enough to reach past a residual block.
+_WITNESSES = 6
+_GAIN = 0.5  # Those tensors must gain this many digits of agreement in all, which chance does not give.
 # Bounds on the work: breaks that are mended, candidates on either side for each, and layers run to try them.
 _BREAKS, _THEIR_CANDIDATES, _OUR_CANDIDATES, _MOST_LAYERS = 6, 3, 12, 1500
 
 
 def healed(sketches: Sketches, named: Partners, work: Work) -> Partners:
-    """`named`, and the pairs that values give."""
+    """The pairs in `named`, and those that can be found by values."""
     has_names = any(match is not Match.POSITION for _, match in named.values())
     found = named | by_values(sketches, named, has_names)
     if len({theirs for theirs, _ in named.values()}) == len(sketches.dump.values):
@@ -66,7 +67,7 @@ def _next_break(sketches: Sketches, found: Partners, stored: list[str], start: i
         if place >= start and gap > min(_JUMP * level, CLOSE):
             return [*lost, place]
         level = max(level, gap) if gap < CLOSE / _JUMP else level
-        # One that is followed by good ones is a spare, or lies on another branch. Only a model has many spares.
+        # An unpaired tensor that good ones follow is a spare, or lies on another branch. Only a model has many spares.
         lost = [] if sketches.dump.other_model else [each for each in lost if each > place - _WITNESSES]
     return [] if lost and lost[-1] < len(stored) - 1 else lost
 
@@ -78,7 +79,7 @@ class _Healer:
         self._names = [n for n in our_candidates(sketches) if self._graph.producers.get(n) in self._graph.positions]
 
     def place(self, found: Partners, named: Partners, stored: list[str], places: list[int]) -> tuple[str, int] | None:
-        """Our tensor, and the place in `stored` of the one that is to take its place."""
+        """Our tensor to resume from, and the index in `stored` of the reference's tensor that replaces it."""
         reach = 2 * _WITNESSES * max(len(self._graph.layers) // len(stored), 1)
         for place in dict.fromkeys([*places[:_THEIR_CANDIDATES], places[-1]]):
             witnesses = stored[place + 1 : place + 1 + _WITNESSES]
@@ -98,7 +99,10 @@ class _Healer:
         self.sketches = self.sketches.beside(self._resumed(name, pairs, len(self._graph.layers)))
 
     def _candidates(self, found: Partners, named: Partners, before: Partners, theirs: str) -> Iterator[str]:
-        """Free ones from the last pair on. That pair's own counts: it may lack an activation that theirs has."""
+        """Our unpaired tensors after the last pair.
+
+        Against a model that pair counts too, as it may lack an activation.
+        """
         if owner := next((name for name, pair in named.items() if pair[0] == theirs), None):
             return iter([owner] if owner in self._names and self.sketches.arrangements(owner, theirs) else [])
         last = max((index for index, name in enumerate(self._names) if name in before), default=-1)
@@ -125,7 +129,7 @@ class _Healer:
         return sum(digits(resumed, theirs) - digits(self.sketches, theirs) for theirs in witnesses)
 
     def _resumed(self, name: str, pairs: Partners, reach: int) -> Tensors:
-        """Our tensors, with `reach` layers after that of `name` run on the reference's values."""
+        """Our tensors, after the `reach` layers that follow `name` are rerun on the reference's values."""
         graph, ours = self._graph, self.sketches.ours
         cut = graph.positions[graph.producers[name]] + 1
         rest = graph.cut(graph.layers[cut : cut + reach])

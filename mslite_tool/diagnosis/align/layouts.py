@@ -12,7 +12,7 @@ import numpy as np
 from mslite_tool.graph import Array, Format, Graph, Shape
 from mslite_tool.planner.view import inverse
 
-_BLOCKS = (4, 8, 16, 32)  # the lanes of CPUs' and GPUs' vectors, and NPUs' C0
+_BLOCKS = (4, 8, 16, 32)  # These are the vector widths of CPUs and GPUs, and the C0 sizes of NPUs.
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def _orders(rank: int) -> list[Arrangement]:
 
 @functools.lru_cache(maxsize=4096)
 def arrangements(ours: Shape, theirs: Shape) -> tuple[Arrangement, ...]:
-    """All without padding that fit and differ, the plainest first. A flat reference fits any tensor of its size."""
+    """The distinct unpadded layouts that fit, the plainest first. A flat reference fits any tensor of its size."""
     options = _orders(len(ours))[: 1 if len(ours) == 3 and ours == theirs else None]  # a transposed matrix is a fault
     found: dict[Shape, Arrangement] = {}
     for each in (each for each in options if each.fits(ours, theirs)):

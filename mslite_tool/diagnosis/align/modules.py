@@ -1,4 +1,4 @@
-"""Pair what PyTorch's modules took and gave with the tensors that enter and leave their layers in the file."""
+"""Pair the inputs and outputs of PyTorch's modules with the tensors that enter and leave their layers in the file."""
 
 from __future__ import annotations
 
@@ -18,8 +18,9 @@ from mslite_tool.runtime.trace import Tensors
 from mslite_tool.tensorio.python_values import public_outputs
 
 _REPEAT = re.compile(r"_\d+$")  # TorchScript's mark of a module's later calls
-_FAR_NEARER, _ROUNDING = 4, 1e-5  # times, which noise does not give; and what float32 leaves of two equal tensors
-_REACH = 3  # layers that an optimiser makes of one, and leaves without a module
+_FAR_NEARER = 4  # A neighbouring tensor overrides the paths if it is this many times nearer.
+_ROUNDING = 1e-5  # Float32 rounding leaves two equal tensors this far apart.
+_REACH = 3  # An optimiser may split a layer into this many that have no module path.
 
 
 class Scopes:
@@ -36,7 +37,7 @@ class Scopes:
         self._holders = {layer: self._known(layer.origin) for layer in graph.layers}
 
     def of(self, layer: Layer | None) -> tuple[str, ...]:
-        """The outermost first."""
+        """The paths of the modules that hold the layer, the outermost first."""
         return self._holders.get(layer, ()) if layer else ()
 
     @cached_property
@@ -50,7 +51,7 @@ class Scopes:
 
 
 def by_modules(sketches: Sketches, named: Partners) -> tuple[Partners, Sketches]:
-    """`named` and the new pairs; and the sketches without the reference's tensors that the file has folded away."""
+    """The pairs in `named` and the new ones, and the sketches without the tensors that the file has folded away."""
     pairing = _Pairing(sketches)
     found, taken = dict(named), {theirs for theirs, _ in named.values()}
     for name, theirs, match in (*pairing.outputs(), *pairing.results(), *pairing.arguments()):
@@ -93,7 +94,7 @@ class _Pairing:
         self.folded = {*self._next, *products & normalised} - set(self._dump.outputs)
 
     def outputs(self) -> Iterator[tuple[str, str, Match]]:
-        """By name, or else by place. Where one side has more, each of the other's takes the nearest of those."""
+        """Pair the outputs by name, or else by position. If their numbers differ, the nearest values pair first."""
         named = {key: name for key, name in public_outputs(self._graph).items() if name in self._sketches.ours}
         ours, theirs = list(named.values()), self._dump.outputs
         if set(named) <= set(theirs):
@@ -107,7 +108,7 @@ class _Pairing:
             yield from ((*pair, Match.POSITION) for pair in options)
 
     def results(self) -> Iterator[tuple[str, str, Match]]:
-        """The paths decide, unless a neighbour on either side is far nearer: optimisers move and drop them."""
+        """Pair modules' results by path, unless a neighbouring tensor is far nearer: optimisers move and drop paths."""
         for path, calls in self._scopes.calls.items():
             for name, theirs in self._unmistakable(self._leaving[path], [each.outputs for each in calls]):
                 plain = name, self._chain(theirs, self._next)[-1]
@@ -127,7 +128,7 @@ class _Pairing:
                     yield best if is_close else name, theirs, Match.MODULE
 
     def _unmistakable(self, ours: Sequence[str], calls: Sequence[Sequence[str]]) -> Iterator[tuple[str, str]]:
-        """Calls come in the order of their layers. Tensors of one call and one shape are left to their values."""
+        """Pair calls with layers in order. Tensors of one call that share a shape are left to be paired by values."""
         shape = self._dump.values.shape
         lone = [
             name
@@ -138,7 +139,7 @@ class _Pairing:
         return self._in_order(ours, lone)
 
     def _in_order(self, ours: Sequence[str], theirs: Sequence[str]) -> Iterator[tuple[str, str]]:
-        """For each shape that both sides have equally often."""
+        """Pair tensors in order, for each shape that both sides have equally often."""
         groups = defaultdict[object, list[str]](list)
         for name in theirs:
             groups[self._dump.values.shape(name), self._sketches.is_their_real(name)].append(name)
@@ -158,14 +159,14 @@ class _Pairing:
         return not call.has_matrix and shape(call.inputs[0]) == shape(call.outputs[0])
 
     def _chain(self, theirs: str, steps: Mapping[str, str]) -> list[str]:
-        """It, and what the modules that follow make of it. An output has its own layer."""
+        """`theirs`, and the results of the modules that follow it in turn. The chain stops before an output."""
         links = [theirs]
         while steps.get(links[-1], theirs) not in (*links, *self._dump.outputs):
             links.append(steps[links[-1]])
         return links
 
     def _readers(self, name: str) -> list[Layer]:
-        """Those that take its values, and not just its shape."""
+        """The layers that read the tensor's values, and not just its shape."""
         readers = self._graph.consumers.get(name, [])
         return [each for each in readers if not each.nodes or each.nodes[0].op != "shape"]
 

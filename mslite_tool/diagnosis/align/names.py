@@ -23,7 +23,7 @@ _Proposals = Iterator[tuple[str, str, Match]]  # our name, theirs, and how
 
 
 def by_names(sketches: Sketches, chosen: Partners) -> Partners:
-    """Beside those that are `chosen` already."""
+    """The pairs that are `chosen` already, and those that signatures, names and positions give."""
     found, taken = dict(chosen), {theirs for theirs, _ in chosen.values()}
     for proposals in (_by_signature(sketches), _by_names(sketches), _by_place(sketches)):
         for name, theirs, match in proposals:
@@ -114,9 +114,9 @@ def _by_names(sketches: Sketches) -> _Proposals:
 
 
 def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | None) -> bool:
-    """Exporters number their tensors, so between two models an equal name may be chance.
+    """Whether equal names mean one tensor. Exporters number their tensors, so between two models it may be chance.
 
-    It is not, if a layer of one name leads to it on both sides, though one side may have folded an activation.
+    It is no chance if layers of the same name lead to it on both sides, even if one has folded an activation.
     """
     if other is None or name in sketches.graph.outputs:
         return True
@@ -132,7 +132,7 @@ def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | No
 
 
 def _is_renamed_copy(ours: Layer | None, theirs: Layer | None) -> bool:
-    """A quantiser adds a word to the name of a layer that it replaces, and leaves it what it reads."""
+    """Whether one layer replaced the other: a quantiser adds a suffix to the name, and keeps the first input."""
     if ours is None or theirs is None or ours.inputs[:1] != theirs.inputs[:1]:
         return False
     short, long = sorted((ours.name, theirs.name), key=len)
@@ -140,7 +140,10 @@ def _is_renamed_copy(ours: Layer | None, theirs: Layer | None) -> bool:
 
 
 def _fused_end(distances: Mapping[str, float], whole: bool) -> str | None:
-    """With a `whole` model nothing is left out, so the chain ends at its last link unless another is far nearer."""
+    """The nearest tensor of a fused chain.
+
+    Against a `whole` model, the last is preferred unless another is far nearer.
+    """
     fitting = [name for name in reversed(list(distances)) if distances[name] < float("inf")]
     if fitting and whole and distances[fitting[0]] < max(RELATED, 2 * min(distances.values())):
         return fitting[0]

@@ -1,4 +1,4 @@
-"""What aligning finds: for our tensors, their partners in the reference, and how to read those."""
+"""The result of aligning: each of our tensors' partner in the reference, and how to read it."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from mslite_tool.graph import Array, Quant, Shape
 
 
 class Match(StrEnum):
-    """How a pair was made. Reports show the values."""
+    """How a pair was made. The values appear in reports."""
 
     MAP = "map"
     NAME = "name"

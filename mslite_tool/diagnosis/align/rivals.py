@@ -1,4 +1,7 @@
-"""A file may hold the host's result beside the device's. Taking the one that agrees, or the namesake, would pass."""
+"""Refuse a dump with two candidates for one output, such as the host's result beside the device's.
+
+Picking the one that agrees could give a false pass.
+"""
 
 from __future__ import annotations
 
@@ -19,7 +22,10 @@ _CERTAIN = Match.MAP, Match.NAME, Match.LAYER_NAME
 
 
 def check_no_rival(sketches: Sketches, found: Partners) -> None:
-    """A dump of layers may well have a spare tensor of an output's size. Only there must its name make it a rival."""
+    """Raise `InputError` if an output has two candidates.
+
+    In a dump of layers, only a similar name makes a rival, since a spare tensor of the output's size is normal there.
+    """
     graph, dump = sketches.graph, sketches.dump
     ends = {math.prod(sketches.ours.shape(name)) for name in (*graph.inputs, *graph.outputs) if name in sketches.ours}
     is_bare = ends.issuperset(math.prod(dump.values.shape(name)) for name in dump.values)

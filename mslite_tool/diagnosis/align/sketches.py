@@ -18,10 +18,12 @@ from mslite_tool.runtime.trace import Tensors
 
 # Two independent normal tensors are 1.41 apart, and 1.17 after a ReLU. With an offset of twice their spread, 0.63.
 RELATED = 0.6
-CLOSE = 0.25  # above the noise of any quantisation that still works, and far below what chance gives
-SAME = 0.01  # above float16's noise, and below the least change that a layer makes
-_BY_CHANCE = 1.25  # times: the distances of unrelated sketches vary by about 5%
-_MOSTLY = 0.7  # this share of equal values shows one tensor, however wrong the rest: a few channels may be dead
+CLOSE = 0.25  # This is above the noise of any working quantisation, and far below the distance of unrelated tensors.
+SAME = 0.01  # This is above float16's noise, and below the least change that a layer makes.
+# Layouts within this factor of the best are tied, since the distances of unrelated sketches vary by about 5%.
+_BY_CHANCE = 1.25
+# Tensors with this share of equal values count as close whatever the rest holds: a few channels may be dead.
+_MOSTLY = 0.7
 
 
 def distance(ours: Array, theirs: Array) -> Array:
@@ -47,7 +49,7 @@ class Sketches:
         self._theirs: dict[object, tuple[Array, np.dtype[np.generic]]] = {}
 
     def beside(self, ours: Tensors) -> Sketches:
-        """With another run of our model."""
+        """The same sketches of the reference, beside another run of our model."""
         other = Sketches(self.graph, ours, self.dump)
         other._theirs, other.copies = self._theirs, self.copies
         return other
@@ -63,7 +65,7 @@ class Sketches:
         return is_float(self._their_sketch(theirs, shape, Arrangement(tuple(range(len(shape)))))[1])
 
     def kind(self, name: str) -> object:
-        """Tensors of one kind can be held against a partner together."""
+        """A key for grouping: tensors with the same key can be compared with a partner in one batch."""
         return self.ours.shape(name), self._our_sketch(name)[1], bool(self.graph.tensors[name].quant)
 
     def distances(self, names: Sequence[str], others: Sequence[str]) -> Array:
@@ -79,14 +81,17 @@ class Sketches:
         return self.distances([name], [theirs]).item() if self.arrangements(name, theirs) else math.inf
 
     def pair(self, name: str, theirs: str, match: Match, layouts: Sequence[Arrangement] | None = None) -> Pair:
-        """In the first of `layouts`, which are those that the values allow unless they are given."""
+        """A pair in the first of `layouts`, which by default are the layouts that the values allow."""
         chosen = next(iter(self.layouts(name, theirs) if layouts is None else layouts), None)
         if chosen is None or self.dump.kind is Kind.SAME_MODEL:
             return Pair(theirs, match, chosen)
         return Pair(theirs, match, chosen, *self._decoding(name, theirs, chosen))
 
     def layouts(self, name: str, theirs: str, may_transpose: bool = True) -> list[Arrangement]:
-        """Those that no other clearly beats. Unless `may_transpose`, a shape that fits as it is is taken as it is."""
+        """The layouts that no other clearly beats.
+
+        Without `may_transpose`, only the plainest and padded ones are tried.
+        """
         options = self.arrangements(name, theirs)
         if self.dump.kind is Kind.SAME_MODEL:
             return list(options[:1])
@@ -97,7 +102,10 @@ class Sketches:
         return [each for each, gap in zip(candidates, gaps, strict=True) if gap <= _BY_CHANCE * min(gaps)]
 
     def paddings(self, name: str, theirs: str) -> list[Arrangement]:
-        """The padded layouts that the values bear out. With our own shape, a buffer has been misread instead."""
+        """The padded layouts that the values confirm.
+
+        A buffer of our own shape has none: it would have been misread.
+        """
         shape, stored = self.ours.shape(name), self.dump.values.shape(theirs)
         if self.dump.other_model or shape == stored or not math.prod(shape):
             return []
@@ -106,7 +114,7 @@ class Sketches:
         return [each for each in fitting if self._distances([name], stack, theirs, each)[0] < CLOSE]
 
     def _our_sketch(self, name: str) -> tuple[Array, np.dtype[np.generic]]:
-        """Two rows: the real values, and those within the range that they are about to be quantised to."""
+        """Two rows: the real values, and the same clamped to the range that they are about to be quantised to."""
         if name not in self._ours:
             value, tensor = self.ours[name], self.graph.tensors[name]
             per_tensor = not tensor.quant or tensor.quant.axis is None
@@ -136,7 +144,7 @@ class Sketches:
     ) -> tuple[Array, Array] | None:
         """The scales and zero points that would make real values of a file's raw integers, for each of `names`.
 
-        They are our own. Against our floats they are fitted, but a module's integers are just what it returns.
+        A quantised tensor gives its own. For a float tensor they are fitted, unless the reference is a module.
         """
         entry, own = self.dump.entries.get(theirs), self._our_sketch(names[0])[1]
         if entry is None or not raw.size or not (entry.precision or dtype.kind in "iu"):  # text has no type

@@ -14,9 +14,9 @@ from mslite_tool.quantisation.levels import quantised_form
 
 # A pair scores a point for each digit that its values share, up to the five that float32 keeps through a model.
 _MOST_DIGITS = 5
-_SHAPE_SCORE = 0.2  # so that, of two paths that share no digit, the longer wins
+_SHAPE_SCORE = 0.2  # A matching shape scores a little, so that of two paths with no matching digits the longer wins.
 _OUTPUT_SCORE = 1.0  # a reference is far likelier to hold an output than any other tensor
-_STRETCH = 256  # of the reference's tensors that are ordered at once, which keeps the work linear
+_STRETCH = 256  # The reference's tensors are aligned this many at a time, which keeps the work linear.
 
 
 def our_candidates(sketches: Sketches) -> list[str]:
@@ -32,12 +32,12 @@ def their_candidates(sketches: Sketches) -> list[str]:
 
 
 def _is_lasting(graph: Graph, name: str) -> bool:
-    """Weights, and the float forms of quantised tensors, come and go in a conversion."""
+    """Whether a conversion keeps the tensor. Weights and the float forms of quantised tensors come and go."""
     return not graph.is_constant(name) and (name in graph.outputs or quantised_form(graph, name) == name)
 
 
 def by_values(sketches: Sketches, known: Mapping[str, tuple[str, Match]], has_names: bool) -> Partners:
-    """More pairs, beside the `known` ones. With `has_names`, names gave some of those."""
+    """New pairs, beside the `known` ones. `has_names` says that some of those were found by name."""
     taken = {theirs for theirs, _ in known.values()}
     if len(taken) == len(sketches.dump.values):
         return {}
@@ -58,7 +58,7 @@ def by_values(sketches: Sketches, known: Mapping[str, tuple[str, Match]], has_na
 
 
 def _aligned(sketches: Sketches, ours: list[str], theirs: list[str], has_names: bool) -> Partners:
-    """Where other tensors were paired by name, those that are left are probably not ours, and must be close."""
+    """Pair by order and values. With `has_names`, the tensors left over are probably spares, so they must be close."""
     outputs, distances = sketches.graph.outputs, _distances(sketches, ours, theirs)
     scores = _SHAPE_SCORE - np.log10(np.clip(distances, 10.0**-_MOST_DIGITS, 1))
     scores += _OUTPUT_SCORE * np.array([name in outputs for name in ours])[:, None]

@@ -1,4 +1,4 @@
-"""Why. A package for each solver proposes hypotheses, `contest` decides among them, and `search` leads the way."""
+"""Find the cause of a fault: the solvers propose hypotheses, `search` orders them, and `contest` picks the winner."""
 
 from __future__ import annotations
 
@@ -35,7 +35,7 @@ __all__ = [
 
 
 def explain(layers: LayerChecks, numerics: Numerics, peers: Peers, looks_inside: bool = True) -> Explanation:
-    """Unless it `looks_inside`, only the code around the model is suspected."""
+    """Explain each faulty tensor. Without `looks_inside`, only the code around the model is suspected."""
     if order := misplaced(layers):
         return Explanation(layers.culprits, (order, *remarks(layers, {})))
     if layers.culprits and (boxes := box_format(layers)):
@@ -46,7 +46,7 @@ def explain(layers: LayerChecks, numerics: Numerics, peers: Peers, looks_inside:
     hints: list[Hint] = []
     for (culprit, finding), *same in _by_mistake(found):
         tensor = _placed(culprit, finding).tensor
-        if tensor not in culprits:  # or another reader of that tensor has shown the same fault
+        if tensor not in culprits:  # Otherwise another reader of that tensor has already shown the fault.
             own = _for_all([finding, *(each for _, each in same)]) if same else finding.hints
             hints += (replace(hint, tensor=tensor) for hint in own)
         for each, cause in (pair for pair in [(culprit, finding), *same] if pair[0].check.has_grade(Grade.WRONG)):

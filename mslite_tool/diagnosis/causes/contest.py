@@ -22,14 +22,16 @@ from mslite_tool.graph import Array, Value
 from mslite_tool.runtime.trace import arrays, run_unfused
 from mslite_tool.tensorio.feeds import Sample
 
-FAR_BETTER = 2.5  # times less error: two roundings of one model rarely differ by so much in their distance from it
-LUCK = 2e-3  # the most chance that is left of a wrong cause fitting as well; see docs/verdict.md
-_NEIGHBOURS = range(3, 9)  # rivals that show the density: fewer are a matter of chance, and more are too far off
-_UNTRIED = 1000  # rivals that a search is assumed to have passed over when it stops early
-_USUAL = 10  # of the hypotheses, at most
-_LEAD = 0.05  # the only exact match is worth a look with up to this chance of luck; several show that it is luck
-_FINALISTS = 24  # of the nearest, which are held against other samples
-_SIMULATED = 6  # of those that hold there, which are held against simulated rounding
+# A fit is far better if it has this many times less error. Two roundings of one model rarely differ by so much.
+FAR_BETTER = 2.5
+LUCK = 2e-3  # A cause is accepted only if a wrong one is less likely than this to fit as well; see docs/verdict.md.
+# The 3rd to 8th nearest rivals give the density: nearer ones vary by chance, and further ones are too far off.
+_NEIGHBOURS = range(3, 9)
+_UNTRIED = 1000  # A search that stops early is assumed to have skipped this many rivals.
+_USUAL = 10  # At most this many of the hypotheses are usual mistakes.
+_LEAD = 0.05  # A single exact match is mentioned as a lead if its chance of being luck is below this.
+_FINALISTS = 24  # This many of the best-fitting hypotheses are tested on other samples.
+_SIMULATED = 6  # This many of those that hold on other samples are tested against simulated rounding.
 
 
 @dataclass(frozen=True, eq=False)
@@ -67,7 +69,10 @@ class Contest:
         self._is_decided = False
 
     def enter(self, hypotheses: Iterable[Hypothesis], is_final: bool) -> None:
-        """It stops when the budget is spent, or at a clear winner, which ends the contest if the family `is_final`."""
+        """Test hypotheses until the budget is spent or one clearly wins.
+
+        With `is_final`, a clear win ends the contest.
+        """
         experiment, solved = self._experiment, list[_Entry]()
         for hypothesis in () if self._is_decided else hypotheses:
             if entry := self._tested(hypothesis):
@@ -88,7 +93,7 @@ class Contest:
         return self.outcome()
 
     def outcome(self) -> Finding | None:
-        """The winner, with the rivals that fit as well; or else a lead that too few values bear out."""
+        """The winner, with the rivals that fit as well. Failing that, a lead: an exact match on too few values."""
         experiment = self._experiment
         near = sorted((each for each in self._entries if each.prediction is not None), key=lambda each: each.error)
         held = list(filter(self._holds, near[:_FINALISTS]))
@@ -133,13 +138,13 @@ class Contest:
         return self._accepted[entry]
 
     def _holds(self, entry: _Entry) -> bool:
-        """On another sample that fails, on one that does not, and on any further one that it has been tried on."""
+        """Whether it holds on another failing sample, on a passing one, and on all others already tried."""
         agreeing = (
             []
             if entry.hypothesis.is_occasional
             else self._experiment.peers.agreeing(self._experiment.comparison.sample)
         )
-        for index in self._failing:  # up to the first that can show it
+        for index in self._failing:  # Stop at the first sample that can test it.
             if (chance := self._chance(entry, index)) is None or not (
                 math.isnan(chance) or entry.hypothesis.is_occasional
             ):
@@ -148,14 +153,14 @@ class Contest:
         return all(self._chance(entry, index) is not None for index in (*tried, *agreeing))
 
     def _luck(self, entry: _Entry, equals: Sequence[_Entry], enough: float) -> float:
-        """Further samples are tried until the chance is under `enough`."""
+        """The chance that the entry fits by luck. Further samples are tried until it is under `enough`."""
         experiment, hypothesis = self._experiment, entry.hypothesis
         rivals = [each.error for each in self._entries if each not in equals]
         # A number that acts on a few values can fit them all, however many values are then computed from those.
         is_narrow = hypothesis.reach is not None and hypothesis.reach < FEWEST
         fitted = experiment.freedom if is_narrow else hypothesis.fitted
         chance = len(equals) * luck(experiment, entry.error, [experiment.error, *rivals], fitted)
-        # That is the chance of any of them fitting. Only a handful are usual mistakes.
+        # That is the chance that any hypothesis fits. A usual mistake competes only with the few other usual ones.
         chance *= min(_USUAL / (len(rivals) + 1), 1) if hypothesis.is_usual else 1
         for index in self._failing:
             if chance >= enough:
@@ -168,7 +173,10 @@ class Contest:
         return self._chances[entry, index]
 
     def _on_another(self, entry: _Entry, index: int) -> float | None:
-        """The chance that a wrong cause would do as well there. None if this one fails, and NaN if it has no test."""
+        """The chance that a wrong cause would fit sample `index` as well.
+
+        None if this cause fails there, and NaN if that sample cannot test it.
+        """
         first, check = self._experiment, self._experiment.culprit.check
         if (experiment := first.on(index)) is None or (edit := _edit_on(first, experiment, entry.hypothesis)) is None:
             return math.nan
@@ -198,7 +206,7 @@ class Contest:
         texts = [f"The reference {'is near to' if is_rough else 'matches'} {claim}." for _, claim in first.claims]
         if others:
             more = f", and {len(others) - 2:,} more" if len(others) > 2 else ""
-            texts[-1] += f" It matches as well {'; or '.join(map(_whole, others[:2]))}{more}."
+            texts[-1] += f" It also matches {'; or '.join(map(_whole, others[:2]))}{more}."
         residual = experiment.residual(equals[0].prediction)
         is_of_the_model = (
             set(first.edit.inputs) <= set(experiment.comparison.graph.inputs) and not experiment.source.is_unrounded
@@ -211,7 +219,10 @@ class Contest:
 
 
 def _edit_on(first: Experiment, other: Experiment, hypothesis: Hypothesis) -> Edit | None:
-    """In a stream whose state is hidden, the cause has also changed the state that later frames start from."""
+    """The hypothesis's edit for another sample.
+
+    If a stream's state is hidden, it includes the state that the cause would have left for that frame.
+    """
     peers, comparison, state = first.peers, first.comparison, dict[str, Value]()
     graph, last = comparison.graph, other.comparison.sample
 
@@ -247,7 +258,7 @@ def _whole(hypothesis: Hypothesis) -> str:
 
 
 def _distinct(entries: list[_Entry]) -> list[_Entry]:
-    """Of those that change the same thing, the likeliest, which came first."""
+    """One entry for each thing that is changed: the first, which is the likeliest."""
     kept: dict[object, _Entry] = {}
     for entry in entries:
         hypothesis = entry.hypothesis

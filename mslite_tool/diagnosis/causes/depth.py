@@ -1,4 +1,4 @@
-"""Can an error come from deep in a span? The last product bends all that does towards the same few directions."""
+"""Can an error come from early in a span? The last product maps all such errors into the same few directions."""
 
 from __future__ import annotations
 
@@ -8,13 +8,15 @@ from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.graph import Array, Graph
 from mslite_tool.ops import multiplies
 
-_SEEN = 32  # changes, before they are held against the error
-_FEWEST, _MOST = 16 * _SEEN, 1 << 14  # values of a result: too few to tell, and enough
-_MARGIN = 2  # times chance must the changes explain of the error, and times that of one another
+_SEEN = 32  # The effects of this many early edits are collected before they are compared with the error.
+_FEWEST, _MOST = 16 * _SEEN, 1 << 14  # A result with fewer values cannot be judged, and one with more is subsampled.
+# The effects must explain this many times more of the error than chance would, and this many times more again of one
+# another.
+_MARGIN = 2
 
 
 class Depth:
-    """Once deep edits are seen to explain one another and nothing of the error, the work goes to the last layers."""
+    """Rules out edits to early layers, once their effects are seen to explain one another but not the error."""
 
     def __init__(self, span: Graph, error: Array) -> None:
         last = max((at for at, layer in enumerate(span.layers) if multiplies(layer)), default=0)
@@ -42,6 +44,6 @@ class Depth:
 
 
 def _explained(rows: Array, values: Array) -> float:
-    """The share of the values' energy that a mixture of the rows gives."""
+    """The share of the energy of `values` that a linear combination of the rows explains."""
     fitted = np.linalg.lstsq(rows @ rows.T, rows @ values)[0] @ rows
     return float(fitted @ fitted / (values @ values))

@@ -28,8 +28,9 @@ from mslite_tool.runtime.executor import Options
 from mslite_tool.runtime.survey import Survey, survey
 from mslite_tool.runtime.trace import Reals, trace
 
-FEWEST = 8  # values that a fitted number or a pattern must account for
-_BULKY, _SMALL = 3, 1 << 20  # times the usual bytes of a tensor; and bytes that are never worth saving
+FEWEST = 8  # A fitted number or a pattern must account for at least this many values.
+# The engine avoids keeping a tensor that is over _BULKY times the median size and over _SMALL bytes.
+_BULKY, _SMALL = 3, 1 << 20
 
 
 class Experiment:
@@ -38,7 +39,7 @@ class Experiment:
     def __init__(
         self, comparison: Comparison, numerics: Numerics, culprit: Culprit, peers: Peers, like: Experiment | None = None
     ) -> None:
-        """It takes the very nodes of the one that it is `like`, so that an edit serves both."""
+        """With `like`, this experiment shares the other's node objects, so that one edit applies to both."""
         name, is_unrounded = culprit.check.name, culprit.check.is_unrounded
         # If the shapes differ, the model's result counts as zeros, and an edit must give the reference's shape too.
         self.is_misshapen = not comparison.is_paired(name)
@@ -47,7 +48,7 @@ class Experiment:
             numerics = replace(numerics, storage={**numerics.storage, name: storage_of(comparison, name)})
         self.comparison, self.numerics, self.culprit, self.peers = comparison, numerics, culprit, peers
         self.budget, self._others = Budget(math.inf), dict[int, "Experiment | None"]()
-        # What edits change.
+        # Edits are applied to this trial.
         source = unrounded(comparison, name) if is_unrounded else comparison.trial(name)
         self.source: Trial = (source := source.with_graph(like.source.graph) if like else source)
         self.tensor, self.trial = name, source if is_unrounded else numerics.computed(source)
@@ -82,7 +83,7 @@ class Experiment:
 
     @property
     def arithmetics(self) -> int:
-        """How many the reference may have used. The first is the likeliest."""
+        """The number of arithmetics that the reference may have used. Index 0 is the likeliest."""
         return len(self._forms)
 
     @property
@@ -93,7 +94,7 @@ class Experiment:
         return [name for name in names if name == self.tensor or not comparison.is_paired(name)]
 
     def nodes_of(self, layer: Layer) -> tuple[Node, ...]:
-        """Those of one of the model's layers that edits can change."""
+        """The layer's nodes in the graph that edits are applied to."""
         return self._layers.get(layer.name, layer).nodes
 
     @cached_property
@@ -155,7 +156,10 @@ class Experiment:
         return judge.accepts(result)
 
     def error_of(self, result: Array) -> float:
-        """Probabilities count by their logarithms, or all saturated results would match one another."""
+        """The L2 distance from the reference.
+
+        Probabilities are compared as log-odds, or saturated ones would all match.
+        """
         error = absolute_error(self.seen(result), self._expected_seen)
         return math.inf if np.isinf(error).any() else norm(error)
 
@@ -165,7 +169,7 @@ class Experiment:
         return 0.0 if self.judge.step else self.judge.precision.unit * norm(self._expected_seen) / 4
 
     def change_in(self, result: Array) -> Array:
-        """From the model's own, flat. It is zero where either is not finite, as under a mask."""
+        """The flat difference from the unedited result. It is zero where either is not finite, as under a mask."""
         change = np.subtract(self.seen(result), self.seen(self.result), dtype=np.float64).ravel()
         return np.nan_to_num(change, nan=0, posinf=0, neginf=0)
 
@@ -174,13 +178,16 @@ class Experiment:
 
     @cached_property
     def freedom(self) -> int:
-        """How many of the reference's values could have come out otherwise."""
+        """The degrees of freedom of the reference's values: how many of them could have come out otherwise."""
         telling = self.telling
         return int(telling.sum()) - bool(self._softmax and self._softmax.op == "softmax" and telling.all())
 
     @property
     def can_fit(self) -> bool:
-        """Whether a number that is solved for means anything. Through noisy layers, one gain passes for another."""
+        """Whether there are enough values to solve for a number.
+
+        Noisy layers need more, as different gains fit alike.
+        """
         is_noisy = self.judge.is_chaotic or self.judge.precision.integer_bits
         if is_noisy:
             return self.freedom >= 4 * FEWEST
@@ -188,7 +195,7 @@ class Experiment:
 
     @cached_property
     def grain(self) -> float:
-        """The usual gap between the values that a telling element can have, in the measure of `error_of`."""
+        """The typical spacing of the values that a `telling` element can take, in the units of `error_of`."""
         values = self.expected[self.telling].astype(np.float64)
         gaps = self.judge.step + self.judge.precision.unit * np.abs(values) + (not is_float(self.expected.dtype))
         seen = np.abs(self.seen(values + gaps / 2) - self.seen(values - gaps / 2))
@@ -198,7 +205,7 @@ class Experiment:
 
     @cached_property
     def telling(self) -> Array:
-        """Where the reference's values are not at an end of their range."""
+        """A mask of the reference's informative values: those that are finite, unsaturated, and not 0 or ±1."""
         values, levels = self.expected, self.judge.levels
         inside = (values > levels.low + levels.step / 2) & (values < levels.high - levels.step / 2)
         return inside & np.isfinite(values) & (values != 0) & (np.abs(values) != 1)
@@ -229,7 +236,8 @@ class Experiment:
             engine = Engine(graph, self._forms[arithmetic], options, work, bulky=bulky)
             self._engines[arithmetic] = engine, engine.run(self.trial.feeds)
             release_mapped_pages()  # the plans have the weights now
-            for stage in engine.stages if arithmetic else ():  # every family needs the first, so none pays for that
+            # Every family uses arithmetic 0, so none is charged for it.
+            for stage in engine.stages if arithmetic else ():
                 self._charge(stage, is_planned=True)
         engine, known = self._engines[arithmetic]
         self.comparison.work.report("testing explanations", 0, 0)

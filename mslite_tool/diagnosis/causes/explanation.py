@@ -1,4 +1,4 @@
-"""What explaining finds."""
+"""The result of the search for causes."""
 
 from __future__ import annotations
 
@@ -27,7 +27,7 @@ class Explanation:
 
     @property
     def has_cause(self) -> bool:
-        """For the likeliest fault."""
+        """Whether a cause was confirmed for the likeliest fault."""
         return any(kind.is_cause for each in self.culprits[:1] for kind in self.kinds_for(each))
 
     def without_culprits(self) -> Explanation:

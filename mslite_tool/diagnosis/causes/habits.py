@@ -1,4 +1,4 @@
-"""A converter makes its mistake in every layer of a kind. Once that is plain, each further one takes a single try."""
+"""Converters repeat a mistake in every layer of a type. Once a mistake is known, later layers try it first."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.causes.hints import Finding
 from mslite_tool.errors import BAD_DATA
 from mslite_tool.graph import Node
 
-_PLAIN = 3  # layers in which the same change has won a whole contest
+_PLAIN = 3  # A mistake is known once the same change has won the contest in this many layers.
 
 
 class Habits:
@@ -29,7 +29,7 @@ class Habits:
 
     def repeated_in(self, experiment: Experiment) -> Finding | None:
         for first, finding in self._known.values():
-            with suppress(*BAD_DATA):  # the change may hold something of its own layer
+            with suppress(*BAD_DATA):  # The change may depend on data of the layer that it was found in.
                 if again := _repeated(experiment, first, finding):
                     return again
         return None

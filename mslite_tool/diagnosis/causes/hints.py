@@ -1,4 +1,4 @@
-"""What is said about a difference, and the change that bears it out."""
+"""Hints about a difference, and the hypotheses and findings that they come from."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from mslite_tool.graph import Layer
 
 
 class HintKind(StrEnum):
-    """Reports show the values."""
+    """The values appear in reports, so they are public."""
 
     # Causes, each confirmed by an experiment. Around the model:
     INPUT_LAYOUT = "input-layout"
@@ -78,8 +78,8 @@ class Hint:
     kind: HintKind
     text: str
     tensor: str | None = None  # the `Culprit.tensor` that it explains, if any
-    edit: Edit | None = None  # with which the model gives the reference's result
-    residual: float | None = None  # the relative L2 error that is then left
+    edit: Edit | None = None  # With this edit, the model gives the reference's result.
+    residual: float | None = None  # The relative L2 error that remains after the edit.
 
 
 @dataclass(frozen=True)
@@ -91,9 +91,9 @@ class Hypothesis:
     layers: tuple[Layer, ...] = ()  # that it changes
     change: str = ""  # what it does to each of them
     particulars: str = ""  # the same, with the numbers that these layers have
-    tensor: str | None = None  # where the fault is born, if before the span
+    tensor: str | None = None  # The tensor in which the fault starts, if that is before the span.
     fitted: int = 0  # numbers in it that were solved for
-    reach: int | None = None  # the values that those numbers act on, if they may be fewer than the result has
+    reach: int | None = None  # How many values the fitted numbers act on, if that may be fewer than the result has.
     is_usual: bool = False  # one of the handful of mistakes that people make most
     is_occasional: bool = False  # it may spare some samples
     # The same cause on another sample, if `edit` holds values of this one. It gives None where it cannot apply.
@@ -107,7 +107,7 @@ class Hypothesis:
     def on_each(
         cls, kind: HintKind, claim: str, edit: Callable[[Comparison], Edit | None], first: Comparison
     ) -> Hypothesis:
-        """One whose edit is made anew for each sample."""
+        """A hypothesis whose edit is made anew for each sample."""
         return cls(((kind, claim),), edit(first) or Edit(), elsewhere=edit)
 
     def edit_for(self, other: Comparison) -> Edit | None:
@@ -119,13 +119,13 @@ class Finding:
     """What the experiments on one fault have found."""
 
     hints: tuple[Hint, ...] = ()
-    layers: tuple[Layer, ...] = ()  # where they place it: in the only one, or in any of several
-    tensor: str | None = None  # where it is born, if not in the tensor that shows it
+    layers: tuple[Layer, ...] = ()  # The faulty layer, or several of which any may be at fault.
+    tensor: str | None = None  # The tensor in which the fault starts, if not the one that shows it.
     cause: Hypothesis | None = None
     overrides_pass: bool = False  # it shows a fault even where rounding could explain the error
-    is_between: bool = False  # it is a step that none of the layers has, and so in none of them
-    source: str = ""  # the line of the user's code at which it is born
-    module: str | None = None  # and the PyTorch module, if the file's layers cannot tell
+    is_between: bool = False  # The fault is a missing step between the layers, not in one of them.
+    source: str = ""  # The line of the user's code at which the fault starts.
+    module: str | None = None  # The PyTorch module that has the fault, if the file's layers do not tell.
 
     @property
     def names_a_cause(self) -> bool:

@@ -13,11 +13,11 @@ from mslite_tool.diagnosis.cuts import best_cuts
 from mslite_tool.graph import Format, Layer
 from mslite_tool.text import some
 
-_CUTS = 4  # few enough to dump by hand
+_CUTS = 4  # This many tensors are few enough to dump by hand.
 
 
 def tensors_to_dump(comparison: Comparison, span: Sequence[Layer]) -> list[str]:
-    """Evenly spread, and each moved to the narrowest place near it: a skip connection would carry a fault past it."""
+    """Evenly spread tensors, each moved to where few are live, since a skip connection would carry a fault past it."""
     even = best_cuts(span, min(_CUTS, len(computing(span)) - 1), comparison.is_telling)
     places = {name: place for place, layer in enumerate(span[:-1]) for name in layer.outputs}
     last_read = {name: place for place, layer in enumerate(span) for name in layer.reads}
@@ -35,7 +35,10 @@ def tensors_to_dump(comparison: Comparison, span: Sequence[Layer]) -> list[str]:
 
 
 def dump_these(comparison: Comparison, span: Sequence[Layer], tensor: str | None, command: str) -> Hint | None:
-    """`command` compares again, with a file `dump.npz` as the reference. A module has shown all that it can."""
+    """Advice on which tensors to dump; None for a module, which has no more to show.
+
+    `command` is the command line that compares again with `dump.npz`.
+    """
     graph = comparison.graph
     if comparison.dump.kind is Kind.MODULE or not (cuts := tensors_to_dump(comparison, span)):
         return None
@@ -46,5 +49,5 @@ def dump_these(comparison: Comparison, span: Sequence[Layer], tensor: str | None
     inputs = " and the input" * any(
         name in graph.inputs and not comparison.is_paired(name) for x in span for name in x.reads
     )
-    text = f"Dump {what}{inputs} from the reference too, under those names, beside what it has now. Then: {command}"
+    text = f"Dump {what}{inputs} from the reference too, under those names, and keep the other tensors. Then: {command}"
     return Hint(HintKind.NEXT_STEP, text, tensor)

@@ -22,7 +22,7 @@ def _is_finite(values: Array) -> bool:
 
 
 def _peak(values: Array, least: float) -> float:
-    """Of the finite ones above `least`."""
+    """The largest magnitude among the finite values above `least`."""
     low, high = float(values.min(initial=0)), float(values.max(initial=0))
     if low > least and high < np.inf:
         return max(-low, high)
@@ -53,7 +53,7 @@ def birth(graph: Graph, values: Mapping[str, Array], shown_in: str) -> Finding |
         return Finding((Hint(HintKind.NON_FINITE, f"{what} comes in with {name!r}."),))
     taken = [values[each] for each in layer.reads if each in values and values[each].size]
     ranges = " and ".join(f"{each.min():.4g} to {each.max():.4g}" for each in taken[:2])
-    text = f"{what} is born in {layer.label}" + (f", from inputs of {ranges}." if ranges else ".")
+    text = f"{what} first appears in {layer.label}" + (f", from inputs of {ranges}." if ranges else ".")
     return Finding((Hint(HintKind.NON_FINITE, text),), (layer,), name)
 
 
@@ -99,7 +99,7 @@ def half_overflow(experiment: Experiment) -> Finding | None:
 
 
 def half_underflow(experiment: Experiment) -> Finding | None:
-    """One side is not finite, in a layer whose input is too small for float16 on the other side, and zero on that."""
+    """Does a value underflow to zero in float16 on one side, and so make a layer's result NaN or infinite there?"""
     comparison, is_lost = experiment.comparison, ~np.isfinite(experiment.expected)
     if _is_finite(experiment.result) == _is_finite(experiment.expected):
         return None

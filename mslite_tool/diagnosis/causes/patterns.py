@@ -32,7 +32,7 @@ def zeros(experiment: Experiment) -> Finding | None:
 
 
 def error_pattern(experiment: Experiment, is_placed: bool) -> Finding | None:
-    """If the fault `is_placed` in a layer's constants already, the places that it reaches tell nothing more."""
+    """The first pattern that fits. With `is_placed`, the fault is already located, so its extent is not reported."""
     ours, theirs = experiment.result.astype(np.float64), experiment.expected.astype(np.float64)
     if (
         experiment.is_misshapen
@@ -103,7 +103,7 @@ def _channels(ours: Array, theirs: Array, axis: int) -> _Candidates:
 
 
 def _places(ours: Array, theirs: Array, channels: int) -> _Candidates:
-    """One stretch along an axis, or in memory."""
+    """An error that is confined to one contiguous range, along an axis or in memory."""
     for axis in (*range(1, ours.ndim), None):
         a, b = (each.ravel() if axis is None else np.moveaxis(each, axis, 0) for each in (ours, theirs))
         errors = error_by_channel(a, b, 0)
@@ -116,7 +116,7 @@ def _places(ours: Array, theirs: Array, channels: int) -> _Candidates:
             undone = undone.reshape(ours.shape) if axis is None else np.moveaxis(undone, 0, axis)
             places = f"{stretch[0]:,}" + f" to {stretch[-1]:,}" * (len(stretch) > 1)
             where = (
-                "places in memory" if axis is None else "channels" if axis == channels else f"places along axis {axis}"
+                "values in memory" if axis is None else "channels" if axis == channels else f"indices along axis {axis}"
             )
             yield HintKind.PATTERN, f"Of the {len(a):,} {where}, the error is only in {places}.", undone
 

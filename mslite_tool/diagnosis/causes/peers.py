@@ -10,9 +10,10 @@ from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.outputs import measure_results
 from mslite_tool.tensorio.feeds import Sample
 
-_WITNESSES = 4  # samples that a cause is held against at most; each needs all its tensors in memory
+_WITNESSES = 4  # A cause is tested on at most this many other samples, since each needs all its tensors in memory.
 _FRAMES_AHEAD = 2
-APART = 10  # times less error than another sample has: rounding alone seldom differs so much
+# One sample is far better than another with this many times less error. Rounding alone seldom differs so much.
+APART = 10
 
 
 class Peers:
@@ -25,7 +26,7 @@ class Peers:
         self._worst_first = sorted(range(len(errors)), key=lambda index: -errors[index])
 
     def failing(self, sample: Sample, most: int = _WITNESSES) -> list[int]:
-        """Others that are about as wrong. In a stream whose state is hidden, the frames that follow."""
+        """The other samples that are about as wrong. In a stream whose state is hidden, the frames that follow."""
         if sample.is_probe or not self.errors[1:]:
             return []
         if self.hidden_state:
@@ -34,9 +35,9 @@ class Peers:
         return [index for index in others if self.errors[index] >= self.errors[sample.index] / APART][:most]
 
     def agreeing(self, sample: Sample) -> list[int]:
-        """The best of the others, if it is far better."""
+        """The best other sample, if it is far better than this one."""
         if sample.is_probe:
-            return [0]  # which it was made from
+            return [0]  # A probe is made from the first sample.
         if not self.errors[1:]:
             return []
         others = range(sample.index)[-1:] if self.hidden_state else self._worst_first[-1:]
@@ -49,7 +50,7 @@ class Peers:
         return a < min(b, 1) / APART**2
 
     def beside(self, comparison: Comparison, offset: int) -> Sample | None:
-        """The sample that comes so many places later."""
+        """The sample `offset` positions later, if there is one."""
         index = comparison.sample.index + offset
         has_it = self.errors[1:] and 0 <= index < len(self.errors) and not comparison.sample.is_probe
         return self.samples[index] if has_it else None

@@ -43,9 +43,10 @@ from mslite_tool.diagnosis.rounding import Assessment, Grade, Numerics
 from mslite_tool.errors import BAD_DATA, Error, ModelError
 from mslite_tool.graph import Layer
 
-_UNEXPLAINED = 32  # faults without a cause, after which the rest get no experiments
-_SUSPECTS = 8  # tensors that pass, and are searched for a fault that hides in the noise
-_ROUNDINGS = 3  # of an input, a weight and the result: where one product dominates, they look like a wrong gain
+_UNEXPLAINED = 32  # After this many faults without a cause, the rest get no experiments.
+_SUSPECTS = 8  # At most this many passing tensors are searched for a fault that hides in the noise.
+# Rounding an input, a weight and the result can look like a wrong gain, so errors up to 3 units are not searched.
+_ROUNDINGS = 3
 
 
 class _Family(NamedTuple):
@@ -57,7 +58,7 @@ class _Family(NamedTuple):
 
 
 def _cuts(experiment: Experiment) -> Iterator[Hypothesis]:
-    """These can imitate one another, so they are one family, of which all that fit are named."""
+    """A cut output and cut weights can imitate each other, so they share a family and all that fit are named."""
     return itertools.chain(cut_output(experiment), cut_weights(experiment))
 
 
@@ -124,7 +125,7 @@ class Search:
             and not is_beyond_noise
             and experiment.judge.accepts(experiment.result)
         ):
-            return Finding()  # as by a threshold
+            return Finding()  # Rounding explains the error, so only a user's threshold failed it.
         if (found := self._contest(experiment, [_OTHERS])) and found.overrides_pass:
             return found
         if (
@@ -148,7 +149,7 @@ class Search:
             return replace(outcome, source=parted.source if parted else "")
         if check.has_grade(Grade.WRONG) and (found := misread_buffer(comparison, self._numerics, check, self._peers)):
             return found
-        # Where two spans part says the most, then the constants that were recovered, and then the error's own shape.
+        # The most informative comes first: where the spans diverge, then recovered constants, then the error's pattern.
         parted = parted or (other_layers(experiment) if check.has_grade(Grade.WRONG) else None)
         seen = any_order(experiment) or error_pattern(experiment, is_placed=bool(outcome and outcome.layers))
         findings = list(

@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.experiments.engine import Edit
 
 _STEPS = 12
 _FAR = 1000
-_AS_GOOD = 1.5  # times the least error, which a shorter decimal may leave
+_AS_GOOD = 1.5  # A shorter decimal is preferred if it leaves at most this many times the least error.
 
 
 def solve(experiment: Experiment, start: Sequence[float], edit: Callable[..., Edit]) -> list[float] | None:
@@ -66,6 +66,6 @@ def is_only_a_bound(experiment: Experiment, start: float, value: float, edit: Ca
 
 
 def _least_error(experiment: Experiment, edit: Edit) -> float:
-    """Under the reference's own arithmetic, the right number is exact."""
+    """The least error over all arithmetics, since the right number is exact only under the reference's own."""
     predictions = (experiment.predict(edit, arithmetic) for arithmetic in range(experiment.arithmetics))
     return min((experiment.error_of(each) for each in predictions if each is not None), default=math.inf)

@@ -15,7 +15,7 @@ from mslite_tool.runtime.arena import Arenas
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.work import Work
 
-_STAGE_LAYERS = 4  # without taps; an edit has its whole stage planned again
+_STAGE_LAYERS = 4  # Without taps, a stage has this many layers. It is short because an edit replans its whole stage.
 
 
 @dataclass(frozen=True, eq=False)
@@ -113,7 +113,7 @@ class Engine:
     ) -> Iterator[tuple[Node, list[Value]]]:
         """Runs each stage on all the feeds before the next, and stops to show the results of each of `nodes`.
 
-        The caller may then change the edits of that node, and the run goes on with those.
+        The caller may then change the edits of that node, and the run continues with the new ones.
         """
         last_reads = {name: stage for stage in self.stages for name in stage.inputs}
         taps = {name: change for edit in edits() for name, change in edit.taps.items()}
@@ -173,7 +173,7 @@ def _groups(graph: Graph, taps: Collection[str], bulky: Collection[str]) -> list
 
 
 def stages_of(graph: Graph, groups: list[list[Layer]], shown: Collection[str]) -> list[Graph]:
-    """Each gives what later ones take, and its tensors among those `shown`."""
+    """A graph for each group. Its outputs are the tensors that later stages read, and those among `shown`."""
     stages, wanted = [], set(shown)
     for layers in reversed(groups):
         stages.append(graph.cut(layers, [name for x in layers for name in x.outputs if name in wanted]).trimmed())

@@ -36,13 +36,13 @@ class Form(Enum):
 
 @dataclass(frozen=True, eq=False)
 class Recoded:
-    """New whole numbers for a layer's weights, and perhaps other real values for its bias."""
+    """New integer codes for a layer's weights, and perhaps other real values for its bias."""
 
     values: Mapping[Constant, Code | Array]
 
 
 Setting: TypeAlias = Form | Levels | Recoded  # a range may get other levels
-Choices: TypeAlias = Mapping[Quantiser, Setting]  # one that is not there is undone
+Choices: TypeAlias = Mapping[Quantiser, Setting]  # A quantiser that is not listed is undone.
 
 
 class Simulation:
@@ -78,7 +78,7 @@ class Simulation:
         self._edits: dict[tuple[Weights, Setting], Edit] = {}
 
     def rescaled(self, gains: Mapping[Constant, Array]) -> Simulation:
-        """With factors on some constants, which cancel in float. The quantisers that they reach need new settings."""
+        """A copy with factors on some constants, which cancel in float. The affected quantisers need new settings."""
         (other := copy.copy(self))._start(gains)
         return other
 
@@ -88,7 +88,7 @@ class Simulation:
         return values * self.gains[constant] if constant in self.gains else values
 
     def under(self, constant: Constant, setting: Setting) -> Code | Array | None:
-        """What a setting makes of a constant; None if it stays. A bias is quantised anew, and finely."""
+        """The constant's values under a setting; None if they do not change. A requantised bias counts as exact."""
         if isinstance(setting, Recoded) and constant in setting.values:
             return setting.values[constant]
         if setting is Form.FLOAT or (setting is not Form.AS_IS and constant.role is Role.BIAS):
@@ -126,7 +126,10 @@ class Simulation:
         return self._engine.in_step(list(map(self.feeds, samples)), lambda: self._edits_for(choices), nodes)
 
     def form(self, weights: Weights, choices: Choices) -> Setting:
-        """A bias counts in steps of its layer's input, and is quantised anew when a choice changes those."""
+        """The setting in force for the weights.
+
+        A bias's scale follows its layer's input, so it changes with that range.
+        """
         form, feeding = choices.get(weights, Form.FLOAT), self.feeding.get(weights)
         is_stale = feeding is not None and choices.get(feeding, Form.AS_IS) is not Form.AS_IS
         return Form.NEW_BIAS if form is Form.AS_IS and is_stale and weights.has_bias else form

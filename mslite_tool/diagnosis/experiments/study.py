@@ -27,12 +27,14 @@ from mslite_tool.runtime.trace import arrays
 from mslite_tool.runtime.work import Work
 from mslite_tool.tensorio.feeds import Sample
 
-STRETCHED = 4  # times too wide is a range that was calibrated wrongly: samples often fill only half of a sound one
-_KEPT = 4096  # values of a tensor from each sample
-_MARGIN, _FEW_VALUES = 6, 16  # standard errors of the samples' extremes, for a tensor with so few values
-_GRAVEST = 1e6  # an effect that stands for an infinite one, and can be added up
-_BESIDE_LOGITS = 1 / 4  # the weight of the probabilities' own error, which rests on the few undecided samples
-_SAME = 1e-3  # an error that sums in another order stay far below
+STRETCHED = 4  # A range this many times too wide was calibrated wrongly. Samples often fill only half of a good one.
+_KEPT = 4096  # At most this many values of a tensor are kept from each sample.
+# A new range gets a margin of _MARGIN standard errors of the samples' extremes, less if a sample has over _FEW_VALUES.
+_MARGIN, _FEW_VALUES = 6, 16
+_GRAVEST = 1e6  # Infinite effects are capped at this, so that they can be added up.
+# Beside logits, the probabilities' own error gets this weight, since it rests on the few undecided samples.
+_BESIDE_LOGITS = 1 / 4
+_SAME = 1e-3  # Outputs within this error are the same: a different order of summation stays far below it.
 
 _Values: TypeAlias = Mapping[str, Value]
 
@@ -43,11 +45,12 @@ class Case:
 
     sample: Sample
     right: Mapping[str, Array]
-    logits: Mapping[str, Array] = field(default_factory=dict)  # behind the outputs, if they are a steadier guide
+    # The logits behind the outputs, if they are a steadier guide.
+    logits: Mapping[str, Array] = field(default_factory=dict)
 
     @property
     def shapes(self) -> object:
-        """Each set of them must be planned for."""
+        """The shapes of the inputs. Each distinct set needs a plan of its own."""
         return tuple(np.shape(each) for each in self.sample.values.values() if isinstance(each, np.ndarray))
 
     def rows(self, rows: slice) -> Case:
@@ -70,7 +73,7 @@ def unbatched(simulation: Simulation, cases: Sequence[Case], most: int) -> list[
 
 
 def _batch_size(simulation: Simulation, case: Case) -> int:
-    """0 unless the inputs' first axis is open, and is that of the outputs."""
+    """The batch size; 0 unless the inputs' first axis is dynamic and the outputs share it."""
     graph, values = simulation.graph, (*case.sample.values.values(), *case.right.values())
     is_open = all(isinstance((graph.tensors[name].shape or (1,))[0], str) for name in graph.inputs)
     firsts = {len(each) if isinstance(each, np.ndarray) and each.ndim else 0 for each in values}
@@ -78,7 +81,7 @@ def _batch_size(simulation: Simulation, case: Case) -> int:
 
 
 def _has_separate_rows(simulation: Simulation, batch: Case) -> bool:
-    """The axis could be time instead."""
+    """Whether rows are computed independently, which they are not if the first axis is time."""
     try:
         pair, alone = (simulation.outputs(batch.rows(slice(start, 2)).sample, {}) for start in (0, 1))
     except ModelError:
@@ -101,7 +104,7 @@ class Spread:
     low: float
     high: float
     some: Array
-    margins: tuple[float, float] = (0.0, 0.0)  # worth leaving below and above, for samples that reach further
+    margins: tuple[float, float] = (0.0, 0.0)  # The room to leave below and above, for unseen samples.
 
     @classmethod
     def of(cls, ends: Array, some: Array) -> Spread:
@@ -117,7 +120,7 @@ class Spread:
         return self.high - self.low > times * (min(levels.high, self.high) - max(levels.low, self.low))
 
     def misfits(self, levels: Levels) -> bool:
-        """Whether it is worth a try to calibrate again: a bit is lost, or a fifth of the values' range."""
+        """Whether recalibrating is worth a try: the levels waste a bit, or clip a fifth of the values' range."""
         return self.is_stretched(levels, 2) or self.is_clipped(levels, 1.25)
 
 
@@ -133,7 +136,7 @@ class Study:
         return self if simulation is self.simulation else Study(simulation, self.cases, self.work)
 
     def runs(self, names: Iterable[str], task: str) -> Iterator[_Values]:
-        """Those tensors on each sample, with no quantiser in force."""
+        """The named tensors on each sample, with no quantiser in force."""
         observe = self.simulation.observer(names)
         for index, case in enumerate(self.cases):
             self.work.report(task, index, len(self.cases))
@@ -144,7 +147,7 @@ class Study:
         return [error for error, _ in self.both_errors(options)]
 
     def both_errors(self, options: Sequence[Choices]) -> list[tuple[float, float]]:
-        """`errors`, and beside each a steadier one to choose by, which counts probabilities by their odds or logits."""
+        """For each option, its error and a steadier one for ranking, which uses log-odds or logits."""
 
         def runs(case: Case) -> Iterator[_Values]:
             yield {**case.right, **case.logits}
@@ -158,11 +161,11 @@ class Study:
 
     @property
     def doubt(self) -> float:
-        """The standard error of an error that is measured here, as a share of it. It is large if outputs are few."""
+        """The relative standard error of the errors measured here. It is large if the outputs have few values."""
         return math.sqrt(2 / max(sum(x.size for each in self.cases for x in each.right.values()), 2))
 
     def oddities(self) -> tuple[Array, Array]:
-        """For each case, as multiples of what is usual: its error, and the widest span of a quantised tensor."""
+        """Each case's error, and its widest range in any quantised tensor, as multiples of the cases' median."""
         graph, names = self.simulation.graph, [each.tensors[0] for each in self.simulation.ranges]
         executor, errors, spans = Executor(graph, self.cases[0].right, Options(self.work.threads)), [], []
         for case, run in zip(self.cases, self.runs(names, "looking through the samples"), strict=True):
@@ -173,12 +176,12 @@ class Study:
         return _over_usual(np.array(errors)), _over_usual(np.array(spans))
 
     def error_of(self, model: Graph) -> float:
-        """That of a real model, on our executor."""
+        """The error of a real model, run on our executor."""
         executor = Executor(model, self.cases[0].right, Options(self.work.threads))
         return self.error_from(model, lambda feeds: executor.run(feeds, self.work.cancel))
 
     def error_from(self, model: Graph, run: Callable[[_Values], _Values]) -> float:
-        """The same on any runtime."""
+        """The error of a real model, run by `run` on any runtime."""
 
         def runs(case: Case) -> Iterator[_Values]:
             yield case.right
@@ -193,8 +196,8 @@ class Study:
     def effects(self, trials: Sequence[Choices], samples: int) -> list[float]:
         """The squared error that each adds to the outputs when all the others are undone.
 
-        Rounding errors are independent, so they add up to the whole. Undoing one among the rest would measure little
-        but the chance changes in every later rounding. It runs on the first `samples`.
+        Rounding errors are independent, so these add up to the total. Undoing just one quantiser would mostly measure
+        chance changes in the later roundings. Only the first `samples` cases are used.
         """
         cases, runs = (
             self.cases[: samples if trials else 0],
@@ -204,7 +207,10 @@ class Study:
         return [min(sum(each**2 for each in self._steady_errors(steady)), _GRAVEST) for (steady,) in scores]
 
     def affordable(self, trials: int, budget: float) -> int:
-        """The samples for so many trials in `budget` multiply-adds. A trial runs half of the model, on average."""
+        """How many samples fit in `budget` multiply-adds with so many trials.
+
+        A trial runs half the model, on average.
+        """
         return min(max(int(budget / (self.run_cost * max(trials, 1) / 2)), 1), len(self.cases))
 
     def _scores(
@@ -232,7 +238,10 @@ class Study:
 
     @cached_property
     def _margins(self) -> dict[str, Callable[[Array], Array]]:
-        """Logits count by how far they trail the best, up to the usual distance: clipping the rest does no harm."""
+        """For each tensor of logits, a function that gives their gaps to the best.
+
+        The gaps are capped at the usual largest one, since clipping beyond that does no harm.
+        """
 
         def margins(name: str, logits: Array, most: float = np.inf) -> Array:
             nodes = (node for layer in self.simulation.graph.consumers[name] for node in layer.nodes)
@@ -248,13 +257,13 @@ class Study:
 
     @cached_property
     def run_cost(self) -> float:
-        """The quantisers' own layers are gone from the simulation."""
+        """The cost of one run, without the quantisers' own layers, which the simulation drops."""
         graph = self.simulation.graph
         return cost_of_running(survey(graph, self.cases[0].sample.values), computing(graph.layers))
 
     @cached_property
     def spreads(self) -> dict[Range, Spread]:
-        """Of the ranges that are fixed."""
+        """The spread of the values in each range that has fixed levels."""
         ranges = [each for each in self.simulation.quantisers if isinstance(each, Range) and each.levels]
         parts, random = {each: list[Array]() for each in ranges}, np.random.default_rng(0)
         ends = {each: list[tuple[float, float]]() for each in ranges}
@@ -277,5 +286,5 @@ def _over_usual(table: Array) -> Array:
 
 
 def fitted(levels: Levels, spread: Spread) -> Levels:
-    """As many levels, over the values' range."""
+    """The same number of levels, fitted to the values' range."""
     return levels.refitted(spread.low, spread.high)

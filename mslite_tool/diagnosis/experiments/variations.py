@@ -17,10 +17,11 @@ from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.tokens.inputs import TextInputs
 from mslite_tool.tensorio.tokens.roles import Role as TextRole
 
-_LARGE = 30  # times the sample's values: enough to reach the cap of a ReLU6 or a clip
-_INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND  # for all the runs over an index's range, and for each
+_LARGE = 30  # Values this many times the sample's reach the cap of a ReLU6 or a clip.
+# The budget for all the runs over an index's range, and the least that one is charged.
+_INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND
 _FEW_TOKENS = 8
-_SMALL = 100  # times smaller: enough for the epsilon of a normalisation to count
+_SMALL = 100  # With values this many times smaller, the epsilon of a normalisation matters.
 
 _Axis = tuple[str, int]  # of an input
 
@@ -38,7 +39,7 @@ def _numeric(graph: Graph, sample: Sample) -> dict[str, Array]:
 
 
 def other_shapes(graph: Graph, sample: Sample) -> Iterator[Sample]:
-    """Each dynamic axis at 1, at an odd extent and at twice its own, which a model that halves its input can take."""
+    """Probes with each dynamic axis at 1, at an odd extent, and doubled, which suits a model that halves its input."""
     for group, (_, old) in extents_of(graph, sample).items():
         extents = dict.fromkeys(each for each in (1, old // 2 | 1, max(2 * old, 3)) if each != old)
         yield from (with_extent(graph, sample, group, extent) for extent in extents)
@@ -95,7 +96,10 @@ def _axis_groups(
 
 
 def _stretched(values: Array, axis: int, extent: int) -> Array:
-    """Cut off, or repeated. Each repeat is shifted and weaker, or a model that mixes them or skips them would pass."""
+    """Cut or repeat the values to `extent`.
+
+    Repeats are shifted and scaled, so that mixing them up shows as an error.
+    """
     if not values.size:
         shape = (*values.shape[:axis], extent, *values.shape[axis + 1 :])
         return np.random.default_rng(0).standard_normal(shape, np.float32) if is_float(values.dtype) else np.ones(shape)
@@ -121,16 +125,17 @@ def _without_sizes(graph: Graph, sample: Sample) -> dict[str, Array]:
 
 
 def real_inputs(graph: Graph, sample: Sample) -> dict[str, Array]:
-    """The float inputs that are no sizes, masks or single numbers."""
+    """The float inputs, except for sizes, masks and scalars."""
     reals = ((name, x) for name, x in _without_sizes(graph, sample).items() if is_float(x.dtype))
     return {name: x for name, x in reals if x.size > 1 and not (_is_mask(x) and x.any())}
 
 
 def scrambled(graph: Graph, sample: Sample) -> Sample:
-    """With nothing left of its values but their range. `random` names those inputs: not sizes, text or lists."""
+    """The sample with random values in the same range. Sizes, text and lists are kept, and `random` names the rest."""
     random, noise = np.random.default_rng(0), dict[str, Array]()
     for name, x in _without_sizes(graph, sample).items():
-        finite = x[np.isfinite(x)] if x.size > 2 else np.arange(2)  # the range of so few would give them away
+        # The range of one or two values would give them away.
+        finite = x[np.isfinite(x)] if x.size > 2 else np.arange(2)
         drawn = random.uniform(float(finite.min(initial=0)), float(finite.max(initial=0)), x.shape)
         if _is_mask(x) and x.size > 2:
             drawn = random.choice(np.unique(x), x.shape)
@@ -139,13 +144,13 @@ def scrambled(graph: Graph, sample: Sample) -> Sample:
 
 
 def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
-    """Unless the precision `has_range`, large and small values would be lost in any model."""
+    """Probes with other values. Very large and small ones need `has_range`, since a low precision would lose them."""
     if not (data := real_inputs(graph, sample)):
         return
     names, peaks = " and ".join(map(repr, list(data)[:2])), {key: np.nanmax(np.abs(x)) or 1 for key, x in data.items()}
     scales = {f"values of both signs in {names}": 1 / 2}
     scales |= {f"values {_LARGE} times as large in {names}": _LARGE / 2} if has_range else {}
-    if not downstream_of(graph, Trait.SELECTS):  # these tie all the candidates
+    if not downstream_of(graph, Trait.SELECTS):  # Tiny values and zeros would make all the candidates tie.
         scales |= {f"values {_SMALL} times as small in {names}": 1 / _SMALL / 2} if has_range else {}
         scales[f"zeros in {names}"] = 0
     for text, scale in scales.items():
@@ -154,7 +159,7 @@ def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.rando
 
 
 def other_integers(found: Survey, sample: Sample, random: np.random.Generator) -> Iterator[Sample]:
-    """For inputs on which the model only does integer arithmetic. Masks, tokens and sizes lead on to floats."""
+    """A probe of the inputs on which the model does only integer arithmetic. That excludes masks, tokens and sizes."""
     graph, known, noise = found.graph, found.operands, dict[str, Array]()
     for name, x in _without_sizes(graph, sample).items():
         if x.dtype.kind != "i":
@@ -163,13 +168,14 @@ def other_integers(found: Survey, sample: Sample, random: np.random.Generator) -
         for layer in graph.layers:
             reached.update(layer.outputs if not reached.isdisjoint(layer.reads) else ())
         if all(each in known and known[each].dtype.kind in "ib" and not known[each].quant for each in reached):
-            noise[name] = random.integers(1, _LARGE, x.shape) * random.choice((-1, 1), x.shape)  # a zero could divide
+            # Zero is avoided, since it could be a divisor.
+            noise[name] = random.integers(1, _LARGE, x.shape) * random.choice((-1, 1), x.shape)
     if noise:
         yield probe_of(graph, sample, f"integers of both signs in {' and '.join(map(repr, list(noise)[:2]))}", noise)
 
 
 def other_text_inputs(graph: Graph, sample: Sample) -> Iterator[Sample]:
-    """A lone text has neither padding nor a second segment, and so cannot show that an export has lost their inputs."""
+    """Probes with padding and with a second segment. One plain text cannot show that an export lost those inputs."""
     inputs = TextInputs.guessed(graph)
     if inputs is None or inputs.caches:
         return

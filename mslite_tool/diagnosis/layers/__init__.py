@@ -22,7 +22,8 @@ from mslite_tool.files import release_mapped_pages
 
 __all__ = ["Culprit", "LayerChecks", "LayerNoise", "TensorCheck", "Thresholds", "Verdict", "check_layers", "ranking"]
 
-_CHECKS_IN_MEMORY = 256  # the weights of layers that are done need not stay resident
+# Mapped weights are released after this many checks, since finished layers no longer need them.
+_CHECKS_IN_MEMORY = 256
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,8 @@ class LayerChecks:
     checks: tuple[TensorCheck, ...]  # in running order
     culprits: tuple[Culprit, ...]  # the likeliest first
     contradicted: tuple[str, ...] = ()
-    collapsed: Mapping[str, str] = field(default_factory=dict)  # what each such output has lost
+    # For each output with collapsed channels, a description of them.
+    collapsed: Mapping[str, str] = field(default_factory=dict)
 
 
 def check_layers(
@@ -51,7 +53,8 @@ def check_layers(
     checks: dict[str, TensorCheck] = {}
     release_mapped_pages()
     with ThreadPoolExecutor(workers) as pool:
-        each = pool.map if workers > 1 else map  # a thread has a heap of its own, whose free memory serves no other
+        # A worker thread has its own heap, so a lone one would only waste memory.
+        each = pool.map if workers > 1 else map
         for found in each(partial(check, alone), names):
             checks[found.name] = found
             work.report("checking tensors", len(checks), len(names))

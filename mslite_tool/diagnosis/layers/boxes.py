@@ -14,8 +14,8 @@ from mslite_tool.graph import Graph
 from mslite_tool.graph.spans import layers_behind
 from mslite_tool.runtime.trace import arrays, run_unfused
 
-_SIMULATIONS = 16  # a box at a threshold crosses it in about half of them
-_ROOM = 2  # times as many boxes as in any simulation may be off, and by as many times more
+_SIMULATIONS = 16  # A box at a threshold crosses it in about half of the simulations.
+_ROOM = 2  # The reference may have this many times more boxes off than any simulation, each this many times further.
 
 
 def rule_on_boxes(comparison: Comparison, numerics: Numerics) -> Assessment:

@@ -34,7 +34,7 @@ from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.floating import all_ranges, quantised_activations
 from mslite_tool.text import format_shape
 
-_LONG = 100  # layers
+_LONG = 100  # A span of more layers than this is not rerun if both of its ends already agree.
 
 
 class Verdict(StrEnum):
@@ -54,12 +54,12 @@ class TensorCheck:
     pair: Pair
     span: tuple[Layer, ...]  # the layers that were rerun for `local`
     assessment: Assessment | None = None  # None if it cannot be judged
-    excuse: str = ""  # why not
+    excuse: str = ""  # Why there is no assessment.
     accumulated: Metrics | None = None  # from a plain run; None if the shapes differ
     local: Metrics | None = None  # from the reference's inputs; None if the layer cannot be rerun on them
     worst: tuple[Element, ...] = ()  # of the local error, on failure
     clipped: float = 0.0  # the share of a float twin's values outside the quantised range
-    is_unrounded: bool = False  # it fails only once all the rounding is undone, which hides the fault otherwise
+    is_unrounded: bool = False  # The check fails only once all rounding is undone, since the noise hides the fault.
 
     @property
     def verdict(self) -> Verdict:
@@ -173,14 +173,14 @@ def _rule(comparison: Comparison, numerics: Numerics, trial: Trial, result: Arra
 
 
 def _scores(comparison: Comparison, name: str) -> Array:
-    """As a rerun of the span has them."""
+    """The tensor's values as a rerun of the span sees them."""
     if comparison.is_paired(name) or name in comparison.graph.inputs:
         return comparison.given(name)
     return comparison.run(comparison.trial(name))
 
 
 def _rule_on_choice(comparison: Comparison, numerics: Numerics, name: str, source: str, result: Array) -> Assessment:
-    """How far apart two indices are says nothing. How far apart the scores are that they pick does."""
+    """Assess differing indices by the gap between the scores that they pick, since their own distance means nothing."""
     scores, expected, trial = _scores(comparison, source), comparison.target(name), comparison.trial(source)
     precision = numerics.precision_of(trial)
     slack = 2 * precision.unit * float(np.abs(scores[np.abs(scores) < MASK]).max(initial=0))
@@ -191,13 +191,13 @@ def _rule_on_choice(comparison: Comparison, numerics: Numerics, name: str, sourc
         slack += 2 * max(measure(comparison.run(each), scores).max_abs for each in others)
     if np.array_equal(untied(comparison.graph, name, lambda _: scores, result, expected, slack), expected):
         return Assessment(Grade.ROUNDING, "", None, 0.0)
-    return Assessment(Grade.WRONG, f"the reference's choice is no near tie of ours, at {precision.name} rounding")
+    return Assessment(Grade.WRONG, f"the reference's choice is not a near tie with ours at {precision.name} rounding")
 
 
 def _without_rounding(
     comparison: Comparison, numerics: Numerics, check: TensorCheck, quantised: Array, local: Metrics
 ) -> Assessment | None:
-    """A twin's layers on the float model's own weights, where ours are those rounded. No noise is left to hide in."""
+    """Assess a twin's span with the float model's own weights and no quantisers, so that no noise can hide a fault."""
     if not (numerics.has_float_source and check.local) or comparison.graph.is_constant(check.name):
         return None
     try:
@@ -216,13 +216,13 @@ def _without_rounding(
         return replace(assessment, allowed=(assessment.allowed or 0) + measure(quantised, result).relative_l2)
     if local.relative_l2 < measure(result, comparison.target(check.name)).relative_l2 / 2:
         return None  # the reference rounds too, as a module does that was trained for quantisation
-    return replace(assessment, reason="it differs even with the reference's own weights, and no quantiser")
+    return replace(assessment, reason="it differs even with the reference's own weights and no quantisers")
 
 
 def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantised: Array) -> Assessment | None:
-    """Against a float twin, our layers are judged without their quantisers, whose harm is the results' concern.
+    """Assess a twin's span without its activation quantisers, whose harm is judged on the outputs instead.
 
-    A range may do the work of an activation that was dropped, so they get a second chance with all ranges kept.
+    A range may do the work of a dropped activation, so the span gets a second try that clamps to every range.
     """
     rulings: list[Assessment] = []
     for bounds in (numerics.hidden or {}, all_ranges(trial.graph)):
@@ -257,7 +257,7 @@ def _rerun(comparison: Comparison, numerics: Numerics, trial: Trial, plain: Arra
 
 
 def _is_as_it_was(comparison: Comparison, trial: Trial) -> bool:
-    """Whether a long span agrees at both ends anyway. Each of a decoder's caches has one that starts at the input."""
+    """Whether a long span already agrees at both ends. That saves rerunning a whole decoder for each of its caches."""
     ends = (name for name in (trial.tensor, *trial.feeds) if comparison.is_paired(name))
     errors = (measure(comparison.plain(name), comparison.target(name)) for name in ends)
     return len(trial.graph.layers) > _LONG and all(

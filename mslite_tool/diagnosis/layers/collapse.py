@@ -9,12 +9,12 @@ from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.rounding import Numerics
 from mslite_tool.quantisation.probabilities import probability_source
 
-_MANY = 32  # elements in a channel: fewer may be constant by chance
-_SMALLER = 8  # times: the channel's values lie within so small a part of the tensor's range
+_MANY = 32  # A channel needs this many elements, since fewer may be constant by chance.
+_SMALLER = 8  # A collapsed channel spans this many times less than the whole tensor.
 
 
 def collapsed_range(comparison: Comparison, numerics: Numerics, name: str) -> str | None:
-    """Describes them, if there are any."""
+    """A description of the output's collapsed channels; None if it has none."""
     storage, ours = numerics.storage[name], comparison.plain(name)
     if not storage.levels.step or storage.same_steps or not numerics.is_twin or ours.ndim < 2:
         return None

@@ -20,9 +20,10 @@ from mslite_tool.diagnosis.rounding import FP32
 from mslite_tool.graph import is_float
 from mslite_tool.quantisation.probabilities import log_odds, probability_source
 
-_FAR_BETTER = 4  # times less error; a longer span is allowed more, so passing alone proves little
-_TINY = 1e-30  # a probability that is as good as certain still shows its odds
-_MOST_BRIDGES = 16  # that come to nothing; each reruns a long span
+# Leaving a tensor out must cut the error this many times. A longer span is allowed more, so a pass proves little.
+_FAR_BETTER = 4
+_TINY = 1e-30  # The floor for log-odds is tiny, so that nearly certain probabilities still differ.
+_MOST_BRIDGES = 16  # Stop after this many failed attempts to bridge a tensor, since each reruns a long span.
 
 Checks = dict[str, TensorCheck]
 Recheck = Callable[[Comparison, str], TensorCheck]
@@ -39,7 +40,7 @@ def without_contradicted(
         checks |= {name: recheck(comparison, name) for name in readers if name not in doubted}
         checks |= {name: replace(checks[name], assessment=None) for name in doubted}
     failing = {name for name, each in checks.items() if _fails(each) and each.layer and name not in graph.outputs}
-    astray, bridges = set(failing), 0  # with the tensors that only hand such a difference on
+    astray, bridges = set(failing), 0  # `astray` also gains the tensors that only pass a difference on.
     for name, check in [each for each in checks.items() if each[0] not in doubted]:
         sources = [checks[each] for each in dict.fromkeys(_sources(check, checks)) if each in astray]
         if not sources or bridges > _MOST_BRIDGES or not is_float(comparison.plain(name).dtype):  # a class hides much
@@ -71,7 +72,7 @@ def without_contradicted(
 
 
 def _overwritten(comparison: Comparison, checks: Checks) -> list[str]:
-    """Working in place spoils one tensor. An arena's scratch buffers may spoil any, so only those that match count."""
+    """The overwritten tensors. In-place ops spoil just one each, but a reused arena puts all that differ in doubt."""
     graph, failing = comparison.graph, [name for name, each in checks.items() if _fails(each) and each.layer]
     found = overwritten(comparison, failing)
     if all(is_in_place for is_in_place in found.values()):
@@ -97,7 +98,11 @@ def _mispaired(comparison: Comparison, checks: Checks) -> list[str]:
 
 
 def _may_contradict(comparison: Comparison, check: TensorCheck, sources: list[TensorCheck]) -> bool:
-    """It must be nearer to ours than what it is made from. If it passes as it is, only a guessed pair is in doubt."""
+    """Whether the tensor may contradict its sources.
+
+    If it fails, its accumulated error must be under its local one. If it passes, it can cast doubt only on guessed
+    pairs.
+    """
     if check.accumulated is None:
         return False
     if _fails(check):

@@ -12,7 +12,7 @@ from mslite_tool.ops import Trait, has
 
 
 def dropouts(layers: Iterable[Layer]) -> list[Layer]:
-    """Those that are active."""
+    """The dropout layers that are active."""
     return [each for each in layers if each.type == "Dropout" and any(has(node, Trait.RANDOM) for node in each.nodes)]
 
 

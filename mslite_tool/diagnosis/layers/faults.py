@@ -12,7 +12,7 @@ from mslite_tool.diagnosis.layers.checks import TensorCheck, Verdict
 from mslite_tool.diagnosis.rounding import Assessment, Grade
 from mslite_tool.graph import Layer, Origin
 
-_CLEAR = 3  # times the allowance: such a fault is likelier than a marginal one before it
+_CLEAR = 3  # A fault this many times over its allowance is ranked before marginal ones, even earlier ones.
 
 
 @dataclass(frozen=True)
@@ -24,8 +24,8 @@ class Culprit:
     span: tuple[Layer, ...]  # all the layers that could hold the fault
     check: TensorCheck  # the first comparison that shows it
     is_located: bool  # the fault is in `layer` itself, and not just somewhere in `span`
-    module: str | None = None  # from a PyTorch reference, which knows better than the file
-    source: str = ""  # the same for the line of code
+    module: str | None = None  # The module's path from a PyTorch reference, which overrides the file's.
+    source: str = ""  # The line of code, likewise.
     is_reordered: bool = False  # a stored output has the right values in another order, so no computation is at fault
 
     @classmethod
@@ -70,7 +70,7 @@ class _Fault:
 
 
 def culprits(checks: Sequence[TensorCheck], is_twin: bool) -> list[Culprit]:
-    """The likeliest first. A fault in a layer that the reference skips shows in every tensor that it reaches first."""
+    """The independent faults, the likeliest first. Failing checks that share a suspect layer count as one fault."""
     failed = [each for each in checks if each.verdict is Verdict.FAIL]
     cleared = {layer for each in checks if each.verdict is Verdict.PASS for layer in each.span}
     # A gross fault leaves later pairs to their shapes alone. Those that then fail may well be paired wrongly.

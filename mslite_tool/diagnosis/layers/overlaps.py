@@ -10,20 +10,21 @@ from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.metrics import sketch
 from mslite_tool.graph import Array, is_float
 
-_ALIGNMENT = 16  # bytes; TFLite Micro's arena has the finest
-_LEAST_BYTES, _LEAST_VALUES = 64, 16  # in common, and different among them: flat stretches agree anyway
-_ANCHORS = 64  # places at a tensor's start, of which the first with varied bytes is looked for in the others
-_MOST_PLACES = 8  # where it is found and then tried; more come only from data that repeats
+_ALIGNMENT = 16  # TFLite Micro's arena has the finest alignment, in bytes.
+# An overlap needs this many bytes in common, with this many distinct values, since flat stretches agree anyway.
+_LEAST_BYTES, _LEAST_VALUES = 64, 16
+_ANCHORS = 64  # The search key is the first word with varied bytes among this many at a tensor's start.
+_MOST_PLACES = 8  # At most this many matches of a key are tried, since more come only from data that repeats.
 
 
 def overwritten(comparison: Comparison, failing: Sequence[str]) -> dict[str, bool]:
-    """Those of `failing` whose partner overlaps a later tensor's; and for each, whether it is just the same."""
+    """The `failing` tensors whose bytes overlap a later tensor's, and for each whether the two coincide exactly."""
     graph = comparison.graph
     suspects = [name for name in failing if name not in graph.outputs]
     if not suspects or not comparison.dump.entries:
         return {}
     names = [name for name in comparison.present if name not in graph.inputs]
-    if len(failing) == 1:  # its readers pass, so only one that works in place can have done it
+    if len(failing) == 1:  # Its readers pass, so only a reader that works in place can have overwritten it.
         readers = graph.consumers.get(suspects[0], ())
         names = [name for name in names if name in suspects or graph.producers.get(name) in readers]
     found, places, doubted = dict[str, bool](), {name: at for at, name in enumerate(names)}, set(suspects)

@@ -1,4 +1,4 @@
-"""Limits of the user's own on the accumulated error, which replace the automatic verdict."""
+"""The user's own limits on the accumulated error, which replace the automatic verdict."""
 
 from __future__ import annotations
 

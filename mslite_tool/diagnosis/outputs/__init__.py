@@ -23,10 +23,10 @@ from mslite_tool.graph import Array
 from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.tensorio.labels import Labels
 
-_MAP = 64  # classes for one sample: fewer are a list of the best ones, or a sentence's
-_LEAST_VARIETY = 0.05  # so that specks on a blank map do not ruin it
-_ROUNDING = 2.0**-16  # relative: an output that is as near as this passes at any precision
-_OUTLIER = 3  # times the median sample's error; the errors of rounding seldom differ so much
+_MAP = 64  # An output needs this many classes for each sample to be a map. Fewer are a top-k list or a sentence's tags.
+_LEAST_VARIETY = 0.05  # This floor keeps a few specks on a blank map from counting as a huge error.
+_ROUNDING = 2.0**-16  # An output within this relative error passes at any precision.
+_OUTLIER = 3  # A sample is suspect at this many times the median error. Rounding errors seldom differ so much.
 
 
 @dataclass(frozen=True)
@@ -35,14 +35,15 @@ class Results:
     error: float  # relative to the spread of the reference's values
     errors: tuple[float, ...]  # of each sample, in that unit
     task: Task
-    columns: tuple[int, ...] = ()  # of `output`, if `error` is that of columns much smaller than their neighbours
-    rows: int = 0  # in all the samples, of which each may be a batch
+    columns: tuple[int, ...] = ()  # The small columns of `output`, if `error` is theirs and not the whole output's.
+    rows: int = 0  # The total number of rows, since each sample may be a batch.
     are_varied: bool = False  # the samples are not nearly alike
     suspects: tuple[int, ...] = ()  # the samples on which some output is unusually far off, the furthest first
-    lacking: Mapping[str, int] = field(default_factory=dict)  # the first sample without a result for such an output
-    # How far the reference's probabilities move, where ours never do.
+    # For each output, the first sample without a result for it.
+    lacking: Mapping[str, int] = field(default_factory=dict)
+    # For each output whose probabilities never change on our side, how far the reference's do.
     dead: Mapping[str, float] = field(default_factory=dict)
-    precision: str | None = None  # of the runtime's default session, if it says that it is a low one
+    precision: str | None = None  # The precision of the runtime's default session, if it reports a low one.
     far_off: frozenset[str] = frozenset()  # the outputs whose error is more than slight
 
     @property
@@ -53,7 +54,7 @@ class Results:
 
     @property
     def worst_first(self) -> list[int]:
-        """By what they cost the task's figure, if it has one, and then by their error."""
+        """The samples' indices, ordered by their harm to the task's metric, if any, and then by their error."""
         harms = self.task.score.harms if self.task.score else {}
         return sorted(self.furthest_first, key=lambda index: -max(harms.get(index, 0), 0))
 
@@ -65,7 +66,7 @@ class Results:
 def measure_results(
     comparisons: Iterator[Comparison], labels: Labels | None = None, metric: Callable[..., Any] | None = None
 ) -> Results:
-    """It keeps a few numbers for each sample, and what the `metric` needs."""
+    """Measure all the samples in one pass. Only a few numbers are kept for each, and whatever the `metric` needs."""
     first = next(comparisons)
     graph, by_chance = first.graph, downstream_of(first.graph, Trait.RANDOM)
     outputs = [name for name in graph.outputs if name in first.pairs and name in first.ours and name not in by_chance]
@@ -125,7 +126,7 @@ def measure_results(
 
 
 def _sides(comparison: Comparison, name: str) -> tuple[Array, Array]:
-    """They differ in shape if they cannot be reconciled."""
+    """Our values and the reference's. Their shapes differ if the two cannot be reconciled."""
     ours = comparison.plain(name)
     return ours, comparison.target(name) if comparison.is_paired(name) else np.zeros((*ours.shape, 0))
 
@@ -137,14 +138,14 @@ def _share_wrong(comparison: Comparison, name: str, ours: Array, theirs: Array) 
 
 
 def _gap(ours: Array, theirs: Array) -> tuple[float, float]:
-    """Relative to this sample's own values: the whole error, and that of the worst element."""
+    """The relative L2 error and the worst element's error, both relative to this sample's own values."""
     if ours.shape != theirs.shape or (found := measure(ours, theirs)).non_finite_mismatches:
         return math.inf, math.inf
     return found.relative_l2, found.max_abs / (2 * found.reference_peak or 1)
 
 
 def _suspects(gaps: Array) -> tuple[int, ...]:
-    """`gaps` has a row of figures for each sample. Each output's worst sample counts, however small that output is."""
+    """The unusual samples, the worst first. `gaps` has a row for each sample, and the worst of each column counts."""
     usual = np.maximum(np.nan_to_num(np.median(gaps, 0), posinf=0), _ROUNDING / _OUTLIER)
     is_odd = (gaps > _OUTLIER * usual) | ((np.arange(len(gaps))[:, None] == gaps.argmax(0)) & (gaps > _ROUNDING))
     ranks = np.where(is_odd, gaps / usual, 0).max(1, initial=0)
@@ -180,7 +181,7 @@ class _Movement:
 
 
 def _variety(classes: Array) -> float:
-    """For a map of classes, what the spread is to numbers: the share that is not the commonest. Else 1."""
+    """The share of a class map that is not its commonest class, which serves as its spread; 1 for other outputs."""
     if classes.ndim < 2 or classes[0].size < _MAP:
         return 1.0
     return 1 - np.unique(classes, return_counts=True)[1].max() / classes.size

@@ -16,16 +16,17 @@ from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.probabilities import last_computation, log_odds, probability_source
 from mslite_tool.tensorio.feeds import Sample
 
-RUINED = 10 ** (-10 / 20)  # the error of an SQNR of 10 dB: a tenth of the output's variance is noise
-SLIGHT = 0.1  # an error of 20 dB
-GOOD = 0.02  # an error of 34 dB, which is about what a sound 8-bit model has
-ENOUGH_SAMPLES = 8  # one sample near a decision's edge can move far in a sound model
-_LEAST_SPREAD = 2.0**-7  # of the values' size: an 8-bit grid shows no less
+RUINED = 10 ** (-10 / 20)  # This is an SQNR of 10 dB: a tenth of the output's variance is noise.
+SLIGHT = 0.1  # This is an SQNR of 20 dB.
+GOOD = 0.02  # This is an SQNR of 34 dB, about that of a well-quantised 8-bit model.
+ENOUGH_SAMPLES = 8  # Fewer samples prove little, since one near a decision boundary can move far in a good model.
+# The spread counts as at least this share of the values' size, the finest that an 8-bit grid shows.
+_LEAST_SPREAD = 2.0**-7
 _UNCERTAIN = 0.05  # a probability that moves by this much near 0 changes no decision
 _ODDS_FLOOR = 1e-3  # smaller probabilities decide nothing
-_FEW_COLUMNS = 16  # each of so few may be a quantity of its own; wider rows are scores or embeddings
-_JOINED_COLUMNS = 2048  # room for boxes beside the classes of any detector
-_ROUNDING = 2.0**-16  # of a value: a column that moves less is a constant, but for float32's rounding
+_FEW_COLUMNS = 16  # Up to this width, each column may be a separate quantity. Wider rows are scores or embeddings.
+_JOINED_COLUMNS = 2048  # A concatenated output may have this many columns, enough for any detector's boxes and classes.
+_ROUNDING = 2.0**-16  # A column that varies by less than this share of its value is constant but for float32 rounding.
 
 
 @dataclass
@@ -38,9 +39,10 @@ class ErrorSum:
     energy: float = 0.0
     count: int = 0
     samples: int = 0
-    has_varied_inputs: bool = False  # then even the small moves of an output are its answer
-    joined_axis: int | None = None  # if it is made of parts, which may each be a quantity of its own
-    places: int = 0  # of generated tokens; if there are any, the error is the root of the mean KL divergence
+    has_varied_inputs: bool = False  # With varied inputs, even small changes of an output are meaningful.
+    joined_axis: int | None = None  # The axis of a final Concat, whose parts may be separate quantities.
+    # The number of generated tokens. If there are any, the error is the root of the mean KL divergence.
+    places: int = 0
     _columns: dict[int, _Columns] = field(default_factory=dict)  # by their number
 
     def add(self, ours: Array, right: Array) -> float:
@@ -69,20 +71,23 @@ class ErrorSum:
         return noise
 
     def add_logits(self, ours: Array, right: Array) -> float:
-        """The divergence too grows with the square of a small change, so the effects of several add up."""
+        """Add the KL divergence. Like a squared error it is quadratic in small changes, so several effects add up."""
         found = divergences(ours, right)
         self.noise, self.places = self.noise + found.sum(), self.places + len(found)
         return float(found.sum())
 
     @property
     def signal(self) -> float:
-        """Undecided probabilities, a blank map and a lone number have next to no spread, so there are floors."""
+        """The squared spread that the error is relative to.
+
+        It has floors, since undecided probabilities, a blank map or a single number have almost no spread.
+        """
         if self.places:
             return self.places
         spread = self.energy - self.total**2 / max(self.count, 1)
         if not self.is_probability:
             return max(spread, self.energy * (1 if self.count < 4 else _LEAST_SPREAD**2))
-        # One sample's worth of doubt only, or the few peaks of a detector's many scores would never count.
+        # The floor covers only one sample's values, or the few peaks among a detector's many scores would never count.
         doubt = _UNCERTAIN**2 * self.count / max(self.samples, 1) / 4
         return max(spread, self.energy / 2, doubt + _LEAST_SPREAD**2 * self.count + self.samples / 16)
 
@@ -92,7 +97,7 @@ class ErrorSum:
 
     @property
     def worst_part(self) -> tuple[tuple[int, ...], float]:
-        """Some small columns and their error, if that is larger than the whole's; else none, and the latter."""
+        """The small columns with the largest error, and that error; or no columns, if the whole's error is larger."""
         whole = math.sqrt(self.noise / self.signal) if self.signal else math.inf if self.noise else 0.0
         parts: list[tuple[tuple[int, ...], float]] = [((), whole)]
         for columns in self._columns.values() if len(self._columns) == 1 else ():
@@ -109,7 +114,7 @@ class OutputErrors:
     """The `ErrorSum` of each of a graph's tensors, without the padded tokens."""
 
     def __init__(self, graph: Graph, names: Iterable[str], has_varied_inputs: bool, by_odds: bool = False) -> None:
-        """`by_odds` counts probabilities by their log-odds. That is steadier, as not only undecided samples count."""
+        """`by_odds` compares probabilities as log-odds, which is steadier because confident samples then count too."""
         flags = {name: probability_source(graph, name) is not None for name in names}
         self._odds = {name for name, is_probability in flags.items() if is_probability and by_odds}
         axes = {x: node.attrs["axis"] for x in flags if (node := last_computation(graph, x)) and node.op == "concat"}
@@ -134,17 +139,20 @@ class OutputErrors:
 
 
 def _column_axis(shape: tuple[int, ...]) -> int | None:
-    """Of a row of few quantities, or of a table."""
+    """The axis of the columns, for a row of a few quantities or for a detector's table."""
     if len(shape) in (1, 2):
         return -1 if 1 < shape[-1] <= _FEW_COLUMNS else None
     return table_axis(shape)
 
 
 class _Columns:
-    """A rate beside a price, or scores beside boxes, would vanish in the spread of both. They are held to their own."""
+    """Each column's error against its own spread.
+
+    A small one, such as scores beside boxes, would vanish in the whole's.
+    """
 
     def __init__(self, width: int, is_table: bool) -> None:
-        self._is_table = is_table  # of anchors, or joined from parts; else each column is a quantity of its own
+        self._is_table = is_table  # In a table, columns are judged in groups. Otherwise each is a separate quantity.
         self.noises: list[Array] = []  # of each sample
         self._rows, self._sums = 0, np.zeros((4, width))
         self._low, self._high = np.zeros(width), np.zeros(width)
@@ -159,7 +167,7 @@ class _Columns:
         )
 
     def narrow(self) -> list[tuple[tuple[int, ...], float]]:
-        """Quantities that move by a step or two of the range that they share, about means that lie far apart."""
+        """The error of each column that varies by only a step or two of the range that all the columns share."""
         if self._rows < ENOUGH_SAMPLES or self._is_table:
             return []
         noise, total, _, nonzero = self._sums
@@ -173,12 +181,12 @@ class _Columns:
         return np.sqrt(np.maximum(self._sums[2] / self._rows - (self._sums[1] / self._rows) ** 2, 0))
 
     def small(self, samples: int) -> list[tuple[tuple[int, ...], ErrorSum]]:
-        """Those whose values are far smaller than the others' moves: together in a table, and else each alone."""
+        """The columns whose values are far smaller than the others' spread: grouped in a table, otherwise singly."""
         if self._rows < ENOUGH_SAMPLES:
             return []
         _, total, _, nonzero = self._sums
         spreads, sizes = self._spreads, np.maximum(self._high, -self._low)
-        # Neither a unit that a ReLU keeps at zero, nor a constant.
+        # Skip the columns that a ReLU keeps at zero, and the constant ones.
         is_alive = (nonzero > self._rows / 2) & (spreads > _LEAST_SPREAD * np.abs(total) / self._rows)
         small = np.flatnonzero(is_alive & (sizes < spreads.max() / SMALLER))
 

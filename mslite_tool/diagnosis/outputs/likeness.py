@@ -1,4 +1,4 @@
-"""Whether samples differ. On the frames of a still scene, a sound model's outputs hardly move either."""
+"""Whether the samples differ. On the frames of a still scene, even a good model's outputs hardly move."""
 
 from __future__ import annotations
 
@@ -9,8 +9,9 @@ import numpy as np
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.feeds import Sample
 
-_ROWS, _VALUES = 64, 256  # that are looked at, of the first input
-_ALIKE = 0.1  # of its size moves the typical value at most: a sensor's noise is a few percent
+_ROWS, _VALUES = 64, 256  # This many rows of the first input are examined, with this many values from each.
+# Samples are alike if the typical value varies by under 10% of its size. A sensor's noise is a few percent.
+_ALIKE = 0.1
 
 
 class Likeness:

@@ -11,18 +11,19 @@ from mslite_tool.graph import Array
 from mslite_tool.ops.attention import MASK
 from mslite_tool.tensorio.feeds import Sample
 
-_GAP = 16  # times larger than any other value of its tensor is a fill
+_GAP = 16  # A mask's fill value is at least this many times larger than any other value of its tensor.
 _FLOAT16_LEAST, _LARGEST_REAL = -65504.0, 1e8
 _DECODER = re.compile("decoder|tgt|target")
-_OTHER_SEQUENCE = re.compile("encoder|memory|cross|context")  # a decoder attends to it, and answers for its own tokens
+# These name the sequence that a decoder attends to, not the one that it outputs.
+_OTHER_SEQUENCE = re.compile("encoder|memory|cross|context")
 # As transformers and PyTorch name their masks, with what a TFLite converter puts around a name.
 _ATTENTION_MASK = re.compile(r"(?:serving_default_)?(?:decoder_)?attention_mask(?::0)?")
 _PYTORCH_MASK = re.compile(r"(?:serving_default_)?(?:src|tgt)_key_padding_mask(?::0)?")
-_PADDING_IDS = (0, 1)  # of BERT and T5, and of RoBERTa
+_PADDING_IDS = (0, 1)  # BERT and T5 pad with 0, and RoBERTa with 1.
 
 
 def filled(values: Array) -> Array | None:
-    """Where a mask has put its huge negative number, if one has. Heights and sound samples may be as low, unmasked."""
+    """Where a mask has put its huge negative fill; None if nowhere. Real data, such as audio, can be as low."""
     if not values.min(initial=0) < -MASK or (is_low := values < -MASK).all():
         return None
     fill = float(values[is_low].max())
@@ -32,7 +33,7 @@ def filled(values: Array) -> Array | None:
 
 
 def unpadded(sample: Sample, values: Array) -> Array:
-    """A row for each token, if the sample has a mask of their shape.
+    """The values without their padded tokens, a row for each token, if the sample has a mask that fits them.
 
     Only what is certainly padding is left out, since leaving out a real token would hide its error.
     """
@@ -47,7 +48,7 @@ def unpadded(sample: Sample, values: Array) -> Array:
     if not masks:
         return values
     found = [_padding(name, each, inputs.values()) for name, each in masks.items()]
-    # The values may belong to any of the named masks, so all must agree. Of unnamed inputs, most are no masks.
+    # The values may belong to any of the named masks, so all must agree. Most unnamed inputs are not masks.
     is_padding = np.all(found, 0) if named else np.any(found, 0)
     may_be_transposed = values.shape[1] == values.shape[2]
     lacks_decoders_mask = any(map(_DECODER.search, inputs)) and not any(map(_DECODER.search, named))
@@ -63,7 +64,7 @@ def _is_binary(mask: Array) -> bool:
 def _padding(name: str, mask: Array, inputs: Collection[Array]) -> Array:
     """The end of each row that `mask` certainly marks as padding; else nothing.
 
-    Libraries differ in whether 1 marks the tokens or the padding, even under one name, so the tokens are asked first.
+    Libraries differ in whether 1 marks the tokens or the padding, even under one name, so the token ids decide first.
     """
     nothing, marked = np.zeros(mask.shape, bool), mask != 0
     if _OTHER_SEQUENCE.search(name) or ((marked[:, 1:] != marked[:, :-1]).sum(1) > 1).any():

@@ -23,7 +23,7 @@ class Unpartnered:
 
 
 def without_partners(first: Comparison, state: Collection[str], pairs: Sequence[str]) -> Unpartnered:
-    """An output that is only fed back as `state` needs none."""
+    """The unpaired outputs of both sides. An output that is only fed back as `state` needs no partner."""
     graph, dump, waived = first.graph, first.dump, left_out(first.graph, pairs)
     unpaired = [name for name in graph.outputs if name not in first.pairs and name not in waived]
     numbered = (x.name for x in dump.entries.values() if x.index is not None and not (x.named or x.node or x.is_loose))
@@ -36,7 +36,10 @@ def without_partners(first: Comparison, state: Collection[str], pairs: Sequence[
 
 
 def _spare_results(first: Comparison) -> list[str]:
-    """Only a file without inner tensors tells. It may hold an input or a result twice, in any layout."""
+    """Stored tensors that may be extra outputs.
+
+    Copies of inputs or results, in any layout, do not count. A file with inner tensors gives none.
+    """
     graph, dump, used = first.graph, first.dump, {each.theirs for each in first.pairs.values()}
     if dump.outputs or not {*graph.inputs, *graph.outputs}.issuperset(first.pairs):
         return []

@@ -1,4 +1,4 @@
-"""What a model is judged by: the user's metric, the one that its labels ask for, or its classes and boxes."""
+"""Choose how a model is judged: by the user's metric, by the one that its labels imply, or by its classes and boxes."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from mslite_tool.errors import InputError
 from mslite_tool.graph import Array
 from mslite_tool.tensorio.labels import Labels
 
-_REMEDY = "To judge by other labels than classes, targets, masks or CTC tokens, give --metric"
+_REMEDY = "To judge by labels other than classes, targets, masks or CTC tokens, give --metric"
 
 
 class Purpose:
@@ -69,7 +69,7 @@ class Purpose:
 
 
 def reference_outputs(comparison: Comparison) -> dict[str, Array]:
-    """By our names, and in our layout unless the two differ in size, as lists of detections may."""
+    """The reference's outputs by our names. They are in our layout unless the sizes differ, as for detections."""
     pairs, names = comparison.pairs, (name for name in comparison.graph.outputs if name in comparison.present)
     return {
         x: comparison.target(x) if comparison.is_paired(x) else comparison.dump.real(pairs[x].theirs) for x in names

@@ -39,7 +39,10 @@ def ending_of(graph: Graph, name: str) -> Ending:
 
 
 def is_rowed(comparison: Comparison, name: str, ending: Ending, is_labelled: bool) -> bool:
-    """An output of its input's size is a signal that was cleaned or rebuilt, unless all else says that it is not."""
+    """Whether the output has a row for each sample or token.
+
+    One of the input's size is taken for a reconstructed signal, unless labels, an argmax or a softmax show otherwise.
+    """
     shape, inputs = comparison.ours.shape(name), _input_shapes(comparison)
     has_tokens = len(shape) == 3 and shape[:2] in inputs
     is_signal = math.prod(shape) in map(math.prod, inputs) and not is_labelled and ending is not Ending.CLASS
@@ -49,7 +52,7 @@ def is_rowed(comparison: Comparison, name: str, ending: Ending, is_labelled: boo
 
 
 def rows_of(comparison: Comparison, name: str) -> list[Array]:
-    """Ours and the reference's, without padded tokens. A class is a row of one."""
+    """Our rows and the reference's, without padded tokens. A class index is a row of length 1."""
     sides = [unpadded(comparison.sample, each) for each in (comparison.plain(name), comparison.target(name))]
     shape = sides[0].shape
     is_batch = len(shape) == 1 and any(len(each) > 1 and each[0] == shape[0] for each in _input_shapes(comparison))
@@ -60,7 +63,7 @@ def rows_of(comparison: Comparison, name: str) -> list[Array]:
 
 
 def batch_size(comparison: Comparison) -> int:
-    """The rows of a sample that fills the open first axis of every input and output; else 1."""
+    """The batch size, if the inputs' first axis is dynamic and the outputs share it; otherwise 1."""
     graph = comparison.graph
     is_open = all(isinstance((graph.tensors[name].shape or (1,))[0], str) for name in graph.inputs)
     shapes = (*_input_shapes(comparison), *(comparison.ours.shape(x) for x in graph.outputs if x in comparison.ours))
@@ -73,6 +76,6 @@ def _input_shapes(comparison: Comparison) -> list[Shape]:
 
 
 def is_index(comparison: Comparison, name: str) -> bool:
-    """Classes and truths are right or wrong, and not near or far."""
+    """Whether the tensor holds indices or booleans, which are right or wrong rather than near or far."""
     dtype, quant = comparison.ours[name].dtype, comparison.graph.tensors[name].quant
     return not quant and (dtype.kind == "b" or (dtype.kind in "iu" and dtype.itemsize > 2))

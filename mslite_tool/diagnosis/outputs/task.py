@@ -20,10 +20,10 @@ from mslite_tool.quantisation.probabilities import last_computation
 from mslite_tool.tensorio.labels import Labels
 from mslite_tool.text import some
 
-_WIDE = 32  # values in a row: embeddings are seldom narrower
-_CHANCE = 2  # times the accuracy of guessing: a trained model does better, if the labels are its own
-_PLAINLY = 2.58  # standard errors, which chance passes one time in 100
-_BINARY_CHANCE = 0.6  # the same limit for two or three classes
+_WIDE = 32  # Embeddings are seldom narrower than this.
+_CHANCE = 2  # With the right labels, a trained model is at least this many times more accurate than guessing.
+_PLAINLY = 2.58  # Chance exceeds this many standard errors one time in 100.
+_BINARY_CHANCE = 0.6  # For two or three classes, the accuracy only has to reach this.
 
 
 class Answer(NamedTuple):
@@ -50,12 +50,12 @@ class Task:
     note: str = ""
     has_strange_labels: bool = False  # the reference does no better on them than guessing
     agreement_if_scores: float | None = None  # of rows that were taken for embeddings, but may be scores
-    is_guess: bool = True  # no softmax, argmax or label shows that the rows are classes: a regression ends so too
+    is_guess: bool = True  # No softmax, argmax or label shows that the rows are classes, so this may be a regression.
     rows_of: str = ""  # the output that `agreement` is of
     cosine_of: str = ""
     score: Score | None = None  # the user's metric, or the one that labels other than classes ask for
     writing: Writing | None = None
-    edge: float = 0.5  # over which a lone score stands for class 1
+    edge: float = 0.5  # A single score above this stands for class 1.
 
     @property
     def as_score(self) -> Score | None:
@@ -71,7 +71,7 @@ class Task:
 
     @property
     def lost(self) -> int:
-        """Right answers of the reference that are wrong ones of ours."""
+        """How many answers the reference gets right and we get wrong."""
         return sum(each.reference == each.label != each.ours for each in self.top)
 
     @property
@@ -94,7 +94,7 @@ class Task:
         return (lost - gained) / self.answers, max(middle - margin, -1), min(middle + margin, 1)
 
     def is_agreement_under(self, share: float) -> bool:
-        """Whether a model that keeps this share of the answers would flip as many under one time in 20."""
+        """Whether agreement is significantly under `share`, by a one-sided binomial test at 5%."""
         if self.agreement is None or self.agreement >= share or self.answers < ENOUGH_SAMPLES:
             return False
         count, kept = self.answers, round(self.agreement * self.answers)
@@ -110,7 +110,7 @@ class Task:
 
 
 class TaskTally:
-    """It goes by the first output that is a row of scores for each sample or token, and the first of embeddings."""
+    """Tallies the first output that has a row of scores for each sample or token, and the first of embeddings."""
 
     def __init__(self, first: Comparison, outputs: list[str], labels: Labels | None) -> None:
         labels = labels if labels and labels.classes else None
@@ -125,7 +125,7 @@ class TaskTally:
         self._scores = next(iter(scores), None)
         self._ending = endings.get(self._scores or "")
         self._is_choice = self._scores in classes and (self._ending is Ending.CLASS or _is_softmax(first, self._scores))
-        # A bare product ends a classifier and a projected embedding alike. The values will tell.
+        # Both a classifier and a projected embedding may end in a bare product, so the values must decide.
         self._is_unsure = self._scores in sums and widths[self._scores] >= _WIDE and not self._is_asked
         self._is_unsure &= self._scores not in named
         others = (name for name in rowed if name not in classes and name != self._scores and widths[name] > 1)
@@ -145,7 +145,7 @@ class TaskTally:
 
     @property
     def takes_labels(self) -> bool:
-        """Whether they can be its classes. Whole numbers beside a lone value are the targets of a regression."""
+        """Whether the labels can be the model's classes. Integers for a single real output are regression targets."""
         labels = self._labels
         is_amount = self._width == 1 and self._ending is not Ending.CLASS and bool(labels and max(labels.classes) > 1)
         return bool(labels and self._scores) and not (is_amount and self._is_real)
@@ -159,7 +159,7 @@ class TaskTally:
         if self._scores and comparison.is_paired(self._scores):
             self._add_scores(comparison, self._scores)
         elif self._scores:
-            self._labels = None  # they could no longer be told to their answers
+            self._labels = None  # The labels would no longer line up with the answers.
         if self._embedding and comparison.is_paired(self._embedding):
             self._cosines += _cosines(*rows_of(comparison, self._embedding)).tolist()
         self._samples += 1
@@ -221,8 +221,8 @@ class TaskTally:
         chance = min(_CHANCE / (self._classes or max(labels.classes) + 1), _BINARY_CHANCE)
         is_strange = len(top) >= ENOUGH_SAMPLES and theirs < chance
         note = (
-            f"The reference gets only {theirs:.0%} of the labels right. They may be numbered in another way than the "
-            "model's classes, or the inputs prepared in another way than in training."
+            f"The reference gets only {theirs:.0%} of the labels right. They may be numbered differently from the "
+            "model's classes, or the inputs may not be prepared as in training."
         )
         if not (is_settled or is_strange):
             if self._is_asked or task.flipped:  # then the verdict may depend on it
@@ -232,7 +232,10 @@ class TaskTally:
         return replace(task, note=f"{note} {remark}".strip(), has_strange_labels=True) if is_strange else task
 
     def _reading(self, labels: Labels) -> tuple[Labels, str, bool]:
-        """Of two readings, the one that the reference's answers bear out; what to say of it; and whether they do."""
+        """Choose between two numberings of the labels by the reference's answers.
+
+        Returns the labels, a remark for the user, and whether the answers settled it.
+        """
         if (other := labels.other) is None or self._misfit(other.labels):
             return labels, "", True
         rows = zip(self._top, labels.classes, other.labels.classes, strict=True)
@@ -267,5 +270,5 @@ def _cosines(ours: Array, theirs: Array) -> Array:
 
 
 def _leads(rows: Array) -> Array:
-    """How far each row's best value stands out. That of n random ones stays under 1: sqrt(2 ln n) deviations."""
+    """How far each row's best value stands out, in units of sqrt(2 ln n) deviations. Random rows stay under 1."""
     return (rows.max(1) - rows.mean(1)) / np.maximum(rows.std(1), 1e-30) / math.sqrt(2 * math.log(rows.shape[1]))

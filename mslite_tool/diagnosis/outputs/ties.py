@@ -9,7 +9,7 @@ import numpy as np
 from mslite_tool.graph import Array, Graph, Node
 from mslite_tool.quantisation.probabilities import last_computation
 
-_EQUAL = 2.0**-22  # relative: the last bits of float32, which the order of a sum changes
+_EQUAL = 2.0**-22  # Scores this close are tied, since the order of a sum changes float32's last bits.
 
 
 def choice_behind(graph: Graph, name: str) -> Node | None:
@@ -24,7 +24,7 @@ def choice_behind(graph: Graph, name: str) -> Node | None:
 def untied(
     graph: Graph, name: str, scores_of: Callable[[str], Array], ours: Array, theirs: Array, slack: float = 0.0
 ) -> Array:
-    """Our indices, with the reference's wherever those pick an equal score but for `slack`, and none twice."""
+    """Our indices, replaced by the reference's wherever those pick a score within `slack` and repeat no index."""
     nodes = graph.producers[name].nodes if name in graph.producers else ()
     if ours.dtype.kind in "iu" and any(node.op == "non_max_suppression" for node in nodes):
         return theirs.astype(ours.dtype) if sorted(ours.tolist()) == sorted(theirs.tolist()) else ours  # a set of boxes

@@ -40,7 +40,10 @@ __all__ = [
 
 
 def describe(comparison: Comparison, flag: Precision | None, others: Iterable[Comparison] = ()) -> Numerics:
-    """`flag` is the precision that the user has stated. `others` are of more samples, and are read only if needed."""
+    """Infer both sides' arithmetic.
+
+    `flag` is the precision that the user stated, and `others` are more samples, which are read only if needed.
+    """
     graph, dump = comparison.graph, comparison.dump
     graphs = filter(None, (graph, dump.other_model))
     storage = {name: storage_of(comparison, name) for name in comparison.pairs if comparison.is_paired(name)}

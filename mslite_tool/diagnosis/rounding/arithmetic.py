@@ -1,4 +1,4 @@
-"""The arithmetics of the kernels that people run, where they differ from a format's own. Each is a change of graph."""
+"""The arithmetic of common kernels, where it differs from a format's own. Each is a rewrite of the graph."""
 
 from __future__ import annotations
 
@@ -68,14 +68,14 @@ REQUANTISATIONS = tuple(
 
 
 def requantisations(graph: Graph) -> tuple[Arithmetic, ...]:
-    """Those that could change the results of the graph's integer products."""
+    """The kernels' roundings that could change the results of the graph's integer products."""
     nodes = (node for layer in graph.layers for node in layer.nodes if has(node, Trait.MULTIPLIES))
     has_products = any(graph.tensors[node.outputs[0]].quant for node in nodes)
     return REQUANTISATIONS if has_products and graph.format is not Format.ONNX else ()
 
 
 def ways_to_store(graph: Graph, scheme: Scheme) -> Iterator[Arithmetic]:
-    """What converters do with a scheme, the likeliest first."""
+    """The ways in which converters apply a scheme to the weights, the likeliest first."""
     yield with_stored_weights(graph, scheme)
     if not scheme.is_integer:
         yield with_stored_weights(graph, scheme, with_biases=True)

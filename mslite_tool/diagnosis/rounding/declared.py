@@ -16,7 +16,7 @@ from mslite_tool.graph import Graph, Node
 from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.floating import quantised_activations
 
-_TABLE_SAMPLE = 4096  # weights that are enough to show a table of 256 values
+_TABLE_SAMPLE = 4096  # This many weights are enough to reveal a lookup table of 256 values.
 
 
 def declared_precision(comparison: Comparison, storage: Mapping[str, Storage]) -> tuple[Precision, Source]:
@@ -58,7 +58,7 @@ def is_quantised(graph: Graph | None) -> bool:
 
 
 def _holds_our_integers(comparison: Comparison, names: Iterable[str]) -> bool:
-    """Whether the reference has the integers of a dynamic quantiser or of its product, which a float model has not."""
+    """Whether the reference has the integers of a dynamic quantiser or of its product, which a float model lacks."""
     graph, pairs = comparison.graph, comparison.pairs
 
     def makes_integers(node: Node) -> bool:
@@ -89,12 +89,12 @@ def _float_type(graphs: list[Graph], weights: bool) -> Precision:
 
 
 def _scales_at_run_time(graph: Graph) -> set[str]:
-    """The ops that do."""
+    """The graph's ops that compute their scales at run time."""
     return {node.op for layer in graph.walk() for node in layer.nodes if has(node, Trait.RUN_TIME_SCALES)}
 
 
 def _integer_bits(graph: Graph) -> int | None:
-    """What the model is called by: 16 for such activations, else the width of its narrowest weights."""
+    """The model's nominal width: 16 if its activations are int16, otherwise that of its narrowest quantised tensor."""
     if not (widths := _widths(graph)):
         return 8 if _scales_at_run_time(graph) else None
     if (activations := quantised_activations(graph)) and all(graph.tensors[n].dtype == np.int16 for n in activations):
@@ -109,7 +109,7 @@ def _widths(graph: Graph) -> list[int]:
 
 
 def _table_bits(comparison: Comparison) -> list[int]:
-    """The width of a table from which one model's float weights were decoded, as their largest shows by its pair."""
+    """The index width of the lookup table, if either model's largest float weights were decoded from one."""
     partners = comparison.constants.partners if comparison.dump.other_model else {}
     own = max(partners, key=lambda each: each.rounded.size, default=None)
     if own is None or own.stored.quant or not (partner := partners[own]) or partner.is_rounded:

@@ -22,13 +22,15 @@ class Numerics:
     source: Source
     storage: Mapping[str, Storage]  # of each paired tensor
     arithmetic: Arithmetic = OWN  # the one that gives the reference's results best
-    exact_ops: frozenset[str] = frozenset()  # integer ops that the reference is seen to round just so
-    coarser: Precision | None = None  # one that the evidence neither shows nor rules out
-    coarse_layers: Mapping[Layer, Precision] = field(default_factory=dict)  # behind tensors that show fewer bits
-    hidden: Mapping[str, Levels] | None = None  # set if our activations are quantised and theirs are not, or not so
+    exact_ops: frozenset[str] = frozenset()  # The integer ops that the reference is seen to compute bit-exactly.
+    coarser: Precision | None = None  # A lower precision that the evidence neither shows nor rules out.
+    # The layers behind tensors that show fewer bits.
+    coarse_layers: Mapping[Layer, Precision] = field(default_factory=dict)
+    # The clamps that our ranges hide; set only if the reference quantises its activations differently or not at all.
+    hidden: Mapping[str, Levels] | None = None
     has_float_source: bool = False  # the reference is a float model or module, whose weights ours were made from
-    has_narrow_activations: bool = False  # of under a byte; they run exactly, but their noise has no model
-    has_stored_weights: bool = False  # the arithmetic is that of weights which the reference has stored more coarsely
+    has_narrow_activations: bool = False  # Activations of under 8 bits run exactly, but their noise is not modelled.
+    has_stored_weights: bool = False  # The reference stores its weights more coarsely, and `arithmetic` does the same.
 
     @property
     def is_twin(self) -> bool:
@@ -43,7 +45,10 @@ class Numerics:
         return replace(trial, graph=self.arithmetic.apply(trial.graph))
 
     def precision_of(self, trial: Trial) -> Precision:
-        """A device may work at float16, or with scales of its own, in a few layers only; the tensors around show it."""
+        """The precision for one trial.
+
+        It may be lower than the model's, if the tensors around it show float16 or other scales.
+        """
         precision = self.precision
         if trial.is_unrounded:  # quantisers keep their scales in float16, and GPUs multiply in TF32
             return replace(min(precision, TF32, key=lambda each: each.bits), name="float", integer_bits=None)
@@ -67,14 +72,14 @@ def in_float(comparison: Comparison, trial: Trial, bounds: Mapping[str, Levels])
 
 
 def on_reals(comparison: Comparison, name: str) -> Trial:
-    """The same, cut from the graph whose constants are paired. Dynamic quantisers are gone from it too."""
+    """As `in_float`, but cut from the graph whose constants are paired, which also has no dynamic quantisers."""
     trial, constants = comparison.trial(name), comparison.constants
     layers = [constants.real.layers[comparison.graph.positions[each]] for each in comparison.span(name)]
     return _on_numbers(comparison, trial, constants.real.cut(layers, [name]).trimmed(), constants.hidden)
 
 
 def unrounded(comparison: Comparison, name: str) -> Trial:
-    """With the float model's weights too. If all are recovered, it is that model's span, and must match as such."""
+    """As `on_reals`, with the float model's weights too. If all are recovered, the span must match that model's."""
     trial = on_reals(comparison, name)
     return replace(trial, graph=comparison.constants.unrounded(trial.graph), is_unrounded=True)
 

@@ -1,4 +1,4 @@
-"""The errors that a judge weighs. They are taken a part at a time, since each step makes a copy in float64."""
+"""The errors that a `Judge` weighs. They are computed in chunks, since each step makes a copy in float64."""
 
 from __future__ import annotations
 
@@ -11,11 +11,11 @@ from mslite_tool.diagnosis.metrics import absolute_error
 from mslite_tool.graph import Array, Shape
 from mslite_tool.ops.attention import MASK
 
-_PART = 1 << 16  # values, whose copies then stay in the cache
+_PART = 1 << 16  # The copies of a chunk of this many values stay in the cache.
 
 
 class Gaps:
-    """Over the values that count: the finite ones, but for masks that agree. Each is multiplied by its weight."""
+    """Weighted norms and peaks of the error. Non-finite values, and masks that agree, are left out."""
 
     def __init__(self, result: Array, expected: Array, step: float, unit: float, weights: Array | int) -> None:
         self._weights, self._counted = np.broadcast_to(weights, expected.shape), np.zeros(expected.shape, bool)

@@ -8,11 +8,11 @@ from mslite_tool.diagnosis.metrics import sketch
 from mslite_tool.graph import Array
 from mslite_tool.quantisation.levels import Levels
 
-_SLACK = 6e-6  # relative: a grid still shows after its values were written with six digits
+_SLACK = 6e-6  # With this relative tolerance, a grid still shows in values that were written with six digits.
 
 
 def magnitudes(values: Array) -> Array:
-    """The distinct magnitudes in a sketch, ascending, without those that lie on every grid."""
+    """The distinct finite magnitudes in a sketch, ascending. Zero is left out, since it lies on every grid."""
     found = np.sort(np.abs(sketch(values)))
     found = found[np.isfinite(found)]
     return found[np.diff(found, prepend=0) > 0]

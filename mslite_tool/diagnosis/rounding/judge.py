@@ -26,14 +26,17 @@ from mslite_tool.quantisation.probabilities import log_odds, probability_source
 
 NOT_FINITE = "NaN or infinity on one side only"
 
-_SIMULATIONS = 12  # a result with few independent values may get a quiet simulation by chance
-_STEADY, _MANY = 3, 64  # with fewer values than that, a loud one is as likely, and the median of three counts
-_INTEGER_SIMULATIONS = 24  # these have no guard, so a healthy device is beyond them all one time in 25
-_DOUBT = 1.75  # times the farthest of them; see "Integer noise" in docs/verdict.md
-_USUAL = 0.75  # of a simulation with a guard, which puts real rounding at half of it or less
-_HOPELESS = 30  # times the noise: two simulations are then enough
-_FAR, _ALIKE = 3, 1.5  # the same for three that agree so well, which shows that many of the values are independent
-_TIES = 1 / 8  # of the values: known roundings part in under 5% of them
+# Up to this many simulations are run, since a result with few independent values may get a quiet one by chance.
+_SIMULATIONS = 12
+_STEADY, _MANY = 3, 64  # Under 64 values the estimate of the noise is unstable, so take the median of three runs.
+_INTEGER_SIMULATIONS = 24  # Integer simulations have no guard bits, so a healthy device exceeds all 24 one time in 25.
+# Up to this many times the worst integer simulation is only doubtful; see "Integer noise" in docs/verdict.md.
+_DOUBT = 1.75
+# An error under 75% of the simulated noise is ordinary rounding. With guard bits, real rounding is 50% or less.
+_USUAL = 0.75
+_HOPELESS = 30  # If the error is this many times the noise, stop after two simulations.
+_FAR, _ALIKE = 3, 1.5  # Also stop at _FAR times the noise, if three simulations agree within a factor of _ALIKE.
+_TIES = 1 / 8  # Up to this share of the values may be a step apart. Known roundings differ in under 5% of them.
 
 
 class Grade(IntEnum):
@@ -59,7 +62,7 @@ class Assessment:
 
 
 class Judge:
-    """Rules on results for the tensor of one trial. It keeps its simulations for the experiments to come."""
+    """Grades results for the tensor of one trial. It keeps its simulations for later experiments."""
 
     def __init__(
         self,
@@ -70,7 +73,7 @@ class Judge:
         precision: Precision | None = None,
         after: Callable[[Array], Array] | None = None,
     ) -> None:
-        """`result` is the trial's. `after` is what has been done to that since, if anything."""
+        """`result` is the trial's own result, and `after` is any function that has been applied to it since."""
         self._after = after
         self._comparison, self._numerics, self._trial, name = comparison, numerics, trial, trial.tensor
         self.precision = precision or numerics.precision_of(trial)
@@ -82,12 +85,12 @@ class Judge:
         self._simulated: list[Array] = []
 
     def narrow_to(self, levels: Levels) -> None:
-        """Compare only what lies within their range."""
+        """Clamp both sides to the range of `levels` before comparing."""
         self.levels |= replace(levels, step=0.0)
         self.expected, self._baseline = map(self.levels.clamp, (self.expected, self._baseline))
 
     def narrow_to_our_range(self) -> None:
-        """It may do the work of an activation that was dropped, but not of a ReLU where the reference has none."""
+        """Clamp to our range. It may stand for a dropped activation, but not for a ReLU that the reference lacks."""
         name, levels = self._trial.tensor, self._numerics.storage[self._trial.tensor].ours
         is_false_relu = levels.starts_at_zero and name not in self._comparison.constants.hidden
         if is_false_relu and np.mean(self.expected < -2 * levels.step) > _TIES:
@@ -107,7 +110,7 @@ class Judge:
 
     @cached_property
     def _column_weights(self) -> Array | None:
-        """For an output such as a table of boxes and scores: what brings its small columns to the size of the rest."""
+        """Weights that scale an output's small columns up to the rest, as for a table of boxes and scores; or None."""
         values, axis = self.expected, table_axis(self.expected.shape)
         is_output = self._trial.tensor in self._comparison.graph.outputs and self._trial.graph.layers
         if axis is None or self.step or not (is_output and is_float(values.dtype) and np.isfinite(values).all()):
@@ -141,7 +144,10 @@ class Judge:
         return self._by_simulation(result, step, unit)
 
     def comparable(self, result: Array) -> Array:
-        """Within the range that both sides can hold. A mask of -3e38 does its job as -65504 or -inf too."""
+        """The result clamped to the range that both sides can hold.
+
+        Masks such as -3e38, -65504 and -inf count as equal.
+        """
         result = self.levels.clamp(result)
         if not is_float(result.dtype) or not result.size or not np.fmin.reduce(result, None, initial=0) < -MASK:
             return result
@@ -154,7 +160,7 @@ class Judge:
         return not self.precision.integer_bits and rounding_integers(self._trial.graph) > 0
 
     def _within_a_step(self, result: Array, allowed: float) -> Assessment:
-        """Two roundings of the same number differ only near a tie, and so in few values."""
+        """Grade errors of at most one step. Two roundings differ only near ties, so few values should be off."""
         numerics, trial = self._numerics, self._trial
         is_alone = numerics.storage[trial.tensor].same_steps and not self.precision.integer_bits and not self.is_chaotic
         can_tell = is_alone and trial.graph.layers and not self._picture_steps
@@ -163,7 +169,9 @@ class Judge:
             return Assessment(Grade.ROUNDING, "", allowed, 0.0)
         computing = {node.op for layer in trial.graph.layers for node in layer.nodes if not OPS[node.op].raw}
         if computing <= numerics.exact_ops and trial.has(Trait.MULTIPLIES):
-            return Assessment(Grade.WRONG, f"{share:.0%} of it is a step off, where other such layers are exact", 0, 2)
+            return Assessment(
+                Grade.WRONG, f"{share:.0%} of its values are one step off, while similar layers are exact", 0, 2
+            )
         return Assessment(Grade.LOOSE, "", allowed, 1.0)
 
     def _by_simulation(self, result: Array, step: float, unit: float, weights: Array | int = 1) -> Assessment:
@@ -198,9 +206,9 @@ class Judge:
         return Assessment(grade, f"more error{where} than {self.precision.name} rounding explains", allowed, excess)
 
     def _answers_apart(self, a: Array, b: Array, step: float) -> float:
-        """Where the size of an error says little: for indices, and for probabilities behind integer layers.
+        """A distance for indices and for probabilities behind integer layers, where the plain error says little.
 
-        Rounding moves large probabilities so far that it hides the rest, so they count by their odds.
+        Indices count by their mismatches. Probabilities count by their log-odds, or the large ones would hide the rest.
         """
         if not (is_float(a.dtype) or step > 0.5):
             return math.sqrt(np.count_nonzero(a != b))

@@ -23,12 +23,18 @@ from mslite_tool.ops import OPS, Operand, Role, Trait, has, macs, make_node
 from mslite_tool.planner.infer import infer_graph
 
 GUARD_BITS = 2  # floats are rounded this much more coarsely, so that real rounding stays under the simulation
-_INTEGER_GUARD = 2  # the same for a twin's integer grids, as a factor: their noise is too large for two bits more
-_TWIN_SHARE = _INTEGER_GUARD**2 / 12  # moved by a step, this share of the values has that much of rounding's variance
-_ESTIMATED_BITS = 11  # what x86's rsqrt instruction gives, and the interpolated tables of 16-bit integer kernels
-_JITTER = 2.0**-10  # of an integer layer's multiplier: an accelerator may keep no more than ten bits of it
-_TIES = 1 / 32  # of an integer op's results: double and single rounding part in up to 3%, in MobileNetV2
-_TABLE_SHARE = 1 / 4  # of those of an approximated function, whose tables and series differ
+# A twin's integer grids are coarsened by this factor only, since their noise is too large for two guard bits.
+_INTEGER_GUARD = 2
+# Moving this share of the values by one step gives the variance of rounding to the coarsened grid.
+_TWIN_SHARE = _INTEGER_GUARD**2 / 12
+# This is the precision of x86's rsqrt instruction, and of the interpolated tables in 16-bit integer kernels.
+_ESTIMATED_BITS = 11
+# An integer layer's multiplier is perturbed by this share, since an accelerator may keep only ten bits of it.
+_JITTER = 2.0**-10
+# This share of an integer op's results is moved. Double and single rounding differ in up to 3%, in MobileNetV2.
+_TIES = 1 / 32
+# A larger share is moved for approximated functions, since runtimes use different tables and series.
+_TABLE_SHARE = 1 / 4
 
 
 def noisy(
@@ -85,7 +91,7 @@ class _Noise:
     ) -> None:
         self._graph, self._precision, self._exact_ops, self._steps = graph, precision, exact_ops, steps
         self._terms, self._random, self._final = terms, random, _final_values(graph, steps)
-        # A zero point is taken off a product by a second one, of ones and the same weights, and the two must cancel.
+        # A zero point is removed by a second product, of ones and the same weights, and the two must cancel.
         self._filled = {node.outputs[0] for layer in graph.layers for node in layer.nodes if node.op == "fill"}
         self._seeds = defaultdict[str, int](lambda: int(random.integers(2**31)))
 
@@ -107,7 +113,10 @@ class _Noise:
         return [*before, replace(changed, outputs=exact), *self._nodes]
 
     def _rounds(self, node: Node) -> bool:
-        """Moving values is exact. But integers that get their scale only here may be a twin's rounded weights."""
+        """Whether the node rounds.
+
+        Moving values is exact, but integers that first get a scale here may be a twin's weights.
+        """
         if node.op == "identity" and self._precision.integer_bits and not self._precision.same_weights:
             source, result = (self._graph.tensors[names[0]] for names in (node.inputs, node.outputs))
             return bool(result.quant and not source.quant) and source.name not in self._filled
@@ -135,7 +144,7 @@ class _Noise:
         return copy
 
     def _result(self, node: Node, name: str) -> str:
-        """The tensor that the node is to write, from which `name` is then made."""
+        """Add noise to a result. Returns the tensor that the node must now write, from which `name` is made."""
         if self._graph.tensors[name].quant:
             return self._integer_result(node, name)
         is_table = (self._unknown_bits or 0) > 8 and (has(node, Trait.APPROXIMATED) or node.op.endswith("softmax"))
@@ -190,7 +199,8 @@ class _Noise:
         quant = self._draft.tensors[source].quant
         spare = quant.zero_points[0] if quant and spare_zero and not quant.block else None
         attrs = {"seed": self._seeds[original], "spare": spare, "share": share}
-        alike = quant is not None and not quant.block  # a block has few levels: moved alike, they err grossly
+        # A block has few levels, so moving each level's values together would err grossly.
+        alike = quant is not None and not quant.block
         self._nodes.append(make_node("dither", [source], result, **attrs, alike=alike))
 
 

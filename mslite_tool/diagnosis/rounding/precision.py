@@ -8,7 +8,7 @@ from enum import StrEnum
 
 
 class Source(StrEnum):
-    """What a precision was found from. Reports show the values."""
+    """What a precision was inferred from. The values appear in reports."""
 
     DEFAULT = "default"
     FLAG = "the flag"
@@ -24,7 +24,7 @@ class Precision:
     bits: int  # the significant bits that a float keeps
     underflow: float = 0.0  # magnitudes below this are lost
     integer_bits: int | None = None  # set if only one side is quantised, or each in its own way
-    weight_bits: int = 8  # at most, beside wider integers: 16-bit activations usually come with 8-bit weights
+    weight_bits: int = 8  # The most bits that weights have: 16-bit activations usually come with 8-bit weights.
     same_weights: bool = False  # only the activations are quantised differently
     unknown_grids: bool = True  # some of that quantisation is not described by the scales in our model
     narrow_sums: bool = False  # sums are rounded after each term, and not just at the end
@@ -39,7 +39,8 @@ class Precision:
 
 # Of float32's 24 bits, 8 are left to the order of sums, Winograd transforms and polynomial approximations.
 FP32 = Precision("fp32", 16, 2.0**-126)
-FP16 = Precision("fp16", 11, 2.0**-23)  # converters raise a guard such as 1e-12 to 1e-7, which is two of its last steps
+# Converters raise an epsilon such as 1e-12 to 1e-7, which is two of float16's smallest steps.
+FP16 = Precision("fp16", 11, 2.0**-23)
 TF32 = Precision("TF32", 11, 2.0**-126)
 BF16 = Precision("bf16", 8, 2.0**-126)
 INT8 = replace(FP32, name="int8", integer_bits=8)

@@ -1,4 +1,4 @@
-"""What reruns of a few layers show of the reference's arithmetic. A coarser one needs evidence of its own."""
+"""Infer the reference's arithmetic by rerunning a few layers. A coarser one is assumed only on evidence."""
 
 from __future__ import annotations
 
@@ -30,18 +30,21 @@ from mslite_tool.quantisation.schemes import SCHEMES
 from mslite_tool.runtime.survey import survey
 from mslite_tool.runtime.trace import run_unfused
 
-_RERUNS = 8  # layers, spread over the model: a few faults leave most of them sound
-_PROOF = 256  # equal results that show an op to be exact: two roundings part in at least one value of a few hundred
-_FEW_LEVELS = 9  # such as -1, 0 and 1, packed two to a byte
-_SAMPLE = 2**16  # weights that are enough to show more
-_COARSEST, _FEWEST_BITS = 1.0, 4  # an error and a width beyond which weights are ruined, and not just rounded
-_LEFT = 1 / 2  # of the error at most is left by the right scheme, and nearly all by any other
-_GROSS = 0.1  # an error that neither float32 nor TF32 is simulated for
-_ENOUGH_VALUES = 24  # in an error, to tell the right scheme from chance
-_FAINT = 1e-6  # a probability that a text or float16 may no longer show
-_CHANCE = 1e-3  # that an error lines up with an arithmetic that did not make it
-_SCHEME_WORK, _FEWEST_RUNS = SECOND / 2, 3  # for whole runs under the schemes
-_TAIL = 6  # one product in so many is among the last few
+_RERUNS = 8  # This many layers are rerun, spread over the model, so that a few faults leave most of them correct.
+# This many equal results prove an op exact, since two roundings differ at least once in a few hundred values.
+_PROOF = 256
+_FEW_LEVELS = 9  # Weights with this few distinct values may be lossless, as are -1, 0 and 1 packed two to a byte.
+_SAMPLE = 2**16  # This many weights are enough to count their distinct values.
+# With a larger error or fewer bits than these, weights are ruined and not just rounded.
+_COARSEST, _FEWEST_BITS = 1.0, 4
+_LEFT = 1 / 2  # The right scheme leaves under half of the error. A wrong one leaves nearly all of it.
+_GROSS = 0.1  # An error above this is not simulated for float32 or TF32, since neither could explain it.
+_ENOUGH_VALUES = 24  # An error needs this many values to tell the right scheme from chance.
+_FAINT = 1e-6  # Text or float16 may lose a probability below this.
+_CHANCE = 1e-3  # An arithmetic is accepted if the chance that it lines up with the error by accident is below this.
+# The budget for whole runs under the schemes, and the fewest runs that are made anyway.
+_SCHEME_WORK, _FEWEST_RUNS = SECOND / 2, 3
+_TAIL = 6  # On a large model, schemes are first screened on the last sixth of its products.
 
 
 @dataclass(eq=False)
@@ -50,7 +53,7 @@ class _Rerun:
     trial: Trial
     result: Array
     expected: Array
-    others: tuple[_Rerun, ...] = ()  # on more samples, which count towards what it shows
+    others: tuple[_Rerun, ...] = ()  # The same rerun on more samples, which add to the evidence.
     _changes: dict[Arithmetic, Array] = field(default_factory=dict)
 
     @cached_property
@@ -58,7 +61,7 @@ class _Rerun:
         return self.error_of(self.result)
 
     def error_of(self, result: Array) -> float:
-        """Beside a mask's huge numbers, any result would seem exact."""
+        """The relative error without masked values, beside which any result would seem exact."""
         is_real = ~(self.expected < -MASK)
         return measure(result[is_real], self.expected[is_real]).relative_l2
 
@@ -79,10 +82,10 @@ class _Rerun:
         return self.unexplained(other) ** (free / 2) < _CHANCE
 
     def is_given_by(self, other: Arithmetic, tried: int) -> bool:
-        """Whether it gives nearly all of the error, beyond the chance that one of those `tried` would.
+        """Whether the arithmetic explains most of the error, beyond the chance that one of the `tried` ones would.
 
-        One large probability is all of an error, so only as many values count as share it. The ratio of moments
-        gives 1 for that, and a third of their number for values with a normal distribution.
+        One large value may dominate the error, so the effective number of values is estimated from its moments. Their
+        ratio is 1 for a single value, and a third of the count for normally distributed values.
         """
         moments = np.vdot(self.deviation, self.deviation) ** 2 / np.sum(self.deviation**4)
         counting = min(3 * moments - 2, np.count_nonzero(self.deviation), 64)
@@ -90,7 +93,7 @@ class _Rerun:
         return bool(left < _LEFT and tried * left ** (counting - 1) < _CHANCE)
 
     def unexplained(self, other: Arithmetic) -> float:
-        """The share of the squared error that does not line up with it; all, if it is of another size."""
+        """The share of the squared error that the arithmetic does not explain; 1 if its effect has another size."""
         change, error = self.change(other), self.deviation
         energies = np.vdot(change, change), np.vdot(error, error)
         if not all(energies) or not 1 / 9 < energies[0] / energies[1] < 9 or np.vdot(change, error) <= 0:
@@ -113,7 +116,10 @@ class _Rerun:
         return np.nan_to_num(values.astype(np.float64) - self.result).ravel()
 
     def is_scaled(self) -> bool:
-        """Whether a gain explains most of the error, beyond chance: where few values count, rounding looks so."""
+        """Whether a gain explains most of the error, beyond chance.
+
+        With few effective values, rounding looks like a gain.
+        """
         ours, error = np.nan_to_num(self.result.astype(np.float64)), np.nan_to_num(self.expected - self.result)
         if not (ours.any() and error.any()):
             return False
@@ -128,7 +134,7 @@ def _has_matrices(layer: Layer) -> bool:
 
 
 def _reruns(comparison: Comparison, names: list[str], counts: Callable[[Layer], bool] = multiplies) -> Iterator[_Rerun]:
-    """Those with a layer in them that `counts`, from the first to the last."""
+    """Reruns of a few spans, spread over the model, that have a layer for which `counts` holds."""
     weighted = [n for n in names if any(map(counts, comparison.span(n)))]
     for index in dict.fromkeys(np.linspace(0, len(weighted) - 1, min(_RERUNS, len(weighted))).round().astype(int)):
         with suppress(ModelError):  # the reference's values may not suit the layers
@@ -139,7 +145,7 @@ def _reruns(comparison: Comparison, names: list[str], counts: Callable[[Layer], 
 
 
 def with_requantisation(comparison: Comparison, numerics: Numerics) -> Numerics:
-    """The kernels under which the most layers of integers are bit-exact, and the ops that are then seen to be so."""
+    """Pick the kernels' rounding under which most integer layers are bit-exact, and record the ops that are."""
     reruns = list(_reruns(comparison, [name for name, each in numerics.storage.items() if each.same_steps]))
 
     def exact(under: Arithmetic) -> list[_Rerun]:
@@ -179,7 +185,7 @@ def with_own_quantisation(comparison: Comparison, numerics: Numerics) -> Numeric
 
 
 def _levels(trial: Trial) -> int:
-    """The most different values in any of its integer weights. Wider integers are indices."""
+    """The most distinct values in any of the trial's integer weights. Integers of over 16 bits are indices."""
     matrices = (each.data for each in trial.graph.tensors.values() if each.data is not None and each.data.ndim > 1)
     weights = (
         data for data in matrices if not is_float(data.dtype) and data.dtype != bool and data.dtype.itemsize <= 2
@@ -200,7 +206,7 @@ def with_int8_activations(comparison: Comparison, numerics: Numerics) -> Numeric
 def with_short_products(comparison: Comparison, numerics: Numerics, others: Iterable[Comparison]) -> Numerics:
     """Tensors that are stored as float32 may have been computed in TF32 or float16, or from coarser weights.
 
-    Where they have too few values to show which, the `others`, of more samples, add theirs.
+    Where they have too few values to tell which, the samples in `others` are added.
     """
     failing: list[_Rerun] = []
     sound = 0
@@ -233,7 +239,10 @@ def _pooled(reruns: list[_Rerun], others: Iterable[Comparison]) -> list[_Rerun]:
 
 
 def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: list[_Rerun]) -> Numerics | None:
-    """The size of the error gives the bits, and the scheme must then give the very error in half of the layers."""
+    """Detect coarsely stored weights.
+
+    The error's size suggests the bits, and a scheme must then reproduce the error in half of the layers.
+    """
     graph, first = comparison.graph, min(failing, key=lambda each: (each.deviation.size < _ENOUGH_VALUES, each.error))
     if not 0 < first.error < _COARSEST:
         return None
@@ -264,14 +273,14 @@ def _with_stored_weights(comparison: Comparison, numerics: Numerics, failing: li
     coarser = (
         replace(INT8, name=f"{scheme.bits}-bit weights", weight_bits=scheme.bits) if scheme.bits < FP16.bits else None
     )
-    # Where it gives the error in only some layers, the others get no room for a fault to pass in.
+    # If the scheme explains only some layers, the tolerance is not widened, or a fault could pass in the others.
     precision, coarser = (TF32, coarser) if len(shown) > len(failing) / 2 else (numerics.precision, coarser or TF32)
     numerics = replace(numerics, precision=replace(precision, name=best.name), source=Source.RERUNS)
     return replace(numerics, arithmetic=best, coarser=coarser, has_stored_weights=True)
 
 
 def _worth_a_run(rerun: _Rerun, options: list[Arithmetic]) -> list[Arithmetic]:
-    """On a large model, only those whose change to the last few products lines up best with the error."""
+    """The options to try. On a large model, only those whose effect on the last products best matches the error."""
     trial, graph = rerun.trial, rerun.trial.graph
     affordable = max(int(_SCHEME_WORK / cost_of_running(survey(graph, trial.feeds), graph.layers)), _FEWEST_RUNS)
     places = [at for at, layer in enumerate(graph.layers) if _has_matrices(layer)]
@@ -285,7 +294,7 @@ def _worth_a_run(rerun: _Rerun, options: list[Arithmetic]) -> list[Arithmetic]:
 
 
 def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:
-    """A device that sums in float16 fails in its longest sums, by an error without a pattern."""
+    """Detect a device that accumulates in float16: its longest sums fail, with an error that has no pattern."""
     narrow = numerics.precision.with_narrow_sums()
     terms = {name: _longest_sum(comparison, name) for name in numerics.storage}
     longest = max(terms.values(), default=0)
@@ -296,7 +305,7 @@ def with_narrow_sums(comparison: Comparison, numerics: Numerics) -> Numerics:
         return numerics
     return (
         replace(numerics, precision=narrow) if len(shown) > 1 else replace(numerics, coarser=narrow)
-    )  # one may be a fault
+    )  # A single failing layer may be a fault instead.
 
 
 def _longest_sum(comparison: Comparison, name: str) -> int:

@@ -15,9 +15,12 @@ from mslite_tool.diagnosis.rounding.precision import BF16, FP16, FP32, INT8, INT
 from mslite_tool.graph import Array, is_float
 from mslite_tool.quantisation.levels import Levels, declared_levels
 
-_PLACES, _DIGITS = np.arange(1, 9), np.arange(3, 7)  # that text is written with
-_FEWEST_LEVELS = 32  # of 256: samples fill a part of a sound range, but a coarser grid is a loss, and no precision
-_BEYOND_CHANCE = 6  # values on a grid of few bits or digits; fewer may be round numbers
+# Text files are written with these numbers of decimals, or of significant digits.
+_PLACES, _DIGITS = np.arange(1, 9), np.arange(3, 7)
+# Values must span this many of 256 levels to count as 8-bit. A coarser grid is damage rather than a precision.
+_FEWEST_LEVELS = 32
+# It takes this many distinct values to prove a grid of few bits or digits. Fewer may just be round numbers.
+_BEYOND_CHANCE = 6
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,7 @@ def storage_of(comparison: Comparison, name: str) -> Storage:
 
 
 def _few_digits(values: Array) -> Precision | None:
-    """As %.3g writes them: no value has more digits, and most have no fewer."""
+    """The precision of text written as by %.3g: no value has more digits, and most have no fewer. None if not."""
     sizes = np.abs(values[np.isfinite(values) & (values != 0)], dtype=np.float64)
     if sizes.size < 4:
         return None

@@ -207,7 +207,7 @@ DAMAGES = {
     "plus 0.05": lambda w: w + 0.05,
     "along axis 0 in another order": lambda w: w[[1, 0, 2, 3]],
     "wherever they are no larger than 0.1": lambda w: np.where(np.abs(w) < 0.2, 0, w),
-    "a factor for each place along axis 0": lambda w: w * np.float32([1, 2, 0.5, 3])[:, None, None, None],
+    "a factor for each index along axis 0": lambda w: w * np.float32([1, 2, 0.5, 3])[:, None, None, None],
     "another checkpoint": lambda w: w + normal(*w.shape, scale=0.1, seed=9),
 }
 

@@ -102,7 +102,7 @@ def test_chunks_whose_place_for_the_context_is_left_empty(tmp_path):
     report = compared(
         tmp_path, [x * np.float32(np.arange(20) >= 4) for x in windows], [x @ w for x in windows], model, w=w
     )
-    assert "in its first 4 places" in texts(report, "input-context")
+    assert "in its first 4 positions" in texts(report, "input-context")
 
 
 DECODER = """g (float[1, 1, 8] x, float[1, P, 8] past) => (y, float[1, Q, 8] present) {{

@@ -1,1 +1,1 @@
-"""The same values in another place, type or extent of a buffer: on the way in, on the way out, or in a weight."""
+"""Buffers read with the wrong layout, type or length, whether they hold inputs, outputs or weights."""

@@ -12,9 +12,9 @@ from mslite_tool.diagnosis.detections import Columns, Detections
 from mslite_tool.diagnosis.layers import LayerChecks
 from mslite_tool.graph import Array
 
-_FEWEST = 3  # boxes: their twelve coordinates bear out a form and two scales
-_NEAR = 0.01  # of the picture, as much as 8-bit rounding moves a box
-_NEARER = 10  # times, than without any part of the change
+_FEWEST = 3  # Three boxes give twelve coordinates, enough to confirm a format and two scales.
+_NEAR = 0.01  # 8-bit rounding can move a box by this share of the picture.
+_NEARER = 10  # The simplest rewriting wins if its gap is within this factor of the best one's.
 _FORMS = {
     "": lambda low, high: (low, high),
     "as a corner and a size": lambda low, high: (low, high - low),
@@ -39,7 +39,7 @@ def box_format(layers: LayerChecks) -> Hint | None:
 
 
 def _rewritings(ours: Array, theirs: Array) -> Iterator[tuple[tuple[str, ...], Array]]:
-    """Our table in each way, the unchanged one first, with the words for what was changed."""
+    """Our table of boxes in each format, the unchanged one first, with a description of what was changed."""
     columns = Columns(ours)
     shifts = [(0, 0), *itertools.product(columns.classes, (1, -1))]
     for form, is_swapped, is_scaled, (column, shift) in itertools.product(_FORMS, (False, True), (False, True), shifts):

@@ -42,7 +42,7 @@ def misread_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def solved_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
-    """An input of which only a part arrives, or that has another mean and spread."""
+    """Inputs that arrive only in part, or that are normalised with another mean and std."""
     for each in _inputs(experiment) if experiment.comparison.dump.kind is Kind.STORED else ():
         yield from each.cuts()
         for axis in (
@@ -60,7 +60,7 @@ class _Input:
         def edit(own: Comparison) -> Edit | None:
             x, kinds = own.meant(self.name).astype(np.float64), {step.kind for step in steps}
             if x.shape != self.real.shape and kinds & {HintKind.INPUT_LAYOUT, HintKind.INPUT_CUT_SHORT}:
-                return None  # its strides and counts are those of one shape
+                return None  # The edit's strides and counts are valid for one shape only.
             return Edit(inputs={self.name: reduce(lambda values, step: step.apply(values), steps, x)})
 
         claims = tuple((step.kind, f"when input {self.name!r} {step.text}") for step in steps)
@@ -68,7 +68,7 @@ class _Input:
         return Hypothesis(claims, edit(self.experiment.comparison) or Edit(), is_usual=is_usual, elsewhere=edit)
 
     def distinct(self, variants: Iterable[Sequence[Step]]) -> Iterator[Hypothesis]:
-        """Without those that repeat an earlier one, each of which would cost a run."""
+        """The variants as hypotheses. Duplicates are dropped, since each would cost a run."""
         seen = set[bytes]()
         for each in map(self.hypothesis, variants):
             if (key := blake2b(each.edit.inputs[self.name].tobytes()).digest()) not in seen:
@@ -96,7 +96,7 @@ class _Input:
         return (replace(cut(each), fitted=1) for each in found if each)
 
     def normalised(self, axis: int | None) -> Iterator[Hypothesis]:
-        """As (x - mean) / std, for all values or for each colour along `axis`."""
+        """Solve for (x - mean) / std, over all values or for each colour along `axis`."""
 
         def by(*numbers: float) -> Hypothesis:
             """All the numbers start at 1, so that a first step moves each by a tenth of its natural size."""
@@ -120,7 +120,7 @@ class _Input:
 
 
 def _inputs(experiment: Experiment) -> list[_Input]:
-    """None for a probe: the user's samples have passed, so both sides prepare their inputs alike."""
+    """The inputs to suspect. A probe has none: the user's samples passed, so both sides prepare inputs alike."""
     names = () if experiment.is_misshapen or experiment.comparison.sample.is_probe else experiment.own_inputs
     return [each for name in names if (each := _Input(experiment, name)).real.size]
 

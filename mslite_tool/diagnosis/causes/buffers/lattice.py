@@ -11,9 +11,9 @@ import numpy as np
 from mslite_tool.graph import Array, Shape
 from mslite_tool.text import format_shape, plural
 
-_POINTS = 64  # at which a stride is tested
-_ANCHORS = 12  # pairs of equal values that strides are sought from
-_MOST_STRIDES = 20_000  # that are tested for one axis
+_POINTS = 64  # Each candidate stride is tested at this many points.
+_ANCHORS = 12  # The search for strides starts from at most this many pairs of equal values.
+_MOST_STRIDES = 20_000  # At most this many strides are tested for one axis.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +24,16 @@ class Lattice:
 
     @property
     def places(self) -> Array:
-        """Of all the elements, in their own order. Some may lie outside the memory."""
+        """The position in memory of each element, in row-major order. Some may lie outside the memory."""
         return self.offset + self.strides @ np.indices(self.shape).reshape(len(self.shape), -1)
 
     def oddities(self, verb: str) -> list[str]:
-        """How it differs from a plain array at the start of its buffer, which was "written" or "read" so."""
+        """Phrases for how this differs from a contiguous array at offset 0. `verb` is "written" or "read"."""
         axes = [axis for axis, extent in enumerate(self.shape) if extent > 1]
         own, plain = self.strides[axes].tolist(), [math.prod(self.shape[axis + 1 :]) for axis in axes]
         odd, found = [at for at in range(len(axes)) if own[at] != plain[at]], []
         if 0 in own:
-            found.append(f"with one place of axis {axes[own.index(0)]} repeated in all the others")
+            found.append(f"with one slice repeated all along axis {axes[own.index(0)]}")
         elif odd and own == sorted(own, reverse=True) and own[-1] > 0:
             text = f"{verb} with a row stride of {own[odd[-1]]:,} values and not {plain[odd[-1]]:,}"
             found.append(text + f" (all strides: {format_shape(own)})" * (len(axes) > 2))
@@ -45,7 +45,7 @@ class Lattice:
 
 
 def lattice_of(seen: Array, memory: Array, tolerance: float) -> Lattice | None:
-    """A value that is rare in the flat `memory` ties the two together, and each axis takes its best stride."""
+    """Locate `seen` in the flat `memory`: anchor on a rare value, then pick the best stride for each axis."""
     search = _Search(seen, memory, tolerance)
     everywhere = search.random.integers(0, seen.shape, (4 * _POINTS, seen.ndim))
     starts = search.random.integers(0, max(seen.size // 2, 1), 4 * _POINTS)  # the end may have been cut off
@@ -71,12 +71,12 @@ class _Search:
         return self._order[self._sorted.searchsorted(low) : self._sorted.searchsorted(high, "right")]
 
     def score(self, places: Array, points: Array) -> Array:
-        """For each row of places, the points found there less those not found. One outside counts neither way."""
+        """For each row of `places`, the matches minus the mismatches. Places outside the memory do not count."""
         is_near = np.abs(self._memory.take(places, mode="clip") - self._seen[tuple(points.T)]) <= self._tolerance
         return (np.where(is_near, 1, -1) * ((places >= 0) & (places < self._memory.size))).sum(-1)
 
     def around(self, anchor: Array, place: int) -> Lattice:
-        """If the element at `anchor` lies at `place`. The long axes go first, and then help to test the short ones."""
+        """The best lattice with element `anchor` at `place`. Long axes are solved first, and help test short ones."""
         shape, strides, points = self._seen.shape, np.zeros(len(anchor), int), np.tile(anchor, (_POINTS, 1))
         for axis in (axis for axis in np.argsort(shape)[::-1] if shape[axis] > 1):
             points[:, axis] = self.random.integers(0, shape[axis], _POINTS)

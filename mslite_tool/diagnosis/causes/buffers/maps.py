@@ -27,9 +27,10 @@ from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array
 from mslite_tool.text import plural
 
-_LEAST_SHARE = 1 / 8  # of our values that the buffer must hold, as many as fit if 64-bit numbers are taken for bytes
-_NEAR = 1 / 4  # of their spread: values that are further apart are not the same ones
-# For an input, and for an output.
+# The buffer must hold this share of our values: as many as fit if 64-bit numbers are taken for bytes.
+_LEAST_SHARE = 1 / 8
+_NEAR = 1 / 4  # Values do not match if they differ by more than this share of their spread.
+# Each pair has the hint's kind for an input and for an output.
 _OF_TYPE = HintKind.INPUT_TYPE, HintKind.OUTPUT_TYPE
 _OF_LENGTH = HintKind.INPUT_CUT_SHORT, HintKind.OUTPUT_CUT_SHORT
 _OF_PLACE = HintKind.INPUT_LAYOUT, HintKind.ELEMENT_ORDER
@@ -39,13 +40,16 @@ _OF_PLACE = HintKind.INPUT_LAYOUT, HintKind.ELEMENT_ORDER
 class _Map:
     kinds: tuple[HintKind, HintKind]
     text: str
-    ours: Array  # flat places, and the reference's for each
+    ours: Array  # Flat indices into our tensor; `theirs` has the reference's index for each.
     theirs: Array
-    dtype: np.dtype[Any] | None = None  # that its bytes really have, if that is not the one that they came as
+    dtype: np.dtype[Any] | None = None  # The real type of the reference's bytes, if they were loaded as another.
 
 
 def misread_buffer(comparison: Comparison, numerics: Numerics, check: TensorCheck, peers: Peers) -> Finding | None:
-    """The map must give our values back, on another sample too. Inside the model, it tells of no cause."""
+    """Find a map from the reference's buffer to our values that holds on another sample too.
+
+    For an inner tensor, it is reported as a pattern, not a cause.
+    """
     name, graph, is_stored = check.name, comparison.graph, comparison.dump.kind is Kind.STORED
     with suppress(ModelError):  # the reference's values may not suit the layers
         own = _Buffers(comparison, numerics, name)
@@ -78,7 +82,7 @@ class _Buffers:
             )
 
     def strides(self, check: TensorCheck) -> Iterator[_Map]:
-        """Ours may have been written into the reference's buffer so, or that may have been read from ours so."""
+        """Maps with other strides: our values were written into the reference's buffer with them, or read with them."""
         ours, theirs = (np.nan_to_num(each.astype(np.float64)) for each in (self._ours.ravel(), self._theirs(None)))
         if min(ours.size, theirs.size) < FEWEST:
             return
@@ -109,13 +113,16 @@ class _Buffers:
         return _Map(kinds, ", and ".join(texts), own, other) if texts else None
 
     def _is_like_a_layers(self, lattice: Lattice) -> bool:
-        """Other padding shifts a map by whole rows, and weights in another order move whole channels."""
+        """Whether a layer could be the cause: padding shifts whole rows, and reordered weights move whole channels."""
         has_windows = any("pads" in node.attrs for layer in self._comparison.span(self._name) for node in layer.nodes)
         is_by_rows = lattice.offset and not lattice.offset % lattice.shape[-1]
         return has_windows and bool(is_by_rows or lattice.strides.min() < 0)
 
     def are_related_by(self, found: _Map) -> bool:
-        """Beyond luck, and within rounding. What the buffer lacks is taken from our side."""
+        """Whether the map matches within rounding, and not by luck.
+
+        Values that the buffer lacks are taken from ours.
+        """
         comparison, name, numerics = self._comparison, self._name, self._numerics
         a, b = (
             each.astype(np.float64)
@@ -134,7 +141,10 @@ class _Buffers:
         return check_tensor(patched, describe(patched, flag), name, Thresholds()).verdict is Verdict.PASS
 
     def _theirs(self, dtype: np.dtype[Any] | None) -> Array:
-        """Flat and real, with their bytes taken for `dtype` if it is given."""
+        """The reference's values, flat and dequantised.
+
+        With `dtype`, their bytes are first reinterpreted as that type.
+        """
         comparison, pair, values = self._comparison, self._comparison.pairs[self._name], self._stored
         if comparison.dump.graph:
             return comparison.dump.real(pair.theirs).ravel()

@@ -16,7 +16,7 @@ from mslite_tool.graph import Array, Shape
 
 TYPES = tuple(map(np.dtype, ("f4", "f2", "f8", "i8", "i4", "i2", "u2", "i1", "u1")))
 _ALIGNMENTS = (4, 8, 16, 32, 64, 128, 256, 2)
-_MOST_AXES = 4  # whose orders are all tried
+_MOST_AXES = 4  # Up to this many axes, every permutation is tried.
 _FIRST_CUT = 3 / 4
 
 
@@ -26,7 +26,7 @@ class Misreading(NamedTuple):
 
 
 def reorderings(shape: Shape) -> Iterator[Misreading]:
-    """The likeliest first."""
+    """Ways in which an array's elements may be reordered, the likeliest first."""
     axes, turns = _long_axes(shape), turnings(shape)
     yield from itertools.islice(turns, len(axes))
     for places, way in ((1, "on"), (-1, "back")) if axes else ():
@@ -39,7 +39,7 @@ def reorderings(shape: Shape) -> Iterator[Misreading]:
             halves = partial(np.roll, shift=extent // 2, axis=axis)
             yield Misreading(f"stored with the two halves of axis {axis} exchanged", halves)
             yield Misreading(f"stored with the two halves of axis {axis} interleaved", partial(dealt, axis, 2))
-            yield Misreading(f"stored with the even places of axis {axis} first", partial(dealt, axis, extent // 2))
+            yield Misreading(f"stored with the even indices of axis {axis} first", partial(dealt, axis, extent // 2))
     for places, way in ((1, "before"), (-1, "after")) if axes else ():
         yield Misreading(f"read from one place {way} its start", partial(_offset, places))
 
@@ -62,7 +62,7 @@ def _long_axes(shape: Shape) -> list[int]:
 
 
 def _breaks(order: list[int]) -> int:
-    """Changes of layout move one axis, and keep the others together."""
+    """How many neighbouring axes the order separates. Real layout changes move one axis, and so separate few."""
     return sum(b != a + 1 for a, b in itertools.pairwise(order))
 
 
@@ -112,7 +112,7 @@ def _written_apart(row: int, stride: int, x: Array) -> Array:
 
 
 def retypings(dtype: np.dtype[Any]) -> Iterator[Misreading]:
-    """Of a buffer that is read as `dtype`."""
+    """Ways in which a buffer that is read as `dtype` may have been written with another type."""
     for other in (each for each in TYPES if each != dtype):
         yield Misreading(
             f"written as {other}, and its bytes are read as {dtype}", partial(_reinterpreted, other, dtype)
@@ -159,7 +159,7 @@ def cut_short(
         predicted = None if experiment.budget.is_spent else experiment.predict(edit(keeping(count)))
         return math.inf if predicted is None else experiment.error_of(predicted)
 
-    # Of two cuts, one holds the other. So the lesser change is all found in the greater, which chance does not give.
+    # One of two cuts contains the other, so if the buffer is cut, the trial's change must correlate with the error.
     if (first := experiment.predict(edit(keeping(int(size * _FIRST_CUT))))) is None:
         return None
     change, wanted = experiment.change_in(first), experiment.change_in(experiment.expected)
@@ -171,5 +171,6 @@ def cut_short(
         if nearest == best and step == 1:
             break
         best, step = nearest, -(-step // 2)
-    best = min(round(best / inner) * inner or best, best, key=error)  # values that are zero anyway hide the very place
+    # Prefer a whole row, since values that are zero anyway hide the exact end.
+    best = min(round(best / inner) * inner or best, best, key=error)
     return keeping(best) if error(best) < experiment.error else None

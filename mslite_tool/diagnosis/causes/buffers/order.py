@@ -20,11 +20,11 @@ from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.graph import Array
 from mslite_tool.ops.attention import MASK
 
-_BEYOND_CHANCE = 50  # times nearer, once sorted, than two samples of one distribution are
+_BEYOND_CHANCE = 50  # Sorted values must agree this many times better than two samples of one distribution do.
 
 
 def in_order(experiment: Experiment, of_outputs: bool) -> Iterator[Hypothesis]:
-    """A buffer in another order was taken for one in ours. These hold even under noise that hides the strides."""
+    """Hypotheses that the buffer has another layout. They work even where noise defeats the search for strides."""
     if (
         not experiment.culprit.span
         or experiment.is_misshapen
@@ -39,7 +39,7 @@ def in_order(experiment: Experiment, of_outputs: bool) -> Iterator[Hypothesis]:
         options += restridings(shape, experiment.comparison.ours[experiment.tensor].dtype.itemsize)
     for text, apply in options:
         moved = apply(experiment.result)
-        # One that only puts zeros would fit a dead channel or a lost tail just as well.
+        # Skip a reordering that only adds zeros: a dead channel or a lost tail would fit just as well.
         if moved.shape != shape or (moved != experiment.result)[moved != 0].any():
             claim = f"our values of {experiment.tensor!r} in another order: {text}"
             yield Hypothesis.of(HintKind.ELEMENT_ORDER, claim, Edit(after=apply))
@@ -59,7 +59,7 @@ def cut_output(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def _stored(arrangement: Arrangement, values: Array) -> Array:
-    """The start of such a buffer, read as if it had our layout."""
+    """The start of a buffer with this arrangement, read as if it had our layout."""
     shape, order, packed, block = values.shape, arrangement.order, arrangement.packed, arrangement.block
     if block:
         padded = np.pad(values, [(0, -extent % block * (axis == packed)) for axis, extent in enumerate(shape)])
@@ -69,7 +69,7 @@ def _stored(arrangement: Arrangement, values: Array) -> Array:
 
 
 def any_order(experiment: Experiment) -> Finding | None:
-    """The values are the same once they are sorted, on another sample too. What has moved them is not known."""
+    """Report an unknown permutation: both sides have the same values once sorted, on another sample too."""
     others = (experiment.on(index) for index in experiment.peers.failing(experiment.comparison.sample)[:1])
     if (error := _sorted_error(experiment)) is None or any(each and _sorted_error(each) is None for each in others):
         return None
@@ -78,7 +78,10 @@ def any_order(experiment: Experiment) -> Finding | None:
 
 
 def _sorted_error(experiment: Experiment) -> float | None:
-    """None if chance could make it so small. It takes many different values: any two one-hot rows are alike."""
+    """The error between the sorted values, or None if it could be chance.
+
+    Many distinct values are needed, since any two one-hot rows are equal once sorted.
+    """
     sides = [np.where(each < -MASK, 0, each).astype(np.float64) for each in (experiment.result, experiment.expected)]
     ours, theirs = (np.sort(experiment.seen(each), axis=None) for each in sides)
     if not (np.isfinite(theirs).all() and theirs.size):

@@ -1,4 +1,4 @@
-"""What an application does to the outputs, and what they show whether or not a layer is at fault."""
+"""Post-processed or swapped outputs, and remarks on the outputs that apply whether or not a layer is at fault."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from mslite_tool.graph import Array, is_float
 from mslite_tool.ops import OPS
 from mslite_tool.quantisation.probabilities import last_computation
 
-_NEARER = 10  # times, and within a tenth: an output is then another's beyond doubt
+# Outputs are swapped if another pairing has this many times less error, and a relative error under 1 / _NEARER.
+_NEARER = 10
 _FUNCTIONS: dict[str, tuple[str, Callable[[Array], Array]]] = {
     "softmax": ("a softmax", OPS["softmax"].reference),
     "sigmoid": ("a sigmoid", OPS["sigmoid"].reference),
@@ -57,7 +58,7 @@ def in_outputs(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def misplaced(layers: LayerChecks) -> Hint | None:
-    """Wrong outputs that are each far nearer to the partner of another."""
+    """A hint that the outputs are swapped, if the wrong ones each match another output of the reference far better."""
     comparison, moves = layers.comparison, {}
     failed = [
         each.name for each in layers.checks if each.verdict is Verdict.FAIL and each.name in comparison.graph.outputs
@@ -78,7 +79,7 @@ def misplaced(layers: LayerChecks) -> Hint | None:
 
 
 def _error_against(comparison: Comparison, value: Array, other: str) -> float:
-    """Against the partner of our output `other`, which may well have the shape of another."""
+    """The error of `value` against the reference's partner of our output `other`, whose shape may differ."""
     theirs = (
         comparison.target(other)
         if comparison.is_paired(other)
@@ -89,7 +90,7 @@ def _error_against(comparison: Comparison, value: Array, other: str) -> float:
 
 
 def remarks(layers: LayerChecks, births: Mapping[str, object]) -> Iterator[Hint]:
-    """`births` has the tensors that a hint has already named as the birthplace of a NaN."""
+    """Hints on collapsed, all-zero and non-finite outputs. `births` has the NaN sources that are already reported."""
     comparison = layers.comparison
     yield from (Hint(HintKind.COLLAPSED_RANGE, text, name) for name, text in layers.collapsed.items())
     for check in layers.checks:
@@ -102,7 +103,7 @@ def remarks(layers: LayerChecks, births: Mapping[str, object]) -> Iterator[Hint]
             if metrics.nan + metrics.inf and not _is_own(check):
                 born = birth(comparison.graph, comparison.ours, check.name)
                 if born and born.tensor not in births:
-                    where = "on our side" if metrics.non_finite_mismatches else "on either side"
+                    where = "on our side" if metrics.non_finite_mismatches else "on both sides"
                     yield Hint(
                         HintKind.NON_FINITE, f"Output {check.name!r} is not finite {where}. {born.hints[0].text}"
                     )

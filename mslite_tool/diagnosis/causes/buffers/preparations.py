@@ -1,4 +1,4 @@
-"""What applications do to an input on purpose, and do differently from the code that trained the model."""
+"""Preprocessing steps in which an application may differ from the code that trained the model."""
 
 from __future__ import annotations
 
@@ -57,7 +57,7 @@ def preparations(tensor: Tensor, x: Array, dtype: np.dtype[Any]) -> list[list[St
 
 
 def _layouts(x: Array) -> Iterator[Step]:
-    """The few of all the orders of axes that are tried together with other mistakes."""
+    """The common layout mistakes. Only these are tried in combination with other mistakes."""
     if x.ndim < 3 or sum(extent > 1 for extent in x.shape) < 2:
         return
     orders = {"NHWC": [0, *range(2, x.ndim), 1], "NCHW": [0, x.ndim - 1, *range(1, x.ndim - 1)]}
@@ -125,7 +125,7 @@ def _colour_formats(x: Array, colours: int | None) -> Iterator[Step]:
 
 
 def _scales(x: Array, colours: int | None) -> tuple[list[Step], list[Step]]:
-    """The usual rescalings from the range that `x` seems to have, and the rest: it may have been scaled twice."""
+    """The likely rescalings, from the range that `x` seems to have, and the unlikely ones, such as scaling twice."""
 
     def rescaled(text: str, old: str, new: str) -> Step:
         shape = [3 if axis == colours else 1 for axis in range(x.ndim)]

@@ -16,7 +16,7 @@ from mslite_tool.diagnosis.causes.layer.numbers import solved_numbers
 from mslite_tool.diagnosis.causes.layer.weights import misread_weights
 from mslite_tool.ops import Trait, has
 
-_LIKELIEST = 3  # changes of each node, tried before any number is solved for
+_LIKELIEST = 3  # This many changes of each node are tried before any number is solved for.
 
 
 def usual_mistakes(experiment: Experiment) -> Iterator[Hypothesis]:
@@ -69,7 +69,7 @@ def rarer_changes(site: Site) -> Iterator[Change]:
 
 
 def _possible(experiment: Experiment, site: Site, changes: Iterable[Change]) -> Iterator[list[Edited]]:
-    """Those that the op's shape rule allows, and that change a shape just if the reference has another."""
+    """The changes that the op's shape rule allows. They must alter the shape only if the reference's shape differs."""
     seen = set[str]()
     for change in changes if site.is_typed and site.node.inputs else ():
         if change.text in seen or (shapes := site.shapes_after(change)) is None:

@@ -53,7 +53,7 @@ def added_activations() -> Iterator[Change]:
 
 
 def lost_activations(graph: Graph, span: Sequence[Layer]) -> Iterator[tuple[Layer, Change]]:
-    """The model's usual activation, after each layer whose result is summed up without one."""
+    """The model's most common activation, added after each layer that feeds a sum or product without one."""
     names = Counter(_name(node) for layer in graph.layers for node in layer.nodes if has(node, Trait.ACTIVATION))
     usual = next((name for name, _ in names.most_common() if name in _forms()), "ReLU")
     for layer in (layer for layer in span if layer.nodes and len(layer.outputs) == 1):
@@ -64,7 +64,7 @@ def lost_activations(graph: Graph, span: Sequence[Layer]) -> Iterator[tuple[Laye
 
 
 def activation_between(before: Array, after: Array) -> str | None:
-    """The name of the one that turns these values into those, as far as float16 would show."""
+    """The name of the activation that turns `before` into `after`, to float16 precision; None if there is none."""
     x = before.astype(np.float32)
     forms = ((name, op, attrs) for name, (op, attrs) in _forms().items() if name != _NONE)
     errors = {

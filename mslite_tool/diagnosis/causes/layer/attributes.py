@@ -19,11 +19,11 @@ from mslite_tool.ops import make_node
 from mslite_tool.ops.window import Pads, sliding, split_image
 from mslite_tool.text import show
 
-_LONGEST = 8  # numbers in a constant that gives axes, sizes or bounds, and not data
+_LONGEST = 8  # An integer constant of up to this many values is taken for axes, sizes or bounds rather than data.
 
 
 def ignored(site: Site) -> Iterator[Change]:
-    """Each attribute at its default, as by a converter or a kernel that does not know it."""
+    """Each attribute reset to its default, as if a converter or a kernel had ignored it."""
     for key, default in site.op.defaults.items():
         value, kind = site.node.attrs[key], site.op.attributes[key]
         default = (1,) * len(value) if kind == Shape and not default else default  # empty stands for ones
@@ -65,7 +65,7 @@ def combinations(site: Site) -> Iterator[Change]:
 
 
 def _settings(site: Site, key: str, value: object) -> Iterator[Change]:
-    """Another window gives a result of another size, unless it is padded to suit or only its start is kept."""
+    """Changes that set the attribute. If that changes the result's size, padding or cropping is tried to restore it."""
     yield (change := with_attrs(site.node, **{key: value}))
     if site.op.attributes[key] == Shape and (shapes := site.shapes_after(change)) and shapes != site.shapes:
         yield from (both(change, each) for each in _paddings(site, {key: value}))
@@ -84,7 +84,7 @@ def _paddings(site: Site, changed: Mapping[str, object]) -> Iterator[Change]:
     node, attrs = site.node, {**site.node.attrs, **changed}
     if site.op.attributes.get("pads") != Pads:
         return
-    options: dict[str, Any] = {"the odd place at the end": "same", "the odd place first": "same_lower", "none": ()}
+    options: dict[str, Any] = {"the extra one at the end": "same", "the extra one first": "same_lower", "none": ()}
     try:
         image = split_image(site.operands[node.inputs[0]].shape, attrs.get("channels_last", False))[1]
         weights = {} if "kernel" in attrs else {"kernel": site.operands[node.inputs[1]].shape[2:]}
@@ -98,7 +98,7 @@ def _paddings(site: Site, changed: Mapping[str, object]) -> Iterator[Change]:
     options |= {
         "all at the end": tuple((0, n) for n in totals),
         "all at the start": tuple((n, 0) for n in totals),
-        "alike on both sides": tuple((n // 2,) * 2 for n in reaches.tolist()),
+        "equal on both sides": tuple((n // 2,) * 2 for n in reaches.tolist()),
         "the axes exchanged": own.pads[::-1],
         "start and end exchanged": tuple(pair[::-1] for pair in own.pads),
     }
@@ -131,7 +131,7 @@ def _neighbours(values: Shape) -> Iterator[Shape]:
 
 
 def _other_integers(site: Site) -> list[list[Change]]:
-    """For each input that gives axes, sizes or bounds."""
+    """A list of changes for each constant input that gives axes, sizes or bounds."""
     found, ndim = [], site.operands[site.node.inputs[0]].ndim
     for index in range(1, len(site.node.inputs)):
         data = site.constant(index)

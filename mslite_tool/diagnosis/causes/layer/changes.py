@@ -26,7 +26,7 @@ class Change:
     kind: HintKind
     text: str  # ends the sentence "The reference matches the layer with ..."
     rule: NodeRule
-    general: str = ""  # the same, for layers that differ in the particulars
+    general: str = ""  # The text without the numbers that differ from layer to layer.
 
     @property
     def gist(self) -> str:
@@ -71,7 +71,7 @@ class Site:
         return [self.operands[name].shape for name in self.node.outputs if name]
 
     def shapes_after(self, change: Change) -> list[Shape] | None:
-        """Those of its results, by the ops' own rules. None if those refuse the change."""
+        """The shapes of the node's results after the change; None if a shape rule rejects it."""
         node, known = self.node, ChainMap[str, Operand]({}, self.operands)  # type: ignore[arg-type]
         draft = Draft({name: self.graph.tensors[name] for name in (*node.inputs, *node.outputs) if name})
         try:
@@ -89,7 +89,7 @@ Edited = tuple[Site, Change]
 
 
 def sites_of(experiment: Experiment) -> list[Site]:
-    """Each node of the span, with those that only prepare constants."""
+    """Each node of the span, including those that only prepare constants."""
     nodes = (
         (x, node)
         for x in experiment.culprit.span
@@ -100,12 +100,12 @@ def sites_of(experiment: Experiment) -> list[Site]:
 
 
 def computing_sites(experiment: Experiment) -> list[Site]:
-    """Those that compute from activations."""
+    """The nodes of the span that compute from activations."""
     return [x for x in sites_of(experiment) if (y := x.operands.get(x.node.outputs[0])) is None or y.data is None]
 
 
 def hypothesis(group: Sequence[Edited], fitted: int = 0) -> Hypothesis:
-    """That one mistake was made at all of these sites."""
+    """The hypothesis that one mistake was made at all of these sites."""
     (_, first), rules = group[0], {site.node: change.rule for site, change in group}
     layer, *others = layers = tuple(dict.fromkeys(site.layer for site, _ in group))
     where = f"all {len(layers):,} {layer.type} layers like {layer.name!r}" if others else layer.label
@@ -141,18 +141,19 @@ def with_constant(kind: HintKind, text: str, name: str, change: Callable[[Array]
 
 
 def with_integers(site: Site, index: int, values: Array) -> Change:
-    """With other axes, sizes or bounds."""
+    """A change to the integer constant that gives the op's axes, sizes or bounds."""
     old = site.operands[site.node.inputs[index]].value
     text = f"{site.term(index)} {show(values.tolist())} instead of {show(old.tolist())}"
     return Change(HintKind.ATTRIBUTE, text, lambda node, draft: [with_input(node, index, draft.constant(values))])
 
 
 def with_reals(kind: HintKind, text: str, name: str, values: Array) -> Change:
-    """With real values in place of a constant's."""
+    """A change that replaces a constant by these real values."""
 
     def rule(node: Node, draft: Draft) -> list[Node]:
         old = draft.tensors[name]
-        if old.quant and not old.quant.block and draft.tensors[node.inputs[0]].quant:  # a bias counts in their steps
+        # An integer op needs its bias quantised.
+        if old.quant and not old.quant.block and draft.tensors[node.inputs[0]].quant:
             return renamed([node], {name: draft.constant(old.quant.encode(values, np.dtype(np.int32)), old.quant)})
         dtype = old.dtype if old.dtype is not None and is_float(old.dtype) else np.float32
         return renamed([node], {name: draft.constant(values.astype(dtype))})
@@ -161,7 +162,7 @@ def with_reals(kind: HintKind, text: str, name: str, values: Array) -> Change:
 
 
 def both(first: Change, second: Change) -> Change:
-    """`first` must leave one node."""
+    """Both changes, one after the other. `first` must yield a single node."""
 
     def rule(node: Node, draft: Draft) -> Sequence[Node]:
         return second.rule(first.rule(node, draft)[0], draft)
@@ -178,7 +179,7 @@ def passing(index: int) -> NodeRule:
 
 
 def chain(source: str, result: str, draft: Draft, *steps: Step) -> list[Node]:
-    """From `source` to `result`, ops that each take the result before, and perhaps a constant."""
+    """A chain of nodes from `source` to `result`. Each takes the previous result, and perhaps a constant."""
     nodes = []
     for index, (op, data, attrs) in enumerate(steps, 1):
         name = result if index == len(steps) else draft.like(source, shape=None)
@@ -188,7 +189,7 @@ def chain(source: str, result: str, draft: Draft, *steps: Step) -> list[Node]:
 
 
 def before(index: int, *steps: Step) -> NodeRule:
-    """The rule by which an input goes through the steps first."""
+    """A rule that passes input `index` through the steps before the node reads it."""
 
     def rule(node: Node, draft: Draft) -> list[Node]:
         changed = draft.like(node.inputs[index], shape=None)
@@ -198,7 +199,7 @@ def before(index: int, *steps: Step) -> NodeRule:
 
 
 def after(*steps: Step) -> NodeRule:
-    """The same for the first result."""
+    """A rule that passes the node's first result through the steps."""
 
     def rule(node: Node, draft: Draft) -> list[Node]:
         own = draft.like(node.outputs[0], shape=None)

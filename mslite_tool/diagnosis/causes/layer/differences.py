@@ -13,9 +13,9 @@ from mslite_tool.graph import Array
 from mslite_tool.quantisation.schemes import SCHEMES
 from mslite_tool.text import plural, show
 
-_CLOSE = 1 / 10  # of the difference at most is left by an account of it
-_FEWEST = 4  # values for each number in an account
-_LARGEST = 2**22  # values of which every rounding and order is tried
+_CLOSE = 1 / 10  # A description fits if it leaves at most this share of the difference unexplained.
+_FEWEST = 4  # A description needs this many values for each number that it fits.
+_LARGEST = 2**22  # Roundings and reorderings are tried only on constants of up to this many values.
 
 _Accounts = Iterator[tuple[str, Array]]  # the words, and our values changed as they say
 
@@ -24,7 +24,7 @@ class Account(NamedTuple):
     text: str  # follows the constant's name
     values: Array
     is_mechanism: bool  # it tells what was done to them, and not just where they differ
-    rough: str  # the words for the difference as it is
+    rough: str  # A plain statement of the size of the difference.
 
 
 def difference(ours: Array, theirs: Array) -> Account:
@@ -73,7 +73,7 @@ def _reordered(ours: Array, theirs: Array) -> _Accounts:
         moved = np.flatnonzero(order != np.arange(len(order)))
         way = "in another order" if len(set(order)) == len(order) else "repeated in place of others"
         listed = ", ".join(f"{at} is our {order[at]}" for at in moved[:3])
-        yield f"with {plural(len(moved), 'place')} along axis {axis} {way} (its {listed})", ours.take(order, axis)
+        yield f"with {plural(len(moved), 'slice')} along axis {axis} {way} (its {listed})", ours.take(order, axis)
     if ours.size >= 4 * _FEWEST:  # two large samples of one distribution are alike once sorted, but not this alike
         values = np.sort(ours, None)[theirs.argsort(None).argsort()].reshape(ours.shape)
         if norm(values - theirs) < _CLOSE * norm(ours - ours.mean()) / np.sqrt(ours.size):
@@ -104,10 +104,10 @@ def _by_channel(ours: Array, theirs: Array) -> _Accounts:
         gains = (ours * theirs).sum(others, keepdims=True) / (np.square(ours).sum(others, keepdims=True) + 1e-300)
         offsets = (theirs - ours).mean(others, keepdims=True)
         yield (
-            f"times a factor for each place along axis {axis}, from {gains.min():.3g} to {gains.max():.3g}",
+            f"times a factor for each index along axis {axis}, from {gains.min():.3g} to {gains.max():.3g}",
             ours * gains,
         )
-        yield f"plus an offset for each place along axis {axis}, as with other zero points", ours + offsets
+        yield f"plus an offset for each index along axis {axis}, as with other zero points", ours + offsets
 
 
 def _in_places(ours: Array, theirs: Array) -> _Accounts:
@@ -117,7 +117,7 @@ def _in_places(ours: Array, theirs: Array) -> _Accounts:
 
 
 def _where(is_marked: Array) -> str:
-    """By the axis along which the fewest places hold all the marks."""
+    """Describe where the marked values are, along the axis on which they are most concentrated."""
     places = [
         np.flatnonzero(np.moveaxis(is_marked, axis, 0).reshape(n, -1).any(1)) for axis, n in enumerate(is_marked.shape)
     ]

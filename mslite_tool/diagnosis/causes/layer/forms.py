@@ -45,7 +45,7 @@ def _older_softmax(site: Site) -> Iterator[Change]:
 
 
 def _tanh_gelu(site: Site) -> Iterator[Change]:
-    """For the erf(u) of a GELU that is spelled out, where u is x over the root of 2."""
+    """Replace the erf(u) of a decomposed GELU, where u = x / sqrt(2), by its tanh approximation."""
 
     def rule(node: Node, draft: Draft) -> list[Node]:
         (u,), dtype = node.inputs, site.operands[node.inputs[0]].dtype

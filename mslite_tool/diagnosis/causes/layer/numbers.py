@@ -38,7 +38,7 @@ class _Number:
 
 
 def solved_numbers(experiment: Experiment, sites: Sequence[Site]) -> Iterator[Hypothesis]:
-    """Of all the layers that share a number, and then of each alone."""
+    """Solve for each number, first in all the layers that share it and then in each layer alone."""
     numbers, alike = (
         [each for site in sites if experiment.can_fit for each in _numbers(site)],
         dict[object, list[_Number]](),

@@ -16,13 +16,13 @@ from mslite_tool.graph import Node
 from mslite_tool.graph.rewrite import Draft, NodeRule, renamed
 from mslite_tool.ops import Op, Role, Trait, has, make_node
 
-_MOST_OPERANDS = 5  # of which each two are exchanged
+_MOST_OPERANDS = 5  # Pairwise exchanges are tried among this many operands.
 _COMMUTING = ("add", "mul", "minimum", "maximum", "squared_difference")
 _BY_ROLE = {Role.WEIGHTS: "mul", Role.BIAS: "add"}
 
 
 def left_out(site: Site) -> Iterator[Change]:
-    """Each optional input, and then the node itself."""
+    """Leave out each optional input, and then the node itself."""
 
     def without(index: int, text: str, rule: NodeRule, general: str = "") -> Change:
         is_weight = (x := site.constant(index)) is not None and x.size > 1 and site.is_real(index)
@@ -33,7 +33,7 @@ def left_out(site: Site) -> Iterator[Change]:
         if name and site.op.input(index).default is None and ((x := site.constant(index)) is None or x.any()):
             yield without(index, f"its {site.term(index)}", partial(_omitting, index))
     sources = [at for at in (0, 1) if (y := site.input(at)) and y.data is None and y.dtype == result.dtype]
-    if has(node, Trait.ARITHMETIC):  # what is broadcast is a mask or a bias; of two equals, one is a shortcut
+    if has(node, Trait.ARITHMETIC):  # This drops a mask, a bias or a shortcut.
         yield from (
             without(1 - at, repr(node.inputs[1 - at]), passing(at), f"operand {1 - at} left out") for at in sources
         )
@@ -67,7 +67,7 @@ def _swapped(count: int, a: int, b: int) -> list[int]:
 
 
 def siblings(site: Site, near: bool) -> Iterator[Change]:
-    """Those that are `near` have the very traits of the node's op."""
+    """Replace the op by others of its module: with `near` those that have the same traits, otherwise the rest."""
 
     def change(other: Op) -> Change:
         def rule(node: Node, draft: Draft) -> list[Node]:
@@ -100,7 +100,10 @@ def kernel_orders(site: Site) -> Iterator[Change]:
 
 
 def other_layouts(site: Site, flattening: bool) -> Iterator[Change]:
-    """A converter that changes the layout must reorder an image wherever it is used, above all before `flattening`."""
+    """The input in another layout, as when a converter forgets a transpose.
+
+    `flattening` selects the ops that flatten.
+    """
 
     def reordered(order: tuple[int, ...], name: str) -> Change:
         rule = before(0, ("transpose", np.array(order), {}), ("reshape", np.array(x.shape), {}))
@@ -117,7 +120,7 @@ def other_layouts(site: Site, flattening: bool) -> Iterator[Change]:
 
 
 def exchanged_axes(site: Site) -> Iterator[Change]:
-    """The op takes one axis of its input for another. What it has for each row of a batch is then repeated."""
+    """The op confuses two axes of its input. State that it keeps for each batch row is repeated to fit."""
 
     def change(a: int, b: int) -> Change:
         def rule(node: Node, draft: Draft) -> list[Node]:

@@ -23,15 +23,19 @@ from mslite_tool.ops import Role, Trait, has
 from mslite_tool.quantisation.constants import channel_axis_of
 from mslite_tool.runtime.trace import arrays, run_unfused
 
-_LAST = 8  # nodes before the result, enough for a product with its normalisation, activation and quantisers
+# Only this many final nodes are examined: enough for a product, its normalisation, activation and quantisers.
+_LAST = 8
 _NEWTON_STEPS = 4
-_SPARE = 1.5  # equations for each unknown at least, so that a fit can fail
-_ENOUGH = 12  # and at most; more only cost time
-_SLOWNESS = 4  # of NumPy's float64, against our kernels
+_SPARE = 1.5  # Each unknown needs at least this many equations, so that a wrong fit can fail.
+_ENOUGH = 12  # More equations than this for each unknown only cost time.
+_SLOWNESS = 4  # NumPy's float64 is about this many times slower than our kernels.
 
 
 def recovered(experiment: Experiment) -> Iterator[Hypothesis]:
-    """Constants with a value for each channel first, since a product's weights can imitate those."""
+    """Hypotheses with recovered constants.
+
+    Per-channel constants go first, since a product's weights can imitate them.
+    """
     if experiment.is_misshapen or not is_float(experiment.result.dtype) or not math.isfinite(experiment.error):
         return
     ending = _Ending(experiment)
@@ -45,7 +49,7 @@ def recovered(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def _described(experiment: Experiment, site: Site, found: Mapping[int, Array]) -> Iterator[Hypothesis]:
-    """First with the plainest account of the difference, and then as it is."""
+    """Two hypotheses: one with the simplest description of the difference, and one with the recovered values."""
     ours = {index: _real(site, index) for index in found}
     gaps = {index: norm(found[index] - ours[index]) / (norm(ours[index]) or 1) for index in found}
     changed = [index for index in found if gaps[index] > max(gaps.values()) / 30]
@@ -65,7 +69,7 @@ def _described(experiment: Experiment, site: Site, found: Mapping[int, Array]) -
                 change = replace(both(change, rest), text=change.text, general="")
         # The values act on a whole result, however few a sample has.
         made = replace(hypothesis([(site, change)], sum(each.size for each in found.values())), reach=None)
-        # Any offset further back ends as another bias, so that alone does not place the fault.
+        # Any earlier offset looks like a different bias, so a recovered bias alone does not locate the fault.
         adds = site.node.op in ("add", "sub") or all(site.op.role(index) is Role.BIAS for index in changed)
         is_offset = change.kind is HintKind.PATTERN and adds
         yield replace(made, layers=()) if is_offset and len(computing(experiment.culprit.span)) > 1 else made
@@ -97,7 +101,7 @@ class _Ending:
         self._is_telling = experiment.telling
 
     def _result(self, first: Site, changed: Mapping[str, Array]) -> Array:
-        """From that node on; from the next one, if its result is among the `changed` tensors."""
+        """Rerun from node `first`, or from the next one if the result of `first` is among the `changed` tensors."""
         values = {**self._values, **changed}
         for site in self.sites[self.sites.index(first) :]:
             node = site.node
@@ -109,7 +113,7 @@ class _Ending:
         return values[self._experiment.tensor]
 
     def by_element(self, site: Site, index: int) -> dict[int, Array]:
-        """For a constant of which each value of the result depends on one, such as a bias or a gain."""
+        """Recover an element-wise constant, such as a bias or a gain: each result depends on just one of its values."""
         name, expected = site.node.inputs[index], self._experiment.expected
         values = self._values[name]
         if site.op.role(index) is Role.GEOMETRY or values.size < 2 or (owners := self._owners(site, name)) is None:
@@ -142,7 +146,7 @@ class _Ending:
             return None
 
     def by_product(self, site: Site) -> dict[int, Array]:
-        """The weights of each channel of the result, and its bias, from the patches of the input that they meet."""
+        """Recover each output channel's weights and bias, by regression on the patches of the input."""
         node, experiment = site.node, self._experiment
         operand = site.input(1)
         axis = channel_axis_of(node, 1, operand) if operand and operand.data is not None else None
@@ -186,7 +190,7 @@ class _Ending:
         return int(x.shape[-1 if site.node.attrs["channels_last"] else 1] // weights.shape[1])
 
     def _before_the_ending(self, site: Site) -> Sequence[Array]:
-        """The node's result, the one that would give the reference's, and where that can be told."""
+        """The node's result, the result that would give the reference's, and a mask of where the latter is known."""
         own = site.op.reference(*map(self._values.get, site.node.inputs), **site.node.attrs)
         # Where a ReLU has cut ours off and not the reference's, the slope is found at the reference's own value.
         (near, is_near), (far, is_far) = (
@@ -195,7 +199,7 @@ class _Ending:
         return own, np.where(is_near, near, far), (is_near | is_far) & self._is_telling
 
     def _inverted(self, site: Site, start: Array) -> tuple[Array, Array]:
-        """By Newton's method, with where it has arrived."""
+        """Invert the nodes after `site` by Newton's method. Returns the values and a mask of where it converged."""
         expected, wanted, reach = self._experiment.expected, start.astype(np.float64), 2 * np.abs(start).mean() or 1
         for _ in range(_NEWTON_STEPS * 2):
             now, moved = (self._result(site, {site.node.outputs[0]: x}) for x in (wanted, wanted + 1e-6 * reach))
@@ -209,6 +213,6 @@ class _Ending:
 
 
 def _least_squares(table: Array, targets: Array) -> Array:
-    """What the samples leave open stays as it is."""
+    """Ridge regression with a tiny penalty, so that weights which the samples do not determine stay unchanged."""
     gram = table.T @ table
     return np.linalg.solve(gram + np.eye(len(gram)) * (1e-12 * gram.trace() + 1e-300), table.T @ targets)

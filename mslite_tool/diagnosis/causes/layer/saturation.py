@@ -25,7 +25,7 @@ _CHANGE = (
     "products that saturate when added in 16 bits, as on x86 CPUs without VNNI. Quantise with reduce_range, "
     "or give ONNX Runtime the session option session.x64quantprecision=1"
 )
-_SLOWNESS = 20  # of such a product in NumPy, against our kernels
+_SLOWNESS = 20  # A saturating product in NumPy is about this many times slower than our kernels.
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class _Factors:
 
 
 def saturated_sums(experiment: Experiment) -> Iterator[Hypothesis]:
-    """It only explains an error: one that rounding could have made does the results no more harm than rounding."""
+    """Hypotheses of saturation. They are skipped if rounding could explain the error, which is then harmless."""
     graph = experiment.source.graph
     if (
         graph.format is not Format.ONNX
@@ -67,7 +67,7 @@ def _could_saturate(node: Node, w: Operand, kernels: Kernels) -> bool:
 
 
 def _factors(experiment: Experiment, node: Node, w: Operand | None) -> _Factors | None:
-    """None unless the instruction could take the product."""
+    """The stored operands; None unless the saturating instruction could be used for this product."""
     known, whole = experiment.survey.operands, experiment.comparison.graph
     given = known.get(node.inputs[0])
     if w is None or w.dtype != np.int8 or given is None or given.data is not None:

@@ -29,7 +29,7 @@ def misread_weights(experiment: Experiment) -> list[Iterator[list[Edited]]]:
 
 
 def cut_weights(experiment: Experiment) -> Iterator[Hypothesis]:
-    """As when a file or a buffer is too short."""
+    """Hypotheses that a constant is cut off, as when a file or a buffer is too short."""
     for name, sites in () if experiment.is_misshapen else _constants(experiment):
         changed, shape = partial(_changed, name, sites), sites[0].operands[name].shape
         if experiment.budget.is_spent:

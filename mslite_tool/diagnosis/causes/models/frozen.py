@@ -16,7 +16,7 @@ from mslite_tool.diagnosis.experiments.variations import other_shapes, other_val
 from mslite_tool.errors import Error
 from mslite_tool.text import show
 
-_OTHER_RUNS = 6  # on other inputs, to see what the module does differently there
+_OTHER_RUNS = 6  # The module is run on up to this many other inputs, to see what it does differently there.
 
 
 class _Run(NamedTuple):
@@ -28,7 +28,10 @@ class _Run(NamedTuple):
 def why_frozen(
     experiment: Experiment, path: str, operations: Sequence[Operation], steps: Sequence[Operation], is_lost: bool
 ) -> str:
-    """Empty if they do not. `steps` are those of the `operations` that the file has `lost`, or computes otherwise."""
+    """A sentence on why tracing froze `steps`; empty if it did not.
+
+    `steps` are the `operations` that the file lacks (if `is_lost`) or computes differently.
+    """
     if outside := next((each for each in steps if each.leaves_pytorch), None):
         return f"A value leaves PyTorch{outside.place}, and a traced export keeps that of its example as a constant."
     here = Counter(each.source for each in operations)
@@ -36,9 +39,9 @@ def why_frozen(
     for where, others, agrees in _other_runs(experiment, path):
         there = Counter(each.source for each in others)
         if (is_lost or agrees) and any(here[each.source] > there[each.source] for each in steps if each.source):
-            return f"The module skips it {where}, and a traced export keeps only the path of its example."
+            return f"The module skips this step {where}, and a traced export keeps only the path of its example."
         if agrees and (branch := next((each for each in others if not here[each.source]), None)):
-            return f"The file is right {where}, where the module takes another branch{branch.place}: a trace froze it."
+            return f"The file is right {where}, where the module takes another branch{branch.place}: tracing froze one."
         for head in heads if agrees or len(steps) <= 2 else ():
             if (twin := _counterpart(head, operations, others)) and twin.numbers != head.numbers:
                 numbers = f"{show(head.numbers)} here and {show(twin.numbers)} {where}"

@@ -28,7 +28,7 @@ def module_around(comparison: Comparison, check: TensorCheck) -> str:
 
 
 def _module(culprit: Culprit, comparison: Comparison, scopes: Scopes) -> str:
-    """By the layers' paths, unless those layers have other modules folded into them."""
+    """The culprit's module, from its layers' paths unless other modules were folded into those layers."""
     if not culprit.span:
         return ""
     check = culprit.check
@@ -48,7 +48,7 @@ def _module(culprit: Culprit, comparison: Comparison, scopes: Scopes) -> str:
 
 
 def _enclosing_call(comparison: Comparison, check: TensorCheck) -> Call | None:
-    """The innermost that has both made the reference's tensor and had all that its span is fed."""
+    """The innermost call that both produced the reference's tensor and saw all the inputs of its span."""
     pairs, result = comparison.pairs, check.pair.theirs
     feeds = {pairs[name].theirs if name in pairs else "" for name in comparison.graph.cut(check.span).inputs}
     within: dict[tuple[str, ...], set[str]] = {}

@@ -1,4 +1,4 @@
-"""Follow a PyTorch module op by op, to the line at which it parts from the file.
+"""Follow a PyTorch module op by op, to the line at which it diverges from the file.
 
 The ops' results are matched with the span's tensors by value. The difference ends at the first of theirs that mends
 the span when it is put in place of one of ours, and it starts at the last ones that match.
@@ -31,12 +31,14 @@ from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.levels import only_converts
 from mslite_tool.text import plural, some
 
-_FEW_LINES = 3  # a step may well take an input of the model that the span has no use for
-_NEAREST = 3  # of our tensors, in whose place each of theirs is tried
+# If the steps lead back to an unmatched input, they are reported only if they span at most this many lines.
+_FEW_LINES = 3
+# Each of the module's results is tried in place of this many of our tensors, for each way of ranking them.
+_NEAREST = 3
 
 
 def op_by_op(experiment: Experiment) -> Finding | None:
-    """A cause if the file lacks a step or has frozen one; else where the two part."""
+    """A cause if the file lacks a step or has frozen one; otherwise the place where module and file diverge."""
     comparison, culprit = experiment.comparison, experiment.culprit
     if comparison.dump.operations is None or not culprit.span:
         return None
@@ -73,7 +75,7 @@ class _Parting:
         sources = [each for step in steps for each in step.inputs if each not in steps]
         is_open = any(not each.name and each.value is not None and not self._matches(each) for each in sources)
         if is_open and len({each.source for each in steps}) > _FEW_LINES:
-            return None  # nothing matches all the way back to an input, so no place of parting is known
+            return None  # Nothing matches all the way back to an input, so the divergence cannot be placed.
         if name in self._matched and any(name in self._matches(each) for each in sources):
             return self._lost(steps, name)
         return self._computed_otherwise(steps, layers_behind(comparison.graph, [name], self._matched.__contains__))
@@ -95,13 +97,13 @@ class _Parting:
             "" if follows_shapes else why_frozen(self._experiment, self._path, self._operations, steps, is_lost=False)
         )
         text = f"The module computes {_in_words(steps, main)}. "
-        text += f"The file has {some((each.name for each in layers), 3)} there, with another result."
+        text += f"The file has {some((each.name for each in layers), 3)} there, with a different result."
         hint = Hint(HintKind.FROZEN if frozen else HintKind.PATTERN, f"{text} {frozen}".strip())
         is_one_line = all(each.source == main.source for each in steps)
         return Finding((hint,), layers, overrides_pass=bool(frozen), source=main.source * is_one_line)
 
     def _main(self, steps: list[Operation]) -> Operation:
-        """The first to take what the model has computed, and not one that only prepares a mask."""
+        """The first step that reads a computed tensor, rather than one that only prepares a mask."""
         fed = (x for x in steps if any(set(self._matches(each)) - self._constants.keys() for each in x.inputs))
         return next(fed, steps[0])
 
@@ -125,14 +127,14 @@ class _Parting:
         return any(np.array_equal(values[name], values[each]) for each in layer.reads if each in values)
 
     def _unmatched_behind(self, end: Operation) -> list[Operation]:
-        """In running order, back to the ops whose results we have too."""
+        """The ops that lead to `end`, in running order, back to those whose results we have too."""
         found = {end}
         for operation in reversed(self._operations):
             found.update(each for each in operation.inputs if operation in found and not self._matches(each))
         return [each for each in self._operations if each in found]
 
     def _stand_ins(self, operation: Operation) -> list[str]:
-        """Our tensors that it starts from, the first that differ, and the nearest: a step may change one utterly."""
+        """Our tensors that its result might replace: its sources, the first unmatched ones, and the most similar."""
         if (value := operation.value) is None or self._experiment.is_misshapen or self._experiment.budget.is_spent:
             return []
         computed = {name: self._ours[name] for name in self._by_size.get(value.size, ()) if name not in self._constants}
@@ -169,7 +171,7 @@ def _layouts(theirs: Array, shape: Shape) -> list[Array]:
 
 
 def _gap(ours: Array, theirs: Array, enough: float) -> float:
-    """Relative, in the layout that fits best. It is only estimated if it is well over `enough`."""
+    """The relative error in the layout that fits best. It is only an estimate if it is well over `enough`."""
 
     def gap(a: Array, b: Array) -> float:
         a, b = (np.nan_to_num(each.astype(np.float64), nan=1e30).clip(-MASK, 1e30) for each in (a, b))

@@ -32,7 +32,7 @@ from mslite_tool.ops import Trait, has
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.text import some
 
-_OF_LAYOUT = ("channels_last", "axis", "axes")  # attributes that differ between formats to the same end
+_OF_LAYOUT = ("channels_last", "axis", "axes")  # Formats express the same computation with different values of these.
 _MOVING_AXES = ("transpose", "reshape", "flatten", "squeeze", "unsqueeze")
 _MOST_SHOWN = 6
 
@@ -78,7 +78,7 @@ def with_their_weights(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def other_layers(experiment: Experiment) -> Finding | None:
-    """What is left to say if no one difference gives the other model's result."""
+    """List the layer types in which the spans differ, for when no single difference explains the error."""
     theirs = experiment.comparison.their_span(experiment.tensor)
     spans = experiment.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
     a, b = ([layer.type for layer in computing(span)] for span in spans)
@@ -94,7 +94,7 @@ def other_layers(experiment: Experiment) -> Finding | None:
 
 
 def _differences(experiment: Experiment) -> Iterator[Edited]:
-    """The two spans' ops are lined up as the lines of two texts are."""
+    """The changes that turn our span into theirs, from a diff of the two sequences of ops."""
     span = experiment.comparison.their_span(experiment.tensor)
     known, is_alike = infer_graph(span, {}), span.format is experiment.comparison.graph.format
     nodes = ((x, node) for x in span.layers for node in x.nodes if node.outputs and node.outputs[0] not in known)
@@ -115,7 +115,7 @@ def _differences(experiment: Experiment) -> Iterator[Edited]:
 
 
 def _counts(node: Node, is_alike: bool) -> bool:
-    """Quantisers differ between twins, and the moving of axes between formats."""
+    """Whether the node takes part in the diff. Quantisers differ between twins, and transposes between formats."""
     is_plumbing = has(node, Trait.CONVERTS) or node.op == "identity" or (not is_alike and node.op in _MOVING_AXES)
     return not (is_plumbing or node.bodies)
 

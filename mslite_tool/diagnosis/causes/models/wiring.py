@@ -18,7 +18,7 @@ from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.graph import Array
 
-_NEAREST = 6  # of the reference's tensors of that shape, by their order: enough to reach past a residual block
+_NEAREST = 6  # This many nearby tensors of the same shape are tried: enough to reach past a residual block.
 
 
 def rewirings(experiment: Experiment) -> Iterator[Hypothesis]:

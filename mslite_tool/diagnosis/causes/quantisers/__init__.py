@@ -18,8 +18,8 @@ from mslite_tool.quantisation.neighbours import layers_around
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 
 _BUDGET = 4 * SECOND
-_CLEARED = 0.1  # of the error: if no more is left without the quantisers, layers that seemed at fault are not
-TRY_REPAIR = "Run mslite-tool repair with the quantised model, the float model and the same --input, to mend it."
+_CLEARED = 0.1  # Layers that seemed faulty are cleared if removing the quantisers leaves under this share of the error.
+TRY_REPAIR = "Run mslite-tool repair with the quantised model, the float model and the same --input, to repair it."
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,10 @@ class RangeCost:
 
 
 def range_cost(study: Study, overall: float) -> RangeCost | None:
-    """None if it has no fixed range, or cannot be simulated. The study's few samples overstate the `overall` error."""
+    """What the twin's ranges cost; None if it has no fixed range or cannot be simulated.
+
+    The error is capped at `overall`, since the study's few samples overstate it.
+    """
     as_is = study.simulation.as_is
     try:
         if not any(each.levels for each in study.simulation.ranges) or not study.spreads:
@@ -45,7 +48,10 @@ def range_cost(study: Study, overall: float) -> RangeCost | None:
 def explain_ruin(
     study: Study, layers: LayerChecks, found: Explanation, is_certain: bool, is_wasteful: bool
 ) -> Explanation | None:
-    """Unless the ruin `is_certain`, only a blunder makes a culprit. None if the quantisers do not explain it."""
+    """Blame the quantisers for bad results; None if they do not explain them.
+
+    Unless the harm `is_certain`, only a clear mistake (`is_blunder`) yields a culprit.
+    """
     simulation, comparison = study.simulation, layers.comparison
     try:
         before, undone = study.errors([simulation.as_is, {}])
@@ -80,7 +86,7 @@ def explain_ruin(
 
 
 def _by_layer(layers: LayerChecks, effects: Mapping[Quantiser, float], undone: list[Quantiser]) -> dict[str, Effect]:
-    """A range goes only if the layers on both sides of it are kept in float."""
+    """Each layer's share of the error. To remove a range, the layers on both sides of it must be kept in float."""
     kept = {layer.name for each in undone for layer in layers_around(layers.comparison.graph, each)}
     shares = dict.fromkeys(kept, 0.0)
     for each, effect in effects.items():
@@ -90,7 +96,7 @@ def _by_layer(layers: LayerChecks, effects: Mapping[Quantiser, float], undone: l
 
 
 def _heaviest(effects: Mapping[Quantiser, float]) -> list[Quantiser]:
-    """The fewest that make three quarters of the squared error, and so half of the error."""
+    """The fewest quantisers that make up 75% of the squared error, so that undoing them halves the error."""
     whole, covered, heavy = sum(effects.values()), 0.0, []
     for each in sorted(effects, key=lambda each: -effects[each]):
         if covered >= 0.75 * whole:
@@ -108,7 +114,7 @@ def _culprit(layers: LayerChecks, quantiser: Quantiser) -> Culprit:
 
 
 def _first_check(layers: LayerChecks, quantiser: Quantiser) -> TensorCheck:
-    """The one that the quantiser's error shows in first."""
+    """The first check in which the quantiser's error shows."""
     layer, judged = quantiser.layer, [each for each in layers.checks if each.span]
     if layer is None and isinstance(quantiser, Range):
         layer = next(iter(layers.comparison.graph.consumers.get(quantiser.tensors[0], ())), None)

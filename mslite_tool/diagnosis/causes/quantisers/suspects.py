@@ -15,10 +15,11 @@ from mslite_tool.quantisation.signs import mask_holders, masked_scores, misfit, 
 from mslite_tool.text import plural
 
 _FEW_LEVELS = 16  # 4 bits
-_BULK = 0.95  # of the values that are not zero: outliers are a channel in dozens, or a token in a sentence
-_CLIPPED = 1.5  # times too narrow
-CONFIRMED = 0.7  # of the error at most is left by undoing a cause: it then made half of the squared error
-_MATERIAL = 0.01  # of the squared error
+# The bulk is this share of the non-zero values. Outliers are one channel in dozens, or one token in a sentence.
+_BULK = 0.95
+_CLIPPED = 1.5  # A range clearly clips if it is this many times too narrow.
+CONFIRMED = 0.7  # A cause is confirmed if undoing it leaves under 70% of the error, which is half of the squared error.
+_MATERIAL = 0.01  # A quantiser matters if it causes more than this share of the squared error.
 
 
 @dataclass(frozen=True)
@@ -26,12 +27,15 @@ class Cause:
     kind: HintKind
     text: str
     remedy: str  # begins the sentence "..., the error falls"
-    choices: Choices  # that undo it; the first is the one that `text` is about
-    is_blunder: bool = True  # else it is what 8 bits cost, and a fault only where they ruin the results
+    choices: Choices  # The settings that undo it. `text` is about the first of them.
+    is_blunder: bool = True  # False for the normal cost of 8 bits, which is a fault only if it ruins the results.
 
 
 def confirmed(study: Study, before: float, causes: Sequence[Cause]) -> list[tuple[Cause, float]]:
-    """Those that keep the error up when all the others are undone, the gravest first, and the error that is left."""
+    """The causes that matter even when all the others are undone, the worst first.
+
+    Each comes with the error that is left when all of them are undone.
+    """
 
     def undoing(some: Sequence[Cause]) -> Choices:
         return study.simulation.as_is | {key: value for each in some for key, value in each.choices.items()}
@@ -55,7 +59,10 @@ def confirmed(study: Study, before: float, causes: Sequence[Cause]) -> list[tupl
 
 
 def sound_ranges(study: Study) -> Choices:
-    """From the samples, for the ranges that do not fit them. Any other too would gain a little on those."""
+    """Ranges fitted to the samples, for the quantisers that misfit them.
+
+    The rest are left, as they would only overfit.
+    """
     masks = mask_holders(study.simulation.graph, study.spreads)
     ranges = (
         (each, each.levels, spread) for each, spread in study.spreads.items() if each.levels and each not in masks
@@ -64,7 +71,7 @@ def sound_ranges(study: Study) -> Choices:
 
 
 def suspected(study: Study, effects: Mapping[Quantiser, float], is_wasteful: bool) -> Iterator[Cause]:
-    """If the ranges are known to be `wasteful`, one is named even if it misfits only a little."""
+    """Candidate causes. With `is_wasteful`, the ranges are known to cost accuracy, so even a slight misfit is named."""
     graph, least = study.simulation.graph, _MATERIAL * min(sum(effects.values()), 1)
     ranges = [each for each in effects if isinstance(each, Range) and each.levels]
     weights = [each for each in effects if isinstance(each, Weights)]

@@ -1,1 +1,1 @@
-"""Samples, the rows of a batch and the frames of a stream, held against each other."""
+"""Causes that show when samples, the rows of a batch or the frames of a stream are compared with each other."""

@@ -14,12 +14,12 @@ from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.experiments.engine import Edit
 from mslite_tool.graph import Array
 
-_REACH = 4  # chunks on either side, which a layer's window may reach into
-_SHARES = (8, 4, 2, 16, 32)  # a chunk is so many times as long as the context that is usually put before it
+_REACH = 4  # A layer's window may reach this many chunks to either side.
+_SHARES = (8, 4, 2, 16, 32)  # The context is usually a chunk's length divided by one of these.
 
 
 def with_context(experiment: Experiment) -> Iterator[Hypothesis]:
-    """Along the longest axis first."""
+    """Hypotheses that an input had its neighbours as context, along the longest axis first."""
     for name in (
         x
         for x in experiment.own_inputs
@@ -39,7 +39,7 @@ class _Signal:
     def contexts(self) -> Iterator[tuple[str, Callable[[Comparison], Edit]]]:
         chunk = self._chunks(self._experiment.comparison, [0])
         if blank := int(chunk.reshape(len(chunk), -1).any(1).argmax()):
-            text = f"has the end of the previous chunk as context in its first {blank:,} places, and not zeros"
+            text = f"has the end of the previous chunk as context in its first {blank:,} positions, instead of zeros"
             yield text, partial(self._after_a_tail, blank, blank)
         yield "has the chunks before it as context", partial(self._in_the_whole, 0)
         yield "has the chunks before and after it as context", partial(self._in_the_whole, _REACH)
@@ -48,7 +48,7 @@ class _Signal:
             yield text, partial(self._after_a_tail, count, 0)
 
     def _chunks(self, own: Comparison, offsets: Iterable[int]) -> Array:
-        """Those that exist and fit, joined along their first axis, which is the signal's."""
+        """The chunks at these offsets that exist and fit, joined along the signal's axis, which comes first."""
         x, samples = (
             np.moveaxis(own.meant(self._name), self._axis, 0),
             (self._experiment.peers.beside(own, n) for n in offsets),

@@ -19,7 +19,7 @@ _OFFSETS = {
     -2: "the sample two places earlier: the result is two frames late",
     2: "the sample two places later: the result was overwritten before it was read",
 }
-_REACH = 32  # samples on either side, among whose results a wrong one is looked for
+_REACH = 32  # A misplaced result is looked for among this many samples on either side.
 
 
 def results_of_others(experiment: Experiment) -> Iterator[Hypothesis]:
@@ -32,7 +32,7 @@ def results_of_others(experiment: Experiment) -> Iterator[Hypothesis]:
         return
     yield from (_result_of(experiment, text, partial(_shifted, offset)) for offset, text in _OFFSETS.items())
     if experiment.comparison.sample.index:
-        yield _result_of(experiment, "the first sample: the input or the result is never renewed", lambda _: 0)
+        yield _result_of(experiment, "the first sample: the input or the result is never updated", lambda _: 0)
     if (index := _nearest(experiment, experiment.comparison)) >= 0:
         other = experiment.peers.samples.names[index]
         text = f"another sample, {other!r}: the results are in another order than the inputs"
@@ -51,7 +51,7 @@ def _result_of(experiment: Experiment, text: str, whose: Callable[[Comparison], 
     found = Hypothesis(((HintKind.SAMPLE_ORDER, f"our result for {text}"),), Edit(), is_occasional=True, elsewhere=edit)
     if own := edit(experiment.comparison):
         return replace(found, edit=own)
-    # At an end of the run any result would fit, and only the other samples can bear it out.
+    # The first or last sample has no such neighbour, so only the other samples can confirm this.
     return replace(found, edit=Edit(after=lambda _: experiment.expected), fitted=experiment.result.size)
 
 
@@ -73,7 +73,7 @@ def _nearest(experiment: Experiment, own: Comparison) -> int:
 
 
 def stale_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
-    """One of several inputs, such as a position, is not renewed in time."""
+    """One of several inputs, such as a position, still has an earlier sample's value."""
 
     def earlier(name: str, is_first: bool, own: Comparison) -> Edit | None:
         other = experiment.peers.beside(own, -own.sample.index if is_first else -1)
@@ -88,6 +88,6 @@ def stale_inputs(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def has_neighbours(experiment: Experiment) -> bool:
-    """Results that we did not make ourselves may be of anything."""
+    """Whether samples may have been mixed up, which takes several of them and results that were stored elsewhere."""
     is_stored = experiment.comparison.dump.kind is Kind.STORED and not experiment.comparison.sample.is_probe
     return is_stored and len(experiment.peers.errors) > 1 and not experiment.is_misshapen

@@ -1,4 +1,4 @@
-"""Which samples, rows or lengths agree with the reference, and what parts them from the rest."""
+"""Which samples, rows or lengths agree with the reference, and what distinguishes them from the rest."""
 
 from __future__ import annotations
 
@@ -19,14 +19,16 @@ from mslite_tool.errors import Error
 from mslite_tool.graph import Array, Graph, is_float
 from mslite_tool.ops import OPS
 
-_READ = 64  # samples of each sort that are read again
-_CHANCE = 0.05  # that a measure of the values parts the two sorts by luck
-_SILENT = 4  # zeros in a row, which real numbers do not have by chance
-_ROUNDING = 4  # times the allowance of the sample that was examined, which may be a little more on others
+_READ = 64  # At most this many wrong samples, and as many right ones, are read again.
+# A continuous measure is used only if its chance of separating right from wrong by luck is at most this.
+_CHANCE = 0.05
+_SILENT = 4  # This many zeros in a row count as silence, since real data does not have them by chance.
+# Other samples agree within this many times the examined sample's tolerance, since their rounding differs.
+_ROUNDING = 4
 
 
 def parting(comparison: Comparison, check: TensorCheck, peers: Peers, needs_more: bool) -> Hint | None:
-    """If it `needs_more`, a reference that computes is run at other lengths too."""
+    """A hint on what the wrong samples or rows share. With `needs_more`, the reference is also run at other lengths."""
     text = _among_samples(comparison, check, peers) or _among_rows(comparison, check)
     lengths = _among_lengths(comparison, peers) if needs_more else ""
     return Hint(HintKind.PATTERN, f"{text} {lengths}".strip()) if text or lengths else None
@@ -66,7 +68,7 @@ def _counted(is_wrong: Array, noun: str, common: str) -> str:
 
 
 def _among_lengths(comparison: Comparison, peers: Peers) -> str:
-    """Halve the gap between an extent at which the model is right and one at which it is wrong."""
+    """Bisect between a length at which the model is right and one at which it is wrong."""
     graph, sample = comparison.graph, comparison.sample
     if not peers.reference.computes or peers.reference.is_device or peers.hidden_state:
         return ""
@@ -88,7 +90,7 @@ def _among_lengths(comparison: Comparison, peers: Peers) -> str:
 
 
 def _split(errors: Array, allowed: float) -> Array | None:
-    """Which are wrong, if some are as near as rounding leaves them and all the others are far off."""
+    """A mask of the wrong ones; None unless some are within rounding and all the others are far off."""
     ranked = np.sort(np.nan_to_num(errors, nan=np.inf))
     count = np.count_nonzero(ranked <= allowed)
     return ~(errors <= allowed) if 0 < count < len(ranked) and ranked[count] > APART * ranked[count - 1] else None
@@ -102,11 +104,11 @@ def _inputs(graph: Graph, values: Mapping[str, object], state: Mapping[str, str]
 class _Measure(NamedTuple):
     label: str
     is_yes_or_no: bool = False
-    is_continuous: bool = False  # so that it may part a few samples by luck
+    is_continuous: bool = False  # A continuous measure may separate a few samples by luck.
 
 
 def _in_common(inputs: Sequence[Mapping[str, Array]], is_wrong: Array) -> str:
-    """The first measure on which all that are wrong lie to one side of all that agree."""
+    """Describe the first measure that separates all the wrong samples from all those that agree."""
     measured = [dict(_measures(each)) for each in inputs]
     is_beyond_luck = 2 / math.comb(len(is_wrong), int(is_wrong.sum())) <= _CHANCE
     for measure in (each for each in measured[0] if is_beyond_luck or not each.is_continuous):
@@ -116,7 +118,7 @@ def _in_common(inputs: Sequence[Mapping[str, Array]], is_wrong: Array) -> str:
             continue
         if measure.is_yes_or_no:
             return f"It goes wrong only where there is {'' if wrong.min() else 'no '}{measure.label}."
-        return f"It goes wrong only where {measure.label} is {_range(wrong)}; where it agrees, that is {_range(right)}."
+        return f"It goes wrong only where {measure.label} is {_range(wrong)}, and agrees where it is {_range(right)}."
     return ""
 
 
@@ -162,5 +164,5 @@ def _in_order(is_wrong: Array, noun: str) -> str:
         return f"Only the first {noun} is wrong." if len(wrong) == 1 else f"The first {len(wrong):,} are wrong."
     for period in range(2, min(count // 3, 16) + 1):
         if np.array_equal(is_wrong[period:], is_wrong[:-period]):
-            return f"Which are wrong repeats every {period} {noun}s, as if buffers were taken in turn."
+            return f"The errors repeat every {period} {noun}s, as if several buffers were used in turn."
     return ""

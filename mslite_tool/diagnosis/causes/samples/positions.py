@@ -53,7 +53,7 @@ def _hypothesis(experiment: Experiment, changes: Callable[[Sample], list[Edited]
 
 
 def _pasts(experiment: Experiment) -> dict[str, Callable[[Sample], int]]:
-    """What may tell how many places have gone before: an open extent of an input, or the number of the frame."""
+    """Ways to tell a sample's position in the stream: a dynamic extent of an input, or the number of the frame."""
     graph, sample = experiment.comparison.graph, experiment.comparison.sample
     shapes = {name: x.shape for name, x in sample.values.items() if isinstance(x, np.ndarray)}
     axes = [
@@ -82,7 +82,7 @@ def _counted(step: int, sample: Sample) -> int:
 
 
 def _in_tables(sites: Sequence[Site]) -> Iterator[_Moving]:
-    """Lookups by places that no activation decides, and counts from 0: all together, and each alone."""
+    """Advance the position in constant table lookups and in ranges: all together, and then each alone."""
 
     def moved(site: Site, places: int, text: str) -> Edited:
         if site.node.op == "range":

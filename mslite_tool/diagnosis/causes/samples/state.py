@@ -22,8 +22,8 @@ from mslite_tool.runtime.state import explicit_state
 from mslite_tool.runtime.trace import run_unfused
 from mslite_tool.tensorio.feeds import Sample
 
-_MOST_SAMPLES = 1000  # that are run again, for the state that they leave
-_MOST_RUNS = 12  # before the one that was dumped, as in a benchmark's warm-up
+_MOST_SAMPLES = 1000  # At most this many earlier samples are rerun to find the state that they leave.
+_MOST_RUNS = 12  # At most this many runs are assumed before the dumped one, as in a benchmark's warm-up.
 
 
 def stale_state(experiment: Experiment) -> Iterator[Hypothesis]:
@@ -59,7 +59,7 @@ def stale_state(experiment: Experiment) -> Iterator[Hypothesis]:
 
 
 def reset_advice(graph: Graph, span: Sequence[Layer], tensor: str) -> Hint | None:
-    """What other inputs have left in the state cannot be known."""
+    """Advice to reset the state. It cannot be tested, since the inputs that the reference ran before are unknown."""
     if not (keepers := _keepers(graph, span)):
         return None
     text = (
@@ -79,7 +79,10 @@ def _starting_from(state: Mapping[str, Array], node: Node, draft: Draft) -> list
 
 
 def in_stream(found: Explanation, graph: Graph, carried: Mapping[str, str], is_hidden: bool) -> Explanation:
-    """If the state `is_hidden`, the reference had its own, and a frame may go wrong by what earlier ones stored."""
+    """Adapt an explanation to a stream.
+
+    If the state `is_hidden`, the reference kept its own, so an error may come from what earlier frames stored.
+    """
 
     def changes_state(hint: Hint) -> bool:
         changed = hint.edit.inputs if hint.edit and hint.kind in INPUT_KINDS - {HintKind.INPUT_CONTEXT} else {}
@@ -98,7 +101,7 @@ def in_stream(found: Explanation, graph: Graph, carried: Mapping[str, str], is_h
         [x for x in found.hints if not changes_state(x)],
         set(layers_behind(graph, carried, lambda _: False)),
     )
-    # State can be swapped or lost, but nobody prepares it as a picture.
+    # State can be swapped or lost, but it is never preprocessed as a picture is.
     mix_ups = (
         replace(x, kind=HintKind.STATE) for x in found.hints if changes_state(x) and x.kind is HintKind.INPUT_MIX_UP
     )

@@ -1,4 +1,4 @@
-"""A task's figure for both sides, with an interval from resampling, and each sample's part in the difference."""
+"""A task's metric on both sides, with a bootstrap interval and each sample's part in the difference."""
 
 from __future__ import annotations
 
@@ -17,14 +17,16 @@ from mslite_tool.graph import Array
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.labels import Labels
 
-# Unless --max-drop gives another. docs/verdict.md says where they come from.
-MOST_DROP = 0.01  # of accuracy, or of any other share
-MOST_RISE = 0.1  # of a figure that is no share, such as an RMSE
+# These limits apply unless --max-drop is given. docs/verdict.md says where they come from.
+MOST_DROP = 0.01  # The allowed drop of accuracy, or of any other fraction.
+MOST_RISE = 0.1  # The allowed relative rise of any other metric, such as an RMSE.
 _DRAWS, _FEWEST_DRAWS = 400, 20
-_SECONDS = 10  # for a slow function's draws, and as much again for its worst samples
-SURE = 1.96  # standard deviations, for an interval of 95%
-_LEAST_SKILL = 0.05  # labels in other units than the outputs leave about none, and then hide any error
-_SHUFFLES, _PLAINLY = 6, 3  # and the deviations of their figures by which the reference must beat them
+_SECONDS = 10  # A slow metric gets this long for its bootstrap, and as long again for its worst samples.
+SURE = 1.96  # A 95% interval spans this many standard deviations on each side.
+# Below this skill a metric is blind. Labels in other units than the outputs give about 0, and hide any error.
+_LEAST_SKILL = 0.05
+# The reference must beat this many shuffles of its results, by this many standard deviations.
+_SHUFFLES, _PLAINLY = 6, 3
 
 
 @dataclass(frozen=True)
@@ -34,13 +36,13 @@ class Score:
     reference: float
     labels: Sequence[Any] = ()  # as they were read
     interval: tuple[float, float] = (-math.inf, math.inf)  # the least and the greatest plausible `drop`
-    harms: Mapping[int, float] = field(default_factory=dict)  # by sample: what its results alone cost the figure
+    harms: Mapping[int, float] = field(default_factory=dict)  # For each sample, the drop that its results alone cause.
     count: int = 0  # of the samples, or of the rows of their batches
-    is_blind: bool = False  # the reference does no better than it would with other results
+    is_blind: bool = False  # The reference scores no better than shuffled results would.
 
     @property
     def is_relative(self) -> bool:
-        """A figure from 0 to 1 is taken for a share, and drops by points."""
+        """Whether drops are relative. By default, a value from 0 to 1 is taken for a fraction, and drops by points."""
         return not 0 <= self.reference <= 1 if self.metric.is_relative is None else self.metric.is_relative
 
     @property
@@ -66,7 +68,7 @@ class Score:
 
 
 class ScoreTally:
-    """Of several `metrics` that the labels could be meant for, it takes the one at which the reference is best."""
+    """Collects the samples for several candidate `metrics`, and picks the one on which the reference does best."""
 
     def __init__(self, metrics: Sequence[Metric], labels: Labels | None) -> None:
         if labels is None and any(each.needs_labels for each in metrics):
@@ -83,7 +85,10 @@ class ScoreTally:
                 del self._items[metric]
 
     def score(self, are_batches: bool, suspects: Sequence[int] | None = None) -> Score:
-        """Raises `InputError` if no metric fits. It is only measured, unless `suspects` has the samples by error."""
+        """The score; raises `InputError` if no metric fits.
+
+        With `suspects`, the samples from worst to best, it also has an interval and each sample's harm.
+        """
         found, misfits = list[_Paired](), list[InputError]()
         other = self._labels and self._labels.other
         for metric, sides in self._items.items():
@@ -100,7 +105,7 @@ class ScoreTally:
 
 
 class _Paired:
-    """Both sides' items in one pool, the reference's first, so that any mixture of them has a figure."""
+    """Both sides' items in one pool, the reference's first, so that the metric can be computed on any mixture."""
 
     def __init__(
         self, metric: Metric, sides: Sequence[list[Item]], labels: Sequence[Any] | None, are_batches: bool
@@ -122,7 +127,7 @@ class _Paired:
         start, reference = time.perf_counter(), self._figure(range(count))
         self._draws = int(np.clip(_SECONDS / 2 / (time.perf_counter() - start + 1e-9), _FEWEST_DRAWS, _DRAWS))
         if not math.isfinite(reference):
-            raise InputError(f"the reference's {metric.name} is {reference}, so nothing can be held against it")
+            raise InputError(f"the reference's {metric.name} is {reference}, so there is nothing to compare with")
         ours = _or_nan(self._figure, range(count, 2 * count))
         self.plain = Score(metric, ours, reference, () if labels is None else self._labels, count=count)
         self.skill = metric.skill(reference, self._labels)
@@ -131,7 +136,7 @@ class _Paired:
         return replace(self.plain, interval=self._interval(), harms=self._harms(suspects), is_blind=self._is_blind())
 
     def _interval(self) -> tuple[float, float]:
-        """Both sides get the same draws. One without a figure, such as an AUC of one class, does not count."""
+        """A paired bootstrap interval of the drop. Draws with no value, such as an AUC of one class, are skipped."""
         if math.isinf(drop := self.plain.drop):
             return drop, drop
         picks = np.random.default_rng(0).integers(self._count, size=(self._draws * (self._count > 1), self._count))
@@ -139,7 +144,7 @@ class _Paired:
         drops = [self.plain.drop_between(*each) for each in pairs if np.isfinite(each).all()]
         if len(drops) < _FEWEST_DRAWS / 2:
             return -math.inf, math.inf
-        if self._draws < _DRAWS / 2:  # too few for their tails to tell
+        if self._draws < _DRAWS / 2:  # With so few draws, the percentiles are unreliable.
             return drop - SURE * float(np.std(drops)), drop + SURE * float(np.std(drops))
         least, most = np.percentile(drops, (2.5, 97.5)).tolist()
         return min(least, drop), max(most, drop)
@@ -153,7 +158,7 @@ class _Paired:
         return found
 
     def _is_blind(self) -> bool:
-        """Where the order of the samples does not matter to it, the figure must at least move with the values."""
+        """Whether the metric barely notices results that are shuffled or, if it ignores order, scrambled."""
         if self._count < ENOUGH_SAMPLES:
             return False
         random, outputs = np.random.default_rng(0), [each.outputs for each in self._right]

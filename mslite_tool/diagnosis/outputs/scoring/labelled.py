@@ -1,4 +1,4 @@
-"""The metrics that labels alone ask for: the RMSE of targets, the IoU of masks, and the error rate of tokens."""
+"""The metrics that labels imply: the RMSE of targets, the IoU of masks, and the error rate of tokens."""
 
 from __future__ import annotations
 
@@ -17,12 +17,12 @@ from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.text import format_shape
 
 _MOST_CLASSES = 4096  # of a mask
-_SMALLEST_PICTURE = 8  # pixels each way: such a mask is resized to the output, as its picture was
-_LOOKED_AT = 64  # labels, to tell their kind
+_SMALLEST_PICTURE = 8  # A mask with at least this many pixels each way is resized to the output, as its picture was.
+_LOOKED_AT = 64  # This many labels are examined to tell their kind.
 
 
 def labelled_metrics(graph: Graph, outputs: Mapping[str, Array], labels: Sequence[Any]) -> Iterator[Metric]:
-    """All that could be meant, for each output. The reference's figures then tell which is."""
+    """Every metric that the labels could be meant for, for each output. The reference's scores then decide."""
     try:
         some = [np.asarray(labels[at], float) for at in range(min(len(labels), _LOOKED_AT))]
     except (TypeError, ValueError):
@@ -48,7 +48,7 @@ def labelled_metrics(graph: Graph, outputs: Mapping[str, Array], labels: Sequenc
 
 
 def _are_by_frame(labels: Sequence[Array], scores: Array) -> bool:
-    """As those of a tagger are. Tokens to decode are fewer than the frames, unless they are padded."""
+    """Whether there is a label for each frame, as for a tagger. CTC labels are fewer than the frames, or padded."""
     classes = scores.shape[-1]
     ends = [each.ravel()[-2:] for each in labels if each.size in scores.shape[:-1]]
     are_padded = [(end == end[0]).all() and not 0 < end[0] < classes - 1 for end in ends]
@@ -56,13 +56,13 @@ def _are_by_frame(labels: Sequence[Array], scores: Array) -> bool:
 
 
 def _are_black_and_white(masks: Sequence[Array], values: Array) -> bool:
-    """JPEG and resizing blur a mask's edges into more greys than any list of classes has."""
+    """Whether the masks are black-and-white pictures, allowing for the greys that JPEG and resizing leave at edges."""
     is_plain = np.mean([np.mean(np.abs(each - 127.5) > 96) for each in masks]) > 0.8
     return values.max() <= 255 and ({*values} == {0, 255} or bool(is_plain and (values > 127).sum() > 2))
 
 
 class _Summed(Metric):
-    """Its figure comes from sums over the samples, so only a few numbers are resampled."""
+    """A metric that is computed from sums over the samples, so only a few numbers are resampled."""
 
     def __init__(self, output: str) -> None:
         self.read, self._output = {output}, output
@@ -115,7 +115,7 @@ class RootMeanSquareError(_Summed):
     name, is_loss, is_relative = "RMSE", True, True
 
     def _sums(self, answer: Array, label: Array) -> Array:
-        """Where a target is NaN, there is none."""
+        """NaN targets are ignored."""
         answer, label = answer.squeeze(), label.squeeze().astype(float)
         if answer.shape != label.shape and not (label.ndim == 1 and label.size == answer.size):
             raise self._misfit(answer, label)
@@ -131,7 +131,7 @@ class RootMeanSquareError(_Summed):
 
 
 class IntersectionOverUnion(_Summed):
-    """The mean over the classes that the masks or the model show. Of two classes, that of the second alone."""
+    """The mean IoU over the classes in the masks or the output. With two classes, only the foreground counts."""
 
     name = "IoU"
 
@@ -148,7 +148,7 @@ class IntersectionOverUnion(_Summed):
         return output.argmax(self._axis).astype(np.int16)
 
     def _sums(self, answer: Array, label: Array) -> Array:
-        """A label that is no class, such as 255 or -100, marks a place to ignore."""
+        """A label outside the classes, such as 255 or -100, marks a pixel to ignore."""
         answer, label = answer.squeeze(), label.squeeze()
         for axis in (-1, 0) if label.ndim == answer.ndim + 1 else ():
             if label.shape[axis] == self._classes and (label.sum(axis) == 1).all():  # one-hot
@@ -175,7 +175,7 @@ class IntersectionOverUnion(_Summed):
 
 
 class ErrorRate(_Summed):
-    """The edits from the greedy CTC decoding to the right tokens, for each of those."""
+    """The edit distance from the greedy CTC decoding to the right tokens, divided by their number."""
 
     name, is_loss = "CTC error rate", True
 

@@ -1,4 +1,4 @@
-"""A figure of how well a model does its task, and the user's own function as one."""
+"""The interface of a task's metric, and the adapter for the user's own function."""
 
 from __future__ import annotations
 
@@ -19,7 +19,8 @@ from mslite_tool.text import some
 
 _PARAMETERS = ("outputs", "inputs", "labels")
 
-Figure: TypeAlias = Callable[[Sequence[int]], float]  # of the items at these places, which may repeat
+# The metric's value over the items at these indices, which may repeat.
+Figure: TypeAlias = Callable[[Sequence[int]], float]
 
 
 class Item(NamedTuple):
@@ -30,7 +31,7 @@ class Item(NamedTuple):
 
     @property
     def rows(self) -> int:
-        """Of a batch; 0 if the arrays have no first axis in common."""
+        """The batch size; 0 if the arrays have no first axis in common."""
         firsts = {len(each) if each.ndim else 0 for each in (*self.outputs.values(), *self.inputs.values())}
         return firsts.pop() if len(firsts) == 1 else 0
 
@@ -42,16 +43,19 @@ class Metric(ABC):
     name: str
     read: set[str]  # the outputs that it goes by
     is_loss = False  # lower is better
-    is_relative: bool | None = False  # a drop is a share of the reference's figure; None if that figure must tell
+    is_relative: bool | None = False  # Whether a drop is relative to the reference's value; None if that value decides.
     needs_labels = True
-    has_partners = True  # it holds outputs against their labels or inputs, and so can tell a mismatch
+    has_partners = True  # It compares outputs with their labels or inputs, so it notices shuffled samples.
 
     @abstractmethod
     def kept(self, sample: Sample, outputs: Mapping[str, Array]) -> Item: ...
 
     @abstractmethod
     def figure(self, items: Sequence[Item], labels: Sequence[Any]) -> Figure:
-        """There is a label for each item, if it needs them. Either step raises `InputError` if they do not fit."""
+        """A function that scores any selection of the items.
+
+        It, or this call, raises `InputError` if the labels do not fit.
+        """
 
     def skill(self, figure: float, labels: Sequence[Any]) -> float:
         """1 for a perfect model, and 0 or less for one that knows nothing, as far as the figure alone tells."""
@@ -115,13 +119,13 @@ def metric_parameters(function: Callable[..., Any]) -> list[str]:
 
 
 def _fixed(values: Array) -> Array:
-    """The function is called many times, and must find the same values each time."""
+    """A read-only copy, since the user's function is called many times and must see the same values."""
     (copy := np.array(values, order="C")).flags.writeable = False
     return copy
 
 
 class _Watched(Mapping[str, Array]):
-    """A metric cannot vouch for an output that it never looks at."""
+    """Records which outputs a metric reads, since it cannot vouch for the others."""
 
     def __init__(self, values: Mapping[str, Array], on_read: Callable[[str], None]) -> None:
         self._values, self._on_read = values, on_read
