@@ -1,4 +1,4 @@
-"""The channels that can each be multiplied by a gain, which the next layers' weights then take out again."""
+"""Channels that can each be multiplied by a gain, which the next layers' weights then divide out."""
 
 from __future__ import annotations
 
@@ -19,12 +19,13 @@ _PRODUCTS = ("conv", "dense", "matmul")
 
 @dataclass(eq=False)
 class Channels:
-    """Tensors that have the same channels, with only such ops between them as let a positive factor through."""
+    """Tensors that share their channels, joined only by ops through which a positive factor passes unchanged."""
 
     count: int
     axes: dict[str, int] = field(default_factory=dict)
-    makers: dict[Constant, int] = field(default_factory=dict)  # that take the gains, each along that axis
-    readers: list[Constant] = field(default_factory=list)  # the weights that take them out
+    # The constants that are multiplied by the gains, each with its axis.
+    makers: dict[Constant, int] = field(default_factory=dict)
+    readers: list[Constant] = field(default_factory=list)  # The weights that are divided by the gains.
     is_closed: bool = True  # nothing else reads them
 
     @property
@@ -32,7 +33,7 @@ class Channels:
         return [*self.makers, *self.readers]
 
     def by_input(self, reader: Constant, values: Array) -> Array:
-        """Its weights as [groups, outputs, inputs, taps]."""
+        """The reader's weights as [groups, outputs, inputs, taps]."""
         rows = np.moveaxis(values, reader.channel_axis or 0, 0)
         return rows.reshape(self.count // rows.shape[1], -1, rows.shape[1], math.prod(rows.shape[2:]))
 
@@ -72,7 +73,10 @@ class _Walk:
             self._start(node)
 
     def _read_by_product(self, node: Node) -> str:
-        """Its input, if its weights can take the gains out of that."""
+        """Record the node as a reader if its weights can divide the gains out of its input.
+
+        Returns that input, or "".
+        """
         if node.op not in _PRODUCTS or node.attrs.get("transpose_a"):
             return ""
         x, weights = node.inputs[0], self._constants.get(node.inputs[1])
@@ -85,7 +89,7 @@ class _Walk:
         return x
 
     def _start(self, node: Node) -> None:
-        """A product, a normalisation or a multiplication makes channels, by its constants."""
+        """Start a group at a product, a normalisation or a multiplication, whose constants can apply the gains."""
         y, names = node.outputs[0], list(filter(None, node.inputs[1:]))
         if node.op in _PRODUCTS and (weights := self._constants.get(names[0])) and weights.channel_axis is not None:
             axis, makers = self._channel_axis(node, y), {weights: weights.channel_axis}
@@ -101,7 +105,7 @@ class _Walk:
             self.groups[name] = Channels(count, {name: axis}, makers)
 
     def _along(self, names: list[str], result: str, axis: int, count: int) -> dict[Constant, int] | None:
-        """None unless each is a constant with a value for each channel, which lie along that axis of the result."""
+        """Each constant with its channel axis. None unless all have one value per channel along the result's `axis`."""
         found = {}
         for name in names:
             own = axis - self._operands[result].ndim + self._operands[name].ndim
@@ -111,7 +115,7 @@ class _Walk:
         return found
 
     def _passes(self, node: Node) -> bool:
-        """Whether the gains of its inputs come out in its result, which then joins them."""
+        """If the inputs' gains pass through to its result, add the result to their group and return True."""
         sources = [name for name in node.inputs if name and self._operands[name].data is None]
         others = [name for name in node.inputs if name and name not in sources]
         carrying = sources if node.op in ("add", "sub", "mul") else node.inputs[:1]

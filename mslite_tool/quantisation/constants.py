@@ -25,10 +25,10 @@ class Constant:
     nodes: tuple[Node, ...] = ()
     role: Role = Role.DATA
     channel_axis: int | None = None  # for a product's weights
-    step: Callable[[], Array | float] = float  # between the values that each element could have had
+    step: Callable[[], Array | float] = float  # Gives the quantisation step of each element.
     is_raw: bool = False  # its integers are looked up or moved, so real values cannot take their place
-    is_computed: bool = False  # by layers, from other constants, whose rounding adds up in it
-    transposed: Shape | None = None  # the order in which its nodes read the stored axes, if it is not theirs
+    is_computed: bool = False  # Layers compute it from other constants, whose rounding errors add up.
+    transposed: Shape | None = None  # The permutation from the stored axes to those that the nodes read, if any.
     exact: Array | None = None  # the float model's values, if ours are those rounded
 
     @property
@@ -40,7 +40,7 @@ class Constant:
 
 
 def constants_in(real: Graph) -> list[Constant]:
-    """Those of real numbers, in running order. `real` has real activations."""
+    """The real-valued constants, in running order. `real` must have real activations."""
     known = infer_graph(real, {})
     makers = {name: node for layer in real.layers for node in layer.nodes for name in node.outputs}
     uses: dict[str, list[tuple[Layer, Node, int]]] = {}
@@ -53,7 +53,7 @@ def constants_in(real: Graph) -> list[Constant]:
 
 
 def computing_nodes(graph: Graph, constants: Mapping[str, object]) -> Iterator[tuple[Layer, Node]]:
-    """Those that compute from activations, and on which an output depends."""
+    """The nodes that compute from activations, and on which an output depends."""
     wanted, live = set(graph.outputs), set[Node]()
     for node in reversed([node for layer in graph.layers for node in layer.nodes]):
         if not wanted.isdisjoint(node.outputs):
@@ -94,7 +94,7 @@ def _constant(
     operand = known[name]
 
     def step() -> Array | float:
-        """Where the values have been moved since they were decoded, the largest."""
+        """Each element's step; or the largest one, if the values were moved after they were decoded."""
         is_moved = False
         for each in derivation:
             maker, found = makers.get(each), None
@@ -159,7 +159,7 @@ def taking(values: Mapping[Constant, Array]) -> NodeRule:
 
 
 def overflowed(tensor: Tensor) -> Array:
-    """Where a bias is at an end of int32."""
+    """A mask of the bias values that are saturated at an end of int32."""
     if tensor.data is None or tensor.data.dtype != np.int32:
         return np.zeros(1, bool)
     return np.abs(tensor.data.astype(np.int64)) >= np.iinfo(np.int32).max

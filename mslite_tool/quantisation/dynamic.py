@@ -29,7 +29,7 @@ class DynamicProduct:
 
 
 def dynamic_products(graph: Graph) -> list[DynamicProduct]:
-    """Only those whose quantiser feeds nothing else."""
+    """The dynamically quantised products whose quantiser feeds nothing but such products."""
     found = [each for layer in graph.layers if (each := _dynamic_product(graph, layer))]
     products = {each.product for each in found}
     return [each for each in found if products.issuperset(graph.consumers[each.quantiser.outputs[0]])]
@@ -58,7 +58,7 @@ def _dynamic_product(graph: Graph, product: Layer) -> DynamicProduct | None:
 
 
 def integer_lookups(graph: Graph) -> dict[Layer, Quant]:
-    """The lookups whose result is only dequantised, and how."""
+    """The lookups whose result is only dequantised, each with its quantisation."""
     found: dict[Layer, Quant] = {}
     for layer in graph.layers:
         table = graph.tensors[layer.inputs[0]] if layer.type == "Gather" and graph.format is Format.ONNX else None
@@ -92,7 +92,7 @@ def with_float_lookups(graph: Graph) -> Graph:
 
 
 def as_float_products(graph: Graph, found: Sequence[DynamicProduct]) -> Graph:
-    """Each becomes a float product of the unquantised input and the weights, which keep their quantisation."""
+    """Replace each by a float product of the unquantised input and the weights, which stay quantised."""
     by_layer = {layer: each for each in found for layer in (each.quantiser, each.product, each.scaling)}
     changed = {each.weights: replace(graph.tensors[each.weights], quant=each.quant) for each in found}
     for name in (layer.outputs[0] for each in found for layer in (each.quantiser, each.product)):

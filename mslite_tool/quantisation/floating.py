@@ -30,7 +30,7 @@ def _constant_names(graph: Graph) -> set[str]:
 
 
 def quantised_activations(graph: Graph) -> list[str]:
-    """Those of 8 or 16 bits, in running order. Wider ones are the sums of integer products."""
+    """The activations of 8 or 16 bits, in running order. Wider integers are the sums of integer products."""
     fixed = _constant_names(graph)
     made = (name for layer in graph.layers for node in layer.nodes for name in node.outputs)
     tensors = (graph.tensors[name] for name in (*graph.inputs, *made) if name and name not in fixed)
@@ -48,11 +48,14 @@ def hidden_activations(graph: Graph) -> dict[str, Levels]:
 
 
 def hidden_bounds(graph: Graph, other: Graph | None, partners: Mapping[str, str]) -> dict[str, Levels]:
-    """The clamps that our ranges stand for. Another model shows, in our tensors' `partners`, which were dropped."""
+    """The clamps that our ranges stand for.
+
+    If there is an `other` model, our tensors' `partners` in it show which activations were really dropped.
+    """
     found = hidden_activations(graph)
     if other is None or not quantised_activations(graph):
         return found
-    # A range that clips is far from its partner's values, but ONNX Runtime's quantiser leaves that in its name.
+    # A range that clips cannot be paired by values, but ONNX Runtime's quantiser keeps the partner's name in ours.
     namesakes = {name: theirs for name in found if (theirs := name.removesuffix("_quantized")) in other.producers}
     for name, theirs in {**namesakes, **partners}.items():
         form, node = quantised_form(graph, name), last_computation(other, theirs)
@@ -100,13 +103,13 @@ class _Floater:
         return self._on_integers(node, draft) if OPS[node.op].raw or keeps_sums else self._computing(node, draft)
 
     def _moves_reals(self, node: Node) -> bool:
-        """Raw values that are moved into another scale change their meaning, and must stay integers to do so."""
+        """Whether the node only moves values within one scale. A move into another scale must stay on integers."""
         quants = {self._stored[name].quant for name in (*node.inputs, *node.outputs) if name} - {None}
         is_move = OPS[node.op].raw and not node.bodies and not self._real.isdisjoint(node.inputs)
         return is_move and len(quants) == 1 and self._real.issuperset(node.outputs)
 
     def _moving(self, node: Node, draft: Draft) -> list[Node]:
-        """Constants among its values, such as what it pads with, are raw ones of the result's type."""
+        """The move on real values. Its constants, such as a padding value, are raw integers and must be dequantised."""
         result, nodes, inputs = self._stored[node.outputs[0]], [], list(node.inputs)
         for index, name in enumerate(inputs):
             if name and name not in self._real and self._stored[name].dtype == result.dtype:

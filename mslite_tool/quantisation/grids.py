@@ -1,4 +1,4 @@
-"""New whole numbers for a constant, in the form that its quantiser gave it."""
+"""Quantise a constant anew, in the form that its quantiser gave it."""
 
 from __future__ import annotations
 
@@ -10,16 +10,16 @@ import numpy as np
 from mslite_tool.graph import Array, Quant, Rounding, Shape, Tensor
 from mslite_tool.quantisation.constants import Constant
 
-_REDUCED = 64  # the largest weight of 7 bits, which keep the sums of processors without VNNI from saturating
-_DEAD = 2.0**-12  # of the largest channel: a smaller scale would leave no room for the bias in 32 bits
-_SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.45, 0.3)  # of the weights' range that a scale may cover
+_REDUCED = 64  # This is the largest 7-bit weight. Such weights keep sums from saturating on processors without VNNI.
+_DEAD = 2.0**-12  # No scale is under this share of the largest, or the bias would not fit 32 bits.
+_SHARES = (1.0, 0.9, 0.8, 0.7, 0.6, 0.45, 0.3)  # A scale may cover any of these shares of the weights' range.
 
 
 @dataclass(frozen=True)
 class Grid:
     """The form of a quantised constant. Its values are worked on as a matrix, with a row for each channel."""
 
-    shape: Shape  # in which its nodes read it
+    shape: Shape  # The shape in which the nodes read it.
     axis: int | None  # of the channels
     dtype: np.dtype[Any]
     bits: int
@@ -28,7 +28,7 @@ class Grid:
     is_by_channel: bool
     block: int = 0  # neighbours in a row that share a scale, if not all do
     is_reduced: bool = False  # it uses 7 of its 8 bits
-    has_signed_scales: bool = False  # the largest weight of a block then gets the one level that has no mirror image
+    has_signed_scales: bool = False  # With signed scales, a block's largest weight gets the extra negative level.
 
     @classmethod
     def of(cls, constant: Constant) -> Grid | None:
@@ -52,7 +52,10 @@ class Grid:
         return cls(values.shape, axis, dtype, bits, quant.rounding, *form)
 
     def by_channel(self) -> Grid:
-        """Symmetric too, since kernels take only one zero point for all the channels."""
+        """With a scale for each channel.
+
+        It becomes symmetric too, since kernels take one zero point for all channels.
+        """
         return self if self.is_by_channel else replace(self, is_by_channel=True, is_symmetric=True)
 
     def wider(self) -> Grid:
@@ -67,7 +70,7 @@ class Grid:
 
     @property
     def bounds(self) -> tuple[int, int]:
-        """Kernels for symmetric bytes may negate a weight, so those leave out the lowest."""
+        """The least and greatest codes. Symmetric bytes leave out the lowest, since kernels may negate a weight."""
         above = _REDUCED if self.is_reduced else 2 ** (self.bits - 1) - 1
         is_mirrored = self.is_reduced or (self.is_symmetric and self.bits >= 8 and not self.has_signed_scales)
         return self.middle - above - (not is_mirrored), self.middle + above
@@ -78,7 +81,10 @@ class Grid:
         return np.moveaxis(values, self.axis, 0).reshape(values.shape[self.axis], -1)
 
     def nearest(self, values: Array, importance: Array | None = None) -> Code:
-        """With `importance`, the weight of each squared error in the matrix, a scale may clip where that pays."""
+        """Round to the nearest codes.
+
+        With `importance`, a weight for each squared error, scales may clip if that helps.
+        """
         matrix = self.matrix(values)
         ends = (
             self._over_scales(np.minimum, np.minimum(matrix, 0)),
@@ -97,7 +103,7 @@ class Grid:
         return parameters.repeat(self.block, 1)[:, :columns] if self.block else parameters
 
     def _over_scales(self, reduction: np.ufunc, matrix: Array) -> Array:
-        """One result for the values of each scale."""
+        """Reduce each group of values that shares a scale."""
         if self.block:
             return reduction.reduceat(matrix, np.arange(0, matrix.shape[1], self.block), 1)
         return reduction.reduce(matrix, 1 if self.is_by_channel else None, keepdims=True)
@@ -139,7 +145,7 @@ class Code:
         return self._laid_out(self.real_matrix)
 
     def no_finer_than(self, scales: Array) -> Code:
-        """`scales` has one for each channel."""
+        """The same weights with scales of at least `scales`, which has one for each channel."""
         least = scales.reshape(-1, 1) if self.grid.is_by_channel else scales.max()
         return Code.of(self.grid, self.real_matrix, np.maximum(self.scales, least).astype(np.float32), self.zeros)
 

@@ -20,7 +20,7 @@ class Hybrid(NamedTuple):
     scaling: Node
 
     def with_rounded_input(self, rule: NodeRule) -> NodeRule:
-        """For the product in its float form."""
+        """Wrap a rule for the float product, so that its input is first rounded as the hybrid layer does."""
 
         def rounding(node: Node, draft: Draft) -> Sequence[Node]:
             steps, scales, x = (draft.like(node.inputs[0]) for _ in range(3))
@@ -32,7 +32,7 @@ class Hybrid(NamedTuple):
 
 
 def hybrid_of(graph: Graph, layer: Layer) -> Hybrid | None:
-    """Only for a layer with one product, of signed weights that have a scale for each channel or one for all."""
+    """The layer's parts, if it is a hybrid with one product and signed weights, scaled by channel or by tensor."""
     match [each for each in layer.nodes if each.op not in ("transpose", "reshape")][:4]:
         case [Node(op="cast") as cast, Node(op="tflite_dynamic_quantize") as quantiser, product, scaling]:
             weights = graph.tensors[cast.inputs[0]]
@@ -43,7 +43,7 @@ def hybrid_of(graph: Graph, layer: Layer) -> Hybrid | None:
 
 
 def with_float_hybrids(graph: Graph) -> Graph:
-    """Each becomes a float product of the unquantised input and the dequantised weights."""
+    """Replace each hybrid by a float product of the unquantised input and the dequantised weights."""
     found = {layer: each for layer in graph.layers if (each := hybrid_of(graph, layer))}
 
     def rule(layer: Layer, _: Draft) -> Sequence[Node]:

@@ -43,7 +43,7 @@ class Levels:
         return cls(step, -below * step, (count - 1 - below) * step)
 
     def refitted(self, low: float, high: float) -> Levels:
-        """As many levels for other values. Symmetric ones stay so, since some runtimes take no others."""
+        """The same number of levels over another range. Symmetric ones stay symmetric, as some runtimes require."""
         return Levels.covering(low, high, self.count, self.is_symmetric)
 
     @property
@@ -55,7 +55,7 @@ class Levels:
         return round((self.high - self.low) / self.step) + 1
 
     def __or__(self, other: Levels) -> Levels:
-        """What is left of values that pass through both."""
+        """The levels of values that pass through both: the coarser step and the common range."""
         return Levels(max(self.step, other.step), max(self.low, other.low), min(self.high, other.high))
 
     @property
@@ -68,7 +68,7 @@ class Levels:
 
 
 def only_converts(layer: Layer) -> bool:
-    """In a float16 model, a cast comes with it."""
+    """Whether the layer only quantises or dequantises. In a float16 model, that includes a cast."""
     ops = [node.op for node in layer.nodes if node.op != "identity"]
     return ops == ["convert"] or (sorted(ops) == ["cast", "convert"] and layer.type in _ONNX_CONVERTERS)
 

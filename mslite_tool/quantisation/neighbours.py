@@ -11,7 +11,7 @@ from mslite_tool.quantisation.quantisers import Quantiser, Weights, computed_by
 
 
 def readers_of(graph: Graph, tensors: Iterable[str]) -> Iterator[Layer]:
-    """Those that get the quantised values, as they are or moved or dequantised."""
+    """The layers that read the quantised values, directly or after they are moved or dequantised."""
     for layer in (x for name in tensors for x in graph.consumers.get(name, ()) if reads_values(x, name)):
         yield layer
         stays_quantised = all(OPS[node.op].raw for node in layer.nodes) and graph.tensors[layer.outputs[0]].quant
@@ -20,7 +20,7 @@ def readers_of(graph: Graph, tensors: Iterable[str]) -> Iterator[Layer]:
 
 
 def layers_around(graph: Graph, quantiser: Quantiser) -> frozenset[Layer]:
-    """Those that a quantising tool must leave out for the quantiser to go."""
+    """The layers that a quantising tool must skip in order to remove the quantiser."""
     if isinstance(quantiser, Weights):
         return frozenset(quantiser.layers)
     writers = [computed_by(graph, name) for name in quantiser.tensors] if quantiser.levels else []

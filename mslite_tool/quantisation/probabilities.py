@@ -1,4 +1,4 @@
-"""Which tensors hold probabilities. Their small values tell as much as their large ones, but only as logarithms."""
+"""Find the tensors that hold probabilities. They are best compared as log-odds, where small values count too."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ def probability_source(graph: Graph, name: str) -> Node | None:
 
 
 def logits_behind(graph: Graph, names: Iterable[str]) -> list[str]:
-    """What the softmaxes read, if they make all of these tensors. A confident one shows little of its error."""
+    """The logits, if softmaxes produce all these tensors; otherwise none.
+
+    A confident softmax hides most of the error.
+    """
     nodes = {probability_source(graph, name) for name in names}
     if not all(node and node.op == "softmax" for node in nodes):
         return []

@@ -18,7 +18,7 @@ class Range:
 
     layer: Layer | None  # that computes the values; None for an input
     tensors: tuple[str, ...]
-    levels: Levels | None  # None if it fits itself to the values of each run
+    levels: Levels | None  # None for a dynamic quantiser, whose range is computed in each run.
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,7 +51,7 @@ Quantiser = Range | Weights
 
 
 def place(quantiser: Quantiser) -> str:
-    """In the user's terms."""
+    """Where the quantiser is, in the user's terms."""
     if isinstance(quantiser, Weights):
         return f"the weights of {quantiser.layer.label}"
     layer = quantiser.layer
@@ -100,7 +100,7 @@ def only_moves(layer: Layer) -> bool:
 
 
 def computed_by(graph: Graph, name: str) -> Layer | None:
-    """The layer whose result a quantised tensor holds. That of a float input is its quantiser."""
+    """The layer whose result a quantised tensor holds. For a quantised float input, that is the quantiser."""
     layer = graph.producers.get(name)
     while layer and only_converts(layer) and (earlier := graph.producers.get(layer.reads[0])):
         layer = earlier

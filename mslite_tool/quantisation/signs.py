@@ -1,4 +1,4 @@
-"""What a quantised model's file shows by itself to be suspect."""
+"""Signs of bad quantisation that a model's file shows without being run."""
 
 from __future__ import annotations
 
@@ -15,13 +15,14 @@ from mslite_tool.quantisation.floating import with_real_activations
 from mslite_tool.quantisation.quantisers import Range, ranges_of, weights_of
 from mslite_tool.text import plural, some
 
-_STARVED = 16  # times smaller than the largest: such a channel keeps 4 of its 8 bits
-_MILDEST_MASK = -90.0  # Swin's is -100
-_LOPSIDED = 8  # times further below zero than above: real scores lie on both sides
+_STARVED = 16  # A channel this many times smaller than the largest keeps only 4 of its 8 bits.
+_MILDEST_MASK = -90.0  # A mask's fill is at most this; Swin's, the mildest known, is -100.
+# A range with a mask reaches this many times further below zero than above. Real scores lie on both sides.
+_LOPSIDED = 8
 
 
 def mask_holders(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
-    """Those that seem stretched to hold a mask's fill, on its way to a softmax or an output.
+    """The ranges that seem stretched to hold a mask's fill, on its way to a softmax or an output.
 
     Samples without padding would not show what such a range is for, so it is never fitted to them.
     """
@@ -38,7 +39,7 @@ def mask_holders(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
 
 
 def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
-    """Those that hold an attention mask beside the scores, between their product and their softmax."""
+    """The ranges that hold both attention scores and their mask, between the product and the softmax."""
 
     def is_attention(layer: Layer) -> bool:
         return (
@@ -46,7 +47,7 @@ def masked_scores(graph: Graph, ranges: Iterable[Range]) -> list[Range]:
         )
 
     def masks(layer: Layer) -> bool:
-        """Scores may lie far below zero by themselves. A mask is an input, or is made with a large constant."""
+        """Whether the layer applies a mask: an input or a large constant. Scores can be very negative without one."""
         fills = (x.quant.decode(x.value) if x.quant else x.value for x in map(constants().get, layer.reads) if x)
         is_filled = any(x.dtype.kind == "f" and np.abs(x).max(initial=0) >= -_MILDEST_MASK for x in fills)
         is_given = not set(graph.inputs).isdisjoint(layer.reads) or any(node.op == "mask_bias" for node in layer.nodes)
@@ -76,7 +77,7 @@ def _is_softmax(layer: Layer) -> bool:
 def _reaches(
     graph: Graph, start: Layer, neighbours: Callable[[Graph, Layer], list[Layer]], is_goal: Callable[[Layer], bool]
 ) -> bool:
-    """Without passing a product."""
+    """Whether a goal can be reached from `start` without passing through a product."""
     found = neighbours(graph, start)
     for layer in found:  # grows while it is read
         if is_goal(layer):
@@ -121,7 +122,7 @@ def quantisation_warnings(graph: Graph) -> Iterator[str]:
         yield f"An attention mask is quantised, which leaves no levels for the scores beside it: {some(masks, 3)}."
     real = with_real_activations(graph, {})
     if all(each.quant.axis is not None for each in real.tensors.values() if each.quant):
-        return  # none can be starved, and looking would widen them all
+        return  # No channel can be starved, and checking would dequantise all the weights.
     starved = [
         each.layer.name
         for each in weights_of(graph, constants_in(real))

@@ -11,7 +11,8 @@ from mslite_tool.quantisation.floating import quantised_activations
 from mslite_tool.quantisation.levels import Levels, only_converts, quantised_form
 from mslite_tool.quantisation.quantisers import Range
 
-_FIXED_RESULTS = ("softmax", "log_softmax", "sigmoid", "tanh", "l2_normalize")  # in TFLite and MindSpore Lite
+# TFLite and MindSpore Lite fix the output scales of these ops.
+_FIXED_RESULTS = ("softmax", "log_softmax", "sigmoid", "tanh", "l2_normalize")
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,7 +26,7 @@ class Tie:
 
 
 def ties_of(graph: Graph, ranges: Iterable[Range], apart: Collection[Layer] = ()) -> list[Tie]:
-    """Each range with levels is in one. The layers in `apart` tie nothing together."""
+    """Group the ranges that have levels into ties. The layers in `apart` tie nothing together."""
     groups = {name: [name] for name in quantised_activations(graph)}
     ranges, fixed = [each for each in ranges if each.levels], set[str]()
 
@@ -55,7 +56,7 @@ def by_range(ties: Iterable[Tie]) -> dict[Range, Tie]:
 
 
 def _fixed_by(graph: Graph, layer: Layer, names: list[str]) -> Iterator[str]:
-    """Those of its quantised activations whose scales something else in the file depends on."""
+    """The layer's quantised activations whose scales cannot change, since more of the file depends on them."""
     ops = [OPS[node.op] for node in layer.nodes]
     constants = [graph.tensors[name] for name in layer.reads if graph.is_constant(name)]
     quants: set[Quant | None] = {graph.tensors[name].quant for name in names}
@@ -70,7 +71,7 @@ def _fixed_by(graph: Graph, layer: Layer, names: list[str]) -> Iterator[str]:
 
 
 def echoes_of(graph: Graph, ranges: Iterable[Range]) -> dict[Range, list[Range]]:
-    """For a range, those that follow it after a constant factor, with its own levels times that. They add no error."""
+    """For each range, the later ones whose values and levels are its own times a constant. They add no error."""
     by_tensor = {name: each for each in ranges if each.levels for name in each.tensors}
     leaders: dict[Range, Range] = {}
     for each in dict.fromkeys(by_tensor.values()):
@@ -97,7 +98,7 @@ def _zero(quantiser: Range) -> int:
 
 
 def joined_outputs(graph: Graph) -> set[Layer]:
-    """The concatenations whose values only move on to a float output, as boxes and scores do, and those moves."""
+    """The concatenations that feed a float output, as of boxes and scores, and the moves and conversions after them."""
     found: set[Layer] = set()
     for name in (each for each in graph.outputs if not graph.tensors[each].quant):
         moves = []

@@ -1,7 +1,7 @@
 """Find the cheapest changes to a model that bring its outputs back, write them, and prove them.
 
 job          from samples to a checked repair
-search       the remedies in their order, and the one rule that keeps one
+search       the order of the remedies, and the rule for keeping one
 progress     the changes so far, and what is left of each quantiser's effect
 ranges       other ranges for activations
 equalising   scale moved between neighbouring layers
@@ -11,7 +11,8 @@ widening     more bits, and float
 float16      the layers of a float16 model that need float32
 alternatives wider integers or plain 8 bits, where they would be better
 steps        what a repair is made of
-means        which changes can be carried out
+by_hand      the changes that a user picks one by one
+constraints  which changes can be carried out
 costs        what widening gives up, and what must go with it
 fusion       which products ONNX Runtime runs on integers
 schemes      how each layer is quantised

@@ -1,4 +1,4 @@
-"""What the user has not asked for, and might prefer: wider integers, or plain 8-bit weights."""
+"""Options that the user did not ask for but might prefer: wider integers, or plain 8-bit weights."""
 
 from __future__ import annotations
 
@@ -16,11 +16,14 @@ from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.steps import HELPS, Kind
 from mslite_tool.remedies.widening import Widening
 
-OFFERED_INT16 = 0.25  # the budget whose gain is told to a user who gave none
+OFFERED_INT16 = 0.25  # A user who gave no --max-int16 is told what this budget would gain.
 
 
 def with_int16(free: Progress, best: Progress, costs: Costs, constraints: Constraints) -> float | None:
-    """The error that `OFFERED_INT16` leaves after the `free` remedies, if it is far less, and as little as float's."""
+    """The error with the `OFFERED_INT16` budget after the `free` remedies.
+
+    None unless that is a large gain, and about as good as the `best` repair.
+    """
     if constraints.max_int16 or constraints.is_recipe or free.error <= GOOD:
         return None
     widening = Widening(Kind.WIDER, OFFERED_INT16, costs, constraints, changeable_ties(free.fitting, constraints))
@@ -30,7 +33,7 @@ def with_int16(free: Progress, best: Progress, costs: Costs, constraints: Constr
 
 
 def with_8_bits(start: Progress, best: Progress) -> float | None:
-    """The error with 8 bits for all the narrower weights, if those would be as small as the repair's, and better."""
+    """The error with all narrower weights at 8 bits. None unless that is better than the repair, and no larger."""
     simulation, plain, more_bits = start.simulation, dict[Quantiser, Setting](), 0.0
     for weights in simulation.weights:
         if (matrix := weights.matrix) and (grid := Grid.of(matrix)) and grid.bits < 8:

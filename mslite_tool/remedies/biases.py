@@ -15,13 +15,13 @@ from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.steps import Kind
 
-_MOST_SAMPLES = 32  # whose tensors are all held at once
-_LEFT = 0.97  # of the held-out samples' mean errors at most
-_FEWEST_SAMPLES = 4  # from which the doubt about a mean can be told
+_MOST_SAMPLES = 32  # At most this many samples are used, since all their tensors are held at once.
+_LEFT = 0.97  # A correction must cut the held-out samples' mean errors by at least 3%.
+_FEWEST_SAMPLES = 4  # With fewer samples, the uncertainty of a mean cannot be estimated.
 
 
 def bias_correction(progress: Progress, constraints: Constraints) -> Choices:
-    """In running order, since each moves the means of all that follows. Each must hold on the held-out samples."""
+    """New biases, found in running order since each shifts all later means. Each must help on the held-out samples."""
     simulation, fitted = progress.simulation, progress.fitting.cases[:_MOST_SAMPLES]
     study, count = progress.fitting.of([*fitted, *progress.held.cases[: _MOST_SAMPLES // 3]]), len(fitted)
     coded = (x for x in simulation.weights if progress.choices[x] is not Form.FLOAT and constraints.allow(x, Kind.BIAS))
@@ -48,7 +48,7 @@ def bias_correction(progress: Progress, constraints: Constraints) -> Choices:
 
 
 def _bias_of(weights: Weights) -> Constant | None:
-    """A product's own, or the constant of an addition, if it has a value for each channel."""
+    """The layer's per-channel bias: a product's own, or the constant of an addition."""
     if (matrix := weights.matrix) is None:
         first, *others = weights.constants
         is_row = first.rounded.ndim == 1 < first.rounded.size and [node.op for node in first.nodes] == ["add"]
@@ -59,13 +59,13 @@ def _bias_of(weights: Weights) -> Constant | None:
 
 
 def _channel_means(node: Node, result: Value) -> Array:
-    """Over tokens it is the median, since the few that are outliers have errors of their own."""
+    """Each channel's mean. Over tokens the median is used, since a few outlier tokens have errors of their own."""
     values = np.moveaxis(np.asarray(result), -1 if node.attrs.get("channels_last", True) else 1, -1)
     rows = values.reshape(-1, values.shape[-1])
     return rows.mean(0, np.float64) if "channels_last" in node.attrs else np.median(rows, 0)
 
 
 def _sure_mean(errors: Array) -> Array:
-    """Of the samples' errors, shrunk as far as chance could have made it."""
+    """The mean of the samples' errors, shrunk towards zero by its uncertainty."""
     mean, doubt = errors.mean(0), errors.var(0, ddof=1) / len(errors)
     return np.nan_to_num(mean * np.maximum(1 - doubt / mean**2, 0), posinf=0, neginf=0).astype(np.float32)

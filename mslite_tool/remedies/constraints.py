@@ -17,7 +17,7 @@ Rule: TypeAlias = Callable[[Quantiser, Kind], bool]
 class Constraints:
     max_float: float
     max_int16: float
-    file: ModelFile | None  # that must be able to hold each change
+    file: ModelFile | None  # The file that must be able to hold each change.
     can_ask: Rule | None = None  # set for a recipe, which holds only what a quantising tool can be told
     barred: frozenset[tuple[Kind, Quantiser]] = frozenset()  # changes that the target does not run
 

@@ -25,7 +25,7 @@ _FOLLOWERS = (
 
 @dataclass(frozen=True)
 class Widened:
-    """All that a repair pays for. Layers are listed only where they can change only as a whole."""
+    """Everything that a repair widens or undoes. Layers are listed only if they must change as a whole."""
 
     undone: frozenset[Quantiser] = frozenset()
     float_layers: frozenset[Layer] = frozenset()
@@ -61,13 +61,16 @@ class Costs:
             layer: frozenset(self._fusion.deciding(layer) if layer in self._fusable else own)
             for layer, own in self._own.items()
         }
-        # The search prices thousands of choices, which differ in little around any one layer.
+        # The search prices thousands of choices that hardly differ around any one layer, so the answers are cached.
         self._is_integer, self._beside = cache(self._runs_on_integers), cache(self._fusion.quantisers_beside)
         self._has_integer_kernels = any(self._is_integer(layer, frozenset()) for layer in self._macs)
         self.as_is = self.price(Widened())
 
     def price(self, widened: Widened) -> Price:
-        """A layer that a tool is told to leave out has float weights, even if they are no quantiser of ours."""
+        """The price of the changes.
+
+        A layer that a tool skips counts as float, even if its weights are no quantiser of ours.
+        """
         undone = widened.undone
         if self._has_integer_kernels:
             layers = [x for x, deciding in self._deciding.items() if not self._is_integer(x, deciding & undone)]
@@ -84,7 +87,7 @@ class Costs:
         )
 
     def is_within(self, price: Price, kind: Kind, budget: float) -> bool:
-        """A model that is over the budget as it is may still change in ways that put no more in float."""
+        """Whether the price fits the budget. A model that is already over it may change, if no more goes to float."""
         if kind is Kind.WIDER:
             return max(price.wide_macs, price.wide_quantisers) <= budget
         return price.macs <= max(budget, self.as_is.macs) and price.quantisers <= budget
@@ -99,7 +102,10 @@ class Costs:
         return sum(len(each.tensors) for each in quantisers if isinstance(each, Range)) / max(self._count, 1)
 
     def moves(self, quantiser: Quantiser) -> Iterator[tuple[Quantiser, ...]]:
-        """The ways to undo it: itself, and the ranges on either side that must go for its weights to stay float."""
+        """The ways to undo a quantiser.
+
+        Each includes the ranges on one side that must go for its weights to stay float.
+        """
         for side in (0, 1):
             move = [quantiser]
             while (beside := self._requantising(quantiser, frozenset(move))) and (end := beside[side]):
@@ -108,7 +114,7 @@ class Costs:
                 yield tuple(move)
 
     def holds(self, undone: Set[Quantiser]) -> bool:
-        """Whether the runtime leaves in float all these, and all the weights that it left so before."""
+        """Whether the runtime would quantise none of the `undone` weights again, nor any other float weights anew."""
         is_no_worse = set(self.requantised(undone)).issubset(self.requantised(frozenset()))
         return is_no_worse and not any(self._requantising(each, undone) for each in undone)
 
@@ -117,11 +123,11 @@ class Costs:
         return [x for x in self._floats if self.beside(x, undone)]
 
     def beside(self, product: Layer, undone: Set[Quantiser]) -> tuple[Range | None, ...]:
-        """The quantisers around it, if they make the runtime quantise its float weights."""
+        """The quantisers around the product, if they make the runtime quantise its float weights."""
         return self._beside(product, self._deciding[product] & undone)
 
     def with_followers(self, layers: Iterable[Layer]) -> frozenset[Layer]:
-        """These, and the layers after them that a tool leaves out with them."""
+        """The layers, and those after them that a tool would then skip too."""
         found = list(layers)
         for layer in found if self._graph.format is Format.ONNX else ():  # it grows while it is read
             found += [x for x in readers_of(self._graph, layer.outputs) if x.type in _FOLLOWERS and x not in found]
@@ -137,7 +143,7 @@ class Costs:
         return next(filter(None, (self.beside(x, undone) for x in products)), ())
 
     def _runs_on_integers(self, layer: Layer, undone: frozenset[Quantiser]) -> bool:
-        """But for the QDQ form, a layer has one kernel, which needs the quantisers of its operands and its result."""
+        """Whether the layer keeps its integer kernel. Outside the QDQ form, that needs all of its quantisers."""
         if layer in self._fusable:
             return self._fusion.is_fused(layer, undone)
         mode = self.schemes[layer].mode

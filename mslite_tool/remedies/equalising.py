@@ -1,7 +1,7 @@
 """Move scale between neighbouring layers, so that the channels of a tensor fill its one range more evenly.
 
 A layer's channels are multiplied by gains, and the next layers' weights are divided by them. In float nothing changes.
-Equalisation (Nagel et al., 2019) and smoothing (Xiao et al., 2022) are both that.
+Equalisation (Nagel et al., 2019) and smoothing (Xiao et al., 2022) are both special cases.
 """
 
 from __future__ import annotations
@@ -25,10 +25,11 @@ from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.steps import Kind
 from mslite_tool.runtime.survey import survey
 
-# How far the gains even out the activations, and how far the weights that read them.
+# Each pair of exponents says how far the gains even out the activations, and how far the weights that read them.
 _STRENGTHS = ((0.25, 0.0), (0.5, 0.0), (0.75, 0.0), (0.75, 0.25), (0.5, 0.5), (0.25, 0.25), (0.25, 0.75), (0.0, 0.5))
-_FAINTEST = 2.0**-10  # of the largest channel: a fainter one may only be idle on these samples
-_GAIN = 0.8  # of their effects at most must the quantisers around a tensor keep
+# A channel counts as at least this share of the largest, since it may be idle only on these samples.
+_FAINTEST = 2.0**-10
+_GAIN = 0.8  # The gains must cut the effects of the quantisers around a tensor by at least 20%.
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ class _Seen:
 
 
 def equalisation(progress: Progress, ties: list[Tie], constraints: Constraints) -> tuple[Progress, Choices]:
-    """The search on the rescaled model, and new settings for all the quantisers that the gains reach."""
+    """The progress on the rescaled model, and new settings for all the quantisers that the gains affect."""
     simulation, ranges = progress.simulation, {name: x for x in progress.simulation.ranges for name in x.tensors}
     owners = {constant: each for each in simulation.weights for constant in each.constants}
     ends = {*simulation.model.inputs, *simulation.model.outputs}
@@ -81,7 +82,8 @@ def equalisation(progress: Progress, ties: list[Tie], constraints: Constraints) 
     touched = {tie_of[each] for each in reached if each in tie_of}
     changed: Choices = {each: _recoded(rescaled, each) for each in reached if isinstance(each, Weights)}
     found = {**settings({tie: calibrated(rescaled.fitting, tie) for tie in touched}), **changed}
-    found |= {each: progress.choices[each] for each in reached if each not in found}  # they fit themselves as they run
+    # Dynamic quantisers fit their own ranges at run time.
+    found |= {each: progress.choices[each] for each in reached if each not in found}
     return rescaled, {each: found[each] for each in simulation.quantisers if each in found}
 
 
@@ -134,7 +136,7 @@ class _Noise:
         energies = [np.square(each).sum((1, 3)).ravel() for each in blocks.values()]
         self._importance = sum(each / (each.sum() or 1) for each in energies)
         self._peaks = {each: np.abs(block).max(3) for each, block in blocks.items()}
-        # What shares one scale among the channels: activations, and the constants that make them.
+        # These share one scale across the channels: the activations, and the constants that produce them.
         self._shared: list[tuple[Quantiser, Array, Array]] = [
             (ranges[name], seen[name].low, seen[name].high) for name in group.axes if name in ranges
         ]

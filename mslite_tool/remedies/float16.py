@@ -21,9 +21,9 @@ from mslite_tool.runtime.half_precision import to_half_precision, to_single_prec
 from mslite_tool.runtime.survey import survey
 
 _MOST, _LEAST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
-_HEADROOM = 2  # other samples may give values so many times as large
-_HARM = GOOD / 8  # an error that rounding one tensor to 11 bits does not make
-_ROUNDING = 2.0**-10  # a constant that has moved by more has left float16's range
+_HEADROOM = 2  # Other samples may give values this many times larger.
+_HARM = GOOD / 8  # A smaller error is harmless: rounding one tensor to 11 bits stays below it.
+_ROUNDING = 2.0**-10  # A constant whose relative error exceeds this has left float16's range.
 
 
 def is_float16(graph: Graph) -> bool:
@@ -34,9 +34,9 @@ def is_float16(graph: Graph) -> bool:
 @dataclass(frozen=True)
 class _Trouble:
     tensor: str
-    layers: frozenset[Layer]  # that must be in float32 to end it
+    layers: frozenset[Layer]  # The layers that must be in float32 to fix it.
     text: str
-    case: Case  # that shows it most
+    case: Case  # The case that shows it most.
 
 
 class Float16:
@@ -47,7 +47,7 @@ class Float16:
         surveyed = survey(graph := self.graph, study.cases[0].sample.values)
         self.halves = {name for name, each in surveyed.operands.items() if each.dtype == np.float16}
         layers = [each for each in graph.layers if not all(map(graph.is_constant, each.outputs))]
-        # A file with float16 weights alone leaves it to the device, which then takes all the layers.
+        # If only the weights are float16, the device chooses the precision, and runs every layer in float16.
         self.is_typed = any(name in self.halves for each in layers for name in each.outputs)
         self._wide = {x for x in layers if self.is_typed and self.halves.isdisjoint(x.outputs)}
         self._macs = {layer: surveyed.cost(layer).macs for layer in layers}
@@ -56,7 +56,7 @@ class Float16:
         self._tensors, self.sums = self._troubles()
 
     def keeping(self, layers: Set[Layer], originals: Iterable[str] | None = None) -> Graph:
-        """With these layers in float32, and with the float model's values for constants that have left the range."""
+        """The model with `layers` in float32, and the float model's values for constants that float16 cannot hold."""
         kept = {each.name for each in (*layers, *self._wide)}
         values = {name: self.originals[name] for name in (self.originals if originals is None else originals)}
         data = {name: each.data for name, each in self._single.tensors.items() if each.data is not None}
@@ -76,7 +76,10 @@ class Float16:
         )
 
     def step(self) -> Step | None:
-        """Each trouble is tried alone, with all the others mended, and is mended only if it does harm."""
+        """The layers to keep in float32.
+
+        Each trouble is tried with all others fixed, and is fixed only if it does harm.
+        """
         constants = [self._constant_trouble(name) for name in self.originals]
         all_kept = frozenset[Layer]().union(*(each.layers for each in (*self._tensors, *self.sums, *constants)))
         floor = self._study.error_of(self.keeping(all_kept))
@@ -154,7 +157,7 @@ class Float16:
 
 
 def _in_float16(values: Array) -> Array:
-    """With room for larger values than these."""
+    """The values rounded to float16. Those within `_HEADROOM` of its limit overflow too."""
     rounded = values.astype(np.float16).astype(values.dtype)
     return np.where(_HEADROOM * np.abs(values) > _MOST, np.copysign(np.inf, values), rounded)
 
@@ -188,7 +191,7 @@ def _of_squares(node: Node, x: Array, _: Array, is_centred: bool = False) -> Arr
     return np.square(x - is_centred * x.mean(axes, keepdims=True)).sum(axes)
 
 
-# The sums within an op that its result does not show, from its node, input and result.
+# For each op, a function of its node, input and result that gives the inner sums which the result does not show.
 _SUMS: Mapping[str, Callable[[Node, Array, Array], Array]] = {
     "reduce": _of_mean,
     "pool": _of_mean,

@@ -17,7 +17,8 @@ from mslite_tool.quantisation.levels import Levels, only_converts, quantised_for
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 
 PRODUCTS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
-_MOVES = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "MaxPool")  # it copies a quantiser across these
+# ONNX Runtime copies a quantiser across these.
+_MOVES = ("Reshape", "Transpose", "Squeeze", "Unsqueeze", "Slice", "MaxPool")
 _CLAMPS = ("Relu", "Clip")
 
 
@@ -33,7 +34,7 @@ class _Reader:
 
 @dataclass(frozen=True)
 class _End:
-    """A quantiser that a product can take in."""
+    """A quantiser that can be fused into a product."""
 
     tensor: Tensor
     is_copy: bool = False  # the session copies it across a move, for this product alone
@@ -70,14 +71,14 @@ class Fusion:
         return self._type(y, undone) is taken if y else kind != "Conv" and self._can_stay_float(last.outputs, undone)
 
     def quantisers_beside(self, product: Layer, undone: Set[Quantiser]) -> tuple[Range | None, ...]:
-        """The two between which the session would quantise float weights again; none if it would not.
+        """The two quantisers between which the session would quantise float weights again; empty if it would not.
 
         None stands for one that cannot be undone.
         """
         kind, last, _ = self._as_optimised(product, undone)
         x, results = self._source(product.inputs[0], undone), last.outputs
         if len(readers := list(self._readers(results, undone))) == 1 and readers[0].clamp:
-            results = readers[0].results  # it looks past a clamp for this, even one that the range leaves needed
+            results = readers[0].results  # The session looks past a clamp here, even one that is still needed.
         y = self._target(results, undone)
         return tuple(self._ranges.get(end.tensor.name) for end in (x, y)) if x and y and kind != "MatMul" else ()
 
@@ -97,7 +98,10 @@ class Fusion:
         return {*filter(None, map(self._weights.get, layers)), *filter(None, map(self._ranges.get, names))}
 
     def _as_optimised(self, product: Layer, undone: Set[Quantiser]) -> tuple[str, Layer, str]:
-        """Its type, its last layer and its bias. A MatMul and an Add that follows it directly become a Gemm."""
+        """The product's type, last layer and bias after optimisation.
+
+        A MatMul directly followed by an Add becomes a Gemm.
+        """
         readers = list(self._readers(product.outputs, undone))
         if product.type == "MatMul" and len(readers) == 1 and (add := readers[0].layer) and add.type == "Add":
             addend = min(add.inputs, key=lambda name: not self._graph.is_constant(name))
@@ -107,7 +111,7 @@ class Fusion:
         return product.type, product, "".join(product.inputs[2:])
 
     def _operand(self, layer: Layer, name: str, otherwise: type | None, undone: Set[Quantiser]) -> type | None:
-        """Its integer type. `otherwise` is the one that the session gives a float constant here."""
+        """The operand's integer type. `otherwise` is the type that the session gives a float constant here."""
         is_constant, end = self._graph.is_constant(name), self._source(name, undone)
         if is_constant and (not end or self._weights.get(layer) in undone):
             return otherwise
@@ -172,7 +176,7 @@ class Fusion:
                     yield from self._readers(layer.outputs, undone)
 
     def _type(self, end: _End, undone: Set[Quantiser]) -> type | None:
-        """Signed activations become unsigned, which is all that most kernels take, but only those with one reader."""
+        """The integer type at run time. The session makes int8 activations uint8, but only those with one reader."""
         graph, tensor = self._graph, end.tensor
         dtype, quant = self._dtype(tensor.name), tensor.quant
         if dtype is None or (quant and (quant.block or (quant.bits or 8) < 8)):
@@ -196,7 +200,7 @@ def _passes_on(layer: Layer) -> bool:
 
 
 def _clamp_of(layer: Layer) -> Levels | None:
-    """One whose bounds come from the run covers no range."""
+    """The bounds of a Relu or a Clip. Dynamic bounds count as (0, 0), which covers no range."""
     if layer.type not in _CLAMPS:
         return None
     attrs = next((node.attrs for node in layer.nodes if node.op == "clip"), {"low": 0, "high": 0})

@@ -1,4 +1,4 @@
-"""The task's own figure, for the model as it is and for each attempt to repair it."""
+"""The task's metric, for the model as it is and for each attempt to repair it."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from mslite_tool.runtime.trace import arrays
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.labels import Labels
 
-_BLIND = "The float model does no better than with its results shuffled."
-_MOST_SAMPLES = 256  # each is run for every point of the curve
+_BLIND = "The float model scores no better than its own results in shuffled order."
+_MOST_SAMPLES = 256  # At most this many samples are used, since each is run for every candidate repair.
 
 
 class Judge:
@@ -32,7 +32,7 @@ class Judge:
         )
         if (found := results.task.as_score) is None or found.is_blind:
             why = _BLIND if found else "Give --metric, --labels, or a folder for each class."
-            raise InputError(f"repair has no figure of the task to go by. {results.task.note or why}")
+            raise InputError(f"repair has no task metric to go by. {results.task.note or why}")
         self._graph = comparisons.first.graph
         self._metric, self._samples, count = found.metric, comparisons.samples, len(comparisons.samples)
         self._indices, values = list(range(count)), found.labels

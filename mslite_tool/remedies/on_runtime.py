@@ -17,7 +17,7 @@ from mslite_tool.remedies.steps import HELPS
 from mslite_tool.targets import runtime_of
 from mslite_tool.targets.loading import loading
 
-_SPOILT = 2  # times the error: other roundings alone do not double it
+_SPOILT = 2  # A runtime spoils the result if it doubles the error, which different rounding alone does not.
 
 
 @dataclass(frozen=True)
@@ -27,15 +27,15 @@ class OnRuntime:
     title: str
     errors: tuple[float, float]
     ms: tuple[float, float]  # NaN if nothing was written
-    caveat: str = ""  # set if the figures are with an option that avoids a fault of this machine
+    caveat: str = ""  # Set if the figures needed an option that avoids a fault on this machine.
 
     def spoils(self, error: float) -> bool:
-        """Whether its error after the repair is far over the one that the file's own arithmetic has."""
+        """Whether the runtime's error after the repair is far above `error`, that of the file's own arithmetic."""
         return not self.errors[1] <= max(GOOD, _SPOILT * error)
 
 
 def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | None:
-    """None if the runtime is not installed, or does not take the model as it was. A target has run both already."""
+    """Both models' errors and times on the runtime; None if it is not installed or refuses the original model."""
     model = study.simulation.model
     if not (runtime := runtime_of(target) if target else _own_runtime(model, written)):
         return None
@@ -72,7 +72,8 @@ def spoilt_on_runtime(study: Study, target: str | None) -> OnRuntime | None:
 
 
 def _own_runtime(model: Graph, written: Graph) -> str | None:
-    with loading(model) as old, loading(written) as new:  # a runtime may crash on a file, so it is asked apart first
+    # A runtime may crash on a file, so it is first tried in another process.
+    with loading(model) as old, loading(written) as new:
         before, after = old(), new()
     if before.excuse or before.refusal:
         return None

@@ -13,10 +13,10 @@ from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.remedies.costs import Widened
 from mslite_tool.remedies.steps import Kind, Step
 
-ROUND = 16 * SECOND  # for each round of measurements
-SHAPES = 5  # among the samples on which effects are measured: each must be planned for
-UNLIKE = 3  # times the error of the others: some samples then have a fault of their own
-NEGLIGIBLE = 0.02  # of the squared error, shared among all the quantisers that are left alone
+ROUND = 16 * SECOND  # The work for each round of measurements.
+SHAPES = 5  # Effects are measured on at most this many shapes, since each needs its own plan.
+UNLIKE = 3  # Samples with this many times the others' error have a fault of their own.
+NEGLIGIBLE = 0.02  # The quantisers that are left alone may together cause this share of the squared error.
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,7 +24,7 @@ class Progress:
     fitting: Study  # all the samples of the search
     probing: Study  # those of them that have the commonest shapes, for the many runs that measure effects
     held: Study  # those that nothing is fitted to
-    echoes: Mapping[Range, list[Range]]  # they change with the range that they follow
+    echoes: Mapping[Range, list[Range]]  # For each range, the later ones that change with it.
     choices: Choices  # for every quantiser
     effects: Mapping[Quantiser, float]
     error: float
@@ -43,7 +43,7 @@ class Progress:
 
     @property
     def expected(self) -> float:
-        """The error that the effects add up to. Chance moves it far less than one that is measured."""
+        """The error that the effects add up to. It is far less noisy than a measured one."""
         return math.sqrt(sum(self.effects.values()))
 
     def on(self, simulation: Simulation) -> Progress:
@@ -54,7 +54,7 @@ class Progress:
         return {each: self.choices[each] for each in quantisers}
 
     def measured(self, quantisers: Collection[Quantiser], budget: float = ROUND / 2) -> Progress:
-        """With the effects of these under their present settings."""
+        """A copy with the effects of these quantisers measured under their present settings."""
         echoes: set[Quantiser] = {each for own in self.echoes.values() for each in own}
         silent, quantisers = dict.fromkeys(echoes, 0.0), [each for each in quantisers if each not in echoes]
         samples = self.probing.affordable(len(quantisers), budget)

@@ -18,14 +18,15 @@ from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import ROUND, Progress
 from mslite_tool.remedies.steps import HELPS, Kind
 
-_HEADROOM = 2  # times the samples' extremes, in 16 bits: a bit is cheap there, and clipping is not
-_CLIPPED = 1.5  # times too narrow is a range that was calibrated wrongly
-_FEWEST_SAMPLES = 12  # to try a range on, if there are so many: clipping harms a few samples, and much
-_GAIN = 0.9  # of its effect at most must a range keep, or its new ends may only suit these samples
+_HEADROOM = 2  # A 16-bit range covers this many times the samples' extremes: a bit is cheap there, and clipping is not.
+_CLIPPED = 1.5  # A range this many times too narrow was calibrated wrongly.
+# A range is tried on at least this many samples if possible, since clipping harms only a few, but badly.
+_FEWEST_SAMPLES = 12
+_GAIN = 0.9  # A new range must cut its effect by at least 10%, or its ends may suit only these samples.
 # The shares of the values' range, below and above zero, that a new range covers. Later rounds start from the best.
 _FIRST_TRIES = ((1.0, 1.0), (0.75, 0.75), (0.4, 1.0), (0.5, 0.5))
 _NEXT_TRIES = ((0.6, 1.0), (1.0, 0.65), (0.6, 0.6))
-_CLIPPING = 3  # times as much as rounding counts: the errors of clipping pull one way, and add up faster
+_CLIPPING = 3  # Clipping counts this many times as much as rounding, since its errors share a sign and add up faster.
 _ROUNDS = 5
 
 
@@ -51,9 +52,9 @@ def spread_of(study: Study, tie: Tie) -> Spread:
 
 
 def calibrated(study: Study, tie: Tie, like: Levels | None = None, has_room: bool = True) -> Levels:
-    """Over the samples' values, in the form of the tie's levels or of those that are given.
+    """Levels that cover the samples' values, in the form of `like` or else of the tie's own.
 
-    Other samples reach further, the more so the fewer these are, and there is room for that.
+    With `has_room`, they get a margin for unseen samples, which is larger if there are few samples.
     """
     like, spread = like or tie.levels, spread_of(study, tie)
     room = _HEADROOM if like.count > 256 and has_room else 1
@@ -68,7 +69,10 @@ def settings(levels: Mapping[Tie, Levels]) -> Choices:
 
 
 def recalibration(progress: Progress, ties: list[Tie], constraints: Constraints) -> Choices:
-    """Of the ranges that do not fit, or of all. The model's own inputs and outputs change only if they are a fault."""
+    """Recalibrate the misfitting ranges, or all if that is better.
+
+    The model's inputs and outputs change only if they are clearly wrong.
+    """
     study = progress.fitting
     ends, inner = _ends(progress, ties), _inner(progress, ties)
     spreads = {tie: spread_of(study, tie) for tie in ties}
@@ -87,14 +91,14 @@ def recalibration(progress: Progress, ties: list[Tie], constraints: Constraints)
 
 
 def own_scales(progress: Progress, constraints: Constraints) -> Choices:
-    """No quantiser after outputs are joined, so that boxes and scores each keep the scale that they had before."""
+    """Remove the quantisers of joined outputs, so that boxes and scores each keep their own scale."""
     joined = joined_outputs(progress.simulation.graph)
     ranges = (each for each in progress.simulation.ranges if each.layer in joined and each in progress.choices)
     return {} if constraints.is_recipe else {each: Form.FLOAT for each in ranges if constraints.allow(each, Kind.FLOAT)}
 
 
 def narrowing(progress: Progress, ties: list[Tie], constraints: Constraints) -> Choices:
-    """The heaviest ranges, each with the ends under which it alone harms the outputs least."""
+    """Narrow the most harmful ranges, each to the ends at which it alone harms the outputs least."""
     study, gone = progress.probing, progress.widened.quantisers | progress.has_had(Kind.FLOAT)
     ties = [] if constraints.is_recipe else [each for each in _inner(progress, ties) if gone.isdisjoint(each.ranges)]
     best = {x: own if isinstance(own := progress.choices[x.ranges[0]], Levels) else x.levels for x in ties}
@@ -141,9 +145,9 @@ def _tries(study: Study, tie: Tie, now: Levels, is_first: bool) -> Iterator[Leve
 
 
 def _clamp(progress: Progress, tie: Tie, levels: Levels) -> Levels:
-    """The ends of a range alone, as they would clip if the samples reached as far as those of the calibration did.
+    """The clamp of `levels`, tightened to clip these samples as the levels would clip the calibration data.
 
-    Such values do occur, so narrowing a sound range is safe only if clipping them is seen to do little harm.
+    The calibration data reached further, and such values do occur. Narrowing is safe only if clipping them is harmless.
     """
     old, spread = tie.levels, spread_of(progress.fitting, tie)
     if tie.ranges[0] in progress.has_had(Kind.EQUALISED) or spread.is_stretched(old, STRETCHED):
@@ -158,7 +162,7 @@ def _ends(progress: Progress, ties: Iterable[Tie]) -> list[Tie]:
 
 
 def _inner(progress: Progress, ties: list[Tie]) -> list[Tie]:
-    """Not that of joined outputs either, where one part would be clipped for the sake of another."""
+    """The ties that may be narrowed: no inputs or outputs, and no joined output, whose parts would clip one another."""
     graph, ends = progress.simulation.graph, _ends(progress, ties)
     joins = {node for name in graph.outputs if (node := last_computation(graph, name)) and node.op == "concat"}
     return [

@@ -23,11 +23,11 @@ from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import NEGLIGIBLE, Progress
 from mslite_tool.remedies.steps import HELPS, Kind
 
-_KEPT_BYTES = 2**29  # of the inputs of all the layers together
+_KEPT_BYTES = 2**29  # The memory for the inputs of all the layers together.
 _MOST_ROWS = 2**14  # for one layer
-_DAMPING = 0.01  # of the inputs' mean power is added to each, so that none counts for nothing
-_MOST_COLUMNS = 2048  # that make up for one another; the cost grows with the cube
-_FURTHEST = 0.5  # steps: a weight only goes to one of its two neighbours, so that it stays right for other inputs
+_DAMPING = 0.01  # This share of the mean power is added to each input's, so that none is ignored.
+_MOST_COLUMNS = 2048  # At most this many columns compensate for one another, since the cost is cubic.
+_FURTHEST = 0.5  # A weight moves at most half a step before rounding, so that it stays right for other inputs.
 _BATCH = 64  # columns whose errors are handed on in one product
 
 
@@ -36,14 +36,17 @@ def present_grid(simulation: Simulation, constant: Constant, setting: Setting) -
 
 
 def by_channel(progress: Progress, constraints: Constraints) -> Choices:
-    """A quantising tool has one switch for all the layers."""
+    """Quantise the harmful weights per channel.
+
+    A recipe does so for all, since a tool has one switch for all layers.
+    """
     possible = (x for x in progress.simulation.weights if x.can_split and constraints.allow(x, Kind.PER_CHANNEL))
     plain = (each for each in possible if progress.choices[each] is Form.AS_IS)
     return {x: Form.PER_CHANNEL for x in plain if constraints.is_recipe or progress.effects[x] > _least(progress)}
 
 
 def rerounding(progress: Progress, constraints: Constraints) -> Choices:
-    """For each layer whose own results it brings nearer on the held-out samples."""
+    """Round the weights again, wherever that improves the layer's own results on the held-out samples."""
     simulation, found = progress.simulation, dict[Quantiser, Setting]()
     least, rounded = _least(progress), progress.has_had(Kind.ROUNDING)
     left = (each for each in simulation.weights if each not in rounded)
@@ -94,7 +97,10 @@ def _feedback(rows: Array, power: Array) -> Array:
 
 
 def _in_turn(grid: Grid, feedback: Array, weights: Array, steps: Array, zeros: Array) -> Array:
-    """The last three are [columns, groups, channels], as the result is."""
+    """Round column by column, passing each error on.
+
+    The last three arguments and the result are [columns, groups, channels].
+    """
     whole, errors, (low, high) = np.empty_like(weights), np.zeros_like(weights.swapaxes(0, 1), order="C"), grid.bounds
     for start in range(0, len(weights), _BATCH):
         stop = min(start + _BATCH, len(weights))
@@ -108,7 +114,7 @@ def _in_turn(grid: Grid, feedback: Array, weights: Array, steps: Array, zeros: A
 
 
 def _results(matrix: Array, rows: Array) -> Array:
-    """[channels, rows]."""
+    """The products of the matrix and the input rows, as [channels, rows]."""
     return (matrix.reshape(len(rows), -1, matrix.shape[1]) @ rows.mT).reshape(len(matrix), -1)
 
 

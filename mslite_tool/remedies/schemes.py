@@ -28,7 +28,7 @@ class Scheme(NamedTuple):
 
 
 def schemes_of(simulation: Simulation) -> dict[Layer, Scheme]:
-    """Of the layers that compute from the model's inputs, in running order. Those that only convert have none."""
+    """The scheme of each layer that computes from the inputs, in running order. Conversions have none."""
     graph = simulation.graph
     stored = {
         layer: constant.stored
@@ -40,7 +40,7 @@ def schemes_of(simulation: Simulation) -> dict[Layer, Scheme]:
     layers = (x for x in graph.layers if not only_converts(x) and not all(map(graph.is_constant, x.outputs)))
     found = {layer: _scheme(graph, layer, stored.get(layer)) for layer in layers}
     for each in simulation.ranges:
-        # A range with only float layers around it is there for those that read it, though their results are float.
+        # A range between float layers exists for its readers, so they count as QDQ although their results are float.
         around = layers_around(graph, each)
         if each.levels and graph.format is Format.ONNX and all(found[x].mode is Mode.FLOAT for x in around):
             found |= {x: Scheme(Mode.QDQ, graph.tensors[each.tensors[0]]) for x in around if x is not each.layer}
@@ -63,7 +63,7 @@ def _scheme(graph: Graph, layer: Layer, weights: Tensor | None) -> Scheme:
 
 
 def _around(graph: Graph, layer: Layer, weights: Tensor | None) -> Tensor | None:
-    """A quantised activation beside the layer, if that is there for the layer and not only for its neighbours."""
+    """A quantised activation next to the layer, if it was quantised for this layer and not only for a neighbour."""
     reals = [name for name in layer.inputs if name and _is_float(graph.tensors[name])]
     inputs = [quantised_form(graph, name) for name in reals if not graph.is_constant(name)]
     results = [quantised_form(graph, name) for name in layer.outputs]
@@ -80,7 +80,7 @@ def _around(graph: Graph, layer: Layer, weights: Tensor | None) -> Tensor | None
 
 
 def _first_quantised(graph: Graph, names: Iterable[str]) -> Tensor | None:
-    """Wider integers are biases and sums."""
+    """The first tensor that is quantised to 16 bits or fewer. Wider integers are biases and sums."""
     tensors = (graph.tensors[name] for name in names if name)
     return next((x for x in tensors if x.quant and x.dtype is not None and x.dtype.itemsize <= 2), None)
 

@@ -1,4 +1,4 @@
-"""The remedies in their order, the free ones first, and the one rule that keeps one."""
+"""The order of the remedies, the free ones first, and the rule that decides whether to keep one."""
 
 from __future__ import annotations
 
@@ -25,22 +25,22 @@ from mslite_tool.remedies.rounding import by_channel, rerounding
 from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
 from mslite_tool.remedies.widening import Widening, hidden_culprit, in_order
 
-_MATTERS = 0.03  # of the squared error must a free remedy remove
-_PAYS = 0.05  # of the error must the rest of a budget remove, or it is not spent
-_WORTH = 0.97  # of the error at most must new biases leave
-_ROUNDS = 5  # of widening, for each budget
+_MATTERS = 0.03  # A free remedy must remove at least 3% of the squared error.
+_PAYS = 0.05  # Stop spending the budget when more changes cut the error by under 5%.
+_WORTH = 0.97  # New biases are kept only if they cut the error by at least 3%.
+_ROUNDS = 5  # Each budget is spent in at most this many rounds of widening.
 
 
 class _Remedy(NamedTuple):
     title: str
     kind: Kind
-    # It gives the search that its choices are for, since one rescales the model.
+    # It also returns the progress that its choices apply to, since equalisation rescales the model.
     propose: Callable[[Progress, list[Tie], Constraints], tuple[Progress, Choices]]
     is_repeated: bool = False
 
     @property
     def is_fitted(self) -> bool:
-        """To the samples' values, so that it may harm others."""
+        """Whether it is fitted to the samples' values, and so may harm other samples."""
         return self.kind in (Kind.RANGE, Kind.EQUALISED, Kind.ROUNDING)
 
 
@@ -66,14 +66,14 @@ class Search:
     def __init__(
         self, start: Progress, costs: Costs, constraints: Constraints, judge: Judge | None, is_checked: bool
     ) -> None:
-        """Unless it `is_checked` on held-out samples, only a ruined model gets remedies that are fitted to them."""
+        """`is_checked` says that there are held-out samples. Without them, only a ruined model gets fitted remedies."""
         self._start, self._costs, self._constraints, self._is_checked = start, costs, constraints, is_checked
         self._judge = judge if judge and not judge.accepts(judge.before) else None
         self._ties = changeable_ties(start.fitting, constraints)
         self._drops: dict[Progress, float] = {}
 
     def run(self, frees_weights: bool) -> tuple[Progress, Progress]:
-        """After the free remedies, and in the end."""
+        """The progress after the free remedies, and the final one."""
         self._start = self._start.measured(self._start.choices)
         self._start = self._with_free_weights(self._start) if frees_weights else self._start
         free, best = self._best_points()
@@ -95,7 +95,11 @@ class Search:
             fitting = (x for x in options if costs.is_within(costs.price(x), Kind.FLOAT, self._constraints.max_float))
             widened = min(fitting, key=lambda x: sum(costs.price(x).shares), default=widened)
         choices: Choices = {each: Form.FLOAT for each in progress.choices if each in widened.undone}
-        return self._stepped(progress, "float weights kept so", Kind.FLOAT, choices, widened) if choices else progress
+        return (
+            self._stepped(progress, "float weights kept in float", Kind.FLOAT, choices, widened)
+            if choices
+            else progress
+        )
 
     def _best_points(self) -> tuple[Progress, Progress]:
         points = [self._start]
@@ -114,7 +118,7 @@ class Search:
         return free, self._best(points, len(free.steps))
 
     def _free(self, progress: Progress) -> Iterator[Progress]:
-        """Each point at which a remedy was kept."""
+        """The progress after each free remedy that is kept."""
         for remedy in _FREE:
             may_fit = self._is_checked or not remedy.is_fitted or max(progress.error, progress.steady) > RUINED
             if may_fit and (remedy.is_repeated or progress.widened.quantisers == self._start.widened.quantisers):
@@ -125,7 +129,10 @@ class Search:
                         yield (progress := after)
 
     def _paid(self, progress: Progress) -> Iterator[Progress]:
-        """Once the greatest errors are gone, a free remedy may be worth it for the lesser ones."""
+        """The progress after each round of widening.
+
+        The free remedies are then retried, for the smaller errors left.
+        """
         for kind, budget in ((Kind.WIDER, self._constraints.max_int16), (Kind.FLOAT, self._constraints.max_float)):
             widening, start = Widening(kind, budget, self._costs, self._constraints, self._ties), progress
             for number in range(1, _ROUNDS + 1) if budget or kind is Kind.FLOAT else ():
@@ -149,7 +156,7 @@ class Search:
             after = after.measured([*choices, *(x for x in mended if x not in choices and x in after.effects)])
         ((error, steady),) = after.fitting.both_errors([after.choices])
         gains = {each: progress.effects[each] - after.effects[each] for each in choices}
-        if kind is Kind.BIAS:  # no one of them has an effect of its own
+        if kind is Kind.BIAS:  # A single bias has no measurable effect of its own.
             gains = dict.fromkeys(choices, (progress.steady**2 - steady**2) / len(choices))
         changes = [Change.of(kind, each, setting, gains[each]) for each, setting in choices.items()]
         layers = in_order(widened.float_layers - progress.widened.float_layers, after)
@@ -164,7 +171,7 @@ class Search:
         return self._drop(progress) <= self._judge.limit + 1e-12
 
     def _drop(self, progress: Progress) -> float:
-        """Of the task's figure, if that is what the search goes by."""
+        """The drop of the task's metric; 0 if the search does not use one."""
         if self._judge and progress not in self._drops:
             self._drops[progress] = self._judge.of_choices(progress.simulation, progress.choices).drop
         return self._drops.get(progress, 0.0)
@@ -187,7 +194,7 @@ class Search:
         return best
 
     def _with_biases(self, progress: Progress) -> Progress:
-        """It comes last, since it makes up for all the other quantisers as they are."""
+        """Correct the biases. This comes last, since it compensates for all the other quantisers as they then are."""
         if not (choices := bias_correction(progress, self._constraints)):
             return progress
         after = self._stepped(progress, "biases corrected", Kind.BIAS, choices, progress.widened)
@@ -206,13 +213,16 @@ def _is_noisy(study: Study) -> bool:
 
 
 def _is_worse(after: Progress, before: Progress) -> bool:
-    """By more than chance: any change draws all the later roundings anew."""
+    """Whether the error has grown by more than chance, since any change alters all the later roundings."""
     chance = 1 + 2 * before.fitting.doubt
     return HELPS * after.steady > chance * before.steady or after.error > chance * max(2 * before.error, SLIGHT)
 
 
 def _helps(progress: Progress, basis: Progress, choices: Choices) -> bool:
-    """On the held-out samples, with only these quantisers in force: a greater fault elsewhere would hide the gain."""
+    """Whether the choices cut the error on held-out samples.
+
+    Only their own quantisers are in force, since a larger fault elsewhere would hide the gain.
+    """
     study = progress.witnesses(old := progress.now(choices))
     sides = (study, old), (study.on(basis.simulation), choices)
 
@@ -220,12 +230,12 @@ def _helps(progress: Progress, basis: Progress, choices: Choices) -> bool:
         return before**2 - after**2 > _MATTERS * min(progress.steady, SLIGHT) ** 2 and after < at_most * before
 
     before, after = (each.steady(settings) for each, settings in sides)
-    is_hidden = after > RUINED  # by a fault among these
+    is_hidden = after > RUINED  # A fault among these quantisers hides any gain.
     if not is_hidden and gains(before, after, HELPS):
         return True
     if not is_hidden and not _is_noisy(study):
         return False
-    # Each quantiser alone is a draw of its own, so their sum shows a gain that a few output values cannot.
+    # Each quantiser alone is an independent measurement, so their sum can show a gain that few output values hide.
     before, after = itertools.starmap(_error_of_each_alone, sides)
     return gains(before, after, 1 if is_hidden else HELPS)
 

@@ -11,11 +11,11 @@ from mslite_tool.quantisation.grids import Code
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range, place
 
-HELPS = 0.9  # of the error at most is left; less of a gain is within what other samples would change
+HELPS = 0.9  # A change helps if it cuts the error by 10%. A smaller gain is within the variation between samples.
 
 
 class Kind(StrEnum):
-    """Of a change to one quantiser. Reports show the values."""
+    """The kind of change to one quantiser. The values appear in reports."""
 
     RANGE = "range"
     PER_CHANNEL = "per-channel"
@@ -31,11 +31,11 @@ _DETAILS = {Kind.PER_CHANNEL: Form.PER_CHANNEL.value, Kind.ROUNDING: "rounded ag
 
 @dataclass(frozen=True)
 class Price:
-    macs: float  # the share of all that runs in float, with those that did before
+    macs: float  # The share of the MACs that runs in float, including those that did before.
     quantisers: float  # the share of the activations' quantisers that is gone
-    # If not, all the MACs are in float whatever is done, and `macs` is the share in layers that lose a quantiser.
+    # If False, all the MACs are in float anyway, and `macs` is the share in layers that lose a quantiser.
     has_integer_kernels: bool = True
-    wide_macs: float = 0.0  # the share of which an operand has got more bits
+    wide_macs: float = 0.0  # The share of the MACs with an operand that got more bits.
     wide_quantisers: float = 0.0
 
     @property
@@ -88,4 +88,4 @@ class Step:
     price: Price  # of this step and all before it
     error: float  # after it, on the samples of the search
     choices: Choices = field(default_factory=dict)
-    layers: tuple[Layer, ...] = ()  # that it leaves in float as a whole
+    layers: tuple[Layer, ...] = ()  # The layers that it leaves wholly in float.

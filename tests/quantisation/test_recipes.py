@@ -66,7 +66,7 @@ def test_calibrating_again_is_one_step(here, repair):
     assert subject.error(again) == pytest.approx(claimed(result.report, "after"), rel=0.25)
 
 
-@pytest.mark.parametrize(("nameless", "words"), [(99, "these have none"), (3, "The recipe lacks 'c'")])
+@pytest.mark.parametrize(("nameless", "words"), [(99, "model's have none"), (3, "The recipe lacks 'c'")])
 def test_nameless_nodes_are_owned_up_to(here, repair, nameless, words):
     subject = OUTLIERS.but()
     for node in subject.model.graph.node[:nameless]:

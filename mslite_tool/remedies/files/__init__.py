@@ -14,7 +14,7 @@ from mslite_tool.remedies.files.base import ModelFile
 
 
 def file_of(simulation: Simulation) -> ModelFile:
-    """Each format's library is slow to import, so only one is."""
+    """The editor for the model's format. Only that format's library is imported, since each is slow to load."""
     if simulation.graph.format is Format.ONNX:
         from mslite_tool.remedies.files.onnx import OnnxFile
 

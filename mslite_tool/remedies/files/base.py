@@ -19,12 +19,12 @@ from mslite_tool.remedies.steps import Kind
 
 
 class ModelFile(ABC):
-    """The file of a simulation's model. `written` uses it up."""
+    """The file of a simulation's model. It cannot be used again after `written`."""
 
     widens_layers = False  # a layer gets more bits or float as a whole, and not one quantiser at a time
 
     def __init__(self, simulation: Simulation, apart: Collection[Layer] = ()) -> None:
-        """The layers in `apart` can do without one scale on both sides."""
+        """The layers in `apart` need not have the same scale on both sides."""
         self.simulation, self.graph = simulation, simulation.model
         self.ties = ties_of(self.graph, simulation.ranges, apart)
         self._tie_of = by_range(self.ties)
@@ -43,7 +43,7 @@ class ModelFile(ABC):
         return is_free and can_split and all(map(self.can_replace, quantiser.constants))
 
     def has_tied_bias(self, weights: Weights) -> bool:
-        """Whether their layer takes its bias to count in steps of its input's scale."""
+        """Whether the layer's bias is quantised with a scale that depends on its input's scale."""
         return True
 
     def patch(self, simulation: Simulation, choices: Choices, widened: Widened) -> Patch:
@@ -68,7 +68,7 @@ class ModelFile(ABC):
         """Whether it can get more bits, or float."""
 
     def can_widen(self, layer: Layer, kind: Kind) -> bool:
-        """The same for a whole layer."""
+        """Whether a whole layer can get more bits, or float."""
         return True
 
     def check_size(self) -> None:  # noqa: B027
@@ -79,7 +79,7 @@ class ModelFile(ABC):
 
 
 def is_stored_plainly(constant: Constant) -> bool:
-    """Whether the file has its values one by one, at most with their axes in another order."""
+    """Whether the file stores the constant element by element, at most transposed."""
     stored, order = constant.stored.data, constant.transposed
     has_blocks = bool(constant.stored.quant and constant.stored.quant.block)
     if stored is None or has_blocks or constant.is_computed or (order and len(order) != stored.ndim):

@@ -19,7 +19,7 @@ class MsliteFile(ModelFile):
         self._editor = MsliteEditor(self.graph)
 
     def can_hold(self, quantiser: Quantiser, kind: Kind) -> bool:
-        """Weights of mixed bits cannot be coded anew, and the runtime takes no others in their place but floats."""
+        """Mixed-bit weights cannot be quantised anew, and the runtime accepts only floats in their place."""
         is_mixed = isinstance(quantiser, Weights) and any(
             self._editor.is_mixed(x.stored.name) for x in quantiser.constants
         )

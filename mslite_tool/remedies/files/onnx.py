@@ -21,8 +21,8 @@ from mslite_tool.remedies.steps import Kind
 from mslite_tool.writers.flatbuffer import packed
 from mslite_tool.writers.onnx_editor import OnnxEditor, become
 
-_CHANNELS_OPSET = 13  # DequantizeLinear has had an axis since
-_WIDE_OPSET = 21  # and 16 bits since
+_CHANNELS_OPSET = 13  # DequantizeLinear has an axis from this opset on.
+_WIDE_OPSET = 21  # DequantizeLinear takes 16 bits from this opset on.
 _CLIP_INPUTS_OPSET = 11  # before it, Clip's bounds are attributes
 _MICROSOFT = "com.microsoft"
 _NEVER_NEGATIVE = ("Relu", "Sigmoid", "HardSigmoid", "Softmax")
@@ -127,9 +127,10 @@ class OnnxFile(ModelFile):
         makers, hidden = self._editor.makers, self.simulation.hidden.get(name)
         source = (store := makers[name]).input[0]
         if hidden and source in makers and makers[source].op_type not in _NEVER_NEGATIVE:
-            self._become_clamp(store, hidden, self._scale_type(store))  # the range did its work
+            # The range did the work of a dropped activation.
+            self._become_clamp(store, hidden, self._scale_type(store))
             if len(self._editor.readers[source]) == 1 and source not in self.simulation.graph.outputs:
-                # The quantiser gave the name of the clamp's result to its input, and it gets that back.
+                # The quantiser gave the name of the clamp's result to its input, so give the name back.
                 store.input[0] = makers[source].output[0] = self._editor.new_name(f"{source}_unclamped")
                 store.output[0] = source
         else:

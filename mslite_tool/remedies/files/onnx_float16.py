@@ -15,7 +15,10 @@ from mslite_tool.writers.onnx_editor import OnnxEditor
 def with_float32_layers(
     graph: Graph, layers: Collection[Layer], halves: Collection[str], originals: Mapping[str, Array]
 ) -> bytes:
-    """`halves` are the float16 tensors. The layers' weights stay so, but for those that have `originals`."""
+    """The model with `layers` in float32.
+
+    `halves` names the float16 tensors. Weights are cast up from float16, unless `originals` has their float32 values.
+    """
     (editor := OnnxEditor(graph)).check_size()
     if inner := [each for each in layers if each.outputs[0] not in editor.makers]:
         raise UnsupportedError(f"{inner[0].label} lies within a function, and cannot be changed alone; use --recipe")

@@ -56,13 +56,16 @@ class Patch:
         yield from ((each, _tensor(each, values)) for each, values in new.items())
 
     def _step_of(self, source: str, layer: Layer) -> float:
-        """0 where the layer's input is not quantised, or its file's writer is to settle that."""
+        """The step of the layer's input; 0 if it is not quantised, or if the format's writer decides it."""
         if not source or source in self.undone or layer in self.wide_layers:
             return 0.0
         return (self.wide.get(source) or Levels.of(self.activations.get(source, self._graph.tensors[source]))).step
 
     def _bias(self, bias: Constant, values: Array, step: float, new: dict[Constant, Code | Array]) -> Tensor:
-        """It counts in steps of the integer sums. Weights that are too fine for it to fit get coarser, in `new`."""
+        """The bias, quantised in steps of the integer sums.
+
+        If it would overflow, the weights in `new` get a coarser scale.
+        """
         if grid := Grid.of(bias):
             return grid.nearest(values).tensor(bias.name)
         factor = next((x for x in self._simulation.constants if x.name == bias.nodes[0].inputs[1]), None)

@@ -63,7 +63,7 @@ class TfliteFile(ModelFile):
     def can_widen(self, layer: Layer, kind: Kind) -> bool:
         tensors = [self.graph.tensors[name] for name in (*layer.inputs, *layer.outputs)]
         computes = any(has(node, Trait.MULTIPLIES) or has(node, Trait.ARITHMETIC) for node in layer.nodes)
-        # Its range does the work of an activation that the converter has dropped.
+        # The layer's range may do the work of an activation that the converter dropped.
         needs_range = computes and layer.nodes[-1].op != "clip" and layer.outputs[0] in self.simulation.hidden
         if needs_range or layer.bodies or any(x.op == "custom" or "time" in OPS[x.op].axes for x in layer.nodes):
             return False
@@ -117,7 +117,7 @@ class _Rewiring:
             editor.convert(key, editor.keys[name])
 
     def _operand(self, layer: Layer, name: str, dtype: np.dtype[Any]) -> int | None:
-        """None if it stays."""
+        """The key of the operand in type `dtype`; None if the operand stays as it is."""
         maker = self._graph.producers.get(name)
         if self._graph.is_constant(name):
             return self._constant(layer, maker.inputs[0] if maker and only_converts(maker) else name, dtype)
@@ -148,7 +148,7 @@ class _Rewiring:
         return self._editor.add(bias, like=name)
 
     def _origin(self, name: str, dtype: np.dtype[Any]) -> str:
-        """Before any conversions, as far as one step leads from there to the type."""
+        """The tensor before any conversions, as far back as a single conversion to `dtype` is possible."""
         while (maker := self._graph.producers.get(name)) and only_converts(maker):
             if dtype == _WIDE and self._tensor(maker.inputs[0]).dtype == np.uint8:
                 break

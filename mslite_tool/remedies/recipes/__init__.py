@@ -33,21 +33,23 @@ def check_request(quantised: Format, source: Graph, asked: Tool | None) -> None:
     if asked and asked not in tools:
         raise InputError(f"{asked} does not write {quantised.value} models; --quantiser may be {' or '.join(tools)}")
     if source.format is not quantised and quantised is not Format.MSLITE:
-        raise InputError(f"--recipe needs the layers' names in the float {quantised.value} model; give that as FLOAT")
+        raise InputError(
+            f"--recipe needs the layers' names in the float {quantised.value} model; give that model as FLOAT"
+        )
     if quantised is Format.ONNX and not onnx_runtime.node_names(source):
-        raise InputError(f"{source.path}: a recipe goes by the nodes' names, and these have none; use --output")
+        raise InputError(f"{source.path}: a recipe needs the nodes' names, and this model's have none; use --output")
 
 
 def tool_for(quantised: Format, schemes: Mapping[Layer, Scheme], asked: Tool | None) -> Tool:
     """The one that is asked for, or the first that can make a model of this form."""
     if all(each.mode is Mode.FLOAT for each in schemes.values()):
-        raise InputError("a recipe goes by layers, and none of this model's is quantised")
+        raise InputError("a recipe lists layers, and no layer of this model is quantised")
     reasons = []
     for tool in [asked] if asked else _TOOLS[quantised]:
         if not (obstacle := _OBSTACLES[tool](schemes) if tool in _OBSTACLES else None):
             return tool
         reasons.append(obstacle)
-    raise InputError(f"a recipe would not give this model back: {'; '.join(reasons)}")
+    raise InputError(f"a recipe could not reproduce this model: {'; '.join(reasons)}")
 
 
 def can_ask(graph: Graph, quantiser: Quantiser, kind: Kind) -> bool:
@@ -64,6 +66,6 @@ def can_ask(graph: Graph, quantiser: Quantiser, kind: Kind) -> bool:
 def recipe(tool: Tool, order: Order) -> Recipe:
     text, remarks = _TOOLS[order.graph.format][tool](order)
     if any(isinstance(each, Levels) for each in order.changes.values()):
-        remarks.append("A recipe holds no ranges: calibrate on these samples, by their least and greatest values.")
+        remarks.append("A recipe holds no ranges: calibrate on these samples, by their minimum and maximum.")
         remarks += [ai_edge.BY_EXTREMES] * (tool is Tool.AI_EDGE)
     return Recipe(text, remarks)

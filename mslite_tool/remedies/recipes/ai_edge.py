@@ -26,7 +26,7 @@ from mslite_tool.remedies.schemes import Mode, Scheme
 from mslite_tool.text import some
 
 BY_EXTREMES = (
-    "Quantizer.calibrate averages them, and then falls short of these errors. Use calibrator.Calibrator(float_model, "
+    "Quantizer.calibrate averages the extremes, which gives larger errors. Use calibrator.Calibrator(float_model, "
     "qsv_update_func=qsv_utils.min_max_update) in its place."
 )
 _Config = dict[str, Any]
@@ -36,7 +36,7 @@ _USUAL_WEIGHTS = {"num_bits": 8, "symmetric": True, "granularity": "CHANNELWISE"
 def obstacle(schemes: Mapping[Layer, Scheme]) -> str | None:
     for layer, scheme in schemes.items():
         if scheme.weights and multiplies(layer) and not is_signed(scheme.weights):
-            return f"ai-edge-quantizer makes no {type_of(scheme.weights)} weights, which {layer.label} has"
+            return f"ai-edge-quantizer cannot make the {type_of(scheme.weights)} weights that {layer.label} has"
     return None
 
 

@@ -12,7 +12,7 @@ from mslite_tool.text import some
 
 
 def originals(order: Order, layers: Iterable[Layer]) -> dict[Layer, list[Layer]]:
-    """For each of ours, with the activations that were folded into it. The list is empty if there is none."""
+    """The float model's layers for each of ours, including folded activations. The list is empty if none is found."""
     graph, source, pairs = order.graph, order.source, order.comparison.pairs
     paired, found = {pair.theirs for pair in pairs.values()}, {}
     named = {each.name: each for each in source.layers} if graph.format is Format.ONNX else {}
@@ -31,7 +31,7 @@ def originals(order: Order, layers: Iterable[Layer]) -> dict[Layer, list[Layer]]
 
 
 def left_out(order: Order) -> tuple[list[Layer], list[Layer]]:
-    """The float model's layers that must stay float, in running order; and ours that have none there."""
+    """The float model's layers that must stay float, in running order, and our layers that have no counterpart."""
     found = originals(order, order.in_float)
     theirs = sorted({each for layers in found.values() for each in layers}, key=order.source.positions.__getitem__)
     return theirs, [layer for layer, layers in found.items() if not layers]
@@ -40,4 +40,4 @@ def left_out(order: Order) -> tuple[list[Layer], list[Layer]]:
 def lacking(layers: Iterable[Layer]) -> list[str]:
     """The remark on layers that a recipe cannot name, if there are any."""
     names = [layer.name for layer in layers]
-    return [f"The recipe lacks {some(names)}: the float model has no named layer like that."] if names else []
+    return [f"The recipe lacks {some(names)}: the float model has no named layer to match."] if names else []

@@ -1,4 +1,4 @@
-"""Keywords for ONNX Runtime's quantisers. Types and formats are Python objects there, so those are told in words."""
+"""Keywords for ONNX Runtime's quantisers. Types and formats are Python objects there, so they are given in a remark."""
 
 from __future__ import annotations
 
@@ -27,14 +27,16 @@ def recipe(order: Order) -> Recipe:
     remarks = [*lacking([*lost, *(x for x in layers if x.name not in known)]), _call(order)]
     coarse = [each.name for each in order.by_tensor if each.type != ONE_SCALE_ONLY]
     if order.by_channel and coarse:
-        remarks.append(f"Keep what gives {some(coarse, 3)} one weight scale, and other layers one for each channel.")
+        remarks.append(
+            f"Keep the settings that quantise {some(coarse, 3)} per tensor, and the other layers per channel."
+        )
     elif order.by_channel:
         keywords["per_channel"] = True
     return Recipe(as_json(keywords), remarks)
 
 
 def node_names(graph: Graph) -> set[str]:
-    """Those in the ONNX file. Every layer has a name, even if its node has none."""
+    """The nodes' names in the ONNX file. Our layers all have names, even where their nodes have none."""
     import onnx  # slow to import, and the other formats do without it
 
     assert graph.path
@@ -57,7 +59,7 @@ def _call(order: Order) -> str:
     else:
         function, keywords = "quantize_static", [*_static_keywords(order), *_weight_keywords(weights)]
     shown = f", with {', '.join(keywords)}" * bool(keywords)
-    return f"Add the recipe to the call that made the model, and keep the rest of that: {function}{shown}."
+    return f"Add the recipe to the call that made the model, and keep its other arguments: {function}{shown}."
 
 
 def _static_keywords(order: Order) -> Iterator[str]:

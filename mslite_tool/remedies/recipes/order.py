@@ -50,7 +50,7 @@ class Order:
 
     @cached_property
     def in_float(self) -> list[Layer]:
-        """Those that the repair leaves out, and then those that were left out before."""
+        """The layers that the repair leaves in float, and then those that were in float before."""
         has_ranges = not self.modes.isdisjoint((Mode.STATIC, Mode.QDQ))
         could_be_quantised = self._gives_reals if has_ranges else self._has_weights
         before = (x for x, scheme in self.schemes.items() if scheme.mode is Mode.FLOAT and could_be_quantised(x))
@@ -58,7 +58,7 @@ class Order:
 
     @cached_property
     def weights(self) -> dict[Layer, Tensor]:
-        """Those of products and lookups. Other constants are quantised as activations are."""
+        """The weights of products and lookups. Other constants are quantised as activations are."""
         return {
             layer: scheme.weights
             for layer, scheme in self.schemes.items()
@@ -74,7 +74,7 @@ class Order:
 
     @cached_property
     def by_tensor(self) -> list[Layer]:
-        """Those that keep one weight scale, though they could have more."""
+        """The layers that keep one weight scale, though they could have one for each channel."""
         layers = (x.layer for x in self.simulation.weights if x.can_split and x not in self.changes)
         return [each for each in layers if each not in self.in_float]
 

@@ -18,7 +18,7 @@ def obstacle(schemes: Mapping[Layer, Scheme]) -> str | None:
         others = [type_of(each) for each in tensors if each and type_of(each) != "int8"]
         if others or mode not in (Mode.FLOAT, Mode.STATIC):
             form = others[0] if others else "float activations"
-            return f"tensorflow leaves layers out only of models that are int8 throughout, and {layer.label} has {form}"
+            return f"tensorflow can skip layers only if the model is int8 throughout, and {layer.label} has {form}"
     return None
 
 
@@ -31,7 +31,7 @@ def recipe(order: Order) -> Recipe:
         keywords["fully_quantize"] = True
     remarks = [*lacking(lost), *_on_scales(order)]
     if types - {"int8"}:
-        remarks.append("TensorFlow's debugger makes the inputs and outputs int8, which these are not.")
+        remarks.append("TensorFlow's debugger makes the inputs and outputs int8, unlike this model's.")
     return Recipe(as_json(keywords), remarks)
 
 
