@@ -15,11 +15,11 @@ from mslite_tool.tensorio.guard import guarding_inputs
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Run one command, and return its exit status. Without `argv` it takes the process for its own."""
+    """Run one command, and return its exit status. Without `argv`, it also sets up the process's signals and GC."""
     if argv is None:
         enforce_interrupts()
         gc.set_threshold(300_000)  # imports and graphs make many objects and no garbage
-        atexit.register(gc.freeze)  # nor is there a need to look for any on the way out
+        atexit.register(gc.freeze)  # There is no need to collect garbage on the way out.
         os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")  # or NumPy's idle threads spin on our kernels' cores
         os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # a user's module or runner may import it before we do
     arguments = list(sys.argv[1:] if argv is None else argv)

@@ -61,7 +61,7 @@ def benchmark(
     ] = None,
     warmup: Annotated[int, Option(metavar="N", parser=number(int, 0), help="Untimed runs, after the first.")] = 3,
     max_time: Annotated[
-        float, Option(metavar="SECONDS", parser=number(float, 0.001), help="Stop waiting for stability then.")
+        float, Option(metavar="SECONDS", parser=number(float, 0.001), help="Stop after this long, even if unstable.")
     ] = 10,
     no_fuse: Annotated[bool, Option("--no-fuse", help="Time each layer alone.")] = False,
     all_layers: Annotated[bool, Option("--all-layers", help="List every row in running order.")] = False,
@@ -71,11 +71,11 @@ def benchmark(
     html: HtmlOption = None,
     output: Annotated[
         Path | None,
-        Option("--output", "-o", metavar="FILE", help="Write the model with the cures that the notes give."),
+        Option("--output", "-o", metavar="FILE", help="Write the model with the fixes that the notes suggest."),
     ] = None,
     baseline: Annotated[Path | None, Option(metavar="FILE", help="Compare with an earlier --json report.")] = None,
     max_regression: Annotated[
-        str | None, Option(metavar="PERCENT", help="Exit 1 if slower than the baseline by more. Default: 5%.")
+        str | None, Option(metavar="PERCENT", help="Exit 1 if slower than the baseline by more than this. Default: 5%.")
     ] = None,
 ) -> None:
     """Time a model: its latency, and each layer's share.
@@ -142,9 +142,7 @@ def benchmark(
     show_comparisons(err if any(map(is_stdout, outputs)) else out, report, comparisons, allowance)
     if output:
         note(
-            f"wrote {output}"
-            if has_written
-            else f"no cure was both safe and a gain, so nothing was written to {output}"
+            f"wrote {output}" if has_written else f"no fix was both safe and faster, so nothing was written to {output}"
         )
     if not all(comparison.passed for comparison in comparisons):
         raise Exit(1)

@@ -16,7 +16,7 @@ from mslite_tool.cli.signals import spare_one_interrupt
 from mslite_tool.tensorio.writing import write_text
 from mslite_tool.text import plural, printable
 
-_PATIENCE = 0.5  # seconds
+_PATIENCE = 0.5  # A failure is announced early if its report takes more seconds than this.
 
 
 class _Console(Console):
@@ -41,7 +41,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def early_verdict() -> Iterator[Callable[[str], None]]:
-    """For `Work.announce`. A failure is told once, and only if its report does not follow at once."""
+    """For `Work.announce`. A failure is announced once, and only if its report does not follow immediately."""
     timers: list[threading.Timer] = []
 
     def announce(failure: str) -> None:
@@ -100,7 +100,7 @@ def write_json(path: Path, report: Mapping[str, Any]) -> None:
 
 @contextmanager
 def timing_bar() -> Iterator[Callable[[float, int, float], None] | None]:
-    """It is drawn only between runs: a thread that refreshed it would disturb them."""
+    """A progress bar that is drawn only between runs, since a refreshing thread would disturb the timings."""
     if not err.is_terminal:
         yield None
         return

@@ -25,7 +25,7 @@ def inspect(
     target: TargetOption = None,
     json: JsonOption = None,
 ) -> None:
-    """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory; or ask a target."""
+    """List a model's inputs, outputs and layers, with shapes, parameters, MACs and memory; or check a target."""
     from mslite_tool.cli.console import is_stdout, note, out, progress_bar, write_json
     from mslite_tool.cli.opening import model_request, opened
     from mslite_tool.diagnosis import Settings

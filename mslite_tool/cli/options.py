@@ -65,8 +65,8 @@ TargetOption = Annotated[
     Option(
         "--target",
         metavar="NAME",
-        help="Where the model will ship: onnxruntime, litert, openvino, mnn, ncnn, tflite-micro, ethos-u55 and its "
-        "kin, or mindspore-lite.",
+        help="Where the model will ship: onnxruntime, litert, openvino, mnn, ncnn, tflite-micro, ethos-u55 and other "
+        "Ethos-U NPUs, or mindspore-lite.",
     ),
 ]
 ThreadsOption = Annotated[
@@ -95,11 +95,11 @@ class ModelOptions:
     resize: Annotated[
         Framing, Option(metavar="|".join(Framing), help="How a picture is fitted to the model's size.")
     ] = Framing.STRETCH
-    filter: Annotated[Filter, Option(metavar="NAME", help=f"The filter that resizes it: {', '.join(Filter)}.")] = (
-        Filter.BILINEAR
-    )
+    filter: Annotated[
+        Filter, Option(metavar="NAME", help=f"The filter that resizes pictures: {', '.join(Filter)}.")
+    ] = Filter.BILINEAR
     preprocess: Annotated[
-        str | None, Option(metavar="FILE.py:NAME", help="Your function from the path of an --input file to a sample.")
+        str | None, Option(metavar="FILE.py:NAME", help="Your function that loads an --input path as a sample.")
     ] = None
     tokenizer: Annotated[
         Path | None, Option(metavar="FILE", help="A tokenizer.json: --input is then text, with a prompt on each line.")

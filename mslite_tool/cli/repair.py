@@ -29,13 +29,15 @@ def repair(
         Option(
             metavar="PERCENT",
             parser=share,
-            help="The share of the MACs, and of the quantisers, to give up at most. Default: 25%, or 0% for an NPU.",
+            help="The largest share of the MACs and of the quantisers to put in float. Default: 25%, or 0% for an NPU.",
         ),
     ] = None,
     max_int16: Annotated[
         float | None,
         Option(
-            metavar="PERCENT", parser=share, help="The same share for 16 bits, or for 8 in place of 4. Default: 0%."
+            metavar="PERCENT",
+            parser=share,
+            help="The largest share to widen to 16 bits, or from 4 bits to 8. Default: 0%.",
         ),
     ] = None,
     output: Annotated[
@@ -45,7 +47,8 @@ def repair(
         Path | None, Option(metavar="FILE", help="Write the layers to leave in float, for your quantiser.")
     ] = None,
     quantiser: Annotated[
-        Tool | None, Option(metavar="NAME", help=f"Whom the recipe is for: {', '.join(Tool)}. Default: by the model.")
+        Tool | None,
+        Option(metavar="NAME", help=f"The tool that the recipe is for: {', '.join(Tool)}. Default: by the model."),
     ] = None,
     json: JsonOption = None,
     html: HtmlOption = None,

@@ -17,15 +17,14 @@ def run(
     all_layers: Annotated[bool, Option("--all-layers", help="Show every layer's outputs.")] = False,
     output: Annotated[
         Path | None,
-        Option(
-            "--output", "-o", metavar="FILE", help="Save them: .npz, .out (calibration text), .npy, .bin or a folder."
-        ),
+        Option("--output", "-o", metavar="FILE", help="Save to .npz, .out (calibration text), .npy, .bin or a folder."),
     ] = None,
     runtime: Annotated[
-        str, Option(metavar="NAME", help="What runs it: mslite-tool, or a runtime such as onnxruntime or litert.")
+        str,
+        Option(metavar="NAME", help="What runs the model: mslite-tool, or a runtime such as onnxruntime or litert."),
     ] = "mslite-tool",
 ) -> None:
-    """Run a model, and print or save its outputs or its layers'."""
+    """Run a model, and print or save its outputs, or those of its layers."""
     from mslite_tool.backends import RunOptions, open_runtime
     from mslite_tool.cli.console import note, progress_bar
     from mslite_tool.cli.opening import check_precision, open_model

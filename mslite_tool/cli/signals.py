@@ -1,4 +1,4 @@
-"""The one place where signals are handled. Only the command does so: in Python, they are the caller's."""
+"""The one place where signals are handled. Only the command line does this: the Python API leaves them alone."""
 
 from __future__ import annotations
 
@@ -25,7 +25,7 @@ def status_after(number: int) -> int:
 
 
 class Terminated(KeyboardInterrupt):
-    """By SIGTERM or SIGHUP. Whatever cleans up after Ctrl-C then does so too."""
+    """Raised on SIGTERM or SIGHUP. It is a `KeyboardInterrupt`, so the clean-up for Ctrl-C runs too."""
 
     def __init__(self, number: int) -> None:
         self.status = status_after(number)

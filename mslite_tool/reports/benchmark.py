@@ -52,7 +52,7 @@ def show_report(out: Console, report: Report, all_layers: bool, warns: bool = Fa
 
 
 def _waste(timings: Sequence[Timing]) -> dict[str, list[int]]:
-    """Each text once, with the numbers of the timings that it is true of."""
+    """Each note on wasted time, once, with the numbers of the timings that it applies to."""
     found: dict[str, list[int]] = {}
     for number, timing in enumerate(timings, 1):
         for each in timing.waste:
@@ -109,7 +109,7 @@ def _histogram(times: Latency, block: str) -> Table:
 
 def _remarks(timing: Timing, *, alone: bool) -> Iterator[str]:
     if not timing.rows:
-        yield f"{timing.title} tells no times of layers here; --profile reads those of TFLite's benchmark_model."
+        yield f"{timing.title} reports no per-layer times here; --profile reads them from TFLite's benchmark_model."
         return
     whole = "mean" if timing.latency.median is None else "median"
     text = f"The rows sum to {format_ms(timing.rows_ms)}"
@@ -126,7 +126,9 @@ def _remarks(timing: Timing, *, alone: bool) -> Iterator[str]:
         yield f"Roofline: {roofline.gflops:.0f} GFLOP/s{integer}; {rates}."
     if (check := timing.plan_check) and check.passed:
         yield "The fused plan's outputs " + (
-            f"are within {check.error:.0e} of the unfused plan's peak." if check.error else "equal the unfused plan's."
+            f"match the unfused plan's to {check.error:.0e} of their peak."
+            if check.error
+            else "equal the unfused plan's."
         )
     slow = [row for row in timing.rows if row.ran_on in ("numpy", "onnx.reference") and row.kind is Kind.LAYER]
     if slow and timing.runtime != "reference":
@@ -156,7 +158,7 @@ def _show_comparison(out: Console, result: BaselineCheck, allowance: float, labe
     _say(
         out,
         f"{format_ms(result.old_ms)} then, {format_ms(result.new_ms)} now; {format_change(result.drift)} is put down "
-        f"to the machine's drift. An even slowdown under {result.noise:.0%} would not show.",
+        f"to the machine's drift. A uniform slowdown under {result.noise:.0%} would not show.",
     )
     for text in result.notes:
         _say(out, text, "yellow")

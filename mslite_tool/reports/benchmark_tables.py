@@ -10,7 +10,8 @@ from mslite_tool.profiling.units import format_ms, format_share
 from mslite_tool.reports.table import Table
 from mslite_tool.text import format_bytes, format_count
 
-_SPARE = (">Bytes", ">MACs", "Ran on", ">First run", ">Runs", ">p99", ">p90", ">Min")  # on a narrow terminal
+# A narrow terminal drops these columns, in this order.
+_SPARE = (">Bytes", ">MACs", "Ran on", ">First run", ">Runs", ">p99", ">p90", ">Min")
 
 
 def layer_table(timing: Timing, most: int | None) -> Table:
@@ -34,7 +35,7 @@ def op_table(timing: Timing) -> Table:
 
 
 def module_table(timing: Timing, most: int | None) -> Table:
-    """The `most` slowest, as a tree. A module is left out if one that it holds has all its time."""
+    """The `most` slowest modules, as a tree. A module is left out if one of its children has all its time."""
     times = {total.module: total.ms for total in timing.modules if total.ms}
     shells = {outer for module, ms in times.items() if times.get(outer := module.rpartition(".")[0]) == ms}
     shown = set(sorted((name for name in times if name not in shells), key=lambda name: -times[name])[:most])

@@ -18,13 +18,14 @@ from mslite_tool.ops import OPS, Operand
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.text import format_shape
 
-_LAYOUT = ("channels_last", "axis", "axes", "perm", "transpose_b", "groups")  # formats say these in their own ways
+# Formats express these differently, so they are not compared.
+_LAYOUT = ("channels_last", "axis", "axes", "perm", "transpose_b", "groups")
 _FOLDABLE, _LEARNT = ("batch_norm", "add", "mul", "scale_sums"), ("weights", "bias")
 _PLUMBING = ("convert", "identity")
-_FEW = 4  # elements of a constant that is spelled out
+_FEW = 4  # A constant of up to this many elements is printed in full.
 _ROUNDING = 1e-6  # a few float32 roundings
 _UNITS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
-_SEARCHED = 8  # layers after a layer, for a tensor that has a partner
+_SEARCHED = 8  # A paired tensor is looked for up to this many layers further on.
 
 
 @dataclass(frozen=True)
@@ -39,7 +40,7 @@ class Line:
 
 @dataclass(frozen=True)
 class _Constant:
-    """As a node reads it, with the tensors that it is made from."""
+    """A constant as a node reads it, with the tensors that it is made from."""
 
     operand: Operand
     sources: tuple[Tensor, ...]
@@ -51,7 +52,7 @@ class _Constant:
 
     @property
     def dtype(self) -> str:
-        """In the file."""
+        """The type in which the file stores it."""
         return str(self.sources[-1].dtype or self.operand.dtype)
 
     @property
@@ -69,7 +70,7 @@ class Counterpart:
     def lines(self) -> Iterator[Line]:
         (ours, own), (theirs, other) = _computing_nodes(self.ours), _computing_nodes(self.theirs)
         ops = [each.op for each in ours], [each.op for each in theirs]
-        # A converter folds such ops into the weights before them, which then differ rightly.
+        # A converter folds such ops into the weights before them, which are then expected to differ.
         is_folded = any(ops[0].count(op) != ops[1].count(op) for op in _FOLDABLE)
         for _, start, end, their_start, their_end in SequenceMatcher(None, *ops, autojunk=False).get_opcodes():
             for a, b in zip_longest(ours[start:end], theirs[their_start:their_end]):
@@ -88,7 +89,10 @@ class Counterpart:
 
 
 def counterpart(comparison: Comparison, layer: Layer) -> Counterpart | None:
-    """`layer` is of the compared graph. None unless the reference is a model that has its result, or a near one."""
+    """Both sides' versions of one of our layers.
+
+    None unless the reference is a model with its result or one soon after.
+    """
     graph, other = comparison.graph, comparison.dump.other_model
     if other is None or layer not in graph.positions:
         return None
@@ -117,7 +121,7 @@ def their_weights(comparison: Comparison, tensor: Tensor) -> Array | None:
 
 
 def main_layers(graph: Graph) -> Sequence[Layer]:
-    """Without those that only convert, or make weights."""
+    """The graph's layers, without those that only convert or prepare weights."""
     return computing(each for each in graph.layers if not all(map(graph.is_constant, each.outputs)))
 
 
@@ -148,7 +152,7 @@ def written(value: object) -> str:
 
 
 def _computing_nodes(graph: Graph) -> tuple[list[Node], Mapping[str, _Constant]]:
-    """With the constants that they read."""
+    """The nodes that compute from activations, and the constants that they read."""
     makers = {name: node for layer in graph.layers for node in layer.nodes for name in node.outputs}
 
     def sources(name: str) -> tuple[Tensor, ...]:
@@ -170,7 +174,7 @@ def _parts(node: Node | None, known: Mapping[str, _Constant]) -> dict[str, objec
 
 
 def _of_constants(label: str, ours: _Constant, theirs: _Constant) -> Line:
-    """They differ if they do so by more than storing them explains."""
+    """A line for two constants. They count as different only if their storage's rounding does not explain it."""
     a, b, line = ours.real.squeeze(), theirs.real.squeeze(), Line(label, written(ours), written(theirs))
     forms = [each for each in ([b, b.T] if b.ndim == 2 else [b]) if each.shape == a.shape]
     if not (forms and a.size and (is_float(a.dtype) or is_float(b.dtype))):

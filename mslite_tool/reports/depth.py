@@ -13,7 +13,8 @@ from mslite_tool.diagnosis import Diagnosis, Metrics, TensorCheck, Verdict
 from mslite_tool.diagnosis.rounding import Precision
 from mslite_tool.reports.marks import Mark, check_mark
 
-_FLOOR, _CEILING = -8, 1  # powers of ten: below float32's rounding, above a wholly wrong tensor
+# The axis runs from below float32's rounding to above a wholly wrong tensor, in powers of ten.
+_FLOOR, _CEILING = -8, 1
 _ROWS = range(3, 8)
 _FRAME = 3  # lines beside the rows: a gap, the title and the axis
 _MARGIN = 8
@@ -27,7 +28,7 @@ def error_of(metrics: Metrics | None) -> float:
 
 
 def output_error(diagnosis: Diagnosis) -> float | None:
-    """Of the worst output: over many samples relative to its spread, and else the relative L2 error."""
+    """The worst output's error: relative to its spread if there are several samples, otherwise relative L2."""
     if len(diagnosis.sample_names) > 1:
         return diagnosis.results.error if diagnosis.results.output else None
     checks = (diagnosis.checks.get(name) for name in diagnosis.comparison.graph.outputs)
@@ -48,7 +49,10 @@ class ErrorAxis:
 
     @classmethod
     def covering(cls, checks: Sequence[TensorCheck], precision: Precision) -> ErrorAxis:
-        """It ends a little under one step of a quantised model, whatever a few nearly exact tensors do."""
+        """An axis that covers the errors.
+
+        For a quantised model it ends just under one step, even if some are smaller.
+        """
         floor = math.floor(-precision.integer_bits * math.log10(2)) - 1 if precision.integer_bits else _FLOOR
         whole = cls(floor, _CEILING)
         powers = [p for x in checks for each in (x.accumulated, x.local) if (p := whole._power(each)) is not None]
@@ -87,7 +91,7 @@ def depth_points(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> tuple[Error
 
 
 def text_plot(diagnosis: Diagnosis, width: int, room: int | None) -> Iterator[Text]:
-    """Nothing, if there is too little to plot or fewer than a few lines of `room`."""
+    """The plot's lines; none if there is too little to plot, or too few lines of `room`."""
     graph, checks = diagnosis.comparison.graph, _plotted(diagnosis)
     axis = ErrorAxis.covering(checks, diagnosis.numerics.precision)
     rows = _ROWS[-1] if room is None else min(room - _FRAME, _ROWS[-1])

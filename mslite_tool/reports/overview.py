@@ -14,7 +14,8 @@ from mslite_tool.runtime.liveness import Peak
 from mslite_tool.runtime.overview import LayerOverview, Overview, TensorOverview
 from mslite_tool.text import format_bytes, format_count, format_shape, plural, printable, some
 
-_NAMES_LISTED = 4  # of a signature: a language model has two for each layer's cache
+# Only this many of a signature's names are listed, since a language model has two for each layer's cache.
+_NAMES_LISTED = 4
 _TENSORS_LISTED = 8
 _LONGEST_REMARK = 100  # characters; --json has the whole
 

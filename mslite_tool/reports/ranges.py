@@ -13,7 +13,7 @@ from mslite_tool.ops.attention import MASK
 from mslite_tool.quantisation.levels import Levels, quantised_form
 from mslite_tool.reports.counterpart import their_weights
 
-_MOST = 1 << 20  # values that a histogram is made of
+_MOST = 1 << 20  # A histogram is made from at most this many values.
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +23,7 @@ class RangeUse:
     count: int  # of the levels
     used: int
     values: Array  # some of the real ones, without masks
-    is_unrounded: bool  # they are a float twin's, or the input as it was given; else our own
+    is_unrounded: bool  # True if they come from a float twin or the given input, and False if they are ours.
     low: float
     high: float
     clipped: float | None  # the share of them beyond the range; None if that cannot be seen
@@ -31,7 +31,7 @@ class RangeUse:
 
     @property
     def is_wide(self) -> bool:
-        """Such as a bias, which is not meant to fill its 32 bits."""
+        """Whether it has over 16 bits, as a bias does, and so is not meant to fill its range."""
         return self.count > 2**16
 
     @property
@@ -64,7 +64,7 @@ def range_use(graph: Graph, tensor: Tensor, stored: Array, diagnosis: Diagnosis 
     clipped = None
     if unrounded is not None and quant.axis is None and values.size:
         clipped = float(np.mean((values < levels.low - levels.step / 2) | (values > levels.high + levels.step / 2)))
-    # What the quantiser itself makes of right values, and not what is left of them after the layers before.
+    # Count the levels that the correct values would use, and not what earlier layers' errors leave of them.
     raw = stored if unrounded is None or tensor.data is not None else tensor.stored(real, stored.dtype)
     used = len(np.unique(raw))
     channels = np.zeros(0)

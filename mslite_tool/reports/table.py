@@ -13,7 +13,7 @@ from rich.text import Text
 from mslite_tool.text import printable
 
 _GAP = "  "
-_AMPLE = 34  # names are shortened to this before a spare column goes
+_AMPLE = 34  # Names are shortened to this width before a spare column is dropped.
 _NARROWEST = 8
 
 

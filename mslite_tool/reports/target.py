@@ -28,14 +28,12 @@ def target_json(fit: Fit) -> dict[str, Any]:
 
 
 def show_fit(console: Console, fit: Fit, graph: Graph) -> None:
-    word, style, text = _headline(fit)
+    word, style, text = headline(fit)
     console.print(Text.assemble((word, f"bold {style}"), "  ", (printable(text), "bold")))
-    for label, line in _figures(fit):
+    for label, line in figures(fit):
         console.print(Text.assemble((f"  {label:8}", "dim"), printable(line)))
     for kind, (heading, colour) in _HEADINGS.items():
-        groups: dict[tuple[str | None, str], list[str]] = {}
-        for each in (each for each in fit.problems if each.kind is kind):
-            groups.setdefault((each.op, each.text), []).extend(filter(None, [each.layer]))
+        groups = {key[1:]: names for key, names in problems_by_cause(fit).items() if key[0] is kind}
         if groups:
             console.print(f"\n{heading}:", style=f"bold {colour}")
         for (op, reason), names in groups.items():
@@ -54,7 +52,16 @@ def show_fit(console: Console, fit: Fit, graph: Graph) -> None:
         console.print(printable(note), style="dim")
 
 
-def _headline(fit: Fit) -> tuple[str, str, str]:
+def problems_by_cause(fit: Fit) -> dict[tuple[Kind, str | None, str], list[str]]:
+    """The layers for each kind of problem, op and reason; the gravest kinds first."""
+    groups: dict[tuple[Kind, str | None, str], list[str]] = {}
+    for each in sorted(fit.problems, key=lambda each: list(Kind).index(each.kind)):
+        groups.setdefault((each.kind, each.op, each.text), []).extend(filter(None, [each.layer]))
+    return groups
+
+
+def headline(fit: Fit) -> tuple[str, str, str]:
+    """The verdict's word, its colour, and a sentence."""
     refused, wrong = ({x.layer for x in fit.problems if x.kind is kind} for kind in (Kind.REFUSED, Kind.WRONG))
     if refused:
         what = "the model" if None in refused else plural(len(refused), "layer")
@@ -65,7 +72,7 @@ def _headline(fit: Fit) -> tuple[str, str, str]:
     return "RUNS", "green", f"on {fit.title}"
 
 
-def _figures(fit: Fit) -> Iterator[tuple[str, str]]:
+def figures(fit: Fit) -> Iterator[tuple[str, str]]:
     if fit.partitions is not None:
         taken, left = sum(map(len, fit.partitions)), [x.op or "" for x in fit.problems if x.kind is Kind.CPU]
         text = f"{fit.accelerator} takes {taken:,} of {plural(taken + len(left), 'layer')}"

@@ -63,7 +63,7 @@ def _of_answers(task: Task) -> TaskFigure:
 
 
 def _of_largest_values(task: Task) -> TaskFigure:
-    """Nothing shows that the rows are scores of classes."""
+    """The agreement, worded for rows that are not known to be class scores."""
     value, note = f"{task.agreement:.1%}", f"of {plural(task.answers, 'row')} of {task.rows_of!r}"
     return TaskFigure("argmax", "Same argmax", value, note, f"the same in {value} {note}")
 
@@ -80,7 +80,7 @@ def _of_writing(writing: Writing) -> Iterator[TaskFigure]:
 def parting_of(text: Text) -> str:
     if (place := text.parting) is None:
         return "all tokens agree"
-    return f"parts at token {place + 1:,}, with {text.choices[place]!r} for {text.tokens[place]!r}"
+    return f"diverges at token {place + 1:,}, with {text.choices[place]!r} instead of {text.tokens[place]!r}"
 
 
 def task_json(diagnosis: Diagnosis) -> dict[str, Any]:

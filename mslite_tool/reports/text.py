@@ -77,7 +77,8 @@ def _verdict(diagnosis: Diagnosis, show_all: bool) -> Iterator[Text | Line]:
             yield Text(f"{index + 1}. {printable(culprit.label)}", "bold")
         hints = diagnosis.hints_for(culprit)
         yield from (_hint(each) for each in hints if each.kind is not HintKind.NEXT_STEP)
-        if not any(each.kind in QUANTISATION_KINDS for each in hints):  # those speak of the outputs
+        # Hints on quantisation are about the outputs, not this tensor.
+        if not any(each.kind in QUANTISATION_KINDS for each in hints):
             yield from _evidence(
                 culprit, is_outside=any(each.kind in {*INPUT_KINDS, HintKind.SAMPLE_ORDER} for each in hints)
             )
@@ -110,9 +111,7 @@ def _unseen(diagnosis: Diagnosis) -> str:
     if looser := diagnosis.looser:
         check = looser[0]
         peak = f", whose values reach {check.accumulated.reference_peak:.2g}" if check.accumulated else ""
-        text += (
-            f" In {plural(len(looser), 'tensor')} it could be more: up to {check.allowed:.2g} in {check.name!r}{peak}."
-        )
+        text += f" In {plural(len(looser), 'tensor')} that limit is up to {check.allowed:.2g}, in {check.name!r}{peak}."
     return text
 
 

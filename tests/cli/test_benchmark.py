@@ -70,7 +70,7 @@ def test_runtimes_threads_and_shapes_are_swept_together(cli, tmp_path):
 def test_litert_has_a_latency_but_no_layers(cli):
     result = cli("benchmark", samples.TFLITE.model, *QUICK, "--runtime", "litert")
     assert "LiteRT" in result.out.splitlines()[0]
-    assert "tells no times of layers" in result.out
+    assert "reports no per-layer times" in result.out
 
 
 def test_csv_and_trace(cli, model, tmp_path):

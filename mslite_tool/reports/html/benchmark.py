@@ -66,7 +66,7 @@ def _against_baseline(check: BaselineCheck, suffix: str) -> Iterator[Section]:
     caption = (
         f"{format_ms(check.old_ms)} then, and {format_ms(check.new_ms)} now: {_change(check)}. "
         f"{format_change(check.drift)} is put down to the machine's drift. "
-        f"An even slowdown under {check.noise:.0%} would not show."
+        f"A uniform slowdown under {check.noise:.0%} would not show."
     )
     table = Table(("Layer", "Op", ">Then", ">Now", ">Net of drift"), rows)
     yield Section(f"Against the baseline{suffix}", [table] if rows else [], caption)
@@ -93,7 +93,7 @@ def _of_timing(timing: Timing, suffix: str) -> Iterator[Section]:
         ticks = [Tick(n / len(bins), format_ms(bins[n].low)) for n in range(0, len(bins), 3)]
         counts = [Tick(0, "0"), Tick(1, f"{max(each.runs for each in bins):,}")]
         plot = Plot("Runs by their time", [*ticks, Tick(1, format_ms(bins[-1].high))], counts, bars=bars)
-        yield Section(f"Latency{suffix}", [plot], "Runs by their time. The last bar takes in all slower ones.")
+        yield Section(f"Latency{suffix}", [plot], "Runs by their time. The last bar includes all slower runs.")
     if not timing.rows:
         return
     costs = ">Time", ">Share", ">MACs"
@@ -101,7 +101,7 @@ def _of_timing(timing: Timing, suffix: str) -> Iterator[Section]:
     yield Section(f"Op types{suffix}", [Table(("Op", ">Count", *costs, ">GFLOP/s", ">Roofline"), ops)])
     modules: Rows = [[each.module, *_costs(each)] for each in timing.modules]
     if modules:
-        yield Section(f"Modules{suffix}", [Table(("Module", *costs), modules)], "Each with all that it holds.")
+        yield Section(f"Modules{suffix}", [Table(("Module", *costs), modules)], "Each includes its submodules.")
     longest = max(row.ms for row in timing.rows)
     rows: Rows = [
         [Cell(str(number), number), row.name, row.op, *_costs(row, longest), *_speed(row), _ran_on(row)]
@@ -109,7 +109,7 @@ def _of_timing(timing: Timing, suffix: str) -> Iterator[Section]:
     ]
     table = Table((">#", "Layer", "Op", *costs, ">GFLOP/s", ">Roofline", "Ran on"), rows)
     yield Section(
-        f"Layers{suffix}", [table], "Slowest first. A fused layer's time is in the one that it is fused into."
+        f"Layers{suffix}", [table], "Slowest first. A fused layer's time is counted in the layer that it is fused into."
     )
 
 

@@ -21,7 +21,7 @@ from mslite_tool.reports.viewing.plane import Plane
 from mslite_tool.reports.viewing.ramps import SIGNED_ON_LIGHT, VALUE_RAMP
 from mslite_tool.text import format_shape
 
-_PIXELS = 128  # of a heat map, each way at most
+_PIXELS = 128  # A heat map has at most this many pixels each way.
 _BINS = 96
 
 
@@ -33,13 +33,13 @@ def culprit_section(diagnosis: Diagnosis, culprit: Culprit) -> Section:
         blocks.append(Note("Span", span, Tone.UNSURE))
     blocks += (*_range(diagnosis, culprit), *_maps(comparison, check), *_differences(comparison, culprit))
     where = f"the output of {check.layer.name!r}" if check.layer else repr(check.name)
-    caption = f"It shows in {where}, {format_shape(check.shape)}: {check.reason}."
+    caption = f"The fault shows in {where}, {format_shape(check.shape)}: {check.reason}."
     caption += f" Given the reference's inputs, its error is {error_of(check.local):.2g}." if check.local else ""
     return Section(f"Culprit: {culprit.label}", blocks, caption)
 
 
 def _maps(comparison: Comparison, check: TensorCheck) -> Iterator[Block]:
-    """Of the worst channel, with the layer rerun on the reference's inputs where it can be."""
+    """Heat maps of the worst channel, with the layer rerun on the reference's inputs if possible."""
     if not comparison.is_paired(check.name) or not check.accumulated:
         return
     rerun = comparison.local(check.name) if check.local else None

@@ -20,7 +20,7 @@ from mslite_tool.tensorio.samples import Samples
 from mslite_tool.text import format_shape, plural, some
 
 _SHOWN_CULPRITS = 3
-_MOST_PICTURES, _THUMBNAIL = 24, 112  # and its pixels each way
+_MOST_PICTURES, _THUMBNAIL = 24, 112  # The most pictures that are shown, and their size in pixels.
 _MOST_SAMPLES = 1000
 _VERDICTS = {Verdict.PASS: ("✓", Tone.GOOD), Verdict.FAIL: ("✗", Tone.BAD), Verdict.INCONCLUSIVE: ("?", Tone.UNSURE)}
 _TONES = {Mark.PASS: Tone.GOOD, Mark.FAIL: Tone.BAD, Mark.SUSPECT: Tone.UNSURE, Mark.HARMFUL: Tone.UNSURE}
@@ -100,7 +100,7 @@ def _point_title(check: TensorCheck) -> str:
 
 
 def _culprits(diagnosis: Diagnosis) -> Iterator[Section]:
-    """One without a hint of its own, in an op that has been shown, most likely repeats that fault."""
+    """A section for each of the first culprits. One with no hint, in an op already shown, is skipped as a repeat."""
     kinds: dict[object, Culprit] = {}
     for each in diagnosis.culprits:
         op = each.layer and each.layer.type
@@ -139,7 +139,7 @@ def _samples(diagnosis: Diagnosis, samples: Samples | None) -> Iterator[Section]
     ]
     blocks: list[Block] = [Gallery("samples", pictures)] if pictures else []
     blocks.append(Table(("Sample", "Ours", "Reference", "Label", "Answer", ">Error", ">Costs the metric"), cells))
-    caption = f"{len(flipped):,} of {len(rows):,} have another answer than the reference's. " * bool(flipped)
+    caption = f"{len(flipped):,} of {len(rows):,} differ from the reference in their answer. " * bool(flipped)
     caption += "Worst first." + f" The table ends after {_MOST_SAMPLES:,}." * (len(rows) > _MOST_SAMPLES)
     yield Section("Flipped samples" if flipped else "Samples", blocks, caption)
 
@@ -157,7 +157,7 @@ def _writing(diagnosis: Diagnosis, writing: Writing) -> Iterator[Section]:
         for text in writing.worst_first[:_MOST_SAMPLES]
     ]
     blocks.append(Table(("Prompt", "The reference writes", "The model", ">KL"), rows))
-    yield Section("Texts", blocks, "Worst first. At each place, the model was given the reference's tokens before it.")
+    yield Section("Texts", blocks, "Worst first. At each position, the model was given the reference's earlier tokens.")
     if modules := diagnosis.evidence[0].modules:
         whole = sum(each.effect for each in modules) or 1
         rows = [[each.name, Cell(f"{each.effect:.2g}", each.effect, bar=each.effect / whole)] for each in modules]

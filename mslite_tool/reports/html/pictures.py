@@ -14,7 +14,7 @@ from PIL import Image, ImageColor
 from mslite_tool.graph import Array
 from mslite_tool.reports.viewing.ramps import NOT_FINITE
 
-_SHARP = 64 * 64  # pixels; larger photographs are stored as JPEG, at a sixth of the size
+_SHARP = 64 * 64  # Photographs of more pixels than this are stored as JPEG, at a sixth of the size.
 
 
 class Picture(NamedTuple):

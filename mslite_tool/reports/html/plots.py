@@ -40,7 +40,7 @@ class Plot:
 
 
 def histogram_bars(heights: Sequence[float], styles: Sequence[str], titles: Sequence[str]) -> list[Bar]:
-    """Side by side, the tallest filling the height. The least still shows."""
+    """Bars side by side, the tallest filling the height. Any bar above zero stays visible."""
     width, tallest = 1 / len(heights), max(heights) or 1
     return [
         Bar((index + 0.05) * width, 0.9 * width, max(height / tallest, 0.01), style, title)
