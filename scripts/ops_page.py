@@ -22,22 +22,19 @@ INTRODUCTION = """# Supported ops
 
 <!-- Written by `python -m scripts.ops_page`. -->
 
-Each format's layer types, by what ran them when real layers were planned. Those are the layers of this project's
-tests, and of the onnx package's operator cases with their filters, axes and scales stored as weights.
+Each format's layer types, grouped by what ran them in this project's tests and in the onnx package's operator cases
+(with filters, axes and scales stored as weights).
 
-| Runs on | Meaning |
-| --- | --- |
-| no step | A view that moves no data, or a result that is worked out while planning. |
-| kernel | Compiled code. |
-| numpy | The op's NumPy reference, for all or part of the layer: right, but slower. |
-| onnx.reference | The onnx package's evaluator; see [onnx.md](onnx.md#rare-operators). |
-| refused | The model does not run without a [plugin](plugins.md), as with any type that is not on this page. |
-| – | No such layer was planned, so nothing is claimed. |
+- **no step**: a view, or a result computed while planning.
+- **kernel**: compiled code.
+- **numpy**: the op's slower NumPy reference, for all or part of the layer.
+- **onnx.reference**: the onnx package's [evaluator](formats.md#onnx).
+- **refused**: it needs a [plugin](plugins.md), as does any type that is not on this page.
+- **–**: no such layer was tried.
 
-Where a cell has several, the layer's attributes or inputs decide. A type is judged by its float32 and 8-bit quantised
-layers, or by its others if it has none, as with `And`. A form that was not planned may run on something slower:
-float64 and 16-bit quantised tensors, scales that come at run time, or a product of two quantised activations.
-`benchmark` shows what ran each layer of your model."""
+Where several are given, the layer's attributes or inputs decide. Only float32 and 8-bit quantised layers count, if the
+type has any. Float64, 16-bit quantised tensors, run-time scales and products of two quantised activations may run on
+something slower. `benchmark` shows what ran each layer of your model."""
 
 
 def cell(layers: Sequence[Planned], forms: Sequence[str], fallback: str | None) -> str:
