@@ -14,8 +14,8 @@ from mslite_tool.errors import InputError, blaming
 from mslite_tool.files import read_text
 from mslite_tool.graph import Array, Graph, Tensor, is_float
 from mslite_tool.tensorio import numbers
-from mslite_tool.tensorio.loose.cells import check_points, with_points
-from mslite_tool.tensorio.loose.words import NAMING, STRAY, check_no_total, check_numbers, error_at, no_number, row_keys
+from mslite_tool.tensorio.loose.cells import check_widths, numbers_in
+from mslite_tool.tensorio.loose.words import NAMING, STRAY, check_no_total, error_at, no_number, row_keys
 from mslite_tool.tensorio.tensor_set import Entry
 from mslite_tool.text import plural, some, spelling
 
@@ -81,9 +81,8 @@ def _check(heading: list[str], start: int, rows: list[tuple[int, list[str]]], in
         raise error_at(start, f"two columns are named after the input {twice[0]!r}; keep one")
     if not rows:
         raise error_at(start, "no row follows the heading")
+    check_widths([row for _, row in rows], [line for line, _ in rows], heading)
     for line, row in rows:
-        if len(row) != len(heading):
-            raise error_at(line, f"it has {len(row)} cells, but the heading has {len(heading)}")
         if STRAY.search("".join(row)):
             raise error_at(line, "it is not UTF-8 text; save the file as UTF-8")
 
@@ -95,14 +94,8 @@ def _values(cells: Sequence[str], lines: list[int], tensor: Tensor, delimiter: s
     if "" in cells and tensor.dtype is not None and is_float(tensor.dtype):
         remarks.append(f"read the empty cells of {tensor.name!r} as NaN, as pandas writes it")
         cells = [cell or "nan" for cell in cells]
-    rows = [[cell] for cell in cells]
-    if delimiter == ";":
-        check_points(rows, lines)
-    rows = with_points(rows, lines, remarks)
-    for line, row in zip(lines, rows, strict=True):
-        check_numbers(row, line)
-    data = "\n".join(cell for (cell,) in rows).encode()
-    values, scan = numbers.scan(data, 0, len(rows))
-    if scan.count < len(rows):
+    data = "\n".join(numbers_in([[cell] for cell in cells], lines, delimiter, remarks)).encode()
+    values, scan = numbers.scan(data, 0, len(cells))
+    if scan.count < len(cells):
         raise no_number(lines[scan.count], cells[scan.count])
     return numbers.typed(data, 0, values, scan).reshape(shape)

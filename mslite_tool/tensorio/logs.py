@@ -31,7 +31,7 @@ class Line(NamedTuple):
 
 def log_lines(text: str) -> list[Line]:
     """Without colours, times, levels and tags."""
-    lines = re.split(r"\r*\n|\r", _CONTROLS.sub("", text))
+    lines = re.sub(r"\r(?:\r*\n)?", "\n", _CONTROLS.sub("", text)).split("\n")
     return [_without_prefix(line) for line in lines]
 
 

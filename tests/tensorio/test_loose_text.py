@@ -94,6 +94,7 @@ PRINTED = {
     "json": json.dumps(TABLE.tolist(), indent=2),
     "json by name": json.dumps({"version": "a", "x": TABLE.tolist()}),
     "json with a shape": json.dumps({"inputs": [{"name": "x", "shape": [4, 3], "data": TABLE.ravel().tolist()}]}),
+    "json with a shape of reals": json.dumps({"shape": [4.0, 3.0], "data": TABLE.ravel().tolist()}),
     "json beside a label": json.dumps({"label": 3, "features": TABLE.tolist()}),
     "json from pandas": json.dumps({"columns": [*"abc"], "index": [0, 1, 2, 3], "data": TABLE.tolist()}),
     "json record lines": "".join(json.dumps(dict(zip("abc", row, strict=True))) + "\n" for row in TABLE.tolist()),
@@ -125,7 +126,6 @@ def test_a_table_keeps_its_shape(form, shape):
         "Booting core 0\nArena: 22772\nUsed 22772 bytes\noutput: 0.5, -1.25, 3, 4,\nInvoke took 41 ms\n",
         "output 0.5 -1.25 3 4\n",
         "a,0.5\nb,-1.25\nc,3\nd,4\n",
-        "4\n0.50\n-1.25\n3.00\n4.00\n",
         "out: [1, 4] 0.5 -1.25 3 4",
         "i=0, v=0.5\ni=1, v=-1.25\ni=2, v=3\ni=3, v=4\n",
         "time: 41\ntime: 42\ntime: 40\nout: 0.5 -1.25 3 4 took: 3\n",
@@ -149,9 +149,7 @@ def test_a_table_keeps_its_shape(form, shape):
         " 0.5000 -1.2500  3.0000  4.0000\n[ CPUFloatType{1,4} ]\n",
         "Float32Array(4) [ 0.5, -1.25, 3, 4 ]",
         "std::vector<float> x{0.5F, -1.25F, 3.f, 4e0f};",
-        '{"0": 0.5, "1": -1.25, "2": 3, "3": 4}',
         "0x3f000000, 0xbfa00000, 0x40400000, 0x40800000",
-        "3f000000 bfa00000 40400000 40800000",
         "00000000: 0000 003f 0000 a0bf 0000 4040 0000 8040  ...?......@@...@\n",
     ],
 )
@@ -166,7 +164,7 @@ def test_a_row_is_found_among_other_lines(text):
         "-1.280e+02\n9.000e+00\n-6.100e+01\n1.270e+02\n0.000e+00\n1.800e+01\n",
         "0x80 0x09 0xc3 0x7f 0x00 0x12",
         "out: 80 09 C3 7F\n00 12\n",
-        "ffffff80 9 ffffffc3 7f 0 12",
+        "0xffffff80 0x9 0xffffffc3 0x7f 0x0 0x12",
         "8009c37f0012",
         "00000000  80 09 c3 7f 00 12                                 |......|\n00000006\n",
         "unsigned char x_bin[] = {\n  0x80, 0x09, 0xc3, 0x7f,\n  0x00, 0x12\n};\nunsigned int x_bin_len = 6;\n",
@@ -242,10 +240,20 @@ def test_integers_are_not_taken_for_a_heading(ids, between):
         ("00000000: 3f000000 bfa00000  ...?....", (1, 2), "either order"),
         ("x(:,:,1) =\n\n 1 2\n 3 4\n", (1, "t"), "in parts"),
         ("   1.0e+03   *\n\n 1.5 2.5\n", (1, "t"), "factor"),
+        ("a;b\n0,5;7\n1.300;2\n", ("n", 2), "line 3: .*'1.300' may part thousands"),
         ("a;b\n1.250;750\n", (1, 2), "thousands"),
         ("0,0.5,1.5\n1,2.5,3.5\n", ("n", "t"), "index or values"),
         ("int x[] = {010, 7};", (1, "t"), "octal"),
         ("int x[] = {\n#if 0\n9, 9,\n#endif\n1, 2};", (1, "t"), "line 2: .*#if"),
+        ("4\n0.50\n-1.25\n3.00\n4.00\n", (1, "t"), "line 1: .*values or the shape"),
+        ('{"0": 0.5, "1": -1.25, "2": 3, "3": 4}', (1, "t"), "numbered keys"),
+        ('[["a.png", [1, 2]], ["b.png", [3, 4]]]', ("n", 2), "'a.png' stands beside a list"),
+        ("3f000000 bfa00000 40400000 40800000", (1, "t"), "line 1: .*write 0x before each"),
+        ("10 11 12\nffffff80 9 ffffffc3 7f 0 12", (1, "t"), "line 2: .*write 0x before each"),
+        ("out: [1, 4] 0.5 -1.25 3", (1, "t"), "has 'out'"),
+        ("x = [[1, 2], 3]", ("n", 2), "line 1: '3' stands beside a list"),
+        ("x = [1, 2; 3]", ("n", 2), "line 1: its rows differ"),
+        ("x = [1, 2;\n 3, 4;\n 5, oops]", ("n", 2), "line 3: 'oops'"),
         ("nothing to see\n", (1, "t"), "no tensors"),
     ],
 )
@@ -310,6 +318,23 @@ def test_a_named_row_is_not_taken_for_a_heading():
 )
 def test_integers_that_look_like_something_else(text, values):
     assert fed(text, tensor((1, "t")))[0].tolist() == [values]
+
+
+@pytest.mark.parametrize(
+    ("element", "words", "values"),
+    [
+        ("int16_t", "0xffff, 0x7fff", [-1, 32767]),
+        ("short int", "0xffff, 0x1", [-1, 1]),
+        ("int", "0xffffffff, 0xffff", [-1, 65535]),
+        ("s32", "0xffffffff, 0xff", [-1, 255]),
+        ("long long", "0xffffffff, 0x1", [4294967295, 1]),
+        ("signed char", "0xff, 1", [-1, 1]),
+        ("unsigned short", "0xffff, 1", [65535, 1]),
+        ("uint8_t", "0xff, 1", [255, 1]),
+    ],
+)
+def test_a_c_array_s_type_gives_hexadecimal_words_their_sign(element, words, values):
+    assert fed(f"const {element} x[] = {{{words}}};", tensor((1, "t"), np.int64))[0].tolist() == [values]
 
 
 def test_hexadecimal_words_of_another_width_are_numbers():

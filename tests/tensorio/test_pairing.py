@@ -77,7 +77,6 @@ FORMS = {
     "index": lambda rows: {"r.csv": table(((f"{n},{x}.npy", y) for n, (x, y) in enumerate(rows)), ",file,0,1,2,3\n")},
     "lists in cells": lambda rows: {"r.csv": "file,y\n" + "".join(f'{x},"{y[0].tolist()}"\n' for x, y in rows)},
     "printed": lambda rows: {"r.txt": repr([{"file": f"{x}.png", "y": y[0].tolist()} for x, y in rows])},
-    "pairs": lambda rows: {"r.json": [(f"{name}.png", y) for name, y in rows]},
     "windows": lambda rows: {"r.tsv": table(((f"C:/v 2/{x}.png".replace("/", "\\"), y) for x, y in rows), "", "\t")},
     "log": lambda rows: {"r.log": table(((f"{name}.png:", y) for name, y in rows), "started\n", " ")},
     "keys": lambda rows: {"r.json": {f"{name}.npy": y for name, y in rows}},

@@ -6,54 +6,69 @@ import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import lru_cache
 from itertools import accumulate, groupby, pairwise, product
 
 from mslite_tool.errors import InputError
-from mslite_tool.tensorio.loose.piece import Label, Piece
+from mslite_tool.tensorio.loose.piece import MOST_EXTENTS, Label, Piece
 from mslite_tool.tensorio.loose.words import FILE_NAME, check_numbers, error_at, is_number, row_keys
 from mslite_tool.text import format_shape
 
-_VARYING = re.compile(r"(?<![\w.:/])\d[\d.:]*(?:[mun]?s)?(?![\w/])")  # a time or a counter, inside a label
-_LAYER = re.compile(r"\b(?:layer|node|op|tensor)$", re.IGNORECASE)  # `layer 3` is a name, not a row
-_PROBABILITY_SLACK = 0.02  # an int8 softmax is off by 1/256 in each of a few classes
+_VARYING = re.compile(r"(?<![\w.:/])\d[\d.:]*(?:[mun]?s)?(?![\w/])")  # It is a time or a counter in a label.
+_LAYER = re.compile(r"\b(?:layer|node|op|tensor)$", re.IGNORECASE)  # `layer 3` is a name, not a row.
+_PROBABILITY_SLACK = 0.02  # An int8 softmax is off by 1/256 in each of a few classes.
 
 
 def gather(pieces: Sequence[Piece]) -> list[Piece]:
     """The tensors, in the order of the text."""
     groups: dict[object, list[Piece]] = {}
-    for place, piece in enumerate(_without_shapes(sorted(pieces, key=lambda each: each.first))):
-        piece.settle_shape()
+    pieces = sorted(pieces, key=lambda each: each.first)
+    for place, piece in enumerate([a for a, b in pairwise(pieces) if not _is_shape_of(a, b)] + pieces[-1:]):
+        piece.settle_shape(piece.label.shape)
         label = piece.label = _with_index(piece)
-        is_item = label.is_call and not label.name  # of a list of arrays, such as ONNX Runtime returns
-        name = label.name if _names_a_file(piece) else _VARYING.sub("#", label.name)
-        key = place if is_item else (name, len(label.index), piece.is_aside and not label.index)
+        is_item = label.is_call and not label.name  # It is in a list of arrays, such as ONNX Runtime returns.
+        key = place if is_item else (_family(label.name), len(label.subscript), piece.is_aside and not label.subscript)
         groups.setdefault(key, []).append(piece)
     found = sorted((each for group in groups.values() for each in _joined(group)), key=lambda each: each.first)
     found = [each for each in found if each.words and is_number(each.words[0])]
     lists = [each for each in found if len(each.words) > 1 and not each.label.is_about_tensors]
     tensors = [each for each in found if not _is_aside(each)]
-    if all(len(each.words) == 1 for each in tensors):  # such as an anomaly score below the classes' scores
+    if all(len(each.words) == 1 for each in tensors):  # An anomaly score may stand below the classes' scores.
         tensors = _class_scores([each for each in found if _is_aside(each)]) + tensors
     return tensors or lists or found
 
 
-def _names_a_file(piece: Piece) -> bool:
-    return any(map(FILE_NAME.fullmatch, piece.label.name.split("/")))
+def _is_shape_of(piece: Piece, following: Piece) -> bool:
+    """`[1, 10]` just before ten values is their shape."""
+    if piece.shape != (len(piece.words),) or following.first > piece.last + 1 or following.label.name:
+        return False
+    are_extents = all(re.fullmatch(r"\d{1,9}", each) for each in piece.words)
+    return are_extents and math.prod(map(int, piece.words[:MOST_EXTENTS])) == len(following.words) > len(piece.words)
+
+
+@lru_cache(maxsize=64)
+def _family(name: str) -> str:
+    """What the labels of one tensor's pieces have in common."""
+    return name if _names_a_file(name) else _VARYING.sub("#", name)
+
+
+def _names_a_file(name: str) -> bool:
+    return any(map(FILE_NAME.fullmatch, name.split("/")))
 
 
 def _with_index(piece: Piece) -> Label:
     """Before one number, `out_3` counts as `out[3]`. Before several, `layer 3` is a name."""
     label = piece.label
-    if label.index and len(piece.words) > 1 and _LAYER.search(label.name):
+    if label.subscript and len(piece.words) > 1 and _LAYER.search(label.name):
         return _unindexed(label)
-    if not label.index and len(piece.words) == 1 and (parts := re.fullmatch(r"(.*\D)(\d{1,18})", label.name)):
-        return replace(label, name=parts[1], index=(int(parts[2]),))
+    if not label.subscript and len(piece.words) == 1 and (parts := re.fullmatch(r"(.*\D)(\d{1,18})", label.name)):
+        return label._replace(name=parts[1], subscript=(int(parts[2]),))
     return label
 
 
 def _unindexed(label: Label) -> Label:
     space = "" if label.name.endswith("_") else " "
-    return replace(label, name=f"{label.name}{space}{','.join(map(str, label.index))}".strip(), index=())
+    return label._replace(name=f"{label.name}{space}{','.join(map(str, label.subscript))}".strip(), subscript=())
 
 
 def _is_aside(piece: Piece) -> bool:
@@ -63,13 +78,13 @@ def _is_aside(piece: Piece) -> bool:
 
 
 def _joined(group: list[Piece]) -> list[Piece]:
-    if not group[0].label.index:
+    if not group[0].label.subscript:
         return _repeats(group)
     if not any(is_number(each.words[0]) for each in group if each.words):
         return []
     runs: list[list[Piece]] = []
     for piece in group:
-        if not runs or piece.label.index == runs[-1][0].label.index:
+        if not runs or piece.label.subscript == runs[-1][0].label.subscript:
             runs.append([])
         runs[-1].append(piece)
     found = [list(_indexed(run)) for run in runs]
@@ -79,7 +94,7 @@ def _joined(group: list[Piece]) -> list[Piece]:
 
 def _indexed(run: list[Piece]) -> Iterator[Piece]:
     """`out[0] = ...` and the lines after it. The index counts values, rows, or the values before the row."""
-    first, indices, widths = run[0], [each.label.index for each in run], [len(each.words) for each in run]
+    first, indices, widths = run[0], [each.label.subscript for each in run], [len(each.words) for each in run]
     start = indices[0][0] if indices[0][0] == 1 else 0
     counts = [index[-1] - start for index in indices]
     is_wrapped = len(indices[0]) == 1 and counts == list(accumulate(widths[:-1], initial=0))
@@ -93,11 +108,11 @@ def _indexed(run: list[Piece]) -> Iterator[Piece]:
     if not is_wrapped:
         ranges = (range(start, start + min(extent, len(run) + 1)) for extent in extents)
         for piece, index in zip(run, product(*ranges), strict=False):
-            if piece.label.index != index:
+            if piece.label.subscript != index:
                 raise error_at(piece.first, f"the index {format_shape(index)} is missing before it")
     inner = first.shape or ((widths[0],) if widths[0] > 1 else ())
     shape = (sum(widths),) if is_wrapped else (*extents, *inner)
-    words, label = [word for each in run for word in each.words], replace(first.label, index=())
+    words, label = [word for each in run for word in each.words], first.label._replace(subscript=())
     is_wrapping = len(shape) == 2 and not first.shape and widths[0] > 1
     shape_or_lines = (None, widths) if is_wrapping else (shape if len(words) > 1 else None, [])
     yield Piece(first.first, run[-1].last, label, words, *shape_or_lines)
@@ -129,21 +144,6 @@ def _repeats(group: list[Piece]) -> list[Piece]:
     return group
 
 
-def _without_shapes(pieces: list[Piece]) -> list[Piece]:
-    """`[1, 10]` just before ten values is their shape."""
-
-    def is_shape(piece: Piece, following: Piece) -> bool:
-        are_extents = piece.shape == (len(piece.words),) and all(re.fullmatch(r"\d{1,9}", each) for each in piece.words)
-        is_before = following.first <= piece.last + 1 and not following.label.name
-        return (
-            are_extents
-            and is_before
-            and math.prod(map(int, piece.words[:8])) == len(following.words) > len(piece.words)
-        )
-
-    return [piece for piece, following in pairwise(pieces) if not is_shape(piece, following)] + pieces[-1:]
-
-
 def _class_scores(asides: Sequence[Piece]) -> list[Piece]:
     """`yes: 0.9`, `no: 0.1` on lines that follow one another are one tensor, if they add up to 1."""
     figures = [each for each in asides if len(each.words) == 1 and re.fullmatch(r"[01]\.\d+", each.words[0])]
@@ -157,7 +157,7 @@ def _class_scores(asides: Sequence[Piece]) -> list[Piece]:
 
 def check_one_side(tensors: Sequence[Piece]) -> None:
     """A test's log has the right answer beside the device's, and the right answer would always pass."""
-    for twin in (each for each in tensors if each.label.is_expected and not _names_a_file(each)):
+    for twin in (each for each in tensors if each.label.is_expected and not _names_a_file(each.label.name)):
         for piece in tensors:
             if not piece.label.is_expected and (len(piece.words) == len(twin.words) or piece.label.is_result):
                 raise InputError(

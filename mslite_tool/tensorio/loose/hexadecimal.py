@@ -14,10 +14,12 @@ from mslite_tool.tensorio.loose.words import error_at, is_number
 _PAIR = "[0-9a-fA-F]{2}"
 _XXD = re.compile(rf"([0-9a-f]{{7,8}}): ((?:{_PAIR}){{1,4}}(?: (?:{_PAIR}){{1,4}})*)(?:  .*| ?)")
 _HEXDUMP = re.compile(rf"(?:0x)?([0-9a-fA-F]{{4,16}}):? +({_PAIR}(?: {{1,2}}{_PAIR})*)(?: +[|>].*| *)")
-_GUTTER = re.compile(r"  +\|.*$")  # the same bytes as characters
+_GUTTER = re.compile(r"  +\|.*$")  # It shows the same bytes as characters.
 _TAIL = re.compile(r"((?:.*[:=\]] *)?) *([0-9a-fA-F]+(?:(?:, *| +)[0-9a-fA-F]+)*)[ ,]*")
 _UNBROKEN = re.compile(rf"\s*(?:(?:{_PAIR}){{4,}}\s+)*(?:{_PAIR})+\s*")
-_SIGN_EXTENDED = 0xFFFFFF80  # the least that %x makes of a negative int8
+_SIGN_EXTENDED = 0xFFFFFF80  # This is the least that %x makes of a negative int8.
+# These are the bits of C's types. Hexadecimal words in an array of floats are numbers too.
+_BITS = {r"int8|\bsigned char": 8, r"[ts]16|short": 16, r"[tsu]64|long|float|double": 64, r"[ts]32|\bint\b": 32}
 
 
 def with_prefixes(lines: list[str]) -> list[str]:
@@ -28,32 +30,28 @@ def with_prefixes(lines: list[str]) -> list[str]:
     lines = _without_offsets(lines)
     tails = [_TAIL.fullmatch(_GUTTER.sub("", line)) for line in lines]
     rows = [re.split("[ ,]+", tail[2]) if tail else [] for tail in tails]
-    if not (width := next((width for row in rows if (width := _telling_width(row))), 0)):
+    if not (sure := [at for at, row in enumerate(rows) if _is_surely_hexadecimal(row)]):
         return lines
-    found: list[str] = []
-    for line, tail, row in zip(lines, tails, rows, strict=True):
-        continues = bool(found) and "0x" in found[-1] and bool(tail) and not (tail and tail[1])
-        is_hex = (len(row) > 1 or continues) and max(map(_width, row), default=99) <= width
-        found.append(f"{tail[1]} {_prefixed(row)}" if tail and is_hex else line)
+    if wide := [at for at in sure if max(map(len, rows[at])) > 2]:
+        raise error_at(wide[0] + 1, "its words seem to be hexadecimal; write 0x before each, or delete the line")
+    found = list(lines)
+    for at, (tail, row) in enumerate(zip(tails, rows, strict=True)):
+        if tail and max(map(len, row)) <= 2 and (len(row) > 1 or (at and "0x" in found[at - 1] and not tail[1])):
+            found[at] = f"{tail[1]} {_prefixed(row)}"
     return found
 
 
-def _width(word: str) -> int:
-    return len(word) - 6 * (len(word) == 8 and int(word, 16) >= _SIGN_EXTENDED)
-
-
-def _telling_width(row: list[str]) -> int:
-    """The width of its words, if the row is surely hexadecimal and no heading such as `a,b,c` or `f0,f1,f2`."""
-    widths = set(map(_width, row))
-    if len(row) < 3 or not (widths <= {1, 2} or {len(word) for word in row} in ({4}, {8})):
-        return 0
+def _is_surely_hexadecimal(row: list[str]) -> bool:
+    """A heading such as `a,b,c` or `f0,f1,f2` is not. A negative int8 may have been printed as ffffff80."""
+    if len(row) < 3 or not ((widths := set(map(len, row))) <= {1, 2, 8} or widths == {4}):
+        return False
     lettered = [at for at, word in enumerate(row) if len(word) > 1 and not re.fullmatch(r"\d+(e\d\d)?", word)]
-    is_sure = lettered and (lettered[-1] > 0 or widths == {2}) and any(word[0].isdigit() for word in row)
-    return (2 if widths <= {1, 2} else len(row[0])) if is_sure else 0
+    is_lettered = bool(lettered) and (lettered[-1] > 0 or widths == {2} or 8 in widths)
+    return is_lettered and any(word[0].isdigit() for word in row)
 
 
 def _without_offsets(lines: list[str]) -> list[str]:
-    """Of xxd, hexdump -C and od -t x1. The offsets must account for every byte."""
+    """Keeps only the bytes of what xxd, hexdump -C or od -t x1 print. The offsets must account for all of them."""
     rows = {at: row for at, line in enumerate(lines) if (row := _XXD.fullmatch(line) or _HEXDUMP.fullmatch(line))}
     offsets = [row[1] for row in rows.values()]
     if not rows or not (offsets[0].startswith("0000") or lines[min(rows)].startswith("0x")):
@@ -76,26 +74,32 @@ def _prefixed(words: Sequence[str]) -> str:
     return " ".join(f"0x{word}" for word in words)
 
 
-def is_hexadecimal(word: str) -> bool:
-    return word.lstrip("+-")[:2] in ("0x", "0X")
+def as_units(words: Sequence[str], element: str) -> Array | None:
+    """The words as raw units of a byte, or of the widest word's size. None if they are numbers.
 
-
-def are_bits(words: Sequence[str]) -> bool:
-    """No type has three bytes: words of six digits are numbers, such as Edge Impulse's packed colours."""
-    return all(is_hexadecimal(word) and word[0] == "0" for word in words) and max(map(len, words)) not in (7, 8)
-
-
-def integer(word: str) -> int:
-    return int(word.rstrip("uUlL"), 16 if is_hexadecimal(word) else 10)
-
-
-def as_units(words: Sequence[str]) -> Array:
-    """Each word is one byte, or as many, little-endian, as the widest word has."""
-    values, widths = list(map(integer, words)), {len(word.rstrip("uUlL")) - 2 for word in words}
+    They are numbers in a C array of a wide signed `element`, or with six digits, since no type has three bytes.
+    """
+    words = [word.lower().rstrip("ul") for word in words]
+    widths = {len(word) - 2 for word in words}
+    if not all(word.startswith("0x") for word in words) or max(widths) in (5, 6) or _signed_bits(element) > 8:
+        return None
+    values = [int(word, 16) for word in words]
     if min(widths) <= 2 and all(value < 0x100 or _SIGN_EXTENDED <= value < 1 << 32 for value in values):
         return np.array([value & 0xFF for value in values], np.uint8)
-    size = next((size for size in (2, 4) if max(widths) <= 2 * size), 8)
-    return np.array(values, f"<u{size}")
+    return np.array(values, f"<u{next((size for size in (2, 4) if max(widths) <= 2 * size), 8)}")
+
+
+def as_decimal(word: str, element: str) -> str:
+    """In a C array of signed integers, 0xFF... is negative."""
+    if "x" not in word.lower():
+        return word
+    value, bits = int(word.rstrip("uUlL"), 16), _signed_bits(element)
+    return str(value - (1 << bits) if bits and value >> (bits - 1) == 1 else value)
+
+
+def _signed_bits(element: str) -> int:
+    is_unsigned = re.search(r"u(?:int)?(?:8|16|32)|unsigned", element)
+    return 0 if is_unsigned else next((bits for names, bits in _BITS.items() if re.search(names, element)), 0)
 
 
 def for_input(unit: np.dtype[np.generic], data: Array, tensor: Tensor) -> tuple[Array, list[str]]:

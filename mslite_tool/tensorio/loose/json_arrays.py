@@ -2,20 +2,18 @@
 
 from __future__ import annotations
 
-import math
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import filterfalse
 from typing import Any
 
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Shape
-from mslite_tool.tensorio.loose.piece import Label, Piece
-from mslite_tool.tensorio.loose.words import NAMING, is_number, row_keys
-from mslite_tool.text import format_shape
+from mslite_tool.tensorio.loose.piece import Label, Piece, flattened
+from mslite_tool.tensorio.loose.words import NAMING, counts, is_number, row_keys
 
 _Path = tuple[str, ...]
-_STEP = "\0"  # between the keys of a path, which may hold slashes
+_STEP = "\0"  # It parts the keys of a path, since they may hold slashes.
 _NO_FEATURES = ("id", "index", "label", "target", "class", "timestamp")
 _DATA, _SHAPE = ("data", "values", "value"), ("shape", "dims")
 
@@ -36,31 +34,25 @@ def _pieces(item: Any, path: _Path) -> Iterator[Piece]:
         yield from _object(item, path)
     elif isinstance(item, list) and item and all(isinstance(each, dict) for each in item):
         yield from _records(item, path)
-    elif isinstance(item, list) and item and all(map(_is_named_row, item)):
-        yield from _records([{"file": name, "result": values} for name, values in item], path)
     elif _has_number(item):
-        words: list[str] = []
-        shape = _shape(item, words, "/".join(path))
+        where = f"in {'/'.join(path)!r}, " if path else ""
+        items, shape = flattened(item, where)
+        words = list(map(_word, items))
+        if (other := next(filterfalse(is_number, words), None)) is not None:
+            raise InputError(f"{where}{other[:60]!r} is not a number")
         yield Piece(0, 0, Label(_STEP.join(path)), words, shape)
-
-
-def _is_named_row(item: Any) -> bool:
-    return isinstance(item, list) and list(map(type, item)) == [str, list]
 
 
 def _object(item: dict[str, Any], path: _Path) -> Iterator[Piece]:
     data, shape = (next((item[key] for key in keys if key in item), None) for keys in (_DATA, _SHAPE))
-    if item and list(item) == [str(index) for index in range(len(item))]:  # as JavaScript writes a typed array
-        if any(isinstance(each, dict) for each in item.values()):
-            raise InputError('its numbered objects may be rows or columns; from pandas, save with orient="values"')
-        keys = (tuple(item),) if isinstance(item["0"], list) else ()
-        yield from (replace(each, keys=keys) for each in _pieces(list(item.values()), path))
-    elif isinstance(data, list | dict) and (isinstance(shape, list) or item.keys() & {"name", "columns"}):
+    if counts(list(item), 0) and (isinstance(item["0"], dict) or is_number(_word(item["0"]))):
+        raise InputError('its numbered keys may be rows or columns; save a list, as pandas does with orient="values"')
+    if isinstance(data, list | dict) and (isinstance(shape, list) or item.keys() & {"name", "columns"}):
         for piece in _pieces(data, (*path, str(item["name"])) if "name" in item else path):
-            stated = tuple(map(int, shape)) if isinstance(shape, list) else piece.shape or ()
-            if math.prod(stated) != len(piece.words) or min(stated, default=0) < 0:
-                raise InputError(f"the shape {format_shape(stated)} does not fit its {len(piece.words):,} values")
-            yield _keyed(replace(piece, shape=stated), _lists_of_names(item, "index"))
+            if isinstance(shape, list):
+                piece.shape = None
+                piece.settle_shape(tuple(int(_word(each).removesuffix(".0")) for each in shape))
+            yield _keyed(piece, _lists_of_names(item, "index"))
     elif _is_table(item):
         rows = _pieces([list(each.values()) for each in item.values()], path)
         yield from (replace(each, keys=(tuple(item),), headings=tuple(next(iter(item.values())))) for each in rows)
@@ -79,7 +71,7 @@ def _is_table(item: dict[str, Any]) -> bool:
 
 
 def _lists_of_names(item: dict[str, Any], *also: str) -> dict[str, Sequence[str]]:
-    """Such as `"files": ["a.png", "b.png"]`, which may name the rows of the arrays beside it."""
+    """Lists such as `"files": ["a.png", "b.png"]` may name the rows of the arrays beside it."""
     return {
         key: value
         for key, value in item.items()
@@ -120,7 +112,7 @@ def _records(items: list[dict[str, Any]], path: _Path) -> Iterator[Piece]:
 
 
 def _features(record: dict[str, Any], order: dict[str, int]) -> dict[str, Any]:
-    """In `order`, and without what only numbers or labels the record. A tensor's name stays with its data."""
+    """The record in `order`, without what only numbers or labels it. A tensor's name stays with its data."""
     is_tensor = any(isinstance(record.get(key), list | dict) for key in _DATA)
     keys = [key for key, value in record.items() if _is_feature(key, value) or (key == "name" and is_tensor)]
     keys = keys or [key for key in record if not NAMING.fullmatch(key)] or list(record)
@@ -140,16 +132,3 @@ def _word(item: Any) -> str:
 def _has_number(item: Any) -> bool:
     """JavaScript writes NaN as null."""
     return any(each is None or _has_number(each) for each in item) if isinstance(item, list) else is_number(_word(item))
-
-
-def _shape(item: Any, words: list[str], name: str) -> Shape:
-    where = f"in {name!r}, " if name else ""
-    if not isinstance(item, list):
-        if not is_number(word := _word(item)):
-            raise InputError(f"{where}{word[:60]!r} is not a number")
-        words.append(word)
-        return ()
-    shapes = {_shape(each, words, name) for each in item}
-    if len(shapes) > 1:
-        raise InputError(f"{where}the rows differ in shape: {' and '.join(map(format_shape, sorted(shapes)[:2]))}")
-    return (len(item), *next(iter(shapes), ()))

@@ -29,14 +29,8 @@ def _arranged(widths: Array, has_commas: bool, values: Array, tensor: Tensor) ->
             raise InputError(f"{table}; transpose it, or put all the values on one line")
         return joined
     if len(wanted) == 1 and is_open:
-        if (
-            has_commas
-            and is_table
-            and columns == 2
-            and values.dtype.kind == "i"
-            and tensor.dtype
-            and is_float(tensor.dtype)
-        ):
+        are_pairs = has_commas and is_table and columns == 2 and values.dtype.kind == "i"
+        if are_pairs and tensor.dtype and is_float(tensor.dtype):
             raise InputError("each line may be two values, or one with a decimal comma; write decimal points")
         return joined
     if not is_table:
@@ -49,7 +43,7 @@ def _arranged(widths: Array, has_commas: bool, values: Array, tensor: Tensor) ->
         return joined
     row = math.prod(extent for extent in wanted if isinstance(extent, int))
     if is_open and len(wanted) > 2 and isinstance(wanted[0], str) and row == columns:
-        return joined  # a flattened sample on each line
+        return joined  # Each line has a flattened sample.
     if is_open and wanted[-1] != columns and isinstance(wanted[-1], int) and wanted[0] != rows:
         raise InputError(f"{table}. If its lines are only wrapped, give --shape")
     return joined if is_open and len(wanted) > 2 else (values.reshape(rows, columns), [])

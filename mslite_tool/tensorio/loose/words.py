@@ -4,27 +4,27 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable, Sequence
-from itertools import permutations
+from itertools import filterfalse, permutations
 
 from mslite_tool.errors import InputError
 
-# As C, Python, Java and spreadsheets print them. A C literal may end in its type.
+# It matches numbers as C, Python, Java and spreadsheets print them. A C literal may end in its type.
 _NUMBER = re.compile(
     r"[-+]?(?:(?:\d+(?:\.\d*)?|\.\d+)(?:e[-+]?\d+)?(?:f|u?l{0,2})|0x[0-9a-f]+u?l{0,2}"
     r"|nan(?:\(\w+\))?|inf(?:inity)?|1\.#(?:qnan|snan|ind|inf)0*|true|false)",
     re.IGNORECASE | re.ASCII,
 )
-# What stands where a value was lost, or left out.
+# These stand where a value was lost, or left out.
 MISSING = re.compile(r"""#[A-Z/0]+[!?]|#?n/?a|<na>|null|none|nil|undefined|ovf|-|\?+|""|\.\.\.""", re.IGNORECASE)
-# The heading or key of what names a row, and of what gives its class.
+# These match the heading or key of what names a row, and of what gives its class.
 NAMING = re.compile(r"(?:(?:file|image|img|sample)[ _-]?)?(?:name|path|id)|file|image|img|fname|key", re.IGNORECASE)
 CLASS = re.compile(
     r"(?:\w+[ _-])?(?:labels?|target|class|pred(?:icted|iction)?|top[ _-]?1)(?:[ _-]\w+)?", re.IGNORECASE
 )
 FILE_NAME = re.compile(r".*[\w)\]]\.[A-Za-z]\w{1,3}")
-UNDECODED = "\udc80-\udcff\ufffd"  # the bytes that we could not decode, or that a terminal before us could not
+UNDECODED = "\udc80-\udcff\ufffd"  # We could not decode these bytes, or a terminal before us could not.
 STRAY = re.compile(f"[{UNDECODED}]")
-_WORD = re.compile(r"""[^\s,;|"']+""")
+_SEPARATORS = str.maketrans(dict.fromkeys(",;|\"'", " "))
 _DECIMAL = re.compile(r"[-+]?\d+(?:,\d+)?(?:e[-+]?\d+)?", re.IGNORECASE)
 _SUMMARY = re.compile(r"(grand )?total|sum|mean|average", re.IGNORECASE)
 _GAP = re.compile(r",[ \t]*,")
@@ -35,18 +35,17 @@ def is_number(word: str) -> bool:
 
 
 def words_in(text: str) -> list[str]:
-    return _WORD.findall(text)
+    return text.translate(_SEPARATORS).split()
 
 
 def are_mostly_numbers(words: Sequence[str]) -> bool:
-    return 2 * sum(is_number(word) or bool(MISSING.fullmatch(word)) for word in words) > len(words) and any(
-        map(is_number, words)
-    )
+    others = list(filterfalse(_NUMBER.fullmatch, words))
+    return len(others) < len(words) > 2 * sum(not MISSING.fullmatch(word) for word in others)
 
 
 def has_decimal_commas(row: str) -> bool:
     """As in `0,5 1,25`, `0,5;3` and `0,5, 1,25`, where something else parts the values."""
-    if "." in row or not re.search(r"\d,\d", row):
+    if "." in row or "," not in row or not re.search(r"\d,\d", row):
         return False
     cells = re.split(r",?[ \t;|]+", row.strip(" \t;|,"))
     is_clear = ", " not in row or all("," in cell for cell in cells)
@@ -99,6 +98,8 @@ def check_no_total(names: Iterable[str], line: int) -> None:
         raise error_at(line, f"the row {word!r} seems to sum up the others; remove it")
 
 
-def check_numbers(words: Sequence[str], line: int) -> None:
-    if not all(map(_NUMBER.fullmatch, words)):
-        raise no_number(line, next(word for word in words if not is_number(word)))
+def check_numbers(words: list[str], line: int) -> list[str]:
+    """The words, if all are numbers."""
+    if (other := next(filterfalse(_NUMBER.fullmatch, words), None)) is not None:
+        raise no_number(line, other)
+    return words
