@@ -1,4 +1,4 @@
-"""Write the least that shows a fault to someone else: the fewest layers, on random input if that shows it too.
+"""Write a minimal test case of a fault: the fewest layers, on random input if that shows it too.
 
 It is meant for a public tracker. Each candidate is written and compared as its reader would, and the first that
 fails is kept.
@@ -22,7 +22,7 @@ from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.experiments.variations import scrambled
-from mslite_tool.errors import Error
+from mslite_tool.errors import Error, InputError
 from mslite_tool.graph import Array, Graph, Layer
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.session import Request, Session
@@ -34,6 +34,10 @@ from mslite_tool.writers import cutter_of
 
 _INPUTS, _OURS, _REFERENCE, _PROBE = "inputs.npz", "ours.npz", "reference.npz", "probe.npz"
 _SCRIPT, _README = "repro.sh", "README.txt"
+
+
+class NothingToShow(InputError):
+    """No reproducer can be made, for the reason that the message gives."""
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,8 @@ def check_repro(folder: Path, graph: Graph) -> None:
     check_folder(folder, (f"model{graph.format.suffix}", _INPUTS, _OURS, _REFERENCE, _PROBE, _SCRIPT, _README))
 
 
-def write_repro(session: Session, diagnosis: Diagnosis, folder: Path) -> list[str]:
-    """Returns what to tell the user."""
+def write_repro(session: Session, diagnosis: Diagnosis, folder: Path) -> dict[str, str]:
+    """Returns what each of its main files holds."""
     probing = diagnosis.evidence[0].probing
     probe = probing.failed if probing else None
     with tempfile.TemporaryDirectory(prefix="mslite-repro-") as scratch, np.errstate(all="ignore"):
@@ -57,7 +61,7 @@ def write_repro(session: Session, diagnosis: Diagnosis, folder: Path) -> list[st
         found = next(((each, own) for each, own in written if _shows_fault(session, diagnosis, each, own)), None)
         if not (found or probe):
             why = "no part of the model that can be cut out shows the fault" if _is_inside(diagnosis) else ""
-            return [f"nothing is written to {folder}: {why or 'no layer is at fault'}"]
+            raise NothingToShow(f"nothing is written to {folder}: {why or 'no layer is at fault'}")
         with atomic_folder(folder, is_one_whole=True) as draft:
             contents = {}
             if found:
@@ -70,7 +74,7 @@ def write_repro(session: Session, diagnosis: Diagnosis, folder: Path) -> list[st
                 contents[_PROBE] = f"the whole model's input, with {probe.name}; {made}"
             text = "".join(f"{name}: {each}\n" for name, each in contents.items())
             (draft / _README).write_text(text, "utf-8", "backslashreplace")
-    return [f"{folder / name}: {each}" for name, each in contents.items() if name not in (_OURS, _REFERENCE)]
+    return {name: each for name, each in contents.items() if name not in (_OURS, _REFERENCE)}
 
 
 def _is_inside(diagnosis: Diagnosis) -> bool:

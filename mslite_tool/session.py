@@ -22,7 +22,7 @@ from mslite_tool.importers.plugins import load_plugin
 from mslite_tool.runtime.half_precision import to_half_precision
 from mslite_tool.runtime.model import default_threads
 from mslite_tool.runtime.work import Work
-from mslite_tool.targets import assess, runtime_of, with_fixed_shapes
+from mslite_tool.targets import Fit, assess, runtime_of, with_fixed_shapes
 from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.frames import Frames
@@ -69,6 +69,7 @@ class Session:
         if request.settings.target:
             model = with_fixed_shapes(request.settings.target, model)
         self._model = model
+        self._fit: Fit | None = None
         self._stored = stored = stored or (opened.inputs if opened else ())
         self.samples: Samples
         if request.stream:
@@ -89,12 +90,21 @@ class Session:
 
     def diagnose(self, work: Work | None = None) -> Diagnosis:
         work = work or Work(self.threads)
-        if self.request.settings.target:
-            found = self._with_target(self.request.settings.target, work)
-        else:
-            found = [self.evidence(self.graph, work), *self.other_signatures(work)]
+        found = self.all_evidence(work)
         work.finish()
         return decide(found)
+
+    def all_evidence(self, work: Work) -> list[Evidence]:
+        """Of the open signature first, then of the others and of the target."""
+        if self.request.settings.target:
+            return self._with_target(self.request.settings.target, work)
+        return [self.evidence(self.graph, work), *self.other_signatures(work)]
+
+    def fit(self, work: Work) -> Fit | None:
+        """What the target makes of the model, if there is one."""
+        if (name := self.request.settings.target) and not self._fit:
+            self._fit = assess(name, self._model, {each: self.sample.values[each] for each in self._model.inputs}, work)
+        return self._fit
 
     def behind(self, diagnosis: Diagnosis) -> Session:
         """The one whose reference the diagnosis speaks of."""
@@ -102,8 +112,8 @@ class Session:
 
     def _with_target(self, name: str, work: Work) -> list[Evidence]:
         """The target is compared with the file's own arithmetic, and then its results with the reference's."""
-        request, model = self.request, self._model
-        fit = assess(name, model, {each: self.sample.values[each] for each in model.inputs}, work)
+        request, fit = self.request, self.fit(work)
+        assert fit
         if request.reference == name and not fit.runs:
             return [replace(unrun(self.graph, self.samples, request.settings, work), loading=Loading.of(fit))]
         on_target, target = list[Evidence](), None
@@ -131,11 +141,11 @@ class Session:
                 found.append((other := self._other(name)).evidence(other.graph, work))
         return found
 
-    def diagnose_sample(self, sample: Sample, graph: Graph, work: Work) -> Diagnosis:
-        """Of one sample alone, on the model or a changed copy of it."""
+    def diagnose_sample(self, sample: Sample, graph: Graph, work: Work, only_layers: bool = False) -> Diagnosis:
+        """Of one sample alone, on the model or a changed copy. `only_layers` leaves out ranges and weights."""
         assert self.reference
         settings = replace(self.request.settings, limits=Limits(), metric=None, generate=0, probes=False)
-        found = gather(graph, self.samples.only(sample), self.reference, settings, work)
+        found = gather(graph, self.samples.only(sample), self.reference, settings, work, only_layers=only_layers)
         work.finish()
         return decide([found])
 

@@ -38,9 +38,10 @@ LAYER_KEYS = (
     "b b",
     "r n n",
     "z z",
-    "m 6 8 escape 9 0 2",
+    "m 6 V 8 escape 9 M 0 2",
+    "W escape X escape",
 )
-FOLD_KEYS = ("up down", "enter enter", "plus plus minus", "1 m 6", "slash 9 escape", "s s s", "d 0 9")
+FOLD_KEYS = ("up down", "enter enter", "plus plus minus", "1 m V 6", "slash 9 escape", "s s s", "d 0 9")
 TENSOR_KEYS = ("1 2", "3 down right pagedown end home", "1 4", "j k", "2 o o")
 
 

@@ -96,11 +96,14 @@ class DataSetOptions(TaskOptions):
         float | None,
         Option(metavar="PERCENT", parser=share, help="Fail if fewer top-1 answers, boxes or tokens agree."),
     ] = None
-    strict: Annotated[
-        bool,
-        Option(
-            "--strict/--no-strict",
-            show_default=False,
-            help="Exit 0 only on a pass (the default), or on an inconclusive verdict too.",
-        ),
-    ] = True
+
+
+@dataclass(frozen=True)
+class RunnerOptions:
+    runner: Annotated[
+        str | None,
+        Option(metavar="COMMAND", help="Compare with a device instead, by 'COMMAND {model} {inputs} {outputs}'."),
+    ] = None
+    runner_timeout: Annotated[
+        float | None, Option(metavar="SECONDS", parser=_AMOUNT, help="For each run of the runner. Default: 300.")
+    ] = None

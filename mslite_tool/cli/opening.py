@@ -12,7 +12,7 @@ from pathlib import Path
 from mslite_tool.backends import runtime_class
 from mslite_tool.backends.command import Command
 from mslite_tool.backends.user_code import named_function
-from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions, TaskOptions
+from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions, RunnerOptions, TaskOptions
 from mslite_tool.cli.console import note, progress_bar
 from mslite_tool.cli.options import FloatType, ModelOptions
 from mslite_tool.cli.usage import PROGRAM
@@ -20,8 +20,11 @@ from mslite_tool.diagnosis import PRECISIONS, Limits, Settings, Thresholds
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Shape
 from mslite_tool.session import Request, Session
+from mslite_tool.targets import runtime_of
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.resizing import Resizing
+
+_RUNNER_SECONDS = 300.0
 
 
 def opened(request: Request) -> Session:
@@ -48,11 +51,25 @@ def model_request(options: ModelOptions) -> Request:
     )
 
 
+def chosen_reference(
+    options: ModelOptions, reference: str | None, device: RunnerOptions, target: str | None
+) -> str | Command | None:
+    """Without a REFERENCE or a runner, it is the target's runtime."""
+    if device.runner is None:
+        return runtime_of(target) if reference is None and target else reference
+    if reference is not None:
+        raise InputError("give a REFERENCE or --runner, not both")
+    if options.precision is not FloatType.FP32:
+        raise InputError("--precision cannot change the file that a runner gets; use --reference-precision")
+    return Command.parse(device.runner, device.runner_timeout or _RUNNER_SECONDS)
+
+
 def comparison_request(
     options: ModelOptions,
     reference: str | Command | None,
     comparing: ComparisonOptions,
     data: DataSetOptions | None = None,
+    strict: bool = True,
 ) -> Request:
     data = data or DataSetOptions()
     if comparing.default_kernels and reference != "litert":
@@ -65,7 +82,7 @@ def comparison_request(
         data.generate or 0,
         tuple(comparing.pairs or ()),
         tuple(comparing.layers or ()),
-        data.strict,
+        strict,
         not comparing.no_probe,
         data.target,
         command=shlex.join(

@@ -18,7 +18,7 @@ def warnings_of(found: Evidence, signatures: Sequence[tuple[Evidence, Verdict, s
     """`signatures` has the verdict and the summary of each that was compared, the chosen one first."""
     kept = found.examination
     comparison, graph = kept.comparison, kept.comparison.graph
-    yield from filter(None, (*found.warnings, found.results.task.note, kept.warning))
+    yield from filter(None, (found.results.task.note, *found.warnings, kept.warning))
     if found.is_of_target:
         yield f'Here "the reference" is {found.settings.target}, and "ours" is what the file defines.'
     yield from _of_the_target(found)

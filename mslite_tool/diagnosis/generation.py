@@ -49,6 +49,23 @@ def written_texts(graph: Graph, prompts: Samples, reference: Backend, count: int
     return [pair.whole(index) if are_whole else pair.step(index, count - 1) for index in indices]
 
 
+def step_of(graph: Graph, text: Text, index: int, place: int, work: Work) -> Sample:
+    """The inputs with which the model chooses the token at that place. `index` is that of the text's prompt."""
+    decoder = Decoder(graph, lambda each: Ours(each, RunOptions(work.threads)), work)
+    return _step(decoder, text.ids[: len(text.ids) - len(text.tokens) + place], text.name, index, place)
+
+
+def _step(decoder: Decoder, tokens: Sequence[int], name: str, index: int, place: int) -> Sample:
+    cached = len(tokens) - 1 if decoder.inputs.caches else 0
+    return _sample(decoder, tokens[cached:], tuple(tokens[:cached]), 1, f"{name}, at token {place + 1:,}", index)
+
+
+def _sample(ours: Decoder, tokens: Sequence[int], past: tuple[int, ...], places: int, name: str, index: int) -> Sample:
+    values = ours.feeds_of_step(past, tokens[0]) if past else ours.feeds(tokens, Past())
+    written = Written(ours.logits, places, max((ours.inputs.length or 0) - len(tokens), 0), past)
+    return Sample(values, name=name, index=index, written=written)
+
+
 class _Pair:
     def __init__(self, graph: Graph, prompts: Samples, reference: Backend, count: int, work: Work) -> None:
         if prompts.tokenizer is None:
@@ -184,6 +201,7 @@ class _Pair:
             tuple(divergences(ours, right).tolist()),
             float(sum(surprises)),
             decode(tokens),
+            (*self._tokens[index], *tokens),
         )
 
     def _drift(self) -> Drift | None:
@@ -202,21 +220,12 @@ class _Pair:
         return Drift(float(drift.max()), self._names[index], place, is_shared) if drift.max() > least else None
 
     def whole(self, index: int) -> Sample:
-        return self._sample(index, self._text(index), (), self._count)
+        return _sample(self._ours, self._text(index), (), self._count, self._names[index], index)
 
     def step(self, index: int, place: int) -> Sample:
-        *history, token = self._text(index)[: len(self._tokens[index]) + place]
-        if self._ours.inputs.caches:
-            found = self._sample(index, [token], tuple(history), 1)
-        else:
-            found = self._sample(index, [*history, token], (), 1)
-        return replace(found, name=f"{found.name}, at token {place + 1:,}")
-
-    def _sample(self, index: int, tokens: Sequence[int], history: tuple[int, ...], places: int) -> Sample:
-        ours = self._ours
-        values = ours.feeds_of_step(history, tokens[0]) if history else ours.feeds(tokens, Past())
-        written = Written(ours.logits, places, max((ours.inputs.length or 0) - len(tokens), 0), history)
-        return Sample(values, name=self._names[index], index=index, written=written)
+        return _step(
+            self._ours, self._text(index)[: len(self._tokens[index]) + place], self._names[index], index, place
+        )
 
 
 def _rounds_activations(graph: Graph) -> bool:

@@ -60,6 +60,7 @@ def gather(
     work: Work,
     labels: Labels | None = None,
     target: Backend | None = None,
+    only_layers: bool = False,
 ) -> Evidence:
     """The results are those of the `target`, if there is one. The layers are always examined on our executor."""
     model = samples.model if isinstance(samples, Frames) else graph
@@ -79,7 +80,7 @@ def gather(
             found = Evidence(settings, (samples.first.name,), measure_results(iter([alone])), (examination,))
         else:
             found = _of_the_samples(comparisons, settings, labels, target)
-            if not settings.layers:
+            if not (settings.layers or only_layers):
                 found = _beyond_the_samples(comparisons, _of_quantisers(comparisons, found), loaded)
     return replace(found, warnings=_warnings(reference, work))
 

@@ -145,21 +145,14 @@ def repair_quantisers(
     spoilt: OnRuntime | None,
 ) -> Repair:
     """The `spare` cases are held out too, but the search does not ask them."""
-    cases = list(study.cases)
-    found, start = _unrepaired(study, cases, costs.as_is)
-    if (found.held_before or 0) > (GOOD if found.before <= GOOD else UNLIKE * found.before):
-        found, start = _unrepaired(study, [*cases[1:], cases[0]], costs.as_is)  # the search must see the bad samples
-    if spare:
-        held_error = study.of(held_out := (*found.held_out, *spare)).error_of(study.simulation.graph)
-        found = replace(found, held_out=held_out, held_before=held_error, held_after=held_error)
+    found, start = unrepaired(study, spare, costs.as_is, judge)
     can_float = any(constraints.allow(each, Kind.FLOAT) for each in study.simulation.quantisers)
-    found = replace(found, judge=judge, has_budget_left=constraints.max_float < 1 and can_float)
+    found = replace(found, has_budget_left=constraints.max_float < 1 and can_float)
     found = replace(found, on_runtime=spoilt, goes_by_runtime=bool(spoilt))
     if found.is_good or not (spoilt or found.floor < HELPS * found.before):
         return found
     search = Search(start, costs, constraints, judge, bool(found.held_out))
     free, progress = search.run(frees_weights=bool(spoilt))
-    found = replace(found, progress=progress, steps=progress.steps, after=progress.error)
     found = replace(found, steady_left=progress.steady / start.steady if start.steady else 1.0)
     is_requantised = bool(spoilt and costs.requantised(progress.widened.undone))
     has_budget_left = found.has_budget_left and (is_requantised or search.would_use_more_float(progress))
@@ -167,15 +160,34 @@ def repair_quantisers(
     found = replace(
         found, with_int16=with_int16(free, progress, costs, constraints), with_8_bits=with_8_bits(start, progress)
     )
-    if progress.steps and judge:
-        found = replace(found, score_after=judge.of_choices(progress.simulation, progress.choices))
+    return ending_at(found, progress)
+
+
+def unrepaired(study: Study, spare: Sequence[Case], price: Price, judge: Judge | None) -> tuple[Repair, Progress]:
+    """The figures of the model as it is, and the point from which changes start."""
+    cases = list(study.cases)
+    found, start = _divided(study, cases, price)
+    if (found.held_before or 0) > (GOOD if found.before <= GOOD else UNLIKE * found.before):
+        found, start = _divided(study, [*cases[1:], cases[0]], price)  # the search must see the bad samples
+    if spare:
+        held_error = study.of(held_out := (*found.held_out, *spare)).error_of(study.simulation.graph)
+        found = replace(found, held_out=held_out, held_before=held_error, held_after=held_error)
+    return replace(found, judge=judge), start
+
+
+def ending_at(found: Repair, progress: Progress) -> Repair:
+    """With the changes made so far, and their figures in the simulation."""
+    found = replace(found, progress=progress, steps=progress.steps, after=progress.error)
+    if progress.steps and found.judge:
+        found = replace(found, score_after=found.judge.of_choices(progress.simulation, progress.choices))
     if not (found.held_out and found.steps):
         return found
     held = progress.held.of([replace(each, logits={}) for each in found.held_out])
     return replace(found, held_after=held.errors([progress.choices])[0])
 
 
-def _unrepaired(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair, Progress]:
+def _divided(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair, Progress]:
+    """Into samples to search on and held-out ones."""
     simulation, held = study.simulation, tuple(cases[_HELD_OUT - 1 :: _HELD_OUT])
     searched = tuple(each for n, each in enumerate(cases, 1) if n % _HELD_OUT)
     fitting, probing = study.of(searched), study.of(of_usual_shapes(searched, SHAPES))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TypeAlias
 
 from mslite_tool.diagnosis.experiments.simulation import Choices, Form, Recoded, Setting
 from mslite_tool.diagnosis.outputs.error import GOOD
@@ -22,9 +23,11 @@ from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.schemes import Mode
 from mslite_tool.remedies.steps import HELPS, Kind
 
-_LEFT = 1 / 4  # of the squared error: a round ends there, and what is left is ranked again
-_WORTH = 0.97  # of the squared error at most must further moves leave, or they are not made
+_LEFT = 1 / 4  # a round ends when this share of the squared error is left, and the rest is ranked again
+_WORTH = 0.97  # further moves are not made if they would leave more than this share of the squared error
 _WIDE = 2**16  # levels
+
+_Move: TypeAlias = tuple[Quantiser, ...]  # a quantiser, and those that must change with it
 
 
 @dataclass(frozen=True)
@@ -54,37 +57,70 @@ class Widening:
         new = (each for each in effects if each in widened.quantisers and each not in progress.widened.quantisers)
         return {each: self._setting(progress, each) for each in new}, widened
 
+    def of(self, progress: Progress, quantisers: Iterable[Quantiser]) -> tuple[Choices, Widened]:
+        """As `next_round`, but for these quantisers and all that must change with them, whatever the budget."""
+        allowed, state = self._allowed(progress), progress.widened
+        wanted = allowed.intersection(quantisers)
+        if self.kind is Kind.FLOAT and not self._is_by_layers(progress):  # and the inputs that their layers alone read
+            wanted |= allowed.intersection(self.costs.undone_with(frozenset(x.layer for x in wanted if x.layer)))
+        moves = self._feasible(progress, (each for each in progress.choices if each in wanted), allowed)
+        for move in sorted(moves, key=lambda move: len(set(move) - wanted)):  # those that take the least along
+            if move[0] not in state.quantisers:
+                state = self._after(progress, state, move, moves[move], allowed)
+        new = (each for each in progress.choices if each in state.quantisers - progress.widened.quantisers)
+        return {each: self._setting(progress, each) for each in new}, state
+
     def _moves(self, progress: Progress, is_thrifty: bool) -> Iterator[Widened]:
         """Within the budget, always the move that removes the most error; if `is_thrifty`, for its price."""
-        costs, effects, state, is_float = self.costs, progress.effects, progress.widened, self.kind is Kind.FLOAT
-        file = self.constraints.file
-        by_layers = self.constraints.is_recipe or bool(progress.simulation.dynamic) or bool(file and file.widens_layers)
-        in_float = frozenset(layer for layer, scheme in costs.schemes.items() if scheme.mode is Mode.FLOAT)
+        costs, effects, state = self.costs, progress.effects, progress.widened
         least = NEGLIGIBLE * min(sum(effects.values()), 1) / len(effects)
-        allowed = {each for each in effects if each not in state.quantisers and self._is_possible(progress, each)}
-        heavy = [each for each in effects if effects[each] > least]
-        moves = [x for each in heavy for x in (costs.moves(each) if is_float else [(each,)])]
-        moves = [(*x, *(z for y in x if isinstance(y, Range) for z in progress.echoes.get(y, ()))) for x in moves]
-        moves = list(filter(allowed.issuperset, moves))
-        needed = {x: costs.with_followers(y for each in x for y in costs.around[each] if by_layers) for x in moves}
-        moves = [
-            x for x in moves if not file or all(file.can_widen(layer, self.kind) for layer in needed[x] - in_float)
-        ]
+        allowed = self._allowed(progress)
+        moves = self._feasible(progress, (each for each in effects if effects[each] > least), allowed)
         while True:
             options, spent = [], costs.price(state)
-            layers = state.float_layers | in_float if is_float else state.wide_layers
             for move in (each for each in moves if each[0] not in state.quantisers):
-                along = costs.undone_with(layers | needed[move]) if by_layers else move
-                gone = [each for each in along if each in allowed and each not in state.quantisers]
-                after = state.with_more(self.kind, gone, needed[move] - in_float)
-                price = costs.price(after)
+                after = self._after(progress, state, move, moves[move], allowed)
+                gone, price = after.quantisers - state.quantisers, costs.price(after)
                 if move[0] in gone and costs.is_within(price, self.kind, self.budget) and costs.holds(after.undone):
-                    room = sum(costs.share_of_weights(each) for each in gone)  # no budget bounds it, but it counts
+                    room = math.fsum(map(costs.share_of_weights, gone))  # no budget bounds it, but it counts
                     cost = max(sum(price.shares) - sum(spent.shares) + room, 0.1 / len(effects))
-                    options.append((sum(effects[each] for each in gone) / (cost if is_thrifty else 1), after))
+                    options.append((math.fsum(effects[each] for each in gone) / (cost if is_thrifty else 1), after))
             if not options:
                 return
             yield (state := max(options, key=lambda option: option[0])[1])
+
+    def _allowed(self, progress: Progress) -> set[Quantiser]:
+        return {x for x in progress.choices if x not in progress.widened.quantisers and self._is_possible(progress, x)}
+
+    def _feasible(
+        self, progress: Progress, quantisers: Iterable[Quantiser], allowed: set[Quantiser]
+    ) -> dict[_Move, frozenset[Layer]]:
+        """The moves that widen them, each with the layers that must then change as a whole."""
+        costs, file, by_layers = self.costs, self.constraints.file, self._is_by_layers(progress)
+        moves = [x for each in quantisers for x in (costs.moves(each) if self.kind is Kind.FLOAT else [(each,)])]
+        moves = [(*x, *(z for y in x if isinstance(y, Range) for z in progress.echoes.get(y, ()))) for x in moves]
+        found = {}
+        for move in filter(allowed.issuperset, moves):
+            layers = costs.with_followers(x for each in move for x in costs.around[each] if by_layers)
+            if not file or all(file.can_widen(each, self.kind) for each in layers - self._in_float):
+                found[move] = layers
+        return found
+
+    def _after(
+        self, progress: Progress, state: Widened, move: _Move, layers: frozenset[Layer], allowed: set[Quantiser]
+    ) -> Widened:
+        done = state.float_layers | self._in_float if self.kind is Kind.FLOAT else state.wide_layers
+        along = self.costs.undone_with(done | layers) if self._is_by_layers(progress) else move
+        return state.with_more(self.kind, allowed.intersection(along), layers - self._in_float)
+
+    def _is_by_layers(self, progress: Progress) -> bool:
+        """Whether a quantiser can change only with all the layers around it."""
+        file = self.constraints.file
+        return self.constraints.is_recipe or bool(progress.simulation.dynamic) or bool(file and file.widens_layers)
+
+    @cached_property
+    def _in_float(self) -> frozenset[Layer]:
+        return frozenset(layer for layer, scheme in self.costs.schemes.items() if scheme.mode is Mode.FLOAT)
 
     def _is_possible(self, progress: Progress, quantiser: Quantiser) -> bool:
         if progress.choices[quantiser] is Form.FLOAT or not self.constraints.allow(quantiser, self.kind):

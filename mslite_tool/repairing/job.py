@@ -2,28 +2,32 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
-from mslite_tool.diagnosis.comparisons import Comparisons
-from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Format, Graph
+from mslite_tool.graph import Format
+from mslite_tool.quantisation.quantisers import Quantiser
 from mslite_tool.remedies import recipes
+from mslite_tool.remedies.by_hand import HandChange, with_change
 from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.files import file_of
+from mslite_tool.remedies.files.base import ModelFile
 from mslite_tool.remedies.float16 import Float16
-from mslite_tool.remedies.job import Repair, proved, repair_float16, repair_quantisers
+from mslite_tool.remedies.job import Repair, ending_at, proved, repair_float16, repair_quantisers, unrepaired
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.on_runtime import spoilt_on_runtime
+from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.recipes.order import Order, as_json
+from mslite_tool.remedies.steps import Kind
 from mslite_tool.remedies.tools import Tool
 from mslite_tool.repairing.checking import TargetGuard, read_back
-from mslite_tool.repairing.studies import Drawn, comparisons_of, draw, float_model
+from mslite_tool.repairing.studies import comparisons_of, draw, float_model
 from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_runtime, of_search
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
@@ -45,19 +49,7 @@ class Wanted:
 def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair, list[str]]:
     """The repair, and warnings for the user."""
     _check(session, wanted)
-    target = session.request.settings.target
-    comparisons = comparisons_of(session, work)
-    drawn = draw(comparisons, work)
-    with np.errstate(all="ignore"):
-        job = _of_quantisers if drawn.study.simulation.quantisers else _of_float16
-        found, warnings = job(session, wanted, comparisons, drawn)
-    if drawn.is_partial:
-        count = len(drawn.study.cases) + len(drawn.spare)
-        warnings.append(f"Only {count:,} samples were used, drawn at random. Run calibration-diff on all of them.")
-    return found, [
-        *(of_loading(session.graph) if wanted.output and not found.on_runtime and not target else ()),
-        *warnings,
-    ]
+    return Repairer(session, work).search(wanted)
 
 
 def _check(session: Session, wanted: Wanted) -> None:
@@ -79,82 +71,162 @@ def _check(session: Session, wanted: Wanted) -> None:
         recipes.check_request(session.graph.format, source, wanted.tool)
 
 
-def _of_quantisers(
-    session: Session, wanted: Wanted, comparisons: Comparisons, drawn: Drawn
-) -> tuple[Repair, list[str]]:
-    graph, study, costs, target = session.graph, drawn.study, Costs(drawn.study), session.request.settings.target
-    tool = recipes.tool_for(graph.format, costs.schemes, wanted.tool) if wanted.recipe else None
-    guard, judge = TargetGuard.of(session, study), _judge(session, comparisons, graph)
-    max_float = (
-        (MAX_FLOAT if not guard or guard.has_float_unit else 0) if wanted.max_float is None else wanted.max_float
-    )
-    constraints = Constraints(max_float, wanted.max_int16, None, partial(recipes.can_ask, graph) if tool else None)
-    spoilt = spoilt_on_runtime(study, target)
-    is_own_fault = spoilt and not spoilt.caveat and costs.requantised(frozenset())  # and not just this machine's
-    ran = spoilt if target or is_own_fault else None
-    needs_file = wanted.output or guard or (spoilt and not tool)
-    while True:
-        file = file_of(study.simulation) if needs_file or not tool else None
-        if file and needs_file:
-            file.check_size()  # before the long search
-        found = repair_quantisers(study, drawn.spare, costs, constraints := replace(constraints, file=file), judge, ran)
-        warnings, done = list(of_search(found, study.simulation, costs, file)), found.progress
-        if not (file and needs_file and (found.is_written or (spoilt and found.steps))):
-            break
-        state = (done.simulation, done.choices, done.widened) if done else (study.simulation, {}, Widened())
-        content = file.written(patch := file.patch(*state))
-        if guard and done and (barred := guard.objections(content, done, costs)):
-            constraints = replace(constraints, barred=constraints.barred | barred)
-            continue
-        found = _write_proved(wanted.output, content, found, study, session)
-        warnings += of_new_scales(graph, patch) if found.is_written else ()
-        break
-    warnings += (*(guard.warnings if guard else ()), *of_runtime(found, found.on_runtime or spoilt))
-    if tool and wanted.recipe and found.is_written:
-        text, remarks = recipes.recipe(tool, Order(comparisons.first, study.simulation, costs.schemes, found.steps))
-        write_text(wanted.recipe, text)
-        warnings += remarks
-    return found, warnings
+class Repairer:
+    """It keeps the samples and the simulation, so that one change after another can be tried."""
 
+    def __init__(self, session: Session, work: Work) -> None:
+        self._session, self._graph, self._target = session, session.graph, session.request.settings.target
+        self._comparisons = comparisons_of(session, work)
+        self._drawn = drawn = draw(self._comparisons, work)
+        self._is_float16 = not drawn.study.simulation.quantisers
+        self._study = drawn.study.of([*drawn.study.cases, *drawn.spare]) if self._is_float16 else drawn.study
 
-def _of_float16(session: Session, wanted: Wanted, comparisons: Comparisons, drawn: Drawn) -> tuple[Repair, list[str]]:
-    study = drawn.study.of([*drawn.study.cases, *drawn.spare])
-    outputs = ((name, x) for each in study.cases for name, x in each.right.items())
-    for name, values in ((name, x) for name, x in outputs if session.graph.tensors[name].dtype == np.float16):
-        if np.isinf(values.astype(np.float16)[np.isfinite(values)]).any():
-            peak = np.abs(values[np.isfinite(values)]).max()
-            raise InputError(f"output {name!r} reaches {peak:.3g}, beyond its float16; convert with float32 outputs")
-    model, is_onnx = Float16(study, float_model(session).other), session.graph.format is Format.ONNX
-    if wanted.output and not (is_onnx and model.is_typed):
-        raise InputError(
-            "this file does not say which layers compute in float16, so --output cannot; --recipe lists them"
-        )
-    guard, judge = TargetGuard.of(session, study), _judge(session, comparisons, model.keeping(frozenset()))
-    found = repair_float16(study, model, MAX_FLOAT if wanted.max_float is None else wanted.max_float, judge)
-    layers = [layer for step in found.steps for layer in step.layers]
-    if wanted.output and found.is_written:
-        from mslite_tool.remedies.files.onnx_float16 import with_float32_layers  # onnx is slow to import
+    @np.errstate(all="ignore")
+    def search(self, wanted: Wanted) -> tuple[Repair, list[str]]:
+        """It writes the files that are wanted, if the changes help."""
+        found, warnings = (self._search_float16 if self._is_float16 else self._search_quantisers)(wanted)
+        if wanted.recipe and found.is_written:
+            warnings += self.write_recipe(found, wanted.recipe, wanted.tool)
+        if self._drawn.is_partial:
+            count = len(self._drawn.study.cases) + len(self._drawn.spare)
+            warnings.append(f"Only {count:,} samples were used, drawn at random. Run calibration-diff on all of them.")
+        is_unloaded = wanted.output and not found.on_runtime and not self._target
+        return found, [*(of_loading(self._graph) if is_unloaded else ()), *warnings]
 
-        content = with_float32_layers(model.graph, layers, model.halves, model.originals)
-        if guard:
+    @np.errstate(all="ignore")
+    def by_hand(self, start: Repair | None, changes: Sequence[HandChange], for_recipe: bool = False) -> Repair:
+        """`start`, or else the model as it is, with these changes too."""
+        if self._is_float16:
+            raise InputError("the model has no quantiser, and only a search finds the layers to keep in float32")
+        found, progress = (start, start.progress) if start and start.progress else self._unrepaired
+        constraints = Constraints(1, 1, None, self._can_ask) if for_recipe else Constraints(1, 1, self._file)
+        for each in changes:
+            progress = with_change(progress, each, self._costs, constraints)
+        return ending_at(replace(found, with_int16=None, with_8_bits=None), progress)
+
+    @np.errstate(all="ignore")
+    def write_model(self, found: Repair, path: Path) -> tuple[Repair, list[str]]:
+        """Whether the changes help or not. The figures that it returns are of the file."""
+        content, warnings = self._content(found)
+        if guard := TargetGuard.of(self._session, self._study):
             guard.require_runs(content)
-        found = _write_proved(wanted.output, content, found, study, session)
-    if wanted.recipe and found.is_written:
-        write_text(wanted.recipe, as_json({"node_block_list": [layer.name for layer in layers]}))
-    return found, []
+        found = self._proved(found, content)
+        _write(path, content)
+        return found, [*warnings, *of_runtime(found, found.on_runtime)]
+
+    def write_recipe(self, found: Repair, path: Path, tool: Tool | None = None) -> list[str]:
+        """Returns what the user must do beside it."""
+        if self._is_float16:
+            write_text(path, as_json({"node_block_list": [x.name for step in found.steps for x in step.layers]}))
+            return []
+        order = Order(self._comparisons.first, self._study.simulation, self._costs.schemes, found.steps)
+        text, remarks = recipes.recipe(self._tool(tool), order)
+        write_text(path, text)
+        return remarks
+
+    def _search_quantisers(self, wanted: Wanted) -> tuple[Repair, list[str]]:
+        study, costs, guard = self._study, self._costs, TargetGuard.of(self._session, self._study)
+        if for_recipe := bool(wanted.recipe):
+            self._tool(wanted.tool)  # it may refuse, and that is told before the long search
+        usual = MAX_FLOAT if not guard or guard.has_float_unit else 0
+        max_float = usual if wanted.max_float is None else wanted.max_float
+        spoilt = spoilt_on_runtime(study, self._target)
+        is_own_fault = spoilt and not spoilt.caveat and costs.requantised(frozenset())  # and not just this machine's
+        ran = spoilt if self._target or is_own_fault else None
+        needs_file = wanted.output or guard or (spoilt and not for_recipe)
+        file = self._file if needs_file or not for_recipe else None
+        constraints = Constraints(max_float, wanted.max_int16, file, self._can_ask if for_recipe else None)
+        if needs_file:
+            self._file.check_size()
+        while True:
+            found = repair_quantisers(study, self._drawn.spare, costs, constraints, self._judge, ran)
+            warnings = list(of_search(found, study.simulation, costs, file))
+            if not (needs_file and (found.is_written or (spoilt and found.steps))):
+                break
+            content, of_scales = self._content(found)
+            if guard and found.progress and (barred := guard.objections(content, found.progress, costs)):
+                constraints = replace(constraints, file=self._file, barred=constraints.barred | barred)
+                continue
+            if (found := self._proved(found, content)).is_written:
+                _write(wanted.output, content)
+                warnings += of_scales
+            break
+        return found, [*warnings, *(guard.warnings if guard else ()), *of_runtime(found, found.on_runtime or spoilt)]
+
+    def _search_float16(self, wanted: Wanted) -> tuple[Repair, list[str]]:
+        outputs = ((name, x) for each in self._study.cases for name, x in each.right.items())
+        for name, values in ((name, x) for name, x in outputs if self._graph.tensors[name].dtype == np.float16):
+            if np.isinf(values.astype(np.float16)[np.isfinite(values)]).any():
+                peak = np.abs(values[np.isfinite(values)]).max()
+                raise InputError(
+                    f"output {name!r} reaches {peak:.3g}, beyond its float16; convert with float32 outputs"
+                )
+        if wanted.output:
+            self._require_typed_layers()
+        guard, max_float = TargetGuard.of(self._session, self._study), wanted.max_float
+        found = repair_float16(self._study, self._float16, MAX_FLOAT if max_float is None else max_float, self._judge)
+        if wanted.output and found.is_written:
+            content, _ = self._content(found)
+            if guard:
+                guard.require_runs(content)
+            if (found := self._proved(found, content)).is_written:
+                _write(wanted.output, content)
+        return found, []
+
+    def _content(self, found: Repair) -> tuple[bytes, list[str]]:
+        """The bytes of the changed model, and warnings about the scales of its inputs and outputs."""
+        if self._is_float16:
+            from mslite_tool.remedies.files.onnx_float16 import with_float32_layers  # onnx is slow to import
+
+            self._require_typed_layers()
+            model, layers = self._float16, [layer for step in found.steps for layer in step.layers]
+            return with_float32_layers(model.graph, layers, model.halves, model.originals), []
+        simulation, done, file = self._study.simulation, found.progress, self._file
+        del self._file  # writing uses it up
+        file.check_size()
+        patch = file.patch(*((done.simulation, done.choices, done.widened) if done else (simulation, {}, Widened())))
+        return file.written(patch), list(of_new_scales(self._graph, patch))
+
+    def _proved(self, found: Repair, content: bytes) -> Repair:
+        """A model is written only after a copy of it has been read back and run."""
+        with read_back(content, self._study.simulation.graph) as written:
+            return proved(found, self._study, written, self._target)
+
+    def _require_typed_layers(self) -> None:
+        if not (self._graph.format is Format.ONNX and self._float16.is_typed):
+            raise InputError("this file does not say which layers compute in float16, so only a recipe can list them")
+
+    def _tool(self, asked: Tool | None) -> Tool:
+        recipes.check_request(self._graph.format, float_model(self._session).other, asked)
+        return recipes.tool_for(self._graph.format, self._costs.schemes, asked)
+
+    def _can_ask(self, quantiser: Quantiser, kind: Kind) -> bool:
+        return recipes.can_ask(self._graph, quantiser, kind)
+
+    @cached_property
+    def _costs(self) -> Costs:
+        return Costs(self._study)
+
+    @cached_property
+    def _file(self) -> ModelFile:
+        return file_of(self._study.simulation)
+
+    @cached_property
+    def _float16(self) -> Float16:
+        return Float16(self._study, float_model(self._session).other)
+
+    @cached_property
+    def _unrepaired(self) -> tuple[Repair, Progress]:
+        return unrepaired(self._study, self._drawn.spare, self._costs.as_is, self._judge)
+
+    @cached_property
+    def _judge(self) -> Judge | None:
+        request, model = self._session.request, self._float16.keeping(frozenset()) if self._is_float16 else self._graph
+        is_judged = request.settings.metric or request.labels or request.settings.limits.max_drop is not None
+        return Judge(self._comparisons, request.settings, self._session.labels, model) if is_judged else None
 
 
-def _judge(session: Session, comparisons: Comparisons, model: Graph) -> Judge | None:
-    settings = session.request.settings
-    is_judged = settings.metric or session.request.labels or settings.limits.max_drop is not None
-    return Judge(comparisons, settings, session.labels, model) if is_judged else None
-
-
-def _write_proved(path: Path | None, content: bytes, found: Repair, study: Study, session: Session) -> Repair:
-    """The model reaches `path` only after a copy of it has been read back, run and seen to be better."""
-    with read_back(content, study.simulation.graph) as written:
-        found = proved(found, study, written, session.request.settings.target)
-    if path and found.is_written:
+def _write(path: Path | None, content: bytes) -> None:
+    if path:
         with atomic_file(path) as file:
             file.write(content)
-    return found

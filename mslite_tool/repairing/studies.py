@@ -32,11 +32,6 @@ _CHECKING = 20 * SECOND  # for one run of them all; each is run about six times
 _ODD, _MOST_ODD = 2, 4  # times the usual error or span; samples of each kind
 
 
-def study_of(session: Session, work: Work) -> Study:
-    """The model's quantisers, with its samples and the float model's results for them."""
-    return draw(comparisons_of(session, work), work).study
-
-
 def float_model(session: Session) -> OtherModel:
     if not isinstance(session.reference, OtherModel):
         raise InputError(f"{session.request.reference}: FLOAT must be a model")

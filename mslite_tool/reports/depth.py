@@ -83,7 +83,8 @@ def depth_points(diagnosis: Diagnosis, marks: Mapping[str, Mark]) -> tuple[Error
     axis = ErrorAxis.covering(checks, diagnosis.numerics.precision)
 
     def point(check: TensorCheck) -> DepthPoint:
-        mark = check_mark(check, marks)
+        if (mark := check_mark(check, marks)) is Mark.FAIL and not (check.local or check.accumulated):
+            return DepthPoint(mark, 1, 1, check)  # its shape is wrong
         own = (axis.height(check.local or check.accumulated) or 0) if check.local or mark >= Mark.SUSPECT else None
         return DepthPoint(mark, own, axis.height(check.accumulated) or 0, check)
 

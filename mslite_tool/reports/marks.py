@@ -36,7 +36,7 @@ class Mark(IntEnum):
 _MEANINGS = {
     Mark.UNCHECKED: "The reference has nothing to check it by",
     Mark.PASS: "Rounding explains its own error",
-    Mark.SOUND: "It only rounds, but rounding may do the harm",
+    Mark.SOUND: "Rounding only, which may be what spoils the results",
     Mark.SUSPECT: "It may hold a fault",
     Mark.HARMFUL: "Quantising it harms the outputs",
     Mark.FAIL: "It is at fault",

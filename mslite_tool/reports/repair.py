@@ -31,11 +31,11 @@ _HARDWARE = (
 _COLOURS = {Outcome.IMPROVED: "yellow", Outcome.UNHELPED: "red"}
 
 
-def summary(repair: Repair) -> tuple[Outcome, str]:
-    """The outcome in a word, and in a sentence."""
+def summary(repair: Repair, more_float: str = "raise --max-float") -> tuple[Outcome, str]:
+    """The outcome in a word, and in a sentence. `more_float` tells the user how to allow a larger budget."""
     outcome, judge = repair.outcome, repair.judge
     (name, unit), (before, after) = measure_of(repair), (shown(repair, each) for each in repair.errors)
-    is_by_metric = judge and not judge.accepts(judge.before)
+    is_by_metric, advice = judge and not judge.accepts(judge.before), _advice(repair, more_float)
     if outcome is Outcome.GOOD:
         error = max(shown(repair, repair.before), before)
         state = f"{_score(judge.before)}, within the limit" if judge else f"the {name} is {error:.2g}{unit}"
@@ -43,11 +43,11 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
     there = f" on {repair.on_runtime.title}" if repair.on_runtime and repair.goes_by_runtime else ""
     if there and (not repair.steps or outcome is Outcome.UNHELPED):
         here = f"though it is {shown(repair, repair.after):.2g} by the file's own arithmetic"
-        step = _advice(repair) if repair.is_requantised else "calibration-diff with that runtime shows why"
+        step = advice if repair.is_requantised else "calibration-diff with that runtime shows why"
         return outcome, f"the {name} is {after:.2g}{unit}{there}, {here}; {step}"
     if not repair.steps:
         blamed = (
-            f"no change {'within the budget ' * repair.has_budget_left}helps; {_advice(repair)}"
+            f"no change {'within the budget ' * repair.has_budget_left}helps; {advice}"
             if repair.floor < repair.before / 2
             else f"it is not {'an overflow or underflow' if repair.is_float16 else _UNDONE}; try calibration-diff"
         )
@@ -63,7 +63,7 @@ def summary(repair: Repair) -> tuple[Outcome, str]:
         return outcome, f"{change} here, but not on {repair.on_runtime.title}; calibration-diff with that shows why"
     if outcome is Outcome.UNHELPED:
         return outcome, f"the changes do not hold up when they are checked: {change}"
-    return outcome, change + f", which is still {left}; {_advice(repair)}" * (not repair.succeeded)
+    return outcome, change + f", which is still {left}; {advice}" * (not repair.succeeded)
 
 
 def measure_of(repair: Repair) -> tuple[str, str]:
@@ -83,7 +83,7 @@ def _score(score: Score) -> str:
     return f"{score.metric.name} is {score.ours:.4g} (in float, {score.reference:.4g})"
 
 
-def _advice(repair: Repair) -> str:
+def _advice(repair: Repair, more_float: str) -> str:
     share = repair.price_before.macs
     if not repair.has_budget_left:
         return (
@@ -91,7 +91,7 @@ def _advice(repair: Repair) -> str:
             if repair.remainder
             else "calibration-diff may tell what is left"
         )
-    return "raise --max-float" + f", since {share:.0%} of the MACs are in float already" * (share >= _SHOWN)
+    return more_float + f", since {share:.0%} of the MACs are in float already" * (share >= _SHOWN)
 
 
 def repair_text(repair: Repair, warnings: Sequence[str]) -> str:

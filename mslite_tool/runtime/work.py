@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import errno
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import TypeVar
 
 from mslite_tool.errors import Cancelled, Error
+from mslite_tool.graph import Layer
+from mslite_tool.text import plural
 
 Found = TypeVar("Found")
 
@@ -19,6 +22,7 @@ class Work:
     cancel: threading.Event | None = None
     progress: Callable[[str, int, int], None] | None = None  # what is being done, how much of it, and of how much
     announce: Callable[[str], None] | None = None  # is told of a failure at once. Ctrl-C then ends only the search
+    narrowed: Callable[[Sequence[Layer]], None] | None = None  # is told which layers may still hold a fault
     stopped: str = ""  # why the search for causes has ended early
 
     def check(self) -> None:
@@ -29,6 +33,11 @@ class Work:
         self.check()
         if self.progress:
             self.progress(task, done, total)
+
+    def close_in(self, suspects: Sequence[Layer]) -> None:
+        self.report(f"closing in among {plural(len(suspects), 'layer')}", 0, 0)
+        if self.narrowed:
+            self.narrowed(suspects)
 
     def search(self, failure: str, seek: Callable[[], Found]) -> Found | None:
         """For the cause of a `failure` that is certain, which must not be lost with it. None if it ends early."""
@@ -46,9 +55,18 @@ class Work:
             self.stopped = "ran out of memory"
         return None
 
+    @contextmanager
+    def as_part_of(self, job: Work) -> Iterator[None]:
+        """What was made in an earlier job reports to this one meanwhile, and heeds its interrupt."""
+        self.cancel, self.progress = job.cancel, job.progress
+        try:
+            yield
+        finally:
+            self.finish()
+
     def finish(self) -> None:
         """Results that are computed later, on demand, must not heed this job's interrupt."""
-        self.cancel = self.progress = self.announce = None
+        self.cancel = self.progress = self.announce = self.narrowed = None
 
 
 def _is_out_of_memory(error: BaseException | None) -> bool:

@@ -76,7 +76,8 @@ class Sample:
 
     def is_same(self, other: Sample) -> bool:
         """Whatever has been done to its values since."""
-        return (self.index, self.is_probe and self.name) == (other.index, other.is_probe and other.name)
+        first, second = ((each.index, each.is_probe and each.name, each.written) for each in (self, other))
+        return first == second
 
     def real(self, tensor: Tensor) -> Array:
         """The numbers that the user meant an input to have."""

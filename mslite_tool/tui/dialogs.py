@@ -58,7 +58,7 @@ class BreakDialog(ModalScreen[Conditions]):
     def __init__(self, current: Conditions, op_types: Sequence[str], has_reference: bool) -> None:
         super().__init__()
         self._op_types = op_types
-        self._labels = ["a NaN or Inf being born", "divergence from the reference", *(f"any {op}" for op in op_types)]
+        self._labels = ["a new NaN or Inf", "divergence from the reference", *(f"any {op}" for op in op_types)]
         self._ticked = [current.non_finite, current.divergence, *(op in current.op_types for op in op_types)]
         options = (Option(self._text(i), disabled=i == 1 and not has_reference) for i in range(len(self._labels)))
         self._choices = OptionList(*options, classes="dialog")

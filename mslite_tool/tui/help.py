@@ -22,7 +22,8 @@ from mslite_tool.tui.widgets.layer_list import LayerList
 _COLUMN = 56  # cells across
 _MARKS = {
     **{mark.glyph: mark.meaning for mark in reversed(Mark)},
-    "!": "It cannot run",
+    "!": "It cannot run, or the target gets it wrong",
+    "△ c": "The target may get it wrong; leaves it to the CPU",
     "◆ ▶": "A breakpoint; the last layer that ran",
     "▲ ▼": "It feeds the selected layer; it reads it",
     "▸ ▾": "A group, quantisers or a body: closed, open",

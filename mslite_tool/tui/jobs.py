@@ -23,6 +23,7 @@ class Job:
     then: Callable[[Any], object] | None = None
     cancel: threading.Event = field(default_factory=threading.Event)
     progress: tuple[float, float] = (0, 0)
+    suspects: tuple[frozenset[str], ...] = ()  # the layers that may hold a fault, after each step of a search
 
     def advance(self, done: float, total: float) -> None:
         self.progress = done, total
@@ -44,6 +45,7 @@ class Jobs:
     def __init__(self, owner: Widget) -> None:
         self._owner = owner
         self._queue: deque[Job] = deque()
+        self._thread: threading.Thread | None = None
 
     @property
     def current(self) -> Job | None:
@@ -75,7 +77,12 @@ class Jobs:
             self._owner.post_message(ended)
 
         # A daemon, so that quitting never waits for a kernel or for another runtime.
-        threading.Thread(target=run, name=job.label, daemon=True).start()
+        self._thread = threading.Thread(target=run, name=job.label, daemon=True)
+        self._thread.start()
+
+    def wait(self, seconds: float) -> None:
+        if self._thread:
+            self._thread.join(seconds)
 
 
 def explain(failure: Exception) -> str:

@@ -27,6 +27,7 @@ class KeyedWorkbench(Workbench):
     def action_run(self, name: str) -> None:
         with self._reporting():
             COMMANDS[name].run(self)
+        self._make_room()
         self.redraw_frame()
 
     def on_click(self, event: events.Click) -> None:

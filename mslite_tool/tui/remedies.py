@@ -1,92 +1,135 @@
-"""Changes to a model's quantisers, tried in a simulation: layers that are kept in float, or the choices of a repair."""
+"""Changes to a model's quantisers, tried in a simulation: those that the user picks, and those of a search."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 from mslite_tool.backends.other_model import OtherModel
-from mslite_tool.diagnosis.experiments.simulation import Form
-from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.errors import InputError
-from mslite_tool.graph import Layer
-from mslite_tool.remedies.costs import Costs, Widened
-from mslite_tool.remedies.job import Outcome
-from mslite_tool.remedies.steps import Change, Kind, Price
-from mslite_tool.repairing.job import Wanted, repair_session
-from mslite_tool.repairing.studies import study_of
-from mslite_tool.reports.repair import leading_changes, summary
+from mslite_tool.graph import Graph
+from mslite_tool.remedies.by_hand import HandChange
+from mslite_tool.remedies.job import Outcome, Repair
+from mslite_tool.remedies.steps import Kind
+from mslite_tool.repairing.job import Repairer, Wanted
+from mslite_tool.reports.repair import measure_of, score_change, shown, summary
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
-from mslite_tool.text import plural, some
 
+MORE_FLOAT = "press X again, and give a larger budget"
 _WORDS = {Kind.PER_CHANNEL: "scales", Kind.EQUALISED: "scales", Kind.ROUNDING: "rounded"}
 
 
 @dataclass(frozen=True)
 class Remedy:
-    title: str
-    steps: tuple[tuple[str, str], ...]  # what is changed, and how
-    by_layer: Mapping[str, str]  # that in a word
-    before: float  # the outputs' error, relative to their spread
-    after: float
-    evidence: str  # the samples that those are of
-    price: Price
-    kept: frozenset[str] = frozenset()  # the layers that the user has put in float
+    """All the changes so far: the result of a search, if there was one, and then the user's own."""
+
+    graph: Graph
+    repair: Repair
+    searched: tuple[Wanted, Repair] | None = None
+    changes: tuple[HandChange, ...] = ()
+    warnings: tuple[str, ...] = ()
+
+    @property
+    def figures(self) -> tuple[float, float]:
+        """The outputs' error, or the mean KL, before and after."""
+        before, after = self.repair.errors
+        return shown(self.repair, before), shown(self.repair, after)
+
+    @property
+    def effect(self) -> str:
+        """On the task's metric if there is one, and on the error."""
+        repair, (before, after) = self.repair, self.figures
+        text = f"the {measure_of(repair)[0]} goes from {before:.2g} to {after:.2g}"
+        if repair.judge and repair.score_after:
+            return f"{score_change(repair.judge.before, repair.score_after)}, and {text}"
+        return text
+
+    @cached_property
+    def by_layer(self) -> Mapping[str, str]:
+        """A word for each layer that is changed. The quantiser of an input counts for its first reader."""
+        changes = (each for step in self.repair.steps for each in step.changes)
+        found = {
+            (each.layer or self.graph.consumers[each.tensor or ""][0]).name: _WORDS.get(each.kind, each.kind.value)
+            for each in sorted(changes, key=lambda each: (each.kind in (Kind.FLOAT, Kind.WIDER), each.gain))
+        }
+        return found | {layer.name: "float" for step in self.repair.steps for layer in step.layers}
 
 
 class Remedies:
-    """They are of the model as it is in its file."""
+    """They apply to the model as it is in its file, without the edits of hints."""
 
     def __init__(self, session: Session) -> None:
-        self._session = session
-        self._study: Study | None = None
+        self._session, self._work = session, Work(session.threads)
+        self._repairer: Repairer | None = None
+        self._history: list[Remedy | None] = [None]
 
-    def in_float(self, names: Collection[str], work: Work) -> Remedy:
-        """Without the quantisers of the layers' weights and results, and of the inputs that they alone read."""
-        self._require_float_model()
-        if not self._study:
-            self._study = study_of(self._session, work)
-            work.finish()
-        simulation, costs = self._study.simulation, Costs(self._study)
-        layers = [each for each in simulation.graph.layers if each.name in names]
-        undone = {*costs.undone_with(frozenset(layers)), *(x for x in simulation.quantisers if x.layer in layers)}
-        if not undone:
-            raise InputError(f"there is no quantiser to undo in {some(sorted(names), 3)}")
-        before, after = Study(simulation, self._study.cases, work).errors(
-            [simulation.as_is, simulation.as_is | dict.fromkeys(undone, Form.FLOAT)]
-        )
-        return Remedy(
-            f"With {layers[0].name if len(layers) == 1 else plural(len(layers), 'layer')} in float",
-            tuple((each.name, "float") for each in layers),
-            dict.fromkeys(names, "float"),
-            before,
-            after,
-            plural(len(self._study.cases), "sample"),
-            costs.price(Widened(frozenset(undone))),
-            frozenset(names),
-        )
+    @property
+    def current(self) -> Remedy | None:
+        return self._history[-1]
 
-    def repaired(self, work: Work) -> Remedy:
-        self._require_float_model()
-        if self._session.sample.random:
-            raise InputError("repair needs real samples: give a folder of them with --input")
-        found, _ = repair_session(self._session, Wanted(), work)
+    @property
+    def can_undo(self) -> bool:
+        return len(self._history) > 1
+
+    def undo(self) -> None:
+        del self._history[max(len(self._history) - 1, 1) :]
+
+    def toggle(self, change: HandChange, work: Work) -> None:
+        """A second time, it takes float or more bits back, and goes on from one new range to all that misfit."""
+        old = self.current
+        changes, searched = (old.changes, old.searched) if old else ((), None)
+        if change.kind is Kind.RANGE:
+            kept, added = changes, [HandChange(Kind.RANGE) if change in changes else change]
+        else:
+            kept = tuple(x for x in changes if x.kind is Kind.RANGE or replace(x, kind=change.kind) != change)
+            added = [change] * (change not in changes)
+        if not (kept or added or searched):
+            self._history.append(None)
+            return
+        with self._repairing(work) as repairer:
+            if old and kept == changes:
+                found = repairer.by_hand(old.repair, added)
+            else:
+                found = repairer.by_hand(searched[1] if searched else None, [*kept, *added])
+        self._history.append(Remedy(self._session.graph, found, searched, (*kept, *added)))
+
+    def search(self, budget: Wanted, work: Work) -> None:
+        """It starts from the model in the file, so it takes the place of the changes so far."""
+        with self._repairing(work) as repairer:
+            found, warnings = repairer.search(budget)
         if found.outcome in (Outcome.GOOD, Outcome.UNHELPED):
-            raise InputError(summary(found)[1])
-        changes = [each for step in found.steps for each in step.changes]
-        words = {self._layer_of(each).name: _WORDS.get(each.kind, each.kind.value) for each in changes}
-        words |= {layer.name: "float" for step in found.steps for layer in step.layers}
-        evidence = (
-            plural(len(found.held_out), "held-out sample") if found.held_errors else plural(found.searched, "sample")
-        )
-        steps = tuple((where, what) for where, what, _ in leading_changes(found)[0])
-        return Remedy("With the repair", steps, words, *found.errors, evidence, found.steps[-1].price)
+            raise InputError(summary(found, MORE_FLOAT)[1])
+        self._history.append(Remedy(self._session.graph, found, (budget, found), (), tuple(warnings)))
 
-    def _require_float_model(self) -> None:
+    def write_model(self, remedy: Remedy, path: Path, work: Work) -> Remedy:
+        """Returns it with the figures of the file."""
+        with self._repairing(work) as repairer:
+            found, warnings = repairer.write_model(remedy.repair, path)
+        return replace(remedy, repair=found, warnings=tuple(warnings))
+
+    def write_recipe(self, remedy: Remedy, path: Path, work: Work) -> Remedy:
+        """A quantising tool can be told less than a file can hold, so the changes are made again within that."""
+        budget, found = remedy.searched[0] if remedy.searched else Wanted(), None
+        if budget.max_int16 or any(each.kind is Kind.WIDER for each in remedy.changes):
+            raise InputError("a recipe cannot hold more bits: write the model itself")
+        with self._repairing(work) as repairer:
+            if remedy.searched:
+                found, warnings = repairer.search(replace(budget, recipe=path))
+                if not found.is_written:
+                    raise InputError(f"no recipe was written, since in one {summary(found, MORE_FLOAT)[1]}")
+            if remedy.changes or not found:
+                found = repairer.by_hand(found, remedy.changes, for_recipe=True)
+                warnings = repairer.write_recipe(found, path)
+        return replace(remedy, repair=found, warnings=tuple(warnings))
+
+    @contextmanager
+    def _repairing(self, work: Work) -> Iterator[Repairer]:
         if not isinstance(self._session.reference, OtherModel):
             raise InputError("this needs the float model as the reference; R opens it")
-
-    def _layer_of(self, change: Change) -> Layer:
-        """The quantiser of an input counts for its first reader."""
-        return change.layer or self._session.graph.consumers[change.tensor or ""][0]
+        with self._work.as_part_of(work):
+            self._repairer = self._repairer or Repairer(self._session, self._work)
+            yield self._repairer

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from pathlib import Path
 
-from mslite_tool.diagnosis import Diagnosis, Hint
+from mslite_tool import targets
+from mslite_tool.diagnosis import Diagnosis, Hint, Verdict
+from mslite_tool.diagnosis.outputs.writing import Writing
 from mslite_tool.graph import Dim, Graph, Layer, Tensor, Value
 from mslite_tool.profiling.report import Kind, Row, Timing
 from mslite_tool.reports.marks import Mark
@@ -15,9 +18,10 @@ from mslite_tool.reports.samples import SampleRow
 from mslite_tool.runtime.liveness import Liveness
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.runtime.what_if import WhatIf
+from mslite_tool.targets import Fit, Problem
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.samples import Samples
-from mslite_tool.tui.judging import Judgement
+from mslite_tool.tui.judging import PROBE, Judgement
 from mslite_tool.tui.remedies import Remedy
 
 
@@ -28,6 +32,14 @@ class Sizes:
     survey: Survey
     macs: Mapping[str, int]
     memory: Liveness
+
+
+@dataclass(frozen=True)
+class Written:
+    path: Path
+    summary: str
+    details: tuple[tuple[str, str], ...] = ()  # each with a label
+    verdict: Verdict | None = None  # of a model, when it was compared with the reference
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,6 +65,11 @@ class State:
     reference: str | None
     judgement: Judgement
     timing: Timing | None
+    fit: Fit | None  # what the target makes of the model
+    notes: Sequence[str]  # on how the inputs and the reference were read
+    written: Written | None  # the last file
+    is_busy: bool = False  # a slow job has started since
+    closing_in: tuple[int, ...] = ()  # while a device is searched, the number of suspects after each step
 
     @property
     def headline(self) -> Diagnosis | None:
@@ -78,7 +95,36 @@ class State:
         return self.judgement.errors
 
     @property
+    def writing(self) -> Writing | None:
+        return self.judgement.writing
+
+    @property
+    def sample_index(self) -> int:
+        return PROBE if self.sample.is_probe else self.sample.index
+
+    def sample_at(self, index: int) -> Sample:
+        return self.judgement.probe if index == PROBE and self.judgement.probe else self.samples[index]
+
+    @cached_property
+    def problems(self) -> Mapping[str, Problem]:
+        """The gravest that the target has with each layer."""
+        found = sorted(self.fit.problems if self.fit else (), key=lambda each: -list(targets.Kind).index(each.kind))
+        return {each.layer: each for each in found if each.layer}
+
+    def suspecting(self, trail: Sequence[Collection[str]]) -> State:
+        """With the marks of a search that has come so far."""
+        marks = dict.fromkeys(self.layers, Mark.UNCHECKED) | dict.fromkeys(trail[-1], Mark.SUSPECT)
+        return replace(self, judgement=Judgement(marks=marks), closing_in=tuple(map(len, trail)))
+
+    @property
     def why_no_diagnosis(self) -> str:
+        if self.closing_in:
+            counts = " → ".join(f"{each:,}" for each in self.closing_in)
+            return (
+                f"The outputs differ. Cut copies of the model now run there. Layers that may hold the fault: {counts}"
+            )
+        if self.is_busy and self.reference:
+            return "The comparison is under way."
         return "Not compared yet. C compares." if self.reference else "There is no reference. R opens one."
 
     @property
@@ -128,6 +174,10 @@ class State:
         edited = {old.name: "edited" for old, new in pairs if old is not new}
         given = {self.graph.producers[name].name: "given" for name in self.what_if.replacements}
         return edited | given | dict(self.remedy.by_layer if self.remedy else {})
+
+
+def glyph_of(kind: targets.Kind) -> str:
+    return {targets.Kind.RISK: "△", targets.Kind.CPU: "c"}.get(kind, "!")
 
 
 def tensors_of(layer: Layer) -> list[str]:

@@ -10,8 +10,9 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from mslite_tool.diagnosis import channel_axis, error_by_channel, worst_elements
+from mslite_tool.diagnosis import Verdict, channel_axis, error_by_channel, worst_elements
 from mslite_tool.diagnosis.metrics import Element
+from mslite_tool.diagnosis.outputs.writing import Text
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Array, Layer, Shape, Value
 from mslite_tool.reports.viewing.numbers import Numbers
@@ -43,9 +44,16 @@ class Selection:
     side_by_side: bool = True
     group: Entry | None = None  # if that is what is selected; `layer` is then its last
     sample: int | None = None  # under the cursor of the Samples pane, if not the loaded one
+    token: int | None = None  # and there, in a generated text, once the user has moved it
+
+    def place_in(self, text: Text) -> int:
+        """The chosen token; at first, the one at which the two sides part, or else the one that differs most."""
+        if self.token is not None:
+            return min(self.token, len(text.tokens) - 1)
+        return int(np.argmax(text.divergences)) if text.parting is None else text.parting
 
     def sample_rank(self, state: State) -> int:
-        index = state.sample.index if self.sample is None else self.sample
+        index = state.sample_index if self.sample is None else self.sample
         return next((rank for rank, row in enumerate(state.sample_rows) if row.index == index), 0)
 
 
@@ -123,6 +131,8 @@ class Subject:
             if self.check and comparison.is_paired(self.name)
             else None
         )
+        if theirs is None and self.check and self.check.verdict is Verdict.FAIL:
+            raise Absent("The two sides have no elements to compare one by one. o goes to the layer's other tensors.")
         if theirs is None:
             raise Absent("The reference has no partner for this tensor, so it is unchecked.")
         if theirs.shape != ours.shape:

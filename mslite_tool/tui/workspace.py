@@ -2,14 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from mslite_tool.diagnosis import Diagnosis, Hint, measure
-from mslite_tool.errors import InputError, blaming
+from mslite_tool.diagnosis.experiments.modules import ModuleEffect, most_harmful_layers
+from mslite_tool.diagnosis.generation import step_of
+from mslite_tool.errors import InputError, ModelError, blaming
+from mslite_tool.graph import Layer
 from mslite_tool.profiling import benchmark
 from mslite_tool.profiling.device import read_profile
 from mslite_tool.profiling.report import Timing, shapes_of
@@ -24,6 +28,7 @@ from mslite_tool.runtime.liveness import liveness
 from mslite_tool.runtime.survey import survey
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
+from mslite_tool.targets import Fit
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.tensorio.fitting import fit
 from mslite_tool.tensorio.reading import read_tensors
@@ -31,8 +36,8 @@ from mslite_tool.text import some
 from mslite_tool.tui.edits import Edits
 from mslite_tool.tui.jobs import Job
 from mslite_tool.tui.judging import Judge, Judgement
-from mslite_tool.tui.remedies import Remedies, Remedy
-from mslite_tool.tui.state import Sizes, State
+from mslite_tool.tui.remedies import Remedies
+from mslite_tool.tui.state import Sizes, State, Written
 
 
 class Workspace:
@@ -46,8 +51,10 @@ class Workspace:
         self.edits = Edits(graph, session.sample)
         self.debugger = Debugger(graph, self.sample.values, Options(self.threads))
         self.timings: list[Timing] = []  # the first is shown
-        self.remedy: Remedy | None = None
-        self._remedies = Remedies(session)
+        self.remedies = Remedies(session)
+        self.written: Written | None = None
+        self._fit: Fit | None = None
+        self._harmful: tuple[Diagnosis, list[tuple[ModuleEffect, ModuleEffect]]] | None = None
         self._layers = {layer.name: layer for layer in graph.walk()}
         self._op_types = {layer.type for layer in self._layers.values()}
         self._sizes: Sizes | None = None
@@ -89,11 +96,14 @@ class Workspace:
             debugger.what_if,
             self.edits.hints,
             self.edits.graph,
-            self.remedy,
+            self.remedies.current,
             self._sizes,
             self._reference_name(),
-            self.judge.known(debugger),
+            self.judge.known(debugger, self.is_about_one_sample),
             self.timings[0] if self.timings else None,
+            self._fit,
+            self.notes,
+            self.written,
         )
 
     def _reference_name(self) -> str | None:
@@ -111,8 +121,15 @@ class Workspace:
             found, {name: found.cost(each).macs for name, each in self._layers.items()}, liveness(found)
         )
 
-    def load_sample(self, job: Job, index: int) -> None:
-        self._load(job, self.session.samples[index])
+    def ask_target(self, job: Job) -> None:
+        self._fit = self.session.fit(self.work(job))
+
+    def load_sample(self, job: Job, index: int, token: int = 0) -> None:
+        """Of a generated text, the step at which that token is chosen."""
+        if writing := (state := self.state()).writing:
+            self._load(job, step_of(self.graph, writing.texts[index], index, token, self.work(job)))
+        else:
+            self._load(job, state.sample_at(index))
 
     def _load(self, job: Job, sample: Sample) -> None:
         """What was replaced in the last one is dropped."""
@@ -120,7 +137,9 @@ class Workspace:
         self.edits.load(sample)
         self._restart()
         if shapes != shapes_of(self.sample.values):
-            self.settle_shapes(job)
+            self._sizes = None
+            with suppress(ModelError):  # running the sample tells where it fails
+                self.settle_shapes(job)
 
     def _restart(self) -> None:
         half = self.debugger.what_if.half_precision
@@ -137,29 +156,35 @@ class Workspace:
 
     # Comparing.
 
-    def _work(self, job: Job) -> Work:
+    def work(self, job: Job, is_shown: bool = True) -> Work:
+        """Unless it `is_shown`, it is about another model, and must not mark this one's layers."""
+
         def report(task: str, done: int, total: int) -> None:
-            job.begin(task.capitalize())
+            job.begin(task[:1].upper() + task[1:])
             job.advance(done, total)
 
-        return Work(self.threads, job.cancel, report)
+        def narrowed(layers: Sequence[Layer]) -> None:
+            if (names := frozenset(each.name for each in layers)) not in job.suspects:
+                job.suspects += (names,)
+
+        return Work(self.threads, job.cancel, report, narrowed=narrowed if is_shown else None)
 
     def compare_all(self, job: Job) -> Diagnosis:
         """Over all the samples. The one whose layers that examines is loaded, even if it is a probe."""
         self._require_reference()
         if self.is_about_one_sample:
             raise InputError("a change to this sample alone is in force; u undoes it")
-        if not (examined := self.judge.of_all(self.debugger, self._work(job)).comparison.sample).is_same(self.sample):
+        if not (examined := self.judge.of_all(self.debugger, self.work(job)).comparison.sample).is_same(self.sample):
             self._load(job, examined)
         return self.diagnose(job)
 
-    def _judgement(self, job: Job) -> Judgement:
+    def judgement(self, job: Job) -> Judgement:
         self._require_reference()
-        return self.judge.judge(self.debugger, self.sample, self.is_about_one_sample, lambda: self._work(job))
+        return self.judge.judge(self.debugger, self.sample, self.is_about_one_sample, lambda: self.work(job))
 
     def diagnose(self, job: Job) -> Diagnosis:
         """The headline for the model as it is now."""
-        headline = self._judgement(job).headline
+        headline = self.judgement(job).headline
         assert headline
         return headline
 
@@ -168,12 +193,28 @@ class Workspace:
             raise InputError("there is no reference to compare with; R opens one")
 
     def _own_diagnosis(self, job: Job) -> Diagnosis:
-        own = self._judgement(job).diagnosis
-        assert own
+        if not (own := self.judgement(job).diagnosis):
+            raise InputError("the model cannot run this probe; c stops at the layer that fails")
         return own
 
+    def file_diagnosis(self, job: Job) -> Diagnosis:
+        self._require_reference()
+        found = self.judge.of_file(self.work(job))
+        self.judgement(job)
+        return found
+
+    def harmful_layers(self, job: Job) -> list[tuple[ModuleEffect, ModuleEffect]]:
+        """For a generated text against the float model: the layers whose weights move its tokens most."""
+        own = self.judgement(job).diagnosis
+        if not (own and self.sample.written and own.numerics.is_twin) or own.culprits:
+            return []
+        if not self._harmful or self._harmful[0] is not own:
+            with own.comparison.work.as_part_of(self.work(job)):
+                self._harmful = own, most_harmful_layers(own.comparison, self.sample.written.logits)
+        return self._harmful[1]
+
     def failing_layers(self, job: Job) -> frozenset[str]:
-        return frozenset(name for name, mark in self._judgement(job).marks.items() if mark is Mark.FAIL)
+        return frozenset(name for name, mark in self.judgement(job).marks.items() if mark is Mark.FAIL)
 
     def output_errors(self, job: Job) -> dict[str, float]:
         """Each output's relative L2 error on the loaded sample: against the reference, or else the unchanged model."""
@@ -248,13 +289,3 @@ class Workspace:
         else:
             self.edits.undo()
             self._restart()
-
-    def toggle_float(self, job: Job, names: Collection[str]) -> Remedy | None:
-        kept = self.remedy.kept if self.remedy else frozenset()
-        kept = kept.difference(names) if kept.issuperset(names) else kept.union(names)
-        self.remedy = self._remedies.in_float(kept, self._work(job)) if kept else None
-        return self.remedy
-
-    def repair(self, job: Job) -> Remedy:
-        self.remedy = self._remedies.repaired(self._work(job))
-        return self.remedy

@@ -1,16 +1,16 @@
-"""What cutting a model means, in any format."""
+"""What cutting and editing a model mean, in any format."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
 from mslite_tool.errors import UnsupportedError
-from mslite_tool.graph import Graph, Shape
+from mslite_tool.graph import Array, Graph, Layer, Shape
 
 Key = TypeVar("Key", bound=Hashable)  # what a file knows a tensor by
 
@@ -23,6 +23,17 @@ class Typed(Protocol):
 
     @property
     def shape(self) -> Shape: ...
+
+
+class Editor(Protocol):
+    def attributes(self, layer: Layer) -> Mapping[str, type | Sequence[object]]:
+        """Those that it could have in the file, each with its choices, or else with `int`, `float` or `tuple`."""
+
+    def set_attribute(self, layer: Layer, name: str, value: Any) -> None: ...
+
+    def set_constant(self, layer: Layer, name: str, data: Array) -> None: ...
+
+    def finished(self) -> bytes: ...
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from mslite_tool.graph import Format, Graph, Quant, Tensor
+from mslite_tool.graph import Array, Format, Graph, Layer, Quant, Tensor
 from mslite_tool.importers.builder import GraphBuilder
 from mslite_tool.importers.mslite.file import ModelFile
-from mslite_tool.importers.mslite.schema import IDENTIFIER
+from mslite_tool.importers.mslite.schema import IDENTIFIER, SCALARS, fields_of
 from mslite_tool.importers.mslite.tensors import declare_tensors
 from mslite_tool.writers.flatbuffer import Table, Vector, file_of, packed, read_table, scalar
 from mslite_tool.writers.mslite import layout_of, slots_of, table_of, type_id, whole_tensor
@@ -22,6 +25,7 @@ _BIT_PACKING = 4
 class MsliteEditor:
     def __init__(self, graph: Graph) -> None:
         assert graph.path
+        self._graph = graph
         self._file = file = ModelFile(graph.path)
         self._root = read_table(memoryview(graph.path.read_bytes()), layout_of("MetaGraph"))
         self._tensors = [whole_tensor(file, self._root, index) for index in range(len(file.tensors))]
@@ -46,6 +50,21 @@ class MsliteEditor:
             data = packed(data.ravel().astype(np.int32) + 2 ** (quant.bits - 1), quant.bits)
             table |= table_of("Tensor", compression=scalar(_BIT_PACKING))
         table |= table_of("Tensor", dataType=type_id(tensor.dtype), data=Vector(data.tobytes(), 1))
+
+    def attributes(self, layer: Layer) -> dict[str, type | Sequence[object]]:
+        fields = (each for each in fields_of(layer.type) if each.type in SCALARS)
+        return {x.name: x.names or (tuple if x.is_vector else float if x.type == "float" else int) for x in fields}
+
+    def set_attribute(self, layer: Layer, name: str, value: Any) -> None:
+        place = next(at for at, x in enumerate(self._file.operators) if self.keys[layer.outputs[0]] in x.outputs)
+        primitive = self._root[slots_of("MetaGraph")["nodes"]][place][slots_of("CNode")["primitive"]]
+        field = fields_of(layer.type)[slot := slots_of(layer.type)[name]]
+        data = np.array(field.names.index(value) if field.names else value, SCALARS[field.type])
+        stored = Vector(data.tobytes(), data.itemsize) if field.is_vector else data.tobytes()
+        primitive[slots_of("Primitive")["value"]][slot] = stored
+
+    def set_constant(self, layer: Layer, name: str, data: Array) -> None:
+        self.set(name, replace(self._graph.tensors[name], data=data))
 
     def _copy_to_floats(self, index: int) -> None:
         """The float side of a cast may have a copy of the parameters, which the runtime then prefers."""

@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from graphlib import TopologicalSorter
-from typing import Any
+from typing import Any, Literal, get_args, get_origin
 
 import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
 from mslite_tool.errors import UnsupportedError
-from mslite_tool.graph import Array, Graph
+from mslite_tool.graph import Array, Graph, Layer
 from mslite_tool.importers.onnx.file import WEIGHTS_ARE_NO_INPUTS
+from mslite_tool.importers.onnx.translators import TRANSLATORS
 from mslite_tool.importers.onnx.weights import Weights, external_place
 from mslite_tool.writers.onnx import (
     LARGEST_FILE,
@@ -21,6 +22,10 @@ from mslite_tool.writers.onnx import (
     reads,
     serialised,
 )
+
+_TYPE = onnx.defs.OpSchema.AttrType
+_KINDS: dict[Any, type] = {_TYPE.INT: int, _TYPE.FLOAT: float, _TYPE.INTS: tuple, _TYPE.FLOATS: tuple}
+_PADDINGS = ("pads", "auto_pad")  # a node may have only one of them
 
 
 class OnnxEditor:
@@ -68,6 +73,26 @@ class OnnxEditor:
         if self._model.ir_version < WEIGHTS_ARE_NO_INPUTS:
             self._graph.input.append(helper.make_tensor_value_info(name, stored.data_type, stored.dims))
         return name
+
+    def attributes(self, layer: Layer) -> dict[str, type | Sequence[object]]:
+        node, found = self.makers[layer.outputs[0]], dict[str, type | Sequence[object]]()
+        translator = TRANSLATORS.get((node.domain, node.op_type))
+        if translator and onnx.defs.has(node.op_type, node.domain):
+            for name, each in onnx.defs.get_schema(node.op_type, self.opset, node.domain).attributes.items():
+                known = translator.attributes.get(name)
+                choices = get_args(known.annotation) if known and get_origin(known.annotation) is Literal else ()
+                found[name] = choices or _KINDS.get(each.type, ())
+        return found
+
+    def set_attribute(self, layer: Layer, name: str, value: Any) -> None:
+        node = self.makers[layer.outputs[0]]
+        kept = [each for each in node.attribute if each.name not in (_PADDINGS if name in _PADDINGS else [name])]
+        del node.attribute[:]
+        node.attribute.extend([*kept, helper.make_attribute(name, value)])
+
+    def set_constant(self, layer: Layer, name: str, data: Array) -> None:
+        node, new = self.makers[layer.outputs[0]], self.constant(data)
+        node.input[:] = [new if each == name else each for each in node.input]
 
     def move_to(self, node: Any, domain: str) -> None:
         node.domain = domain

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import io
 import zipfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import tflite
 
-from mslite_tool.graph import Graph, Layer, Tensor
+from mslite_tool.graph import Array, Graph, Layer, Tensor
 from mslite_tool.importers.tflite import layouts
+from mslite_tool.importers.tflite.options import ENUMS
 from mslite_tool.writers import tflite_tables as slots
 from mslite_tool.writers.flatbuffer import Table, Vector, file_of, number, packed, scalar
 from mslite_tool.writers.tflite_tables import TfliteTables, listed
@@ -33,6 +35,19 @@ class TfliteEditor:
 
     def set(self, name: str, tensor: Tensor) -> None:
         self._tensors[self.keys[name]] = self._changed(self._tensors[self.keys[name]], tensor)
+
+    def attributes(self, layer: Layer) -> dict[str, type | Sequence[object]]:
+        kinds = {name: int if isinstance(x, bool) else type(x) for name, x in layer.attributes.items()}
+        return {name: list(ENUMS[name].values()) if name in ENUMS else kind for name, kind in kinds.items()}
+
+    def set_attribute(self, layer: Layer, name: str, value: Any) -> None:
+        operator = self._main[slots.OPERATORS][self._places[layer]]
+        table = layouts.enum_names(tflite.BuiltinOptions)[number(operator, slots.OPTIONS_TYPE, 1)]
+        value = next(key for key, each in ENUMS[name].items() if each == value) if name in ENUMS else value
+        vars(tflite)[f"{table}Add{name.title().replace('_', '')}"](_Filling(operator[slots.OPTIONS]), value)
+
+    def set_constant(self, layer: Layer, name: str, data: Array) -> None:
+        self.set(name, replace(self._graph.tensors[name], data=data))
 
     def add(self, tensor: Tensor, like: str = "") -> int:
         """A tensor with the shape of the one called `like`, or else of its namesake."""
@@ -69,7 +84,7 @@ class TfliteEditor:
         elif self._aliases.setdefault(source, result) != result:
             self.keep(layer)
 
-    def finished(self, shown: Iterable[str]) -> bytes:
+    def finished(self, shown: Iterable[str] = ()) -> bytes:
         """The tensors that are `shown` are still computed, though nothing may read them."""
         model, file = self._model, self._file
         if len(self._tensors) > self._count:
@@ -129,6 +144,17 @@ class TfliteEditor:
             for member in old.infolist():
                 new.writestr(member, old.read(member))
         return result.getvalue()
+
+
+class _Filling:
+    """It stands in for a flatbuffer's builder, so that the schema's own code says where a field goes, and its type."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+
+    def __getattr__(self, method: str) -> Callable[[int, Any, Any], None]:
+        kind = method.removeprefix("Prepend").removesuffix("Slot").lower()
+        return lambda slot, value, _: self._table.update({slot: np.array(value, kind).tobytes()})
 
 
 def _renumbered(operator: Table, numbers: Mapping[int, int]) -> Table:

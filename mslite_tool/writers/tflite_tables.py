@@ -12,7 +12,7 @@ from mslite_tool.writers.flatbuffer import Table, Vector, number, read_table
 
 VERSION, CODES, SUBGRAPHS, BUFFERS, METADATA_BUFFERS, METADATA = 0, 1, 2, 4, 5, 6  # of the model
 TENSORS, INPUTS, OUTPUTS, OPERATORS, TITLE = range(5)  # of a subgraph; an operator's lists are at 1 and 2 too
-CODE, OPTIONS, CUSTOM_OPTIONS, INTERMEDIATES, CUSTOM_OFFSET = 0, 4, 5, 8, 9  # of an operator
+CODE, OPTIONS_TYPE, OPTIONS, CUSTOM_OPTIONS, INTERMEDIATES, CUSTOM_OFFSET = 0, 3, 4, 5, 8, 9  # of an operator
 SHAPE, TYPE, BUFFER, NAME, QUANTISATION, SPARSITY, SIGNATURE, EXTERNAL_BUFFER = 0, 1, 2, 3, 4, 6, 7, 10  # of a tensor
 SCALES, ZERO_POINTS, DETAILS_TYPE, DETAILS, AXIS = 2, 3, 4, 5, 6  # of its quantisation
 DATA, DATA_OFFSET = 0, 1  # of a buffer

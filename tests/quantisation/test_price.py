@@ -15,7 +15,7 @@ from mslite_tool.cli.options import ModelOptions
 from mslite_tool.diagnosis.experiments.simulation import Form
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.files.onnx import OnnxFile
-from mslite_tool.repairing.studies import study_of
+from mslite_tool.repairing.studies import comparisons_of, draw
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
 from tests.quantisation.models import Subject, classifier, parsed
@@ -99,7 +99,7 @@ def test_random_models_and_choices(here, seed):
     subject, macs = random_model(random)
     subject.save(here).quantise(here / "int8.onnx", **random_options(random, macs))
     request = model_request(ModelOptions(Path("int8.onnx"), inputs=["samples"], threads=1))
-    study = study_of(Session(replace(request, reference=Path("float.onnx"))), Work(1))
+    study = draw(comparisons_of(Session(replace(request, reference=Path("float.onnx"))), Work(1)), Work(1)).study
     simulation, costs = study.simulation, Costs(study)
     for chance in (0, 0.1, 0.2, 0.2, 0.4):
         moves = [move for each in simulation.quantisers for move in costs.moves(each)]

@@ -11,7 +11,7 @@ from mslite_tool.cli.options import ModelOptions
 from mslite_tool.remedies.costs import Widened
 from mslite_tool.remedies.files import file_of
 from mslite_tool.remedies.steps import Kind
-from mslite_tool.repairing.studies import study_of
+from mslite_tool.repairing.studies import comparisons_of, draw
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Request, Session
 from tests.importers.tflite import files as tfl
@@ -50,7 +50,8 @@ def test_bad_ranges_come_back_with_their_ties(repair, factor, has_float_ends):
 def test_any_layers_can_be_in_float_or_in_16_bits(here, seed, has_float_ends):
     save(twins.branching(), has_float_ends=has_float_ends)
     feeds = model_request(ModelOptions(Path("int8.tflite"), inputs=["x.npy"])).inputs
-    simulation = study_of(Session(Request(Path("int8.tflite"), feeds, Path("float.tflite"))), Work(1)).simulation
+    session = Session(Request(Path("int8.tflite"), feeds, Path("float.tflite")))
+    simulation = draw(comparisons_of(session, Work(1)), Work(1)).study.simulation
     file, random = file_of(simulation), np.random.default_rng(seed)
     layers = [each for each in simulation.model.layers if "QUANTIZE" not in each.type]
     kinds = {each: random.choice([None, Kind.FLOAT, Kind.WIDER]) for each in layers}

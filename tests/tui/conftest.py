@@ -4,6 +4,7 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
+from mslite_tool import samples
 from tests.tui.driver import of_files
 from tests.tui.models import model_of, write_stripes
 
@@ -90,3 +91,18 @@ def converted(tmp_path):
         onnx.save(model_of(layers, [32, 8], {"w": weights}), tmp_path / f"{name}.onnx")
     np.save(tmp_path / "x.npy", np.arange(256, dtype=np.float32).reshape(32, 8) * 37 % 101 / 32 - 1.5)
     return of_files(tmp_path / "ours.onnx", tmp_path / "source.onnx", [tmp_path / "x.npy"])
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def counting():
+    """A language model in 4 bits, against its source."""
+    model, source, prompts, tokenizer = (
+        samples.FOLDER / name for name in ("counter_4bit.onnx", "counter.onnx", "prompts.txt", "tokenizer.json")
+    )
+    return of_files(model, source, [prompts], tokenizer=tokenizer, generate=12)

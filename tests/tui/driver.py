@@ -6,7 +6,7 @@ from functools import partial
 
 from textual.events import Key
 
-from mslite_tool.cli.comparison_options import ComparisonOptions
+from mslite_tool.cli.comparison_options import ComparisonOptions, DataSetOptions, RunnerOptions
 from mslite_tool.cli.options import ModelOptions
 from mslite_tool.cli.tui import open_workspace
 from mslite_tool.session import Request, Session
@@ -102,6 +102,8 @@ def of_graph(graph, **feeds):
     return Workspace(session)
 
 
-def of_files(model, reference=None, inputs=(), **comparing):
-    options = ModelOptions(model, inputs=list(map(str, inputs)), threads=1)
-    return open_workspace(options, ComparisonOptions(**comparing), model, reference and str(reference))
+def of_files(model, reference=None, inputs=(), runner=None, tokenizer=None, **flags):
+    options = ModelOptions(model, inputs=list(map(str, inputs)), threads=1, tokenizer=tokenizer)
+    data = DataSetOptions(**{key: flags.pop(key) for key in vars(DataSetOptions()) if key in flags})
+    reference = reference and str(reference)
+    return open_workspace(options, ComparisonOptions(**flags), model, reference, data, RunnerOptions(runner))

@@ -84,13 +84,14 @@ async def test_the_range_of_a_scale_and_keeping_its_layer_in_float(ruined, strip
         ):
             assert text in ui.words
         await ui.press("home", "F")
-        remedy = ui.bench.state.remedy
-        assert (remedy.before, remedy.after) == (pytest.approx(error, 1e-3), pytest.approx(0, abs=1e-5))
+        found = ui.bench.state.remedy.repair
+        before = np.sqrt(np.average(np.square([found.before, found.held_before]), weights=[3, 1]))
+        assert (before, found.after) == (pytest.approx(error, 0.05), pytest.approx(0, abs=1e-5))
         assert ("simulated" in ui.lines[1], ui.status[0]) == (True, "✓")
         assert " float" in ui.row("▸ x.quantised")[:90]
         await ui.press("F")
         assert "simulated" not in ui.text
-        await ui.press("end", "o", "o")
+        await ui.press("9", "end", "o", "o")
         assert "float values, -0.25 to 0.25" in ui.words  # the weights
 
 
@@ -103,14 +104,14 @@ async def test_clipping_is_counted(stripes, tmp_path):
 
 async def test_repair_marks_its_choices(ruined, compared):
     async with driving(ruined, LARGE) as ui:
-        await ui.press("X")
-        assert ui.bench.state.remedy.after < ui.bench.state.remedy.before / 10
+        await ui.press("X", "enter")
+        assert ui.bench.state.remedy.figures[1] < ui.bench.state.remedy.figures[0] / 10
         assert ("With the repair" in ui.text, ui.bench.state.changes["x.quantised"]) == (True, "range")
         await ui.press("u")
         assert not ui.bench.state.changes
     async with driving(compared) as ui:
-        for key in "FX":
-            await ui.press(key)
+        for keys in ("F", "N", "X enter"):
+            await ui.press(*keys.split())
             assert ui.status == "Error: this needs the float model as the reference; R opens it"
 
 

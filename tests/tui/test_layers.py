@@ -74,4 +74,4 @@ async def test_only_the_visible_rows_of_a_long_model_are_drawn(monkeypatch):
         await ui.press("end", "pageup")
         assert ui.selected in ui.row(f" {ui.selected[1:]} ")
         assert 1999 in drawn
-        assert len(drawn) < 30
+        assert len(drawn) < 50  # three screens

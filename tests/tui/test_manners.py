@@ -57,12 +57,13 @@ async def test_palette_mouse_theme_and_quit(alone):
         assert ui.selected == "gain"
         await ui.click("3 │", dx=-4)
         assert ui.bench.breakpoints.layers == {"mix"}
-        await ui.click("1Layer")
+        await ui.click("5 Cause")
+        await ui.click("1 Layer")
         assert "mix.w" in ui.text
         await ui.press("L")
         assert next(iter(ui.strips[4])).style.bgcolor.name == "#ffffff"
         await ui.press("Z")
-        assert (" fc " in ui.text, "1Layer" in ui.text) == (True, False)
+        assert (" fc " in ui.text, "1 Layer" in ui.text) == (True, False)
         await ui.pilot.press("q")
     assert ui.app.return_code == 0
 

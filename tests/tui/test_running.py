@@ -43,7 +43,7 @@ async def test_breaking_where_a_nan_is_born():
     graph = chain(("fine", "mul", 2), ("ratio", "div", 0), ("end", "add", 1))
     async with driving(of_graph(graph, x=np.float32([0, 0, 0, 1]))) as ui:
         await ui.press("B", "space", "enter", "c")
-        assert ui.status == "✗ A NaN or Inf is born in ratio (Div)."
+        assert ui.status == "✗ A NaN or Inf first appears in ratio (Div)."
         assert "NaN 3 (75.0%)" in ui.words
         assert "Inf 1 (25.0%)" in ui.words
         await ui.press("4")

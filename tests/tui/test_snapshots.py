@@ -1,11 +1,13 @@
 """The main screens as text. After a deliberate change: pytest tests/tui/test_snapshots.py --snapshot-update"""
 
+import re
 from dataclasses import replace
 
 import pytest
 
 from mslite_tool import session
 from mslite_tool.diagnosis import Hint, decide
+from mslite_tool.diagnosis.checked import Checked, Status, Topic
 from mslite_tool.profiling.latency import Latency
 from mslite_tool.profiling.report import Kind, Row, Timing
 from mslite_tool.tui import judging
@@ -26,7 +28,9 @@ ROWS = (
     Row("flat", "Flatten", 0, "folded"),
     Row("fc", "Gemm", 0.04, "kernel", share=0.04, kernel="gemm", macs=12, gflops=0.6),
 )
+CHECKED = tuple(Checked(topic, status, f"The {topic}.") for topic, status in zip(Topic, Status, strict=False))
 TIMING = Timing("mslite-tool", "A made-up machine", 1, {}, Latency.of([0.9, 1, 1, 1, 1, 1.1, 1.1, 1.2, 2]), ROWS)
+WRITING = {"range": "u home N", "budget": "X", "write": "escape W"}
 SCREENS = {
     "opened": "",
     "tensor": "c home",
@@ -35,6 +39,8 @@ SCREENS = {
     "diff": "d",
     "grid": "w",
     "depth": "6",
+    "checked": "V",
+    "changes": "M",
     "memory": "m",
     "timing": "t",
     "help": "question_mark",
@@ -49,7 +55,7 @@ def steady(monkeypatch):
     def reworded(evidence):
         found = decide(evidence)
         explanation = replace(found.explanation, hints=(Hint("kind", "A hint.", "gain.out"),))
-        found = replace(found, summary="The summary", explanation=explanation, advice=(), checked=())
+        found = replace(found, summary="The summary", explanation=explanation, advice=(), checked=CHECKED)
         for name, check in found.checks.items():
             assessment = check.assessment and replace(check.assessment, reason=check.reason and "The reason.")
             found.checks[name] = replace(check, assessment=assessment)
@@ -79,7 +85,9 @@ async def test_main_screens(compared, size, snapshot):
 
 @each_size
 async def test_screens_of_a_quantised_model(ruined, size, snapshot):
-    for name, text in await screens_of(ruined, size, {"samples": "8", "quantisation": "escape 9", "float": "down F"}):
+    for name, text in await screens_of(
+        ruined, size, {"samples": "8", "quantisation": "escape 9", "float": "down F"} | WRITING
+    ):
         assert text == snapshot(name=name)
 
 
@@ -87,3 +95,9 @@ async def test_screens_of_a_quantised_model(ruined, size, snapshot):
 async def test_screens_of_both_sides(converted, size, snapshot):
     for name, text in await screens_of(converted, size, {"attributes": "0", "weights": "down"}):
         assert text == snapshot(name=name)
+
+
+@each_size
+async def test_screens_of_generated_texts(counting, size, snapshot):
+    for name, text in await screens_of(counting, size, {"texts": "8 right"}):
+        assert re.sub(r"KL [\d.e-]+ *", "KL # ", text) == snapshot(name=name)  # processors differ in the last digits

@@ -40,11 +40,30 @@ def by_module(comparison: Comparison, effects: Mapping[Layer, float]) -> list[Mo
 
 
 def effects_of_weights(comparison: Comparison, output: str) -> list[ModuleEffect]:
-    """All the trials go through one module before the next, so only its weights are ever packed in memory."""
+    return _effects(comparison, output, _named(comparison, _with_rounded_weights(comparison)))
+
+
+def most_harmful_layers(comparison: Comparison, output: str) -> list[tuple[ModuleEffect, ModuleEffect]]:
+    """Each layer of the module whose weights do the most harm, with that module; the most harmful first."""
+    if not (module := max(effects_of_weights(comparison, output), key=lambda each: each.effect, default=None)):
+        return []
+    layers = _with_rounded_weights(comparison)
+    start, end = layers.index(module.layers[0]), layers.index(module.layers[-1]) + 1
+    groups = [("", layers[:start]), *((each.name, [each]) for each in module.layers), ("", layers[end:])]
+    found = _effects(comparison, output, [each for each in groups if each[1]])
+    return [(each, module) for each in sorted(found, key=lambda each: -each.effect) if each.name]
+
+
+def _with_rounded_weights(comparison: Comparison) -> list[Layer]:
+    rounded = {name for each in comparison.constants.ours if each.exact is not None for name in each.layers}
+    return [layer for layer in comparison.constants.real.layers if layer.name in rounded]
+
+
+def _effects(comparison: Comparison, output: str, groups: Sequence[tuple[str, Sequence[Layer]]]) -> list[ModuleEffect]:
+    """All the trials go through one group before the next, so only its weights are ever packed in memory."""
     constants, sample, work = comparison.constants, comparison.sample, comparison.work
     graph = constants.real
-    rounded = {name for each in constants.ours if each.exact is not None for name in each.layers}
-    if not (groups := _named(comparison, [layer for layer in graph.layers if layer.name in rounded])):
+    if not groups:
         return []
     starts = [0, *(graph.positions[layers[0]] for _, layers in groups[1:]), len(graph.layers)]
     parts = [

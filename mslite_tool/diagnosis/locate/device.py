@@ -18,7 +18,7 @@ from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.errors import UnsupportedError
 from mslite_tool.graph import Layer
 from mslite_tool.graph.spans import layers_behind
-from mslite_tool.text import some
+from mslite_tool.text import plural, some
 
 _DEPTHS = (1, 4)  # of the layers before the suspects that are taken along, if those alone do no wrong
 
@@ -54,7 +54,8 @@ def search_device(outputs: Comparison, checks: Sequence[TensorCheck], device: Ba
 def _proved(found: Location, device: Backend, settings: Settings) -> Located | None:
     comparison, name = found.comparison, found.check.name
     for layers in _widening(comparison, found.layers, name, device):
-        comparison.work.report(f"trying {len(layers):,} layers alone", 0, 0)
+        comparison.work.close_in(found.layers)
+        comparison.work.report(f"trying {plural(len(layers), 'layer')} alone", 0, 0)
         alone = _run(comparison.part(layers, name), device)
         if any(each.has_grade(Grade.WRONG, Grade.DOUBTFUL) for each in checks_of(alone, settings)):
             culprit, hint = found.culprit, Hint(HintKind.FUSION, found.place, name) if found.hidden else None
@@ -83,7 +84,7 @@ def crashing_layer(whole: Comparison, device: Backend, crash: Crash) -> Located:
             least = next(_widening(whole, (layer,), layer.outputs[0], device))
             has_worked = has_worked or not _crashes(whole.part(least, layer.outputs[0]), device)
         while has_worked and (cuts := best_cuts(suspects, 1, may_show)):
-            whole.work.report(f"closing in among {len(suspects):,} layers", 0, 0)
+            whole.work.close_in(suspects)
             behind = layers_behind(graph, cuts, lambda name: False)
             if fails := _crashes(whole.part(behind, cuts[0]), device):
                 name = cuts[0]

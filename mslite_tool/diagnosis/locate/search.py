@@ -101,7 +101,7 @@ class _Search:
     def look(self, found: Location, cuts: Sequence[str]) -> Location | None:
         """Where the fault is with `cuts` shown; None if it has gone."""
         before, name = found.comparison, found.check.name
-        before.work.report(f"closing in among {len(found.layers):,} layers", 0, 0)
+        before.work.close_in(found.layers)
         shown = self.runtime.dump(before.sample, [*cuts, name], before.ours, before.work)
         after = _with(before, shown, shown.values)
         checks = checks_of(after, self.settings, list(shown.values))

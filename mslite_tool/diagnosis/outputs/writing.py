@@ -29,7 +29,7 @@ def divergences(ours: Array, right: Array) -> Array:
         raise InputError(f"the model scores {ours.shape[1]:,} tokens, and the reference {right.shape[1]:,}")
 
     def divergence(own: Array, other: Array) -> float:
-        found = float(np.exp(other) @ np.where(other > -np.inf, other - own, 0))
+        found = float(np.sum(np.exp(other) * (other - own), where=other > -np.inf))
         return math.inf if np.isnan(found) else max(found, 0.0)
 
     count = min(len(ours), len(right))
@@ -48,6 +48,7 @@ class Text:
     divergences: tuple[float, ...]
     surprise: float  # the model's negative log-likelihood of the tokens, less the reference's
     reference_text: str
+    ids: tuple[int, ...]  # of the prompt's tokens, and then of the reference's
     own_text: str | None = None  # what the model writes by itself, where that was tried
 
     @property

@@ -20,7 +20,7 @@ from mslite_tool.importers.tflite.layouts import QUANT_SPEC, enum_names, options
 
 _UNIONS = enum_names(tflite.BuiltinOptions), enum_names(tflite.BuiltinOptions2)
 _TYPE_FIELDS = ("in_data_type", "out_data_type", "output_type", "out_type", "idx_out_type", "quantized_bias_type")
-_ENUMS = {
+ENUMS = {
     "padding": enum_names(tflite.Padding),
     "fused_activation_function": enum_names(tflite.ActivationFunctionType),
     "weights_format": enum_names(tflite.FullyConnectedOptionsWeightsFormat),
@@ -82,7 +82,7 @@ def _vector_reader(accessor: Callable[[Any], Any]) -> Callable[[Any], list[Any]]
 def _plain(field: str, value: Any) -> Any:
     if isinstance(value, bytes):
         return value.decode(errors="replace")
-    return _ENUMS[field].get(value, Unnamed(value)) if field in _ENUMS and isinstance(value, int) else value
+    return ENUMS[field].get(value, Unnamed(value)) if field in ENUMS and isinstance(value, int) else value
 
 
 def custom_options(raw: bytes) -> dict[str, Any]:

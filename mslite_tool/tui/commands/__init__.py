@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from mslite_tool.tui.commands import diffing, general, layers, running, samples, tensors, timing, what_if
+from mslite_tool.diagnosis import Verdict
+from mslite_tool.tui.commands import diffing, general, layers, mending, running, samples, tensors, timing, what_if
 from mslite_tool.tui.commands.group import Command
 from mslite_tool.tui.state import State
 from mslite_tool.tui.workbench import Workbench
 
-GROUPS = tuple(module.group for module in (running, diffing, what_if, samples, timing, tensors, layers, general))
+GROUPS = tuple(
+    module.group for module in (running, diffing, what_if, mending, samples, timing, tensors, layers, general)
+)
 COMMANDS: dict[str, Command] = {command.name: command for group in GROUPS for command in group.commands}
 
 _ALWAYS = ("show_help", "quit_app")
@@ -15,13 +18,15 @@ _ALWAYS = ("show_help", "quit_app")
 
 def footer_keys(bench: Workbench) -> tuple[list[tuple[str, str, str]], int]:
     """The arguments of `frame.footer`: the main keys, then those of the pane in view."""
-    is_suspect = bench.state.reference and (not bench.state.headline or bench.state.headline.culprits)
-    main: tuple[str, ...] = ("next_culprit", "step") if is_suspect else ("step", "resume", "toggle_breakpoint")
+    is_suspect = bench.state.reference and not (bench.state.headline and bench.state.headline.verdict is Verdict.PASS)
+    main: tuple[str, ...] = (
+        ("next_culprit",) if is_suspect else () if bench.state.reference else ("step", "resume", "toggle_breakpoint")
+    )
     if bench.view.layer.bodies or bench.state.entered:
         main += ("step_in",)
     if bench.layer_list.selected.children and bench.focused is bench.layer_list:
         main += ("toggle_fold",)
-    more = ("resume", "toggle_breakpoint", "run_to_here", "next_page", "search", "benchmark", "zoom", "palette")
+    more = ("step", "resume", "toggle_breakpoint", "run_to_here", "next_page", "search", "benchmark", "zoom", "palette")
     own = (name for name in bench.details.pane.commands if _has_use(name, bench.state))
     names = [*dict.fromkeys((*main, *own, *more)), *_ALWAYS]
     keys = [(bench.app.get_key_display(COMMANDS[name].binding), COMMANDS[name].title, name) for name in names]
@@ -30,7 +35,10 @@ def footer_keys(bench: Workbench) -> tuple[list[tuple[str, str, str]], int]:
 
 def _has_use(command: str, state: State) -> bool:
     headline, what_if = state.headline, state.what_if
+    is_quantised = headline and headline.numerics.is_twin
     uses = {
+        **dict.fromkeys(("calibrate", "widen", "keep_in_float", "repair"), is_quantised),
+        "write": state.remedy or state.edits or (headline and headline.culprits and not is_quantised),
         "apply_hint": headline and any(each.edit for each in headline.hints),
         "use_reference_everywhere": headline and any(each.layer for each in headline.culprits),
         "undo": state.edits or state.remedy or what_if.replacements or what_if.half_precision,

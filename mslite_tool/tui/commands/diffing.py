@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 
-from mslite_tool.diagnosis import Culprit, Diagnosis, HintKind
+from mslite_tool.diagnosis import Culprit, HintKind
 from mslite_tool.diagnosis.causes.hints import QUANTISATION_KINDS
 from mslite_tool.diagnosis.metrics import Element
 from mslite_tool.tui.commands.group import Group
@@ -17,6 +19,7 @@ from mslite_tool.tui.workbench import Workbench
 group = Group("Diff")
 
 _OF_QUANTISERS = QUANTISATION_KINDS | {HintKind.COLLAPSED_RANGE}
+_MENDING = "N calibrates it again."
 
 
 @group.command("d", "Culprit", "Go to the likeliest culprit, then the next")
@@ -64,33 +67,52 @@ def toggle_side_by_side(bench: Workbench) -> None:
 
 @group.command("R", "Reference", "Open a reference")
 def open_reference(bench: Workbench) -> None:
-    example = "a file, a folder, another model, onnxruntime, litert or reference"
+    example = "a file, a folder, a runtime, or COMMAND {model} {inputs} {outputs}"
 
     def answered(text: str) -> None:
-        bench.post_message(bench.ReferenceChosen(str(as_path(text))))
+        bench.post_message(bench.ReferenceChosen(text if "{model}" in text else str(as_path(text))))
 
     bench.ask(Question("Reference", answered, example=example, for_path=True))
 
 
 def _go_to_culprit(bench: Workbench, stride: int) -> None:
+    """Without a culprit it goes to the layers that move a generated token most, or that have the largest errors."""
     workspace = bench.workspace
 
-    def work(job: Job) -> tuple[Diagnosis, int]:
-        diagnosis = workspace.diagnose(job)
-        rank = workspace.judge.next_culprit(stride)
-        if diagnosis.culprits and (layer := diagnosis.culprits[rank].layer):
-            workspace.run_through(job, layer.name)
-        return diagnosis, rank
+    def work(job: Job) -> Callable[[], None]:
+        culprits, harmful = workspace.diagnose(job).culprits, workspace.harmful_layers(job)
+        largest = workspace.judgement(job).by_own_error
+        rank = workspace.judge.visit(stride, count := len(harmful or culprits or largest))
+        if harmful:
+            layer, module = harmful[rank]
+            text = (
+                f"Its weights alone make a KL of {layer.effect:.2g} here, and all of {module.name} {module.effect:.2g}."
+            )
+            return partial(
+                _show_lead, bench, layer.name, f"Layer {rank + 1} of {count}", f"{text} F keeps it in float."
+            )
+        if culprits:
+            if culprit := culprits[rank].layer:
+                workspace.run_through(job, culprit.name)
+            return partial(_show_culprit, bench, culprits[rank], f"Culprit {rank + 1} of {count}")
+        if largest and not workspace.state().elsewhere:
+            text = f"Its own error is {workspace.judgement(job).errors[largest[rank]]:.2g}."
+            return partial(_show_lead, bench, largest[rank], f"No culprit. Largest error {rank + 1} of {count:,}", text)
+        return partial(_show_nothing, bench)
 
-    def arrived(result: tuple[Diagnosis, int]) -> None:
-        diagnosis, rank = result
-        if diagnosis.culprits:
-            _show_culprit(bench, diagnosis.culprits[rank], f"Culprit {rank + 1} of {len(diagnosis.culprits)}")
-        else:
-            bench.show(DEPTH)
-            bench.say(bench.state.elsewhere or "No layer is a culprit.")
+    bench.submit("Comparing", work, lambda show: show())
 
-    bench.submit("Comparing", work, arrived)
+
+def _show_nothing(bench: Workbench) -> None:
+    bench.show(DEPTH)
+    bench.say(bench.state.elsewhere or "No layer differs from the reference.")
+
+
+def _show_lead(bench: Workbench, name: str, title: str, text: str) -> None:
+    bench.select(layer := bench.state.layers[name])
+    bench.view = replace(bench.view, plane=None, cursor=None)
+    bench.show(DIFF)
+    bench.say(f"{title}: {layer.name} ({layer.type}). {text}")
 
 
 def _show_culprit(bench: Workbench, culprit: Culprit, title: str) -> None:
@@ -100,8 +122,10 @@ def _show_culprit(bench: Workbench, culprit: Culprit, title: str) -> None:
     is_quantisation = any(each.kind in _OF_QUANTISERS for each in hints)
     bench.view = replace(bench.view, plane=None, cursor=None)
     bench.show(QUANTISATION if is_quantisation else DIFF)
-    advice = "F keeps it in float, and X repairs." if is_quantisation else "e tries the reference's output."
+    advice = _MENDING if is_quantisation else "e tries the reference's output."
     advice = "a applies the hint." if any(each.edit and each.edit.rule for each in hints) else advice
+    if (reference := bench.workspace.reference) and reference.runs_our_file:
+        advice = "W writes a reproducer."
     if culprit.layer:
         among = (
             f", or another of the {len(culprit.span)} layers from {culprit.span[0].name}"
@@ -110,4 +134,4 @@ def _show_culprit(bench: Workbench, culprit: Culprit, title: str) -> None:
         )
         bench.say(f"{title}: {culprit.layer.name} ({culprit.layer.type}){among}. {advice}", Tone.BAD)
     else:
-        bench.say(f"{title}: the input {culprit.tensor}." + " X repairs." * is_quantisation, Tone.BAD)
+        bench.say(f"{title}: the input {culprit.tensor}." + f" {_MENDING}" * is_quantisation, Tone.BAD)

@@ -9,8 +9,7 @@ from mslite_tool.tui.workbench import Workbench
 
 
 def _tab(pane: Pane) -> Command:
-    name = f"show_{pane.title.lower()}"
-    return Command(name, pane.key, pane.title, f"Show the {pane.title} pane", lambda bench: bench.show(pane))
+    return Command(pane.command, pane.key, pane.title, f"Show the {pane.title} pane", lambda bench: bench.show(pane))
 
 
 group = Group("Screen", [_tab(pane) for pane in PANES])
@@ -22,6 +21,7 @@ def switch_focus(bench: Workbench) -> None:
     to_list = bench.focused is not bench.layer_list
     bench.set_class(zoomed and to_list, "-list-only").set_class(zoomed and not to_list, "-panes-only")
     bench.set_focus(bench.layer_list if to_list else bench.details)
+    bench.favour_list(to_list)
 
 
 @group.command("z", "Zoom", "Give the pane the whole screen, or share it")

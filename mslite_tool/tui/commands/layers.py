@@ -14,7 +14,7 @@ from mslite_tool.tui.workbench import Workbench
 
 group = Group("Layers")
 
-_EXAMPLE = "words of a name, op or module, or is:fail, is:suspect, is:pass, is:unchecked"
+_EXAMPLE = "words of a name, op or module, or is:fail, is:suspect, is:pass, is:unchecked, is:target"
 
 
 @group.command("j", "Down", "Select the next layer, from any pane")
@@ -38,6 +38,7 @@ def search(bench: Workbench) -> None:
         else:
             bench.select(start)
 
+    bench.favour_list()
     bench.ask(Question("Search", find, example=_EXAMPLE, typing=find))
 
 
@@ -58,6 +59,7 @@ def filter_layers(bench: Workbench) -> None:
         listing.rearrange()
         listing.action_move(0)
 
+    bench.favour_list()
     bench.ask(Question("Filter", apply, listing.outline.filter, _EXAMPLE, apply))
 
 
@@ -71,6 +73,7 @@ def sort(bench: Workbench) -> None:
         bench.select(bench.view.layer)
     else:
         listing.action_end(last=False)
+    bench.favour_list()
     cost = "time" if bench.state.timing else "MACs; t measures the times"
     bench.say(f"Sorted by {cost if order is Order.COST else order}.")
 
@@ -93,9 +96,10 @@ def consumer(bench: Workbench) -> None:
 def toggle_fold(bench: Workbench) -> None:
     listing, rows = bench.layer_list, bench.state.sample_rows
     if bench.details.pane is SAMPLES and bench.focused is bench.details and rows:
-        bench.load_sample(rows[bench.view.sample_rank(bench.state)].index)
+        bench.load_sample(rows[bench.view.sample_rank(bench.state)].index, bench.view.token)
     else:
         listing.action_fold(bool(listing.selected.children) and listing.selected not in listing.outline.opened)
+        bench.favour_list()
 
 
 @group.command("plus", "Open all", "Open one more level of groups")
@@ -103,6 +107,7 @@ def open_level(bench: Workbench) -> None:
     listing = bench.layer_list
     closed = [each for each in listing.entries if each.children and each not in listing.outline.opened]
     listing.fold([each for each in closed if each.group] or closed, True)
+    bench.favour_list()
 
 
 @group.command("minus", "Close all", "Close all groups")

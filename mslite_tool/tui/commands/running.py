@@ -19,7 +19,7 @@ _STOPS = {
     Reason.BREAKPOINT: ("Breakpoint: stopped after {}.", Tone.PLAIN),
     Reason.OP_TYPE: ("Break on op type: stopped after {}.", Tone.PLAIN),
     Reason.DIVERGENCE: ("Divergence: {} differs from the reference.", Tone.BAD),
-    Reason.NON_FINITE: ("A NaN or Inf is born in {}.", Tone.BAD),
+    Reason.NON_FINITE: ("A NaN or Inf first appears in {}.", Tone.BAD),
     Reason.FINISHED: ("Finished with {}. r restarts.", Tone.PLAIN),
 }
 

@@ -7,7 +7,6 @@ from mslite_tool.reports.viewing.plane import Plane, parse_element
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.writing import safe_file_names
 from mslite_tool.tui.commands.group import Group
-from mslite_tool.tui.dialogs import Menu
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.panes import DIFF, GRID, MAP
 from mslite_tool.tui.state import tensors_of
@@ -68,17 +67,12 @@ def save(bench: Workbench) -> None:
             value = subject.tensor.real(array).astype("float32") if real and subject.tensor.quant else array
             save_tensors(path, {name: value})
 
-        def go_ahead(choice: int | None = 1) -> None:
-            if choice:
-                bench.submit("Saving", work, lambda _: bench.say(f"Saved {name} to {path}.", Tone.GOOD))
+        def saved(_: None) -> None:
+            bench.say(f"Saved {name} to {path}.", Tone.GOOD)
 
-        path = as_path(text)
-        if not path.suffix:
+        if not (path := as_path(text)).suffix:
             raise InputError(f"{path} needs a suffix, such as .npy")
-        if path.exists():
-            bench.app.push_screen(Menu(f"{path.name} exists", ["Keep it", "Overwrite it"]), go_ahead)
-        else:
-            go_ahead()
+        bench.confirm_writing(path, lambda: bench.submit("Saving", work, saved))
 
     bench.ask(Question("Save to", write, f"{safe_file_names([name])[name]}.npy"))
 

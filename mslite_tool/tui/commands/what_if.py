@@ -8,15 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from mslite_tool.diagnosis import Diagnosis, Verdict
-from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.errors import InputError
 from mslite_tool.text import plural
+from mslite_tool.tui.commands import mending
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.drawing.lines import number
 from mslite_tool.tui.frame import Tone
 from mslite_tool.tui.jobs import Job
-from mslite_tool.tui.panes import QUANTISATION
-from mslite_tool.tui.remedies import Remedy
 from mslite_tool.tui.widgets.prompt import Question, as_path
 from mslite_tool.tui.workbench import Workbench
 
@@ -26,7 +24,7 @@ _MOST_OUTPUTS = 3
 
 
 @dataclass(frozen=True)
-class _Standing:
+class _Errors:
     errors: dict[str, float]  # of each output, on the loaded sample
     headline: Diagnosis | None
 
@@ -80,41 +78,16 @@ def toggle_half_precision(bench: Workbench) -> None:
     _try(bench, change)
 
 
-@group.command("F", "Keep in float", "Keep this layer in float, or quantise it again")
-def keep_in_float(bench: Workbench) -> None:
-    entry = bench.layer_list.selected
-    entries = (entry.parent if entry.attends and entry.parent else entry).walk()
-    names = [each.layer.name for each in entries if not each.attends]
-    bench.submit("Simulating", lambda job: bench.workspace.toggle_float(job, names), partial(_show_remedy, bench))
-
-
-@group.command("X", "Repair", "Search for a repair, and mark its choices")
-def repair(bench: Workbench) -> None:
-    bench.submit("Repairing", bench.workspace.repair, partial(_show_remedy, bench))
-
-
 @group.command("u", "Undo", "Undo the last change")
 def undo(bench: Workbench) -> None:
     def change(*_: object) -> str:
         bench.workspace.undo()
         return "Undone"
 
-    if bench.state.remedy:
-        bench.submit("Undoing", lambda _: setattr(bench.workspace, "remedy", None), partial(_show_remedy, bench))
+    if bench.workspace.remedies.can_undo:
+        bench.submit("Undoing", lambda _: bench.workspace.remedies.undo(), lambda _: mending.tell(bench))
     else:
         _try(bench, change)
-
-
-def _show_remedy(bench: Workbench, remedy: Remedy | None) -> None:
-    if not remedy:
-        bench.say("Every quantiser is as in the file again.")
-        return
-    bench.show(QUANTISATION)
-    moved = f"{remedy.title}, the output error goes from {number(remedy.before, 2)} to {number(remedy.after, 2)}."
-    if remedy.after > RUINED:
-        bench.say(f"{moved} That is not enough: F adds more layers, and X searches.", Tone.BAD)
-    else:
-        bench.say(moved + " mslite-tool repair writes it to a file." * (not remedy.kept), Tone.GOOD)
 
 
 def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
@@ -124,19 +97,19 @@ def _try(bench: Workbench, change: Callable[[Job, str], str]) -> None:
     """
     workspace = bench.workspace
 
-    def standing(job: Job) -> _Standing:
-        return _Standing(workspace.output_errors(job), workspace.diagnose(job) if workspace.reference else None)
+    def errors(job: Job) -> _Errors:
+        return _Errors(workspace.output_errors(job), workspace.diagnose(job) if workspace.reference else None)
 
-    def work(job: Job) -> tuple[str, _Standing, _Standing]:
-        tensor, before = bench.subject.name, standing(job)
+    def work(job: Job) -> tuple[str, _Errors, _Errors]:
+        tensor, before = bench.subject.name, errors(job)
         title = change(job, tensor)
         workspace.run(job)
-        return title, before, standing(job)
+        return title, before, errors(job)
 
     bench.submit("Running", work, lambda outcome: bench.say(*_told(len(bench.state.samples), *outcome)))
 
 
-def _told(samples: int, title: str, before: _Standing, after: _Standing) -> tuple[str, Tone]:
+def _told(samples: int, title: str, before: _Errors, after: _Errors) -> tuple[str, Tone]:
     names = sorted(before.errors.keys() & after.errors.keys(), key=lambda name: (-after.errors[name], name))
     moves = {
         f"{name} " * (len(after.errors) > 1): (before.errors[name], after.errors[name])

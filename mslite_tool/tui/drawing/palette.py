@@ -10,8 +10,9 @@ from textual.theme import Theme
 from mslite_tool.diagnosis import Verdict
 from mslite_tool.reports.marks import Mark
 from mslite_tool.reports.viewing.ramps import SIGNED_ON_DARK, SIGNED_ON_LIGHT
+from mslite_tool.targets import Kind
 
-BOLD = Style(bold=True)
+BOLD, UNDERLINED = Style(bold=True), Style(underline=True)
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Palette:
     upstream: Style  # what feeds the selected layer
     downstream: Style  # what reads it
     ink: Style  # text on a badge of one of the colours above
+    tints: tuple[Style, ...]  # backgrounds for ever graver errors
     signed_ramp: tuple[str, ...]  # negative, through zero, to positive
 
     def of_mark(self, mark: Mark) -> Style:
@@ -37,6 +39,9 @@ class Palette:
 
     def of_verdict(self, verdict: Verdict) -> Style:
         return {Verdict.PASS: self.good, Verdict.FAIL: self.bad}.get(verdict, self.notable)
+
+    def of_problem(self, kind: Kind) -> Style:
+        return self.bad if kind in (Kind.REFUSED, Kind.WRONG) else self.notable
 
     def badge(self, style: Style) -> Style:
         return self.ink + Style(bgcolor=style.color)
@@ -60,6 +65,7 @@ DARK = Palette(
     upstream=Style(color="#c9a2ff"),
     downstream=Style(color="#5fd7e0"),
     ink=Style(color="#12151c", bold=True),
+    tints=tuple(Style(bgcolor=each) for each in ("#27291f", "#3f3519", "#5c3518", "#6b1f2b")),
     signed_ramp=SIGNED_ON_DARK,
 )
 LIGHT = Palette(
@@ -76,6 +82,7 @@ LIGHT = Palette(
     upstream=Style(color="#7a35cc"),
     downstream=Style(color="#00727d"),
     ink=Style(color="#ffffff", bold=True),
+    tints=tuple(Style(bgcolor=each) for each in ("#fffbe3", "#ffefb8", "#ffd7ad", "#ffbcbc")),
     signed_ramp=SIGNED_ON_LIGHT,
 )
 

@@ -85,6 +85,8 @@ class Outline:
         for word in query.casefold().split():
             if marks := _FILTERS.get(word):
                 found = [each for each in found if state.marks.get(each[1].layer.name, Mark.UNCHECKED) in marks]
+            elif word == "is:target":
+                found = [each for each in found if each[1].layer.name in state.problems]
             else:
                 found = [each for each in found if word in each[0]]
         return [entry for _, entry in found]

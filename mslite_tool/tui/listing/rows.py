@@ -12,6 +12,7 @@ from textual.strip import Strip
 from mslite_tool.graph import Layer
 from mslite_tool.profiling.units import format_ms
 from mslite_tool.reports.marks import Mark
+from mslite_tool.targets import Kind
 from mslite_tool.text import format_count, plural
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import PLAIN, Part, cell, fitted, line, number, shortened
@@ -19,7 +20,7 @@ from mslite_tool.tui.drawing.palette import BOLD, Palette
 from mslite_tool.tui.listing.branches import Branches, Relation
 from mslite_tool.tui.listing.outline import Order, Outline
 from mslite_tool.tui.listing.tree import Entry
-from mslite_tool.tui.state import State
+from mslite_tool.tui.state import State, glyph_of
 
 _TYPE, _BAR, _ERROR = 4, 5, 8  # cells across
 _MARGIN = 4  # for a breakpoint, the last layer that ran, the mark and a space
@@ -108,6 +109,13 @@ class Rows:
         state, columns, members = self._state, self.columns, self.members(entry)
         mark = max((state.marks[each.name] for each in members), default=None) if state.marks else None
         sign: Part = " " if mark is None else (mark.glyph, palette.of_mark(mark))
+        if state.problems and (kinds := {state.problems[x.name].kind for x in members if x.name in state.problems}):
+            kind = next(each for each in Kind if each in kinds)
+            sign = (
+                sign
+                if mark and mark >= Mark.SUSPECT and kind is not Kind.REFUSED
+                else (glyph_of(kind), palette.of_problem(kind))
+            )
         if any(each.unsupported for each in members):
             sign = "!", palette.bad
         is_waiting = state.position and entry.layer.name not in state.ran

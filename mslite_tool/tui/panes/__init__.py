@@ -8,6 +8,8 @@ from dataclasses import dataclass
 from mslite_tool.tui.panes import (
     answer,
     both,
+    changes,
+    checked,
     depth,
     diff,
     grid,
@@ -30,21 +32,43 @@ class Pane:
     commands: tuple[str, ...]  # those that the footer offers with it
     has_cursor: bool = False  # it takes the arrow keys
 
+    @property
+    def command(self) -> str:
+        return f"show_{self.title.lower()}"
 
+
+_MENDING = ("calibrate", "widen", "keep_in_float", "repair", "write", "undo")
+
+DEPTH = Pane(
+    "6", "Depth", depth.draw, ("apply_hint", "repair", "write", "use_reference_everywhere", "undo", "show_checked")
+)
+CHECKED = Pane("V", "Checked", checked.draw, ("write", "open_reference"))
+SAMPLES = Pane("8", "Samples", samples.draw, ("next_sample", "previous_sample"), True)
+DIFF = Pane(
+    "5",
+    "Diff",
+    diff.draw,
+    ("apply_hint", "write", "use_reference", "undo", "worst_element", "next_page", "toggle_local"),
+)
 LAYER = Pane("1", "Layer", layer.draw, ("producer", "consumer", "search", "filter_layers", "sort"))
+BOTH = Pane("0", "Both", both.draw, ("apply_hint", "write", "undo"))
 TENSOR = Pane("2", "Tensor", tensor.draw, ("next_tensor", "toggle_raw", "save"))
 GRID = Pane(
     "3", "Grid", grid.draw, ("choose_slice", "go_to_index", "next_page", "worst_element", "toggle_side_by_side"), True
 )
 MAP = Pane("4", "Map", heat.draw, ("next_page", "choose_slice", "next_tensor"))
-DIFF = Pane(
-    "5", "Diff", diff.draw, ("apply_hint", "use_reference", "undo", "worst_element", "next_page", "toggle_local")
-)
-DEPTH = Pane("6", "Depth", depth.draw, ("apply_hint", "use_reference_everywhere", "undo", "toggle_half_precision"))
+QUANTISATION = Pane("9", "Quant", quantisation.draw, (*_MENDING, "next_tensor"))
+CHANGES = Pane("M", "Changes", changes.draw, ("write", "undo", "apply_hint", *_MENDING))
 TIMING = Pane("7", "Timing", timing.draw, ("benchmark", "sort", "open_profile", "switch_timing"))
-SAMPLES = Pane("8", "Samples", samples.draw, ("next_sample", "previous_sample"), True)
-QUANTISATION = Pane("9", "Quant", quantisation.draw, ("keep_in_float", "repair", "undo", "next_tensor"))
-BOTH = Pane("0", "Both", both.draw, ("apply_hint", "undo"))
 MEMORY = Pane("m", "Memory", memory.draw, ())
 ANSWER = Pane("", "Answer", answer.draw, ())
-PANES = (LAYER, TENSOR, GRID, MAP, DIFF, DEPTH, TIMING, SAMPLES, QUANTISATION, BOTH, MEMORY)
+
+# In the order of the job: what is wrong, where and why, the numbers there, the cure, and then the time.
+SECTIONS = {
+    "Result": (DEPTH, CHECKED, SAMPLES),
+    "Cause": (DIFF, LAYER, BOTH),
+    "Values": (TENSOR, GRID, MAP),
+    "Mend": (QUANTISATION, CHANGES),
+    "Speed": (TIMING, MEMORY),
+}
+PANES = tuple(pane for panes in SECTIONS.values() for pane in panes)

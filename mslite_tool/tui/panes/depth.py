@@ -1,37 +1,32 @@
-"""The whole model against the reference: verdict, error over depth, culprits and hints."""
+"""The whole model against the reference: its results, the error over depth, culprits and hints."""
 
 from __future__ import annotations
 
-import heapq
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from rich.style import Style
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Culprit, Diagnosis
-from mslite_tool.diagnosis.checked import Status
+from mslite_tool.diagnosis.experiments.modules import ModuleEffect
 from mslite_tool.reports.depth import DepthPoint, ErrorAxis, error_of
 from mslite_tool.reports.marks import Mark
 from mslite_tool.reports.task import task_figures
-from mslite_tool.text import some
 from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.lines import Part, line, link, number, shortened, spread, table, wrapped
-from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.subject import Absent
 
 _MOST_RANKED = 8
 _AXIS = 6  # cells across
-_BESIDE_SUMMARY = 24  # cells of the verdict's line; a summary that they leave no room for is repeated here
 
 
 def draw(scene: Scene) -> Iterator[Strip]:
-    headline, own, palette = scene.state.headline, scene.state.diagnosis, scene.palette
-    if not (headline and own):
+    headline, palette = scene.state.headline, scene.palette
+    if not headline:
         raise Absent(scene.state.why_no_diagnosis)
-    is_cut = len(headline.summary) > scene.width - _BESIDE_SUMMARY
-    head = [*wrapped(headline.summary * is_cut, scene.width, BOLD), *_task(scene, headline)]
+    head = _task(scene, headline)
     head += scene.hints([each.tensor for each in headline.culprits[:1]])
     yield from head
     if (depth := scene.state.judgement.depth) and len(depth[1]) > 1:
@@ -43,25 +38,15 @@ def draw(scene: Scene) -> Iterator[Strip]:
         for rank, culprit in enumerate(headline.culprits, 1):
             yield _culprit(scene, rank, culprit)
             for hint in headline.hints_for(culprit) if rank > 1 else ():
-                yield from wrapped(hint.text, scene.width, palette.notable, ("    → ", palette.notable))
+                yield from wrapped(scene.worded(hint), scene.width, palette.notable, ("    → ", palette.notable))
     explained = {culprit.tensor for culprit in headline.culprits}
-    for title, texts in (
-        ("Hints", [hint.text for hint in headline.hints if hint.tensor not in explained]),
-        ("Warnings", headline.warnings),
-    ):
-        if texts:
-            yield from scene.heading(title)
-            yield from (row for text in texts for row in wrapped(text, scene.width, palette.notable))
-    for title, status in (("Checked", Status.SHOWN), ("Not tried", Status.UNTRIED)):
-        if not headline.culprits and (texts := [each.text for each in headline.checked if each.status is status]):
-            yield from scene.heading(title)
-            yield from wrapped("; ".join(texts), scene.width, palette.muted)
+    if hints := [scene.worded(each) for each in headline.hints if each.tensor not in explained]:
+        yield from scene.heading("Hints")
+        yield from (row for text in hints for row in wrapped(text, scene.width, palette.notable))
+    if modules := headline.evidence[0].modules:
+        yield from _modules(scene, modules)
     if not headline.culprits:
-        yield from _largest(scene, headline)
-    for title, names in (("Unchecked", own.unchecked), ("Only in the reference", own.unmatched)):
-        if names:
-            yield from scene.heading(title, f"{len(names):,}")
-            yield from wrapped(some(names), scene.width, palette.muted)
+        yield from _largest(scene)
 
 
 def _task(scene: Scene, diagnosis: Diagnosis) -> list[Strip]:
@@ -101,21 +86,23 @@ def _plot(scene: Scene, axis: ErrorAxis, points: list[DepthPoint], height: int) 
     yield scene.axis(_AXIS, len(spans), pointer)
 
 
-def _largest(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:
+def _largest(scene: Scene) -> Iterator[Strip]:
     state, muted = scene.state, scene.palette.muted
-    if names := [
-        name for name in heapq.nlargest(_MOST_RANKED, state.errors, state.errors.__getitem__) if state.errors[name]
-    ]:
-        yield from scene.heading("Largest own errors")
-        layers = [state.layers[name] for name in names]
+    if layers := [state.layers[name] for name in state.judgement.by_own_error[:_MOST_RANKED]]:
+        yield from scene.heading("Largest own errors", "d goes to each")
         yield from table(
             [(scene.layer_link(x), (x.type, muted), number(state.errors[x.name], 2)) for x in layers], "<<>"
         )
-    if least := diagnosis.could_miss:
-        yield from scene.gap
-        yield from wrapped(
-            f"A fault could be missed if it moves a compared tensor by under {least:.2g}.", scene.width, muted
-        )
+
+
+def _modules(scene: Scene, modules: Sequence[ModuleEffect]) -> Iterator[Strip]:
+    accent, whole = scene.palette.accent, sum(each.effect for each in modules) or 1
+    yield from scene.heading("Modules", "the KL that each makes when it alone is quantised")
+    rows: list[list[Part]] = []
+    for each in modules[:_MOST_RANKED]:
+        name = link(shortened(each.name, scene.width // 2), accent, layer=each.layers[0].name)
+        rows.append([name, number(each.effect, 2), (charts.bar(each.effect / whole, scene.width // 3), accent)])
+    yield from table(rows, "<><")
 
 
 def _culprit(scene: Scene, rank: int, culprit: Culprit) -> Strip:

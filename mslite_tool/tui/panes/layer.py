@@ -16,7 +16,7 @@ from mslite_tool.tui.drawing.lines import Part, cell, line, link, shortened, tab
 from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.listing.tree import Entry
 from mslite_tool.tui.panes.scene import Scene
-from mslite_tool.tui.state import tensors_of
+from mslite_tool.tui.state import glyph_of, tensors_of
 
 _LONGEST_VALUE = 400  # characters
 _MOST_NODES = 8
@@ -33,6 +33,9 @@ def draw(scene: Scene) -> Iterator[Strip]:
         yield from [line((label, palette.muted), shortened(text, scene.width - len(label)))] * bool(text)
     if layer.unsupported:
         yield from wrapped(f"It cannot run: {layer.unsupported}", scene.width, palette.bad)
+    if (fit := scene.state.fit) and (problem := scene.state.problems.get(layer.name)):
+        style = palette.of_problem(problem.kind)
+        yield from wrapped(f"{fit.title}: {problem.text}", scene.width, style, (f"{glyph_of(problem.kind)} ", style))
     yield from wrapped(" · ".join(_costs(scene, layer)), scene.width, palette.muted)
     yield from scene.heading("Tensors")
     yield from _tensors(scene, layer)

@@ -1,4 +1,4 @@
-"""A quantised tensor's values against the range of its scale, and what undoing quantisers does."""
+"""A quantised tensor's values against the range of its scale, and the layers whose quantisers do most harm."""
 
 from __future__ import annotations
 
@@ -9,27 +9,22 @@ import numpy as np
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Diagnosis
-from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.quantisation.levels import quantised_form
 from mslite_tool.reports.ranges import RangeUse, range_use
 from mslite_tool.tui.drawing import charts
-from mslite_tool.tui.drawing.lines import PLAIN, Part, line, number, shortened, spread, table, wrapped
+from mslite_tool.tui.drawing.lines import PLAIN, Part, line, number, spread, table, wrapped
 from mslite_tool.tui.drawing.palette import BOLD
 from mslite_tool.tui.panes.scene import Scene
-from mslite_tool.tui.remedies import Remedy
 from mslite_tool.tui.subject import Subject
 
 _STARVED = 1 / 16  # of the levels: half of the bits of a byte are lost
 _CLOSE_UP = 0.25  # of the width: values that fill less get a histogram of their own
-_MOST_RANKED, _MOST_STEPS = 8, 10
-_BAR = 30  # cells across
+_MOST_RANKED = 8
 
 
 def draw(scene: Scene) -> Iterator[Strip]:
     state, name = scene.state, scene.subject.name
     yield scene.tensor_title()
-    if state.remedy:
-        yield from _remedy(scene, state.remedy)
     quantised = Subject(state, quantised_form(state.graph, name) if name else name)
     if quantised.tensor.quant and quantised.array.dtype.kind in "iu":
         use = scene.subject.once(
@@ -123,28 +118,6 @@ def _channels(scene: Scene, use: RangeUse) -> Iterator[Strip]:
     heights = [0 if is_gap else each for each, is_gap in zip(lows, charts.gaps(spans), strict=True)]
     rows = charts.columns(heights, 4 if scene.roomy else 2)
     yield from (line(*zip(row, styles, strict=True)) for row in rows if row.strip())
-
-
-def _remedy(scene: Scene, remedy: Remedy) -> Iterator[Strip]:
-    palette = scene.palette
-    yield from scene.heading(remedy.title, f"simulated on {remedy.evidence}")
-    rows: list[list[Part]] = []
-    for title, error in (("as it is", remedy.before), ("changed", remedy.after)):
-        bar = charts.bar(error / (max(remedy.before, remedy.after) or 1), min(_BAR, scene.width // 3))
-        rows.append(
-            [
-                (f"output error, {title}", palette.muted),
-                number(error, 2),
-                (bar, palette.bad if error > RUINED else palette.good),
-            ]
-        )
-    yield from table(rows, "<><")
-    yield from wrapped(str(remedy.price), scene.width, palette.muted)
-    if not remedy.kept:
-        steps = remedy.steps[: _MOST_STEPS if scene.roomy else 3]
-        yield from table([(shortened(what, scene.width // 2), (how, palette.notable)) for what, how in steps], "<<")
-        if more := len(remedy.steps) - len(steps):
-            yield line((f"and {more:,} more; the list marks them all", palette.muted))
 
 
 def _ranking(scene: Scene, diagnosis: Diagnosis) -> Iterator[Strip]:

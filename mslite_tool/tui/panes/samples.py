@@ -14,6 +14,8 @@ from mslite_tool.tui.drawing import charts
 from mslite_tool.tui.drawing.heat import photo
 from mslite_tool.tui.drawing.lines import BLANK, PLAIN, Part, beside, cell, fitted, line, number, spread, table
 from mslite_tool.tui.drawing.palette import BOLD
+from mslite_tool.tui.judging import PROBE
+from mslite_tool.tui.panes import texts
 from mslite_tool.tui.panes.scene import Scene
 from mslite_tool.tui.subject import Absent
 
@@ -27,6 +29,9 @@ def draw(scene: Scene) -> Iterator[Strip]:
     state, rows = scene.state, scene.state.sample_rows
     if not rows:
         raise Absent("The samples have not been compared. C compares them all.")
+    if state.writing:
+        yield from texts.draw(scene, state.writing)
+        return
     yield _summary(scene, rows)
     cursor, height = scene.view.sample_rank(state), max(1, scene.height - _HEADER)
     start = max(0, min(cursor - height // 2, len(rows) - height))
@@ -39,17 +44,20 @@ def draw(scene: Scene) -> Iterator[Strip]:
 
 
 def _summary(scene: Scene, rows: Sequence[SampleRow]) -> Strip:
+    has_probe, rows = rows[0].index == PROBE, [each for each in rows if each.index != PROBE]
     flipped, muted = sum(each.is_flipped for each in rows), scene.palette.muted
     order = ", worst first" if rows[0].error is not None and len(rows) > 1 else ""
     parts: list[Part] = [(plural(len(rows), "sample"), BOLD), (order, muted)]
     if flipped:
         parts += [(" · ", muted), (f"{flipped:,} flipped", scene.palette.bad)]
-    advice = "enter loads one" if len(rows) > 1 else "--input takes a folder of them"
+    if has_probe:
+        parts += [(" · ", muted), ("a probe that failed", scene.palette.bad)]
+    advice = "enter loads one" if len(rows) > 1 or has_probe else "--input takes a folder of them"
     return spread(line(*parts), line((advice, muted)), scene.width)
 
 
 def _table(scene: Scene, rows: Sequence[SampleRow], cursor: SampleRow, width: int) -> list[Strip]:
-    palette, first = scene.palette, scene.state.sample_rows[0]
+    palette, first = scene.palette, scene.state.sample_rows[-1]
     answers = [key for key in ("ours", "reference", "label") if getattr(first, key)]
     sizes = {key: min(max(len(key), *(cell_len(getattr(x, key)) for x in rows)), _LONGEST_CLASS) for key in answers}
     figures = ["error", ""] if first.error is not None else []
@@ -58,11 +66,13 @@ def _table(scene: Scene, rows: Sequence[SampleRow], cursor: SampleRow, width: in
     worst = max((each.error or 0 for each in scene.state.sample_rows), default=0)
     cells: list[list[Part]] = [[(title, palette.muted) for title in ("   sample", *answers, *figures)]]
     for row in rows:
-        loaded = "▶" if row.index == scene.state.sample.index and not scene.state.sample.is_probe else " "
+        loaded = "▶" if row.index == scene.state.sample_index else " "
         name = line((loaded, palette.notable), ("✗ " if row.is_flipped else "  ", palette.bad), cell(row.name, names))
         styles = {"ours": palette.bad if row.is_flipped else PLAIN, "label": palette.muted}
         cells.append([name, *((cell(getattr(row, key), sizes[key]), styles.get(key, PLAIN)) for key in answers)])
-        if row.error is not None:
+        if row.error is None:
+            cells[-1] += [""] * len(figures)
+        else:
             cells[-1] += [number(row.error, 2).rjust(7), (charts.bar(row.error / (worst or 1), _BAR), palette.accent)]
     header, *lines = table(cells, "<" * (1 + len(answers)) + "><"[: len(figures)])
     return [
@@ -80,7 +90,7 @@ def _picture(scene: Scene, row: SampleRow, size: int) -> list[Strip]:
     if scene.cancel.is_set():
         raise Cancelled
     try:
-        pixels = thumbnail(scene.state.graph, scene.state.samples[row.index], max(size, 1))
+        pixels = thumbnail(scene.state.graph, scene.state.sample_at(row.index), max(size, 1))
     except Error:  # loading it tells why
         return []
     return [] if pixels is None else photo(pixels)

@@ -9,6 +9,8 @@ from typing import TypeAlias
 
 from textual.strip import Strip
 
+from mslite_tool.diagnosis import Hint
+from mslite_tool.diagnosis.causes.quantisers import TRY_REPAIR
 from mslite_tool.graph import Layer
 from mslite_tool.reports.viewing.heat import HeatMap
 from mslite_tool.text import format_shape
@@ -18,6 +20,7 @@ from mslite_tool.tui.state import State, tensors_of
 from mslite_tool.tui.subject import Selection, Subject
 
 _ROOMY = 24  # lines
+_MENDING = "N calibrates a range again, I and F give it 16 bits or float, and X searches for a repair."
 
 
 @dataclass(frozen=True)
@@ -77,7 +80,12 @@ class Scene:
         nodes = {node for name in tensors if name in makers for node in makers[name].nodes}
         for hint in headline.hints:
             if hint.tensor in tensors or (hint.edit and nodes & hint.edit.nodes):
-                yield from wrapped(hint.text, self.width, style, ("→ ", style))
+                yield from wrapped(self.worded(hint), self.width, style, ("→ ", style))
+
+    @staticmethod
+    def worded(hint: Hint) -> str:
+        """Advice to run a command names the keys that do the same here."""
+        return _MENDING if hint.text == TRY_REPAIR else hint.text.replace("--repro DIR", "W")
 
     def layer_title(self) -> Strip:
         layer, mark = self.view.layer, self.state.marks.get(self.view.layer.name)

@@ -40,6 +40,9 @@ class LayerList(LineView):
     class Moved(Message):
         """`selected` has changed."""
 
+    class Browsed(Message):
+        """One of its own keys has been pressed."""
+
     def __init__(self, state: State) -> None:
         super().__init__()
         self.state = state
@@ -100,6 +103,10 @@ class LayerList(LineView):
 
     def action_end(self, last: bool) -> None:
         self.action_move(len(self.entries) if last else -len(self.entries))
+
+    def on_key(self, event: events.Key) -> None:
+        if any(event.key == each.key for each in Binding.make_bindings(self.BINDINGS)):
+            self.post_message(self.Browsed())
 
     def on_click(self, event: events.Click) -> None:
         at = event.get_content_offset(self)

@@ -23,6 +23,7 @@ class Question:
     example: str = ""
     typing: Callable[[str], object] | None = None  # called on each key, and with `value` again on escape
     for_path: bool = False
+    advice: str = ""  # for the status line, while it is asked
 
 
 class PathSuggester(Suggester):

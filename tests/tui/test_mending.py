@@ -1,0 +1,139 @@
+"""Changing quantisers by hand or by a search, and writing the result. The files are judged by their own runtimes."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+
+from mslite_tool import samples
+from mslite_tool.tensorio.guard import guarding_inputs
+from tests.importers.tflite import files as tfl
+from tests.quantisation import tflite_twins as twins
+from tests.quantisation.models import classifier
+from tests.tui.driver import driving, of_files
+
+pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("here")]
+UNSEEN = twins.pictures(2, 64)
+
+
+def tflite_twin(factor, **flags):
+    net = twins.branching()
+    Path("float.tflite").write_bytes(tfl.packed(twins.float_model(net)))
+    Path("int8.tflite").write_bytes(tfl.packed(twins.int8_model(net, twins.pictures(0) * factor)))
+    np.save("x.npy", twins.pictures(1))
+    return of_files(Path("int8.tflite"), "float.tflite", ["x.npy"], **flags)
+
+
+def litert_error(name):
+    return twins.error(name, "float.tflite", UNSEEN)
+
+
+def onnx_twin(here, **flags):
+    subject = classifier().save(here)
+    subject.quantise(here / "int8.onnx", subject.scaled(30))
+    return subject, of_files(Path("int8.onnx"), "float.onnx", ["samples"], **flags)
+
+
+async def test_bad_ranges_are_calibrated_again_and_the_written_model_passes():
+    tflite_twin(1)
+    sound = litert_error("int8.tflite")
+    with guarding_inputs():
+        async with driving(tflite_twin(255)) as ui:
+            await ui.press("d", "N")
+            assert "N again" in ui.status
+            await ui.press("N", "W", "enter")
+            assert (ui.status.split(".")[0], "PASS" in ui.status) == ("✓ Wrote int8_mended", True)
+            assert "Input 'x' now has scale" in ui.words
+            assert litert_error("int8_mended.tflite") == pytest.approx(ui.bench.state.remedy.figures[1], rel=0.3)
+            assert litert_error("int8_mended.tflite") < 1.3 * sound
+
+            await ui.press("u", "W", "enter", "down", "enter")  # a file that was checked can be written again
+            assert (ui.status[0], "FAIL" in ui.status, litert_error("int8_mended.tflite") > 3 * sound) == (
+                "✗",
+                True,
+                True,
+            )
+            before = Path("float.tflite").read_bytes()
+            await ui.answer("W", "float.tflite")
+            await ui.press("down", "enter")
+            assert ("one of the inputs" in ui.status, Path("float.tflite").read_bytes()) == (True, before)
+
+
+@pytest.mark.parametrize("key", "IF")
+@pytest.mark.parametrize("is_onnx", [False, True])
+async def test_the_simulated_gain_holds_in_the_written_file(here, key, is_onnx):
+    subject, workspace = onnx_twin(here) if is_onnx else (None, tflite_twin(8))
+    error = subject.error if is_onnx else litert_error
+    async with driving(workspace) as ui:
+        for name in ("depthwise", "wide") if is_onnx else ("2D-0", "-4"):
+            await ui.answer("slash", name)
+            await ui.press(key)
+        await ui.press("W", "enter")
+        found, suffix = ui.bench.state.remedy.repair, workspace.graph.path.suffix
+        assert len(found.steps) == 2
+        assert (found.steps[-1].price.is_wide, found.steps[-1].price.macs > 0) == (key == "I", key == "F")
+        # A tensor that also has a narrow reader is simulated as narrow for all, so the file may do better.
+        assert error(f"int8_mended{suffix}") / error(f"int8{suffix}") < 1.15 * found.after / found.before < 1.15
+
+
+async def test_float_takes_the_place_of_16_bits_and_is_taken_back(here):
+    async with driving(onnx_twin(here)[1]) as ui:
+        await ui.answer("slash", "depthwise")
+        for key, word in (("I", "wider"), ("F", "float"), ("F", None), ("u", "float"), ("u", "wider"), ("u", None)):
+            await ui.press(key)
+            assert ui.bench.state.changes == ({"depthwise": word} if word else {})
+
+
+async def test_a_search_keeps_to_its_budget_and_the_suffix_says_what_is_written(here):
+    Path("labels.txt").write_text("".join(f"{each}\n" for each in classifier().labels))
+    Path("score.py").write_text(
+        "def score(outputs, labels):\n    return sum(y.flat[n] for y, n in zip(outputs, labels))\n"
+    )
+    subject, workspace = onnx_twin(here, metric="score.py:score", labels=Path("labels.txt"))
+    async with driving(workspace) as ui:
+        for budget in ("lots", "101%"):
+            await ui.answer("X", budget)
+            assert ui.status.startswith("Error: a budget is one or two percentages")
+        await ui.answer("X", "0%")
+        assert "score goes from" in ui.status
+        assert ui.bench.state.remedy.repair.steps[-1].price.quantisers == 0
+        for name in ("out.onnx", "out.json", "out.html"):
+            await ui.answer("W", name)
+            assert ui.status.startswith(f"✓ Wrote {name}")
+        assert subject.error("out.onnx") < subject.error("int8.onnx") / 5
+        assert json.loads(Path("out.json").read_text())["nodes_to_exclude"] == []
+        assert "REPAIRED" in Path("out.html").read_text()
+        for name in ("out.tflite", "out.txt"):
+            await ui.answer("W", name)
+            assert (ui.status.startswith("Error"), Path(name).exists()) == (True, False)
+
+
+async def test_a_recipe_has_the_layers_that_were_put_in_float_and_no_widths(here):
+    async with driving(onnx_twin(here)[1]) as ui:
+        await ui.answer("slash", "pointwise")
+        await ui.press("I")
+        await ui.answer("W", "recipe.json")
+        assert ("cannot hold more bits" in ui.status, Path("recipe.json").exists()) == (True, False)
+        await ui.press("F")
+        await ui.answer("W", "recipe.json")
+        assert "pointwise" in json.loads(Path("recipe.json").read_text())["nodes_to_exclude"]
+
+
+async def test_the_edit_of_a_hint_is_written():
+    sample = samples.FAULTY
+    async with driving(of_files(sample.model, sample.calibration, [sample.input])) as ui:
+        await ui.answer("W", "early.onnx")
+        assert ui.status.startswith("Error: the model has no change to write")
+        await ui.answer("W", "page.html")
+        assert samples.FAULTY_LAYER in Path("page.html").read_text()
+        await ui.press("a", "W", "enter")
+        assert "PASS" in ui.status
+
+    def kernel(path):
+        graph = onnx.load(path).graph
+        (name,) = (each.input[1] for each in graph.node if each.name == samples.FAULTY_LAYER)
+        return next(onnx.numpy_helper.to_array(each) for each in graph.initializer if each.name == name)
+
+    assert np.array_equal(kernel("digits_faulty_mended.onnx"), kernel(samples.ONNX.model))
