@@ -15,7 +15,7 @@ class Mark(IntEnum):
 
     UNCHECKED = 0
     PASS = 1
-    SOUND = 2
+    ROUNDING = 2
     SUSPECT = 3
     HARMFUL = 4
     FAIL = 5
@@ -36,7 +36,7 @@ class Mark(IntEnum):
 _MEANINGS = {
     Mark.UNCHECKED: "The reference has nothing to check it by",
     Mark.PASS: "Rounding explains its own error",
-    Mark.SOUND: "Rounding only, which may be what spoils the results",
+    Mark.ROUNDING: "Rounding only, which may be what spoils the results",
     Mark.SUSPECT: "It may hold a fault",
     Mark.HARMFUL: "Quantising it harms the outputs",
     Mark.FAIL: "It is at fault",
@@ -57,7 +57,7 @@ def layer_marks(diagnosis: Diagnosis) -> dict[str, Mark]:
     blames_rounding = diagnosis.verdict is not Verdict.PASS and (
         not diagnosis.culprits or any(each.effect for each in diagnosis.quantisation)
     )
-    of_verdict = {Verdict.FAIL: Mark.FAIL, Verdict.PASS: Mark.SOUND if blames_rounding else Mark.PASS}
+    of_verdict = {Verdict.FAIL: Mark.FAIL, Verdict.PASS: Mark.ROUNDING if blames_rounding else Mark.PASS}
     marks = {layer.name: of_verdict.get(diagnosis.verdict_on(layer), Mark.UNCHECKED) for layer in graph.walk()}
     for name, layer in graph.producers.items():  # a float result is judged by what is made of it when it is quantised
         if marks[layer.name] is Mark.UNCHECKED and (judged := graph.producers.get(compared_form(diagnosis, name))):
@@ -78,4 +78,4 @@ def check_mark(check: TensorCheck, marks: Mapping[str, Mark]) -> Mark:
     if check.verdict is Verdict.UNCHECKED:
         return Mark.SUSPECT if check.has_grade(Grade.DOUBTFUL) else Mark.UNCHECKED
     behind = (marks[layer.name] for layer in check.span)
-    return max((each for each in behind if each in (Mark.SOUND, Mark.HARMFUL)), default=Mark.PASS)
+    return max((each for each in behind if each in (Mark.ROUNDING, Mark.HARMFUL)), default=Mark.PASS)

@@ -219,7 +219,7 @@ class Workbench(Screen[None]):
                 workspace.run(job, position)
 
         def loaded(_: None) -> None:
-            advice = " d goes to the layer that moves this token most." * bool(writing)
+            advice = " d finds the layers that move this token most." * bool(writing)
             self.say(f"Every pane now shows {self.state.sample.name}.{advice}")
 
         self.look(sample=index, token=token)

@@ -53,7 +53,7 @@ def _model(workspace: Workspace, path: Path, job: Job) -> Written:
     if remedy and is_edited:
         raise InputError("a hint's edit and changes to quantisers cannot be written together; u undoes the latter")
     if remedy:
-        details = _details(workspace.remedies.write_model(remedy, path, work))
+        details = [each for each in _details(workspace.remedies.write_model(remedy, path, work)) if each[0] != "price"]
     elif is_edited and not workspace.session.request.stream:
         content = edited_file(workspace.graph, edited, workspace.sample.values, work)
         with atomic_file(path) as file:

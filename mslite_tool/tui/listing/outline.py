@@ -18,7 +18,7 @@ _LARGE = 0.4  # of the layers: such a group, as an encoder is, opens to show its
 _FILTERS = {
     "is:fail": (Mark.FAIL, Mark.HARMFUL),
     "is:suspect": (Mark.SUSPECT,),
-    "is:pass": (Mark.PASS, Mark.SOUND),
+    "is:pass": (Mark.PASS, Mark.ROUNDING),
     "is:unchecked": (Mark.UNCHECKED,),
 }
 

@@ -35,7 +35,7 @@ def draw(scene: Scene) -> Iterator[Strip]:
     if not (sides := counterpart(comparison, layer)):
         raise Absent("No tensor near this layer has a partner in the reference.")
     lines = list(sides.lines())
-    is_harmless = state.marks[layer.name] in (Mark.PASS, Mark.SOUND)
+    is_harmless = state.marks[layer.name] in (Mark.PASS, Mark.ROUNDING)
     style = palette.notable if is_harmless else palette.bad
     yield from scene.gap
     yield from _row(

@@ -18,7 +18,7 @@ from mslite_tool.tui.panes.scene import Scene
 
 _TINTED_FROM = (0.03, 0.1, 0.3, 1.0)  # KL divergences; a model fails at a mean of 0.1
 _LABEL = 7  # cells across
-_LEAST_PROMPTS = 3  # rows
+_LEAST_PROMPTS, _MOST_PROMPTS = 3, 12  # rows
 
 
 def draw(scene: Scene, writing: Writing) -> Iterator[Strip]:
@@ -29,12 +29,19 @@ def draw(scene: Scene, writing: Writing) -> Iterator[Strip]:
     title = line((plural(len(rows), "prompt"), BOLD), (", worst first", palette.muted))
     yield spread(title, line(("KL from", palette.muted), *legend), scene.width)
     detail = list(_detail(scene, text, index))
-    count = max(scene.height - len(detail) - 1, _LEAST_PROMPTS)
+    count = min(max(scene.height - len(detail) - 1, _LEAST_PROMPTS), _MOST_PROMPTS)
     start = max(0, min(rank - count // 2, len(rows) - count))
     for row in rows[start : start + count]:
         strip = fitted(_prompt(scene, writing.texts[row.index], row.index), scene.width)
         yield strip.apply_style(palette.cursor if row is rows[rank] else PLAIN).apply_meta({"sample": row.index})
     yield from detail
+    room = scene.height - 1 - min(count, len(rows)) - len(detail)
+    for row in rows[rank + 1 :]:  # the next texts fill the rest
+        pairs = _tokens(scene, text := writing.texts[row.index], row.index, -1)
+        lines = [*scene.heading(shortened(text.prompt, scene.width // 2)), *(x for pair, _ in pairs for x in pair)]
+        if (room := room - len(lines)) < 0:
+            return
+        yield from lines
 
 
 def _prompt(scene: Scene, text: Text, index: int) -> Strip:

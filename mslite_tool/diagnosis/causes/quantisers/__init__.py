@@ -19,7 +19,7 @@ from mslite_tool.quantisation.quantisers import Quantiser, Range
 
 _BUDGET = 4 * SECOND
 _CLEARED = 0.1  # Layers that seemed faulty are cleared if removing the quantisers leaves under this share of the error.
-TRY_REPAIR = "Run mslite-tool repair with the quantised model, the float model and the same --input, to repair it."
+TRY_REPAIR = "mslite-tool repair can mend it: give it the quantised model, the float model and the same --input."
 
 
 @dataclass(frozen=True)
