@@ -17,6 +17,8 @@ ELEMENT_TYPES |= {name: f"{name}_t" for name in ("int8", "uint8", "int16", "int3
 
 _LONGEST_STEM = 32
 _LONGEST_COMMENT = 100
+_EXACT_FORMS = {"float32": "%#.9gf,", "float64": "%r,"}
+_ROWS_AT_ONCE = 4096
 _SPECIAL = {"nan": "NAN", "inf": "INFINITY", "-inf": "-INFINITY", str(-(2**63)): "INT64_MIN"}
 
 
@@ -64,9 +66,14 @@ def expression(value: object) -> str:
 
 
 def rows(values: Array) -> Iterator[str]:
-    """The lines of an array's initialiser."""
-    flat = values.ravel().astype(np.uint8) if values.dtype == bool else values.ravel()
-    suffix, width = "f" if values.dtype == np.float32 else "", 20 if values.itemsize == 1 else 7
-    for start in range(0, flat.size, width):
-        words = map(str, flat[start : start + width])
-        yield "    " + " ".join(f"{_SPECIAL.get(word) or word + suffix}," for word in words)
+    """The lines of an array's initialiser, many at a time: one call of `%` is far quicker than one for each value."""
+    flat, width = values.ravel(), 20 if values.itemsize == 1 else 7
+    form = _EXACT_FORMS.get(values.dtype.name, "%d,")
+    for start in range(0, flat.size, width * _ROWS_AT_ONCE):
+        numbers = flat[start : start + width * _ROWS_AT_ONCE].tolist()
+        whole, rest = divmod(len(numbers), width)
+        lines = ["    " + " ".join([form] * width)] * whole + ["    " + " ".join([form] * rest)] * bool(rest)
+        text = "\n".join(lines) % tuple(numbers)
+        for word, name in _SPECIAL.items():
+            text = text.replace(f" {word}{'f' * form.endswith('f,')},", f" {name},")
+        yield text
