@@ -48,7 +48,7 @@ def shown(found: Evidence) -> Iterator[Checked]:
     kept, task, settings = found.examination, found.results.task, found.settings
     graph, dump = kept.comparison.graph, kept.comparison.dump
     stopped = "--layer was given" if settings.layers else "a fault was found first"
-    skipped = stopped if settings.probes else "--no-probe was given"
+    skipped = stopped if settings.probes else "probes are off"
 
     def either(topic: Topic, is_shown: object, text: str, untried: str) -> Checked:
         return Checked(topic, Status.SHOWN, text) if is_shown else Checked(topic, Status.UNTRIED, untried)

@@ -37,11 +37,11 @@ class HandChange:
     def place(self) -> str:
         if len(self.layers) > 1:
             return plural(len(self.layers), "layer")
-        return "".join(self.layers) or self.tensor or "the model"
+        return "".join(self.layers) or self.tensor or "all ranges"
 
     @property
     def title(self) -> str:
-        return _TITLES[self.kind].format(self.place if self.layers or self.tensor else "all ranges")
+        return _TITLES[self.kind].format(self.place)
 
 
 def with_change(progress: Progress, change: HandChange, costs: Costs, constraints: Constraints) -> Progress:
@@ -51,7 +51,8 @@ def with_change(progress: Progress, change: HandChange, costs: Costs, constraint
     else:
         choices, widened = Widening(change.kind, 1, costs, constraints, ties).of(progress, _targets(progress, change))
     if not choices:
-        raise InputError(_REFUSALS[change.kind].format(change.place))
+        is_whole = not (change.layers or change.tensor)
+        raise InputError("the other ranges fit already" if is_whole else _REFUSALS[change.kind].format(change.place))
     after = replace(progress, choices={**progress.choices, **choices}, widened=widened)
     ((error, steady),) = after.fitting.both_errors([after.choices])
     gain = (progress.steady**2 - steady**2) / len(choices)
@@ -64,6 +65,9 @@ def with_change(progress: Progress, change: HandChange, costs: Costs, constraint
 def _targets(progress: Progress, change: HandChange) -> list[Quantiser]:
     graph, names = progress.simulation.graph, set(change.layers)
     layers = {each for each in graph.layers if each.name in names}
+    for each in progress.simulation.dynamic:  # its product is spelt as a few layers, and any of them stands for it
+        between = {*graph.consumers.get(each.product.outputs[0], ()), *map(graph.producers.get, each.scaling.reads)}
+        layers |= set() if layers.isdisjoint({each.scaling, *between}) else {each.product}
     tensors = {name for each in layers for name in each.outputs}
     tensors |= {change.tensor, quantised_form(graph, change.tensor)} if change.tensor else set()
 
@@ -74,9 +78,10 @@ def _targets(progress: Progress, change: HandChange) -> list[Quantiser]:
 
 
 def _new_ranges(progress: Progress, change: HandChange, ties: list[Tie], constraints: Constraints) -> Choices:
-    """A quantising tool can only calibrate all the ranges at once."""
     ties = [each for each in ties if progress.widened.quantisers.isdisjoint(each.ranges)]
-    if constraints.is_recipe or not (change.layers or change.tensor):
+    if constraints.is_recipe:
+        return settings({tie: calibrated(progress.fitting, tie, has_room=False) for tie in ties})
+    if not (change.layers or change.tensor):
         return recalibration(progress, ties, constraints)
     targets = set(_targets(progress, change))
     return settings({tie: calibrated(progress.fitting, tie) for tie in ties if not targets.isdisjoint(tie.ranges)})

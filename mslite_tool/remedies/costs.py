@@ -11,7 +11,7 @@ from mslite_tool.graph import Format, Layer
 from mslite_tool.quantisation.neighbours import layers_around, readers_of
 from mslite_tool.quantisation.quantisers import Quantiser, Range, Weights
 from mslite_tool.remedies.fusion import PRODUCTS, Fusion
-from mslite_tool.remedies.schemes import Mode, schemes_of
+from mslite_tool.remedies.schemes import Mode, Scheme, schemes_of
 from mslite_tool.remedies.steps import Kind, Price
 from mslite_tool.runtime.survey import survey
 
@@ -20,6 +20,12 @@ _INT8_ACCURACY = 4  # the `accuracy_level` at which MatMulNBits quantises its in
 _FOLLOWERS = (
     "Relu", "Clip", "MaxPool", "AveragePool", "Reshape", "Flatten", "Transpose", "Squeeze", "Unsqueeze", "Slice",
     "Resize",
+)  # fmt: skip
+# It leaves every other type in float, unless it is told otherwise.
+_USUALLY_QUANTISED = (
+    *_FOLLOWERS, "Add", "ArgMax", "BatchNormalization", "Concat", "Conv", "ConvTranspose", "CumSum",
+    "EmbedLayerNormalization", "Gather", "GatherElements", "Gemm", "GlobalAveragePool", "InstanceNormalization",
+    "LayerNormalization", "LeakyRelu", "MatMul", "Mul", "Pad", "Sigmoid", "Softmax", "Split", "TopK", "Where",
 )  # fmt: skip
 
 
@@ -125,6 +131,16 @@ class Costs:
     def beside(self, product: Layer, undone: Set[Quantiser]) -> tuple[Range | None, ...]:
         """The quantisers around the product, if they make the runtime quantise its float weights."""
         return self._beside(product, self._deciding[product] & undone)
+
+    @cached_property
+    def in_float(self) -> frozenset[Layer]:
+        """The layers that were not quantised. Some lie between quantisers all the same, which are their neighbours'."""
+
+        def is_float(layer: Layer, scheme: Scheme) -> bool:
+            is_passed_over = scheme.mode is Mode.QDQ and not scheme.weights and layer.type not in _USUALLY_QUANTISED
+            return scheme.mode is Mode.FLOAT or is_passed_over
+
+        return frozenset(layer for layer, scheme in self.schemes.items() if is_float(layer, scheme))
 
     def with_followers(self, layers: Iterable[Layer]) -> frozenset[Layer]:
         """The layers, and those after them that a tool would then skip too."""

@@ -70,8 +70,7 @@ class Repair:
         """Whether there is nothing to repair. A metric alone can tell so only by the user's own limit."""
         error = max(self.before, self.errors[0])
         if len(self.held_out) > self.searched and not self.goes_by_runtime:  # the search has got the worst ones
-            squares = np.square([self.before, self.held_before or 0])
-            error = math.sqrt(np.average(squares, weights=[self.searched, len(self.held_out)]))
+            error = self.overall_errors[0]
         if self.judge is None or self.goes_by_runtime:
             return error <= GOOD
         return self.judge.accepts(self.judge.before) and (self.judge.is_users_limit or error <= GOOD)
@@ -104,6 +103,14 @@ class Repair:
         shows_gain = is_luck and self.held_after < self.held_before / 2 and self.steady_left < 1 / 2
         errors = self.held_before, self.held_after
         return errors if shows_gain or max(errors) > slight else None
+
+    @property
+    def overall_errors(self) -> tuple[float, float]:
+        """Before and after, over the samples of the search and the held-out ones together."""
+        squares = np.square([[self.before, self.after], [self.held_before or 0, self.held_after or 0]])
+        parts = squares if self.held_out else squares[:1]
+        before, after = np.sqrt(np.average(parts, 0, [self.searched, len(self.held_out)][: len(parts)])).tolist()
+        return before, after
 
     @property
     def errors(self) -> tuple[float, float]:

@@ -27,6 +27,7 @@ class OnRuntime:
     title: str
     errors: tuple[float, float]
     ms: tuple[float, float]  # NaN if nothing was written
+    samples: int
     caveat: str = ""  # Set if the figures needed an option that avoids a fault on this machine.
 
     def spoils(self, error: float) -> bool:
@@ -59,9 +60,9 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
                 said = f"In its default session {new.title} has an error of {second:.2g} here. {text}"
                 backends, first, second, caveat = [old, new], error_on(old), cured, said
     if written is model:
-        return OnRuntime(backends[0].title, (first, second), (math.nan, math.nan), caveat)
+        return OnRuntime(backends[0].title, (first, second), (math.nan, math.nan), len(study.cases), caveat)
     before, after = median_ms(backends, [study.cases[0].sample.fed_to(each.graph, model) for each in backends])
-    return OnRuntime(backends[0].title, (first, second), (before, after), caveat)
+    return OnRuntime(backends[0].title, (first, second), (before, after), len(study.cases), caveat)
 
 
 def spoilt_on_runtime(study: Study, target: str | None) -> OnRuntime | None:

@@ -184,13 +184,14 @@ class Search:
         errors = {each: (each.steady, _on_all_samples(each)) for each in points[free:]} if points[free + 1 :] else {}
 
         def is_beaten(point: Progress) -> bool:
-            goals = [each - max(_PAYS * each, GOOD / 10) for each in errors[point]]
+            goals = [each - _least_gain(each) for each in errors[point]]
             return any(np.less(other, goals).all() for other in errors.values())
 
         best = next(each for each in points[free:] if not (errors and is_beaten(each)))
-        # Chance may hide a later point's gain, so one that the effects clearly promise is taken too.
+        # Chance may hide a later point's gain, so it is taken too if the effects promise twice the least gain.
         for each in points[points.index(best) + 1 :] if _is_noisy(best.fitting) else ():
-            best = each if each.expected < HELPS**2 * best.expected and not _is_worse(each, best) else best
+            if each.expected < best.expected - 2 * _least_gain(best.expected) and not _is_worse(each, best):
+                best = each
         return best
 
     def _with_biases(self, progress: Progress) -> Progress:
@@ -200,6 +201,11 @@ class Search:
         after = self._stepped(progress, "biases corrected", Kind.BIAS, choices, progress.widened)
         is_better = _on_all_samples(after) < _WORTH * _on_all_samples(progress)
         return after if is_better and self._drop(after) <= self._drop(progress) else progress
+
+
+def _least_gain(error: float) -> float:
+    """The fall of the error that is worth more of a budget."""
+    return max(_PAYS * error, GOOD / 10)
 
 
 def _on_all_samples(progress: Progress) -> float:

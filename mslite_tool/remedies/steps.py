@@ -45,7 +45,7 @@ class Price:
     def __str__(self) -> str:
         text = f"{self.macs:.0%} of the MACs in float"
         if not self.has_integer_kernels:
-            text = f"all MACs in float as before ({self.macs:.0%} lose a quantiser)"
+            text = f"a quantiser less for {self.macs:.0%} of the MACs (all ran in float before)"
         wide = f"; more bits for {self.wide_macs:.0%} of the MACs and {self.wide_quantisers:.0%} of the quantisers"
         return f"{text}, and {self.quantisers:.0%} of the quantisers gone" + wide * self.is_wide
 

@@ -20,7 +20,6 @@ from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.progress import NEGLIGIBLE, Progress
 from mslite_tool.remedies.ranges import calibrated
 from mslite_tool.remedies.rounding import present_grid
-from mslite_tool.remedies.schemes import Mode
 from mslite_tool.remedies.steps import HELPS, Kind
 
 _LEFT = 1 / 4  # a round ends when this share of the squared error is left, and the rest is ranked again
@@ -102,25 +101,21 @@ class Widening:
         found = {}
         for move in filter(allowed.issuperset, moves):
             layers = costs.with_followers(x for each in move for x in costs.around[each] if by_layers)
-            if not file or all(file.can_widen(each, self.kind) for each in layers - self._in_float):
+            if not file or all(file.can_widen(each, self.kind) for each in layers - self.costs.in_float):
                 found[move] = layers
         return found
 
     def _after(
         self, progress: Progress, state: Widened, move: _Move, layers: frozenset[Layer], allowed: set[Quantiser]
     ) -> Widened:
-        done = state.float_layers | self._in_float if self.kind is Kind.FLOAT else state.wide_layers
+        done = state.float_layers | self.costs.in_float if self.kind is Kind.FLOAT else state.wide_layers
         along = self.costs.undone_with(done | layers) if self._is_by_layers(progress) else move
-        return state.with_more(self.kind, allowed.intersection(along), layers - self._in_float)
+        return state.with_more(self.kind, allowed.intersection(along), layers - self.costs.in_float)
 
     def _is_by_layers(self, progress: Progress) -> bool:
         """Whether a quantiser can change only with all the layers around it."""
         file = self.constraints.file
         return self.constraints.is_recipe or bool(progress.simulation.dynamic) or bool(file and file.widens_layers)
-
-    @cached_property
-    def _in_float(self) -> frozenset[Layer]:
-        return frozenset(layer for layer, scheme in self.costs.schemes.items() if scheme.mode is Mode.FLOAT)
 
     def _is_possible(self, progress: Progress, quantiser: Quantiser) -> bool:
         if progress.choices[quantiser] is Form.FLOAT or not self.constraints.allow(quantiser, self.kind):

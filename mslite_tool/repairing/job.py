@@ -100,6 +100,8 @@ class Repairer:
             raise InputError("the model has no quantiser, and only a search finds the layers to keep in float32")
         found, progress = (start, start.progress) if start and start.progress else self._unrepaired
         constraints = Constraints(1, 1, None, self._can_ask) if for_recipe else Constraints(1, 1, self._file)
+        if for_recipe:  # a quantising tool can only calibrate all the ranges at once
+            changes = list(dict.fromkeys(HandChange(Kind.RANGE) if x.kind is Kind.RANGE else x for x in changes))
         for each in changes:
             progress = with_change(progress, each, self._costs, constraints)
         return ending_at(replace(found, with_int16=None, with_8_bits=None), progress)

@@ -136,10 +136,8 @@ def facts(repair: Repair) -> Iterator[tuple[str, str]]:
         if ran := repair.on_runtime:
             errors = " to ".join(f"{shown(repair, each):.2g}" for each in ran.errors)
             times = " to ".join(map(format_ms, ran.ms))
-            yield (
-                "runtime",
-                f"{ran.title}: {measure_of(repair)[0]} from {errors}, and a run from {times}",
-            )
+            figures = f"{measure_of(repair)[0]} from {errors} on {plural(ran.samples, 'sample')}"
+            yield "runtime", f"{ran.title}: {figures}, and a run from {times}"
         if repair.sizes:
             yield "size", f"from {' to '.join(map(format_bytes, repair.sizes))}"
     if (error := repair.with_8_bits) is not None:

@@ -124,6 +124,10 @@ class Judge:
         return self._overall[variant].diagnosis
 
     @property
+    def runs_our_file(self) -> bool:
+        return bool((reference := self._behind.reference) and reference.runs_our_file)
+
+    @property
     def _behind(self) -> Session:
         """If the fault is the target's, the target is the reference from then on."""
         first = next(iter(self._overall.values()), None)

@@ -34,16 +34,22 @@ class Remedy:
     warnings: tuple[str, ...] = ()
 
     @property
+    def errors(self) -> tuple[float, float]:
+        """Before and after, always on all the samples, so that one change can be compared with the next."""
+        return self.repair.errors if self.repair.goes_by_runtime else self.repair.overall_errors
+
+    @property
     def figures(self) -> tuple[float, float]:
-        """The outputs' error, or the mean KL, before and after."""
-        before, after = self.repair.errors
+        """The same as they are shown: for generated texts, as the mean KL."""
+        before, after = self.errors
         return shown(self.repair, before), shown(self.repair, after)
 
     @property
     def effect(self) -> str:
         """On the task's metric if there is one, and on the error."""
         repair, (before, after) = self.repair, self.figures
-        text = f"the {measure_of(repair)[0]} goes from {before:.2g} to {after:.2g}"
+        whose = "worst output's " * (len(repair.cases[0].right) > 1)
+        text = f"the {whose}{measure_of(repair)[0]} goes from {before:.2g} to {after:.2g}"
         if repair.judge and repair.score_after:
             return f"{score_change(repair.judge.before, repair.score_after)}, and {text}"
         return text

@@ -63,6 +63,7 @@ class State:
     remedy: Remedy | None
     sizes: Sizes | None
     reference: str | None
+    runs_our_file: bool  # the reference is a runtime or a device, so a difference is its fault
     judgement: Judgement
     timing: Timing | None
     fit: Fit | None  # what the target makes of the model

@@ -25,6 +25,7 @@ from mslite_tool.graph import Layer, Shape
 from mslite_tool.reports.marks import compared_form
 from mslite_tool.reports.target import headline
 from mslite_tool.runtime.breakpoints import Breakpoints
+from mslite_tool.tensorio.writing import check_writable
 from mslite_tool.tui import frame
 from mslite_tool.tui.dialogs import Menu
 from mslite_tool.tui.drawing.palette import Palette
@@ -235,6 +236,7 @@ class Workbench(Screen[None]):
                 write()
 
         if path.is_file():
+            check_writable(path)
             self.app.push_screen(Menu(f"{path.name} exists", ["Keep it", "Overwrite it"]), chosen)
         else:
             write()

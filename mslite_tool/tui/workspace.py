@@ -99,6 +99,7 @@ class Workspace:
             self.remedies.current,
             self._sizes,
             self._reference_name(),
+            self.judge.runs_our_file,
             self.judge.known(debugger, self.is_about_one_sample),
             self.timings[0] if self.timings else None,
             self._fit,

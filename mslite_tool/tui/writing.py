@@ -26,7 +26,7 @@ _PAGES = (".html", ".htm")
 
 def likely_name(state: State) -> str:
     path = state.graph.path or Path("model")
-    if state.remedy or any(each.edit and each.edit.rule for each in state.edits):
+    if state.remedy or (state.edited is not state.graph and not state.runs_our_file):
         return f"{path.stem}_mended{state.graph.format.suffix}"
     return f"{path.stem}_repro/" if state.headline and state.headline.culprits else f"{path.stem}.html"
 
@@ -54,14 +54,21 @@ def _model(workspace: Workspace, path: Path, job: Job) -> Written:
         raise InputError("a hint's edit and changes to quantisers cannot be written together; u undoes the latter")
     if remedy:
         details = [each for each in _details(workspace.remedies.write_model(remedy, path, work)) if each[0] != "price"]
+    elif is_edited and workspace.judge.runs_our_file:
+        raise InputError(
+            "the edit only imitates the runtime's fault, and would put it in the model; write a reproducer"
+        )
     elif is_edited and not workspace.session.request.stream:
         content = edited_file(workspace.graph, edited, workspace.sample.values, work)
         with atomic_file(path) as file:
             file.write(content)
+        details = [("edits", "It now computes what the reference does, which helps only if the reference is right.")]
     elif is_edited:
         raise InputError("an edit of a stream cannot be written; open the model without --stream")
     else:
         raise InputError("the model has no change to write: a applies a hint, and N, I, F and X change quantisers")
+    if (what_if := workspace.debugger.what_if).half_precision or what_if.replacements:
+        details.append(("warning", "fp16 storage and replaced outputs are not in the file."))
     return _checked(workspace, Written(path, "", tuple(details)), job)
 
 

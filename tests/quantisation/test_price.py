@@ -155,7 +155,7 @@ def test_a_model_without_integer_kernels_says_so(here, repair):
     subject.quantise(here / "int8.onnx", per_channel=False, **options)
     result = repair("--output", "mended.onnx")
     assert result.report["macs_in_float_before"] == share_in_float("mended.onnx", CLASSIFIER_MACS) == 1
-    assert "all MACs in float as before" in result.out
+    assert "all ran in float before" in result.out
 
 
 def test_a_float_layer_that_the_session_quantises_is_told_of(here, repair):

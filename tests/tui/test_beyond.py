@@ -27,6 +27,9 @@ async def test_a_runner_is_closed_in_on_and_its_fault_is_written_as_a_reproducer
         assert (len(trails[-1][0]) > 10, trails[-1][-1]) == (True, {pool})
         await ui.press("d")
         assert (ui.selected, "W writes a reproducer" in ui.status) == (pool, True)
+        await ui.press("a")
+        await ui.answer("W", "imitation.onnx")
+        assert ("imitates the runtime's fault" in ui.status, Path("imitation.onnx").exists()) == (True, False)
         await ui.press("W", "enter")
     assert [each.op_type for each in onnx.load("digits_repro/model.onnx").graph.node] == ["AveragePool"]
     path = {"PATH": f"{Path(sys.executable).parent}:/usr/bin:/bin"}

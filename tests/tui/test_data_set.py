@@ -84,9 +84,7 @@ async def test_the_range_of_a_scale_and_keeping_its_layer_in_float(ruined, strip
         ):
             assert text in ui.words
         await ui.press("home", "F")
-        found = ui.bench.state.remedy.repair
-        before = np.sqrt(np.average(np.square([found.before, found.held_before]), weights=[3, 1]))
-        assert (before, found.after) == (pytest.approx(error, 0.05), pytest.approx(0, abs=1e-5))
+        assert ui.bench.state.remedy.figures == (pytest.approx(error, 0.05), pytest.approx(0, abs=1e-5))
         assert ("simulated" in ui.lines[1], ui.status[0]) == (True, "✓")
         assert " float" in ui.row("▸ x.quantised")[:90]
         await ui.press("F")

@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 import pytest
+from onnxruntime.quantization import QuantType
 
+import mslite_tool
 from mslite_tool import samples
 from mslite_tool.tensorio.guard import guarding_inputs
 from tests.importers.tflite import files as tfl
 from tests.quantisation import tflite_twins as twins
-from tests.quantisation.models import classifier
+from tests.quantisation.models import Subject, classifier, parsed
 from tests.tui.driver import driving, of_files
 
 pytestmark = [pytest.mark.anyio, pytest.mark.usefixtures("here")]
@@ -57,7 +59,6 @@ async def test_bad_ranges_are_calibrated_again_and_the_written_model_passes():
             )
             before = Path("float.tflite").read_bytes()
             await ui.answer("W", "float.tflite")
-            await ui.press("down", "enter")
             assert ("one of the inputs" in ui.status, Path("float.tflite").read_bytes()) == (True, before)
 
 
@@ -137,3 +138,35 @@ async def test_the_edit_of_a_hint_is_written():
         return next(onnx.numpy_helper.to_array(each) for each in graph.initializer if each.name == name)
 
     assert np.array_equal(kernel("digits_faulty_mended.onnx"), kernel(samples.ONNX.model))
+
+
+def with_a_tanh_and_shared_weights(here):
+    """ONNX Runtime's quantiser passes over a Tanh, which then lies between the quantisers of its neighbours."""
+    random = np.random.default_rng(0)
+    text = (
+        "g (float[1, 32] x) => (float[1, 32] y) { [a] a = MatMul(x, v) t = Tanh(a) b = MatMul(t, w) y = MatMul(b, w) }"
+    )
+    weights = {name: random.normal(size=(32, 32)) / 6 for name in "vw"}
+    feeds = [{"x": each} for each in random.normal(size=(24, 1, 32)).astype(np.float32)]
+    subject = Subject(parsed(text, weights), [*feeds, {"x": 40 * feeds[0]["x"]}], feeds).save(here)
+    subject.quantise(here / "int8.onnx", activation_type=QuantType.QInt8)
+    return subject
+
+
+async def test_a_recipe_gives_what_it_says_beside_an_op_that_is_never_quantised(here):
+    subject = with_a_tanh_and_shared_weights(here)
+    async with driving(of_files(Path("int8.onnx"), "float.onnx", ["samples"])) as ui:
+        await ui.press("d", "F")
+        await ui.answer("W", "recipe.json")
+        promised = float(ui.status.rstrip(".").split()[-1])
+    subject.quantise(
+        here / "again.onnx", activation_type=QuantType.QInt8, **json.loads(Path("recipe.json").read_text())
+    )
+    assert subject.error("again.onnx") == pytest.approx(promised, rel=0.2)
+
+
+def test_a_model_that_onnx_runtime_refuses_under_an_option_still_gets_a_verdict(here):
+    """Without VNNI its default session saturates, and it cannot open shared weights with exact sums."""
+    with_a_tanh_and_shared_weights(here)
+    report = mslite_tool.compare("int8.onnx", "onnxruntime", "samples").to_dict()
+    assert report["passed"] or report["hints"][0]["kind"] in ("fusion", "saturation")

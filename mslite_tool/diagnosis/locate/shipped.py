@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 
 from mslite_tool.backends import Backend, Scope
@@ -11,6 +12,7 @@ from mslite_tool.diagnosis.layers import LayerChecks
 from mslite_tool.diagnosis.locate.search import Location, checks_of, close_in, most_suspect
 from mslite_tool.diagnosis.rounding import Grade
 from mslite_tool.diagnosis.settings import Settings
+from mslite_tool.errors import ModelError
 
 
 def fused_fault(plain: LayerChecks, shipped: Backend, settings: Settings) -> tuple[LayerChecks, Explanation] | None:
@@ -20,19 +22,14 @@ def fused_fault(plain: LayerChecks, shipped: Backend, settings: Settings) -> tup
     suspect = most_suspect(checks.values())
     if suspect is None or suspect.has_grade(Grade.LOOSE):
         return None
-    sightings = close_in(outputs, suspect, shipped, settings), Location(outputs, suspect, suspect.span)
-    found = next((each for each in sightings if each and each.is_wrong), None)
+    locations = close_in(outputs, suspect, shipped, settings), Location(outputs, suspect, suspect.span)
+    found = next((each for each in locations if each and each.is_wrong), None)
     if found is None:
         return None
-    cures = (
-        text
-        for text, other in shipped.remedies()
-        if not (left := most_suspect(checks_of(_outputs_on(other, outputs), settings))) or left.has_grade(Grade.LOOSE)
-    )
     error = suspect.accumulated.relative_l2 if suspect.accumulated else float("inf")
     text = (
         f"The default session of {shipped.title} is off by {error:.2g} (relative L2) in output {suspect.name!r}, "
-        f"and its plain one is right. {found.place} {next(cures, '')}"
+        f"and its plain one is right. {found.place} {_cure(outputs, shipped, settings)}"
     )
     explanation = Explanation((found.culprit,), (Hint(HintKind.FUSION, text.strip(), found.culprit.tensor),))
     return replace(plain, checks=tuple(checks.get(each.name, each) for each in plain.checks)), explanation
@@ -41,3 +38,13 @@ def fused_fault(plain: LayerChecks, shipped: Backend, settings: Settings) -> tup
 def _outputs_on(runtime: Backend, plain: Comparison) -> Comparison:
     dump = runtime.dump(plain.sample, Scope.OUTPUTS, plain.ours, plain.work)
     return replace(plain, dump=dump, pairs={name: each for name, each in plain.pairs.items() if name in dump.values})
+
+
+def _cure(outputs: Comparison, shipped: Backend, settings: Settings) -> str:
+    """The advice of an option under which the runtime is right, if there is one."""
+    for text, other in shipped.remedies():
+        with suppress(ModelError):  # it refuses some models under an option
+            left = most_suspect(checks_of(_outputs_on(other, outputs), settings))
+            if not left or left.has_grade(Grade.LOOSE):
+                return text
+    return ""

@@ -124,7 +124,7 @@ def _show_culprit(bench: Workbench, culprit: Culprit, title: str) -> None:
     bench.show(QUANTISATION if is_quantisation else DIFF)
     advice = _MENDING if is_quantisation else "e tries the reference's output."
     advice = "a applies the hint." if any(each.edit and each.edit.rule for each in hints) else advice
-    if (reference := bench.workspace.reference) and reference.runs_our_file:
+    if bench.state.runs_our_file:
         advice = "W writes a reproducer."
     if culprit.layer:
         among = (

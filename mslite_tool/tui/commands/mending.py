@@ -32,7 +32,7 @@ def calibrate(bench: Workbench) -> None:
     _change(bench, Kind.RANGE)
 
 
-@group.command("I", "16 bits", "Give this layer 16 bits, or take them back")
+@group.command("I", "More bits", "Give this layer more bits, or take them back")
 def widen(bench: Workbench) -> None:
     _change(bench, Kind.WIDER)
 
@@ -106,7 +106,7 @@ def tell(bench: Workbench) -> None:
     if not (remedy := bench.state.remedy):
         bench.say("Every quantiser is as in the file again.")
         return
-    last, (before, after) = remedy.changes[-1] if remedy.changes else None, remedy.repair.errors
+    last, (before, after) = remedy.changes[-1] if remedy.changes else None, remedy.errors
     title = "the repair" if last is None else last.title + " too" * (len(remedy.repair.steps) > 1)
     is_one_range = last and last.kind is Kind.RANGE and last != HandChange(Kind.RANGE)
     more = "N again calibrates the other ranges." if is_one_range else "X searches for a repair."

@@ -33,7 +33,7 @@ class _Errors:
 def apply_hint(bench: Workbench) -> None:
     def change(job: Job, name: str) -> str:
         bench.workspace.apply_hint(job, [name, *bench.view.layer.outputs])
-        return "With the hint's edit"
+        return "With the runtime's fault imitated" if bench.state.runs_our_file else "With the hint's edit"
 
     _try(bench, change)
 
