@@ -13,11 +13,11 @@ from mslite_tool.importers import read_model
 from mslite_tool.profiling.device import parse_profile
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.overview import overview
+from mslite_tool.serialising import to_json
 from mslite_tool.tensorio.feeds import FeedSpec
 from mslite_tool.tensorio.labels import read_labels
 from mslite_tool.tensorio.picture_files import IMAGE_SUFFIXES
 from mslite_tool.tensorio.reading import read_tensors
-from mslite_tool.tensorio.reports import to_json
 from mslite_tool.tensorio.samples import first_sample
 from mslite_tool.tensorio.tensor_string import tensor_to_string
 

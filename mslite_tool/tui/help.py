@@ -23,7 +23,7 @@ _COLUMN = 56  # cells across
 _MARKS = {
     **{mark.glyph: mark.meaning for mark in reversed(Mark)},
     "!": "It cannot run, or the target gets it wrong",
-    "△ c": "The target may get it wrong; leaves it to the CPU",
+    "△ c": "A risk on the target; left to its CPU",
     "◆ ▶": "A breakpoint; the last layer that ran",
     "▲ ▼": "It feeds the selected layer; it reads it",
     "▸ ▾": "A group, quantisers or a body: closed, open",

@@ -28,7 +28,8 @@ def likely_name(state: State) -> str:
     path = state.graph.path or Path("model")
     if state.remedy or (state.edited is not state.graph and not state.runs_our_file):
         return f"{path.stem}_mended{state.graph.format.suffix}"
-    return f"{path.stem}_repro/" if state.headline and state.headline.culprits else f"{path.stem}.html"
+    is_faulty = state.edits or (state.headline and state.headline.culprits)
+    return f"{path.stem}_repro/" if is_faulty else f"{path.stem}.html"
 
 
 def choices(state: State) -> str:

@@ -27,17 +27,17 @@ group = Group("Mend and write")
 _SHARE = r"(\d+(?:\.\d*)?|\.\d+)\s*%?"
 
 
-@group.command("N", "New range", "Calibrate this range again; then all of them")
+@group.command("N", "New range", "Calibrate this range again, then all")
 def calibrate(bench: Workbench) -> None:
     _change(bench, Kind.RANGE)
 
 
-@group.command("I", "More bits", "Give this layer more bits, or take them back")
+@group.command("I", "More bits", "Give this layer more bits, or undo that")
 def widen(bench: Workbench) -> None:
     _change(bench, Kind.WIDER)
 
 
-@group.command("F", "Float", "Keep this layer in float, or quantise it again")
+@group.command("F", "Float", "Keep this layer in float, or undo that")
 def keep_in_float(bench: Workbench) -> None:
     _change(bench, Kind.FLOAT)
 
@@ -62,7 +62,7 @@ def repair(bench: Workbench) -> None:
     bench.ask(Question("Budget", answered, usual, advice=advice))
 
 
-@group.command("W", "Write", "Write the model, a recipe, the page or a reproducer")
+@group.command("W", "Write", "Write a model, recipe, page or reproducer")
 def write(bench: Workbench) -> None:
     def answered(text: str) -> None:
         def work(job: Job) -> Written:
