@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
+
+import numpy as np
 
 from mslite_tool.backends import Dump, Kind
 from mslite_tool.diagnosis.align.pairs import Match, Partners
@@ -16,6 +18,7 @@ from mslite_tool.runtime.trace import Tensors
 from mslite_tool.text import some, spelling
 
 _FUSED_NAME = re.compile(r"(?:hard_swish_)?(.*?)(?:_post|_gelu|_layer_?norm)?", re.DOTALL)
+_LEARNT = 8  # With this many distinct values, a constant is the same in two layers only if they are one layer.
 _NUMBER = re.compile(r"_\d+$")
 _NUMBERED_OPERATOR = re.compile(r"([A-Z0-9_]+)-(\d+)")
 
@@ -116,7 +119,8 @@ def _by_names(sketches: Sketches) -> _Proposals:
 def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | None) -> bool:
     """Whether equal names mean one tensor. Exporters number their tensors, so between two models it may be chance.
 
-    It is no chance if layers of the same name lead to it on both sides, even if one has folded an activation.
+    It is no chance if layers of the same name lead to it on both sides, even if one has folded an activation. Nor is
+    it if one layer with the same learnt values makes or reads it on both.
     """
     if other is None or name in sketches.graph.outputs:
         return True
@@ -126,6 +130,8 @@ def _is_namesake(sketches: Sketches, name: str, ours: _Names, other: _Names | No
     alike = alike or _is_renamed_copy(ours.maker(name), other.maker(name))
     if not sketches.arrangements(name, name):
         return False
+    if not ours.weighted_neighbours(name).isdisjoint(other.weighted_neighbours(name)):
+        return True
     if (maker := ours.maker(name)) and 0 < other.count_like(maker) != ours.count_like(maker):
         return sketches.distance(name, name) < SAME  # one more such layer shifts the numbers of those after it
     return alike or sketches.distance(name, name) < RELATED
@@ -189,6 +195,16 @@ class _Names:
 
     def maker(self, name: str) -> Layer | None:
         return self._graph.producers.get(name)
+
+    def weighted_neighbours(self, name: str) -> set[Hashable]:
+        """A key for each layer that makes or reads the tensor and has a vector of learnt values, such as a bias."""
+        graph, found = self._graph, set[Hashable]()
+        for layer in filter(None, (self.maker(name), *graph.consumers.get(name, ()))):
+            for each in (x for x in layer.inputs if len(graph.consumers.get(x, ())) == 1):
+                data = graph.tensors[each].data
+                if data is not None and data.dtype.kind == "f" and data.ndim == 1 and len(np.unique(data)) >= _LEARNT:
+                    found.add((layer.type, layer.inputs, layer.outputs, data.tobytes()))
+        return found
 
     def layer(self, name: str) -> Layer | None:
         bare = _FUSED_NAME.fullmatch(name)
