@@ -20,5 +20,5 @@ def test_a_bias_shows_that_equal_names_are_no_chance(tmp_path):
     x = random.normal(size=(8, 32)).astype(np.float32)
     x[:, 0] = 1000
     report = mslite_tool.compare(tmp_path / "int8.onnx", tmp_path / "float.onnx", {"x0": x}).to_dict()
-    pairs = {each["name"]: each["reference_name"] for each in report["tensors"]}
-    assert [pairs.get(f"p{n}") for n in range(4)] == [f"p{n}" for n in range(4)]
+    pairs = {each["name"]: (each["reference_name"], each["matched_by"]) for each in report["tensors"]}
+    assert [pairs.get(f"p{n}") for n in range(4)] == [(f"p{n}", "name") for n in range(4)]
