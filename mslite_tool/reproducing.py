@@ -6,6 +6,7 @@ fails is kept.
 
 from __future__ import annotations
 
+import os
 import shlex
 import shutil
 import tempfile
@@ -23,10 +24,11 @@ from mslite_tool.diagnosis.comparison import Comparison, Trial
 from mslite_tool.diagnosis.comparisons import Comparisons
 from mslite_tool.diagnosis.experiments.variations import scrambled
 from mslite_tool.errors import Error, InputError
-from mslite_tool.graph import Array, Graph, Layer
+from mslite_tool.graph import Array, Layer
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
+from mslite_tool.tensorio.input_files import split_name
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.writing import atomic_folder, check_folder
 from mslite_tool.text import plural, some
@@ -48,7 +50,12 @@ class _Candidate:
     source: str = "the reference's result"
 
 
-def check_repro(folder: Path, graph: Graph) -> None:
+def check_repro(folder: Path, session: Session) -> None:
+    graph, request = session.graph, session.request
+    given = [split_name(graph, each)[1] for each in request.inputs.files]
+    for data in (*given, *([Path(request.reference)] if isinstance(request.reference, str | Path) else ())):
+        if os.path.isdir(data) and folder.resolve().is_relative_to(data.resolve()):  # noqa: PTH112  (any name is safe)
+            raise InputError(f"will not write into {data}, where the reproducer's files would count as samples")
     check_folder(folder, (f"model{graph.format.suffix}", _INPUTS, _OURS, _REFERENCE, _PROBE, _SCRIPT, _README))
 
 

@@ -65,7 +65,7 @@ def calibration_diff(
             if not is_stdout(path):
                 check_writable(path)
         if repro:
-            check_repro(repro, session.graph)
+            check_repro(repro, session)
         for text in session.notes():
             note(text)
         with progress_bar() as progress, early_verdict() as announce:

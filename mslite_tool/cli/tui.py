@@ -112,5 +112,5 @@ def open_workspace(
     plain = replace(options, model=model, precision=FloatType.FP32)
     workspace = Workspace(opened(comparison_request(plain, chosen, comparing, data)))
     if options.precision is FloatType.FP16:
-        workspace.debugger.set_half_precision(True)
+        workspace.set_half_precision(True)
     return workspace

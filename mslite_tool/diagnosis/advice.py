@@ -19,6 +19,7 @@ from mslite_tool.ops import Trait, downstream_of
 from mslite_tool.text import some
 
 _LONG_SPAN = 3  # A span of more layers than this is too long to inspect by eye.
+TRY_TUI = "mslite-tool tui, with the same files, shows the values that differ. "
 
 
 def advise(text: str) -> Hint:
@@ -92,7 +93,7 @@ def last_resort(found: Examination, explanation: Explanation) -> Hint:
     else:
         text = "--repro DIR writes a minimal test case, to report the fault to the runtime's or converter's makers."
     is_open = first and not explanation.has_cause
-    return advise("mslite-tool tui, with the same files, shows the values that differ. " * bool(is_open) + text)
+    return advise(TRY_TUI * bool(is_open) + text)
 
 
 def more_evidence(found: Examination, settings: Settings) -> tuple[Hint | None, ...]:

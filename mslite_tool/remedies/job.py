@@ -217,7 +217,8 @@ def _divided(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair,
 def repair_float16(study: Study, model: Float16, max_float: float, judge: Judge | None) -> Repair:
     """No value is fitted, so the layers are chosen on all the samples, and none is held out."""
     price, cases = model.price(frozenset()), tuple(study.cases)
-    before = math.inf if model.sums else study.error_of(model.keeping(frozenset()))
+    before = study.error_of(model.keeping(frozenset()))
+    before = math.inf if model.sums and before <= GOOD else before  # our kernels sum in float32, and hide that harm
     found = Repair((), before, before, before, cases, (), None, None, price, judge=judge, is_float16=True)
     if found.is_good or not (step := model.step()) or not step.error < HELPS * before:
         return found

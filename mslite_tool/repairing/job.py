@@ -23,7 +23,7 @@ from mslite_tool.remedies.job import Repair, ending_at, proved, repair_float16, 
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.on_runtime import spoilt_on_runtime
 from mslite_tool.remedies.progress import Progress
-from mslite_tool.remedies.recipes.order import Order, as_json
+from mslite_tool.remedies.recipes.order import Order
 from mslite_tool.remedies.steps import Kind
 from mslite_tool.remedies.tools import Tool
 from mslite_tool.repairing.checking import TargetGuard, read_back
@@ -97,7 +97,7 @@ class Repairer:
     def by_hand(self, start: Repair | None, changes: Sequence[HandChange], for_recipe: bool = False) -> Repair:
         """`start`, or else the model as it is, with these changes too."""
         if self._is_float16:
-            raise InputError("the model has no quantiser, and only a search finds the layers to keep in float32")
+            raise InputError("the model has no quantiser; X searches for the layers to keep in float32")
         found, progress = (start, start.progress) if start and start.progress else self._unrepaired
         constraints = Constraints(1, 1, None, self._can_ask) if for_recipe else Constraints(1, 1, self._file)
         if for_recipe:  # a quantising tool can only calibrate all the ranges at once
@@ -119,10 +119,11 @@ class Repairer:
     def write_recipe(self, found: Repair, path: Path, tool: Tool | None = None) -> list[str]:
         """Returns what the user must do beside it."""
         if self._is_float16:
-            write_text(path, as_json({"node_block_list": [x.name for step in found.steps for x in step.layers]}))
-            return []
-        order = Order(self._comparisons.first, self._study.simulation, self._costs.schemes, found.steps)
-        text, remarks = recipes.recipe(self._tool(tool), order)
+            layers = [layer for step in found.steps for layer in step.layers]
+            text, remarks = recipes.for_float16(self._graph, float_model(self._session).other, layers)
+        else:
+            order = Order(self._comparisons.first, self._study.simulation, self._costs.schemes, found.steps)
+            text, remarks = recipes.recipe(self._tool(tool), order)
         write_text(path, text)
         return remarks
 

@@ -77,12 +77,8 @@ class Remedies:
     def current(self) -> Remedy | None:
         return self._history[-1]
 
-    @property
-    def can_undo(self) -> bool:
-        return len(self._history) > 1
-
     def undo(self) -> None:
-        del self._history[max(len(self._history) - 1, 1) :]
+        self._history.pop()
 
     def toggle(self, change: HandChange, work: Work) -> None:
         """A second time, it takes float or more bits back, and goes on from one new range to all that misfit."""

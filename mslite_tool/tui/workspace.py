@@ -17,6 +17,8 @@ from mslite_tool.graph import Layer
 from mslite_tool.profiling import benchmark
 from mslite_tool.profiling.device import read_profile
 from mslite_tool.profiling.report import Timing, shapes_of
+from mslite_tool.remedies.by_hand import HandChange
+from mslite_tool.repairing.job import Wanted
 from mslite_tool.reports.depth import error_of
 from mslite_tool.reports.marks import Mark
 from mslite_tool.reports.samples import SampleRow
@@ -53,6 +55,7 @@ class Workspace:
         self.timings: list[Timing] = []  # the first is shown
         self.remedies = Remedies(session)
         self.written: Written | None = None
+        self._changed: list[Debugger | Edits | Remedies] = []  # each has its own history, and this is their order
         self._fit: Fit | None = None
         self._harmful: tuple[Diagnosis, list[tuple[ModuleEffect, ModuleEffect]]] | None = None
         self._layers = {layer.name: layer for layer in graph.walk()}
@@ -135,7 +138,10 @@ class Workspace:
     def _load(self, job: Job, sample: Sample) -> None:
         """What was replaced in the last one is dropped."""
         shapes = shapes_of(self.sample.values)
+        hints = len(self.edits.hints)
         self.edits.load(sample)
+        for _ in range(hints - len(self.edits.hints)):
+            self._changed.remove(self.edits)
         self._restart()
         if shapes != shapes_of(self.sample.values):
             self._sizes = None
@@ -144,9 +150,10 @@ class Workspace:
 
     def _restart(self) -> None:
         half = self.debugger.what_if.half_precision
+        self._changed = [each for each in self._changed if each is not self.debugger]
         self.debugger = Debugger(self.edits.graph, self.sample.values, Options(self.threads))
         if half:
-            self.debugger.set_half_precision(True)
+            self.set_half_precision(True)
 
     def run(self, job: Job, until: int | None = None, breakpoints: Breakpoints | None = None) -> Stop:
         job.begin("Running")
@@ -248,6 +255,18 @@ class Workspace:
 
     # What if.
 
+    def set_half_precision(self, on: bool) -> None:
+        self.debugger.set_half_precision(on)
+        self._changed.append(self.debugger)
+
+    def change_quantisers(self, job: Job, change: HandChange | Wanted) -> None:
+        """By hand, or by a search within a budget."""
+        if isinstance(change, Wanted):
+            self.remedies.search(change, self.work(job))
+        else:
+            self.remedies.toggle(change, self.work(job))
+        self._changed.append(self.remedies)
+
     def replace_from_reference(self, job: Job, names: Iterable[str]) -> None:
         comparison, values = self._own_diagnosis(job).comparison, {}
         for name in names:
@@ -256,6 +275,7 @@ class Workspace:
             values[name] = comparison.stored(name)
         self.run(job)
         self.debugger.replace_outputs(values)
+        self._changed.append(self.debugger)
 
     def replace_from_file(self, job: Job, name: str, path: Path) -> None:
         entries = read_tensors(path).entries
@@ -268,6 +288,7 @@ class Workspace:
         with blaming(str(path), InputError):
             value, _ = fit(given, replace(self.graph.tensors[name], dtype=current.dtype, shape=current.shape))
         self.debugger.replace_outputs({name: value.copy()})  # the file may be mapped, and may change
+        self._changed.append(self.debugger)
 
     def apply_hint(self, job: Job, tensors: Collection[str]) -> Hint:
         """The hint about one of the tensors if it has an edit, else the first that has."""
@@ -281,12 +302,17 @@ class Workspace:
         hint = next((each for each in hints if each.tensor in tensors), hints[0])
         assert self.reference
         self.edits.apply(hint, can_change_inputs=not self.reference.computes)
+        self._changed.append(self.edits)
         self._restart()
         return hint
 
+    @property
+    def is_remedy_last(self) -> bool:
+        return self._changed[-1:] == [self.remedies]
+
     def undo(self) -> None:
-        if self.debugger.what_if.half_precision or self.debugger.what_if.replacements or not self.edits.hints:
-            self.debugger.undo()
-        else:
-            self.edits.undo()
+        if not self._changed:
+            raise InputError("there is no change to undo")
+        (last := self._changed.pop()).undo()
+        if last is self.edits:
             self._restart()

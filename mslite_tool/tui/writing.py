@@ -120,7 +120,7 @@ def _page(workspace: Workspace, path: Path, job: Job) -> Written:
 
 
 def _reproducer(workspace: Workspace, folder: Path, job: Job) -> Written:
-    check_repro(folder, workspace.graph)
+    check_repro(folder, workspace.session)
     diagnosis = workspace.file_diagnosis(job)
     job.begin("Writing a reproducer")
     with diagnosis.comparison.work.as_part_of(workspace.work(job, is_shown=False)):

@@ -129,3 +129,13 @@ def test_no_report_replaces_a_script(cli, tmp_path):
     (script := tmp_path / "device.py").write_text("precious")
     done = cli("calibration-diff", samples.ONNX.model, samples.ONNX.model, "--json", script)
     assert (done.code, script.read_text()) == (2, "precious")
+
+
+@pytest.mark.parametrize("folder", ["data", "data/out"])
+def test_it_stays_out_of_the_data_set(cli, tmp_path, folder):
+    (tmp_path / "data").mkdir()
+    np.save(tmp_path / "data/a.npy", CNN.x)
+    models = CNN.save(tmp_path / "m.onnx"), FAULTY.save(tmp_path / "other.onnx")
+    done = cli("calibration-diff", *models, "-i", tmp_path / "data", "--repro", tmp_path / folder)
+    assert (done.code, "count as samples" in done.err) == (2, True)
+    assert [each.name for each in (tmp_path / "data").iterdir()] == ["a.npy"]

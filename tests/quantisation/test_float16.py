@@ -8,6 +8,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 from onnxruntime.transformers.float16 import convert_float_to_float16
+from onnxruntime.transformers.onnx_model import OnnxModel
 
 from tests.quantisation.models import Subject, parsed, relative_error
 
@@ -58,10 +59,22 @@ def test_a_norm_that_leaves_the_range(here, repair, gain, tiny, words, keep_io_t
 
 def test_the_list_serves_the_converter(here, repair):
     subject = save(here, NORM, 400)
-    repair("--recipe", "list.json", **NAMES)
-    again = convert_float_to_float16(subject.but().model, **json.loads(Path("list.json").read_text()))
-    casts = {node.input[0]: node.attribute[0].i for node in again.graph.node if node.op_type == "Cast"}
-    assert (casts["h"], "w1" in casts) == (onnx.TensorProto.FLOAT, False)
+    result = repair("--recipe", "list.json", **NAMES)
+    again = OnnxModel(subject.but().model)
+    again.convert_float_to_float16(use_symbolic_shape_infer=False, **json.loads(Path("list.json").read_text()))
+    again.save_model_to_file("again.onnx")
+    assert error_in_float16("again.onnx", subject) < 0.003
+    assert "OnnxModel(model).convert_float_to_float16" in " ".join((result.out + result.err).split())
+
+
+def test_a_list_of_names_that_the_float_model_lacks_is_refused(here, repair):
+    save(here, NORM, 400)
+    model = onnx.load("float.onnx")
+    for node in model.graph.node:
+        node.name += "_before"
+    onnx.save(model, "float.onnx")
+    result = repair("--recipe", "list.json", **NAMES)
+    assert (result.code, "no layers of these names" in result.err, Path("list.json").exists()) == (2, True, False)
 
 
 def test_a_sum_can_overflow_though_no_tensor_does(here, repair):

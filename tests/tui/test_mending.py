@@ -87,6 +87,16 @@ async def test_float_takes_the_place_of_16_bits_and_is_taken_back(here):
             assert ui.bench.state.changes == ({"depthwise": word} if word else {})
 
 
+async def test_changes_of_all_kinds_are_undone_in_their_order(here):
+    async with driving(onnx_twin(here)[1]) as ui:
+        await ui.answer("slash", "depthwise")
+        states = []
+        for key in "IpFuuu":
+            await ui.press(key)
+            states.append((ui.bench.state.changes.get("depthwise"), ui.bench.state.what_if.half_precision))
+        assert states[3:] == [("wider", True), ("wider", False), (None, False)]
+
+
 async def test_a_search_keeps_to_its_budget_and_the_suffix_says_what_is_written(here):
     Path("labels.txt").write_text("".join(f"{each}\n" for each in classifier().labels))
     Path("score.py").write_text(

@@ -21,7 +21,7 @@ def with_float32_layers(
     """
     (editor := OnnxEditor(graph)).check_size()
     if inner := [each for each in layers if each.outputs[0] not in editor.makers]:
-        raise UnsupportedError(f"{inner[0].label} lies within a function, and cannot be changed alone; use --recipe")
+        raise UnsupportedError(f"{inner[0].label} lies within a function, and cannot be changed alone; write a recipe")
     chosen, wide, nodes = {each.outputs[0] for each in layers}, dict[str, str](), list[Any]()
     results = set[str]()
 

@@ -7,14 +7,15 @@ onnx_runtime, ai_edge, tensorflow, mindspore   each tool's `Recipe` for an order
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from mslite_tool.errors import InputError
 from mslite_tool.graph import Format, Graph, Layer
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.quantisers import Quantiser, Range
 from mslite_tool.remedies.recipes import ai_edge, mindspore, onnx_runtime, tensorflow
-from mslite_tool.remedies.recipes.order import Order, Recipe
+from mslite_tool.remedies.recipes.names import lacking
+from mslite_tool.remedies.recipes.order import Order, Recipe, as_json
 from mslite_tool.remedies.schemes import Mode, Scheme
 from mslite_tool.remedies.steps import Kind
 from mslite_tool.remedies.tools import Tool
@@ -34,10 +35,12 @@ def check_request(quantised: Format, source: Graph, asked: Tool | None) -> None:
         raise InputError(f"{asked} does not write {quantised.value} models; --quantiser may be {' or '.join(tools)}")
     if source.format is not quantised and quantised is not Format.MSLITE:
         raise InputError(
-            f"--recipe needs the layers' names in the float {quantised.value} model; give that model as FLOAT"
+            f"a recipe needs the layers' names in the float {quantised.value} model; compare with that model"
         )
     if quantised is Format.ONNX and not onnx_runtime.node_names(source):
-        raise InputError(f"{source.path}: a recipe needs the nodes' names, and this model's have none; use --output")
+        raise InputError(
+            f"{source.path}: a recipe needs the nodes' names, and this model's have none; write the model itself"
+        )
 
 
 def tool_for(quantised: Format, schemes: Mapping[Layer, Scheme], asked: Tool | None) -> Tool:
@@ -69,3 +72,13 @@ def recipe(tool: Tool, order: Order) -> Recipe:
         remarks.append("A recipe holds no ranges: calibrate on these samples, by their minimum and maximum.")
         remarks += [ai_edge.BY_EXTREMES] * (tool is Tool.AI_EDGE)
     return Recipe(text, remarks)
+
+
+def for_float16(graph: Graph, source: Graph, layers: Sequence[Layer]) -> Recipe:
+    """The layers that a conversion to float16 must leave in float32."""
+    is_onnx = graph.format is Format.ONNX and source.format is Format.ONNX
+    known = onnx_runtime.node_names(source) if is_onnx else {each.name for each in layers}
+    if not (names := [each.name for each in layers if each.name in known]):
+        raise InputError("the float model has no layers of these names for a recipe to list; write the model itself")
+    remarks = [*lacking(each for each in layers if each.name not in known), *[onnx_runtime.TO_FLOAT16] * is_onnx]
+    return Recipe(as_json({"node_block_list": names}), remarks)

@@ -15,6 +15,10 @@ from mslite_tool.remedies.schemes import Mode
 from mslite_tool.text import some
 
 ONE_SCALE_ONLY = "ConvInteger"  # `quantize_dynamic` never goes by channel for it
+TO_FLOAT16 = (
+    "Give the recipe to the method OnnxModel(model).convert_float_to_float16. "
+    "The plain function of that name still casts to float16 between the listed layers."
+)
 
 
 def recipe(order: Order) -> Recipe:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from mslite_tool.diagnosis import Verdict
+from mslite_tool.diagnosis import HintKind, Verdict
 from mslite_tool.tui.commands import diffing, general, layers, mending, running, samples, tensors, timing, what_if
 from mslite_tool.tui.commands.group import Command
 from mslite_tool.tui.state import State
@@ -14,6 +14,7 @@ GROUPS = tuple(
 COMMANDS: dict[str, Command] = {command.name: command for group in GROUPS for command in group.commands}
 
 _ALWAYS = ("show_help", "quit_app")
+_OUT_OF_FLOAT16 = (HintKind.FP16_OVERFLOW, HintKind.FP16_UNDERFLOW)
 
 
 def footer_keys(bench: Workbench) -> tuple[list[tuple[str, str, str]], int]:
@@ -36,10 +37,12 @@ def footer_keys(bench: Workbench) -> tuple[list[tuple[str, str, str]], int]:
 def _has_use(command: str, state: State) -> bool:
     headline, what_if = state.headline, state.what_if
     is_quantised = headline and headline.numerics.is_twin
+    hints = headline.hints if headline else ()
     uses = {
-        **dict.fromkeys(("calibrate", "widen", "keep_in_float", "repair"), is_quantised),
+        **dict.fromkeys(("calibrate", "widen", "keep_in_float"), is_quantised),
+        "repair": is_quantised or (not state.runs_our_file and any(each.kind in _OUT_OF_FLOAT16 for each in hints)),
         "write": state.remedy or state.edits or (headline and headline.culprits and not is_quantised),
-        "apply_hint": headline and any(each.edit for each in headline.hints),
+        "apply_hint": any(each.edit for each in hints),
         "use_reference_everywhere": headline and any(each.layer for each in headline.culprits),
         "undo": state.edits or state.remedy or what_if.replacements or what_if.half_precision,
     }

@@ -48,7 +48,7 @@ def repair(bench: Workbench) -> None:
 
     def answered(text: str) -> None:
         budget = _budget(text)
-        bench.submit("Repairing", lambda job: workspace.remedies.search(budget, workspace.work(job)), found)
+        bench.submit("Repairing", lambda job: workspace.change_quantisers(job, budget), found)
 
     def found(_: None) -> None:
         assert bench.state.remedy
@@ -96,9 +96,7 @@ def _change(bench: Workbench, kind: Kind) -> None:
     else:
         entries = (entry.parent if entry.attends and entry.parent else entry).walk()
         change = HandChange(kind, tuple(each.layer.name for each in entries if not each.attends))
-    bench.submit(
-        "Simulating", lambda job: workspace.remedies.toggle(change, workspace.work(job)), lambda _: tell(bench)
-    )
+    bench.submit("Simulating", lambda job: workspace.change_quantisers(job, change), lambda _: tell(bench))
 
 
 def tell(bench: Workbench) -> None:

@@ -71,8 +71,7 @@ def use_file(bench: Workbench) -> None:
 @group.command("p", "fp16", "Switch to fp16, or back")
 def toggle_half_precision(bench: Workbench) -> None:
     def change(*_: object) -> str:
-        debugger = bench.workspace.debugger
-        debugger.set_half_precision(half := not debugger.what_if.half_precision)
+        bench.workspace.set_half_precision(half := not bench.workspace.debugger.what_if.half_precision)
         return "In fp16" if half else "In fp32"
 
     _try(bench, change)
@@ -84,8 +83,8 @@ def undo(bench: Workbench) -> None:
         bench.workspace.undo()
         return "Undone"
 
-    if bench.workspace.remedies.can_undo:
-        bench.submit("Undoing", lambda _: bench.workspace.remedies.undo(), lambda _: mending.tell(bench))
+    if bench.workspace.is_remedy_last:
+        bench.submit("Undoing", lambda _: bench.workspace.undo(), lambda _: mending.tell(bench))
     else:
         _try(bench, change)
 

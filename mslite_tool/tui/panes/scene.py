@@ -10,6 +10,7 @@ from typing import TypeAlias
 from textual.strip import Strip
 
 from mslite_tool.diagnosis import Hint
+from mslite_tool.diagnosis.advice import TRY_TUI
 from mslite_tool.diagnosis.causes.quantisers import TRY_REPAIR
 from mslite_tool.graph import Layer
 from mslite_tool.reports.viewing.heat import HeatMap
@@ -85,7 +86,7 @@ class Scene:
     @staticmethod
     def worded(hint: Hint) -> str:
         """Advice to run a command names the keys that do the same here."""
-        return _MENDING if hint.text == TRY_REPAIR else hint.text.replace("--repro DIR", "W")
+        return hint.text.replace(TRY_TUI, "").replace(TRY_REPAIR, _MENDING).replace("--repro DIR", "W")
 
     def layer_title(self) -> Strip:
         layer, mark = self.view.layer, self.state.marks.get(self.view.layer.name)
