@@ -215,7 +215,7 @@ def _write_script(folder: Path, files: list[str], flags: Mapping[str, object], p
 
 def _contents(candidate: _Candidate, has_reference: bool, plugins: tuple[Path, ...]) -> dict[str, str]:
     graph = candidate.part.graph
-    layers = [each for each in graph.layers if not all(map(graph.is_constant, each.outputs))] or graph.layers
+    layers = [each for each in graph.layers if graph.varies(each)] or graph.layers
     names = f"{plural(len(layers), 'layer')}, {some((each.name for each in layers), 3)}"
     needed = [*(each.name for each in plugins), *["--runner"] * (not has_reference)]
     return {

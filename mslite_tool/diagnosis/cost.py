@@ -38,7 +38,7 @@ def cost_of_running(survey: Survey, layers: Iterable[Layer]) -> float:
             + _RUN_PER_LAYER
         )
 
-    return sum(cost(each) for each in layers if not all(map(survey.graph.is_constant, each.outputs)))
+    return sum(cost(each) for each in layers if survey.graph.varies(each))
 
 
 def cost_of_planning(survey: Survey, layers: Iterable[Layer]) -> float:

@@ -179,6 +179,10 @@ class Graph:
     def is_constant(self, name: str) -> bool:
         return self.tensors[name].data is not None or name in self._derived_constants
 
+    def varies(self, layer: Layer) -> bool:
+        """Whether one of its results depends on the model's inputs."""
+        return not all(map(self.is_constant, layer.outputs))
+
     def cut(self, layers: Iterable[Layer], outputs: Iterable[str] | None = None) -> Graph:
         """The graph of just `layers`, which are in running order and may be edited copies.
 

@@ -24,7 +24,7 @@ def pieces(graph: Graph, left: Collection[Layer]) -> list[list[Layer]]:
     found, ready = list[list[Layer]](), dict[str, int]()  # for each tensor, the first piece that can read it
     made_in: dict[str, int] = {}
     for layer in graph.layers:
-        if layer.outputs and all(map(graph.is_constant, layer.outputs)):
+        if layer.outputs and not graph.varies(layer):
             continue
         place = max((ready.get(name, 0) for name in layer.reads), default=0)
         if layer in left:

@@ -40,9 +40,7 @@ def of_pieces(graph: Graph, left: Collection[Layer], accelerator: str) -> Iterat
     if len(found := pieces(graph, left)) < 2:
         return
     first, last = graph.positions[found[0][0]], max(graph.positions[each] for piece in found for each in piece)
-    between = [
-        each for each in graph.layers[first:last] if each in left and not all(map(graph.is_constant, each.outputs))
-    ]
+    between = [each for each in graph.layers[first:last] if each in left and graph.varies(each)]
     names, types = tuple(each.name for each in between), ", ".join(dict.fromkeys(each.type for each in between))
     text = (
         f"The model runs in {len(found):,} pieces, since {accelerator} does not take {types}, and each hand-over costs "

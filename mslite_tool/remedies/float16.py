@@ -46,7 +46,7 @@ class Float16:
         self._study, self.graph = study, study.simulation.graph
         surveyed = survey(graph := self.graph, study.cases[0].sample.values)
         self.halves = {name for name, each in surveyed.operands.items() if each.dtype == np.float16}
-        layers = [each for each in graph.layers if not all(map(graph.is_constant, each.outputs))]
+        layers = [each for each in graph.layers if graph.varies(each)]
         # If only the weights are float16, the device chooses the precision, and runs every layer in float16.
         self.is_typed = any(name in self.halves for each in layers for name in each.outputs)
         self._wide = {x for x in layers if self.is_typed and self.halves.isdisjoint(x.outputs)}

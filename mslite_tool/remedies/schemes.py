@@ -37,7 +37,7 @@ def schemes_of(simulation: Simulation) -> dict[Layer, Scheme]:
         if constant.role is not Role.BIAS
         for layer in each.layers
     }
-    layers = (x for x in graph.layers if not only_converts(x) and not all(map(graph.is_constant, x.outputs)))
+    layers = (x for x in graph.layers if not only_converts(x) and graph.varies(x))
     found = {layer: _scheme(graph, layer, stored.get(layer)) for layer in layers}
     for each in simulation.ranges:
         # A range between float layers exists for its readers, so they count as QDQ although their results are float.

@@ -122,7 +122,7 @@ def their_weights(comparison: Comparison, tensor: Tensor) -> Array | None:
 
 def main_layers(graph: Graph) -> Sequence[Layer]:
     """The graph's layers, without those that only convert or prepare weights."""
-    return computing(each for each in graph.layers if not all(map(graph.is_constant, each.outputs)))
+    return computing(each for each in graph.layers if graph.varies(each))
 
 
 def runs_as(graph: Graph, layer: Layer) -> list[Node]:

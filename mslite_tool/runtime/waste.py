@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mslite_tool.graph import Array, Graph, Layer, is_float
+from mslite_tool.graph import Array, Layer, is_float
 from mslite_tool.ops import OPS, Trait, has, multiplies
 from mslite_tool.runtime.survey import Survey
 from mslite_tool.text import format_bytes, plural, some
@@ -55,7 +55,7 @@ class Share:
 def waste_in_file(survey: Survey) -> tuple[Waste, ...]:
     """Without times, a layer's share is that of the bytes that all layers read and write."""
     graph = survey.graph
-    moved = {layer: survey.cost(layer).bytes for layer in graph.walk() if _varies(graph, layer)}
+    moved = {layer: survey.cost(layer).bytes for layer in graph.walk() if graph.varies(layer)}
     total = sum(moved.values()) or 1
     # Around float layers, pairs only mark what a runtime should fuse into integer ones.
     converts = _computes_in_integers(survey)
@@ -79,10 +79,6 @@ def find_waste(survey: Survey, costs: Sequence[Share], whole: str) -> Iterator[W
             yield Waste(kind, f"{what} take {share:.0%} of {whole}: {some(names, NAMED)}.", names)
 
 
-def _varies(graph: Graph, layer: Layer) -> bool:
-    return not all(map(graph.is_constant, layer.outputs))
-
-
 def moves_only(layer: Layer) -> bool:
     return bool(layer.nodes) and all(node.op == "transpose" for node in layer.nodes)
 
@@ -98,7 +94,7 @@ def _weighted(survey: Survey) -> dict[Layer, list[str]]:
     found = {
         layer: [name for name in layer.reads if graph.is_constant(name) and name in known and known[name].ndim > 1]
         for layer in graph.walk()
-        if _varies(graph, layer) and survey.cost(layer).macs
+        if graph.varies(layer) and survey.cost(layer).macs
     }
     return {layer: names for layer, names in found.items() if names}
 
@@ -141,7 +137,7 @@ def _left_in_float(survey: Survey) -> Iterator[Waste]:
     graph, weighted = survey.graph, _weighted(survey)
     integers = {name for name, tensor in graph.tensors.items() if tensor.quant or tensor.dtype in (np.int8, np.uint8)}
     for layer in graph.layers:
-        if not _varies(graph, layer) and not integers.isdisjoint(layer.reads):
+        if not graph.varies(layer) and not integers.isdisjoint(layer.reads):
             integers.update(layer.outputs)
     wide = [layer for layer, names in weighted.items() if integers.isdisjoint(names)]
     if len(wide) == len(weighted):

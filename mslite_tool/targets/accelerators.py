@@ -18,7 +18,7 @@ def with_placement(fit: Fit, trials: Trials) -> Fit:
     accelerator, names = trials.apart.call(trials.work, _left, trials.feeds, *trials.model)
     if not accelerator:
         return fit
-    varying = (each for each in graph.layers if not all(map(graph.is_constant, each.outputs)) or not each.outputs)
+    varying = (each for each in graph.layers if graph.varies(each) or not each.outputs)
     left = {each: f"{accelerator} does not take it" for each in varying if each.name in names}
     problems = *fit.problems, *left_to_cpu(graph, left)
     return replace(fit, accelerator=accelerator, problems=problems, partitions=partitions_of(graph, left))

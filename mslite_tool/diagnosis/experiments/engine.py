@@ -164,7 +164,7 @@ class Engine:
 def _groups(graph: Graph, taps: Collection[str], bulky: Collection[str]) -> list[list[Layer]]:
     groups = [list[Layer]()]
     for layer in graph.layers:
-        if not all(map(graph.is_constant, layer.outputs)) or not set(layer.outputs).isdisjoint(graph.outputs):
+        if graph.varies(layer) or not set(layer.outputs).isdisjoint(graph.outputs):
             groups[-1].append(layer)
             is_full = len(groups[-1]) >= _STAGE_LAYERS and not any(name in bulky for name in layer.outputs)
             if any(name in taps for name in layer.outputs) if taps else is_full:

@@ -66,10 +66,7 @@ def _effects(comparison: Comparison, output: str, groups: Sequence[tuple[str, Se
     if not groups:
         return []
     starts = [0, *(graph.positions[layers[0]] for _, layers in groups[1:]), len(graph.layers)]
-    parts = [
-        [x for x in graph.layers[a:b] if not all(map(graph.is_constant, x.outputs))]
-        for a, b in itertools.pairwise(starts)
-    ]
+    parts = [[x for x in graph.layers[a:b] if graph.varies(x)] for a, b in itertools.pairwise(starts)]
     known, trials = dict(sample.values), list[dict[str, Value]]()
     *stages, last = stages_of(graph, parts, [output])
 

@@ -42,10 +42,7 @@ def lay_on_model(
         kernel = f"{first.op} (matched by order)" if first in ordered else first.op
         fused = tuple(groups[first][1:])
         charges.append(Charge(layer.name, layer.type, Kind.LAYER, ms, layer, fused, kernel=kernel, calls=first.calls))
-    idle = {
-        layer: ("folded", "") if _is_constant(graph, layer) else ("fused", "not in the profile")
-        for layer in graph.walk()
-    }
+    idle = {layer: ("fused", "not in the profile") if graph.varies(layer) else ("folded", "") for layer in graph.walk()}
     return tabulate(survey, charges, idle, threads)
 
 
@@ -101,7 +98,7 @@ def _by_order(
         if node not in placed and node.op and not node.is_layout_copy:
             families.setdefault(_family(node.op), ([], []))[0].append(node)
     for layer in graph.layers:
-        if layer not in taken and _family(layer.type) in families and not _is_constant(graph, layer):
+        if layer not in taken and _family(layer.type) in families and graph.varies(layer):
             families[_family(layer.type)][1].append(layer)
     pairs = (zip(theirs, ours, strict=True) for theirs, ours in families.values() if len(theirs) == len(ours))
     return {node: [layer] for family in pairs for node, layer in family}
@@ -111,7 +108,3 @@ def _family(op: str) -> str:
     """`Max Pooling (NHWC, F32)`, `MAX_POOL_2D` and `MaxPool` are all "maxpool"."""
     letters = re.sub(r"[^a-z]", "", op.partition("(")[0].lower())
     return next((family for family, pattern in _FAMILIES.items() if re.search(pattern, letters)), letters)
-
-
-def _is_constant(graph: Graph, layer: Layer) -> bool:
-    return all(map(graph.is_constant, layer.outputs))

@@ -69,7 +69,7 @@ def build_tree(graph: Graph, seen: set[Graph] | None = None) -> list[Entry]:
 def _hosts(graph: Graph) -> dict[Layer, Layer]:
     """What makes a weight belongs to its first reader, and a conversion to the layer whose result it converts."""
     hosts: dict[Layer, Layer] = {}
-    constant = {layer for layer in graph.layers if layer.outputs and all(map(graph.is_constant, layer.outputs))}
+    constant = {layer for layer in graph.layers if layer.outputs and not graph.varies(layer)}
     for layer in graph.layers:
         if layer not in constant and only_converts(layer) and (maker := graph.producers.get(layer.reads[0])):
             hosts[layer] = hosts.get(maker, maker)

@@ -55,7 +55,7 @@ def as_the_other_model(experiment: Experiment) -> Iterator[Hypothesis]:
 def with_their_attributes(experiment: Experiment) -> Iterator[Hypothesis]:
     """Where both models have the same layers, a difference that can be read in the files goes before any guess."""
     theirs = experiment.comparison.their_span(experiment.tensor)
-    spans = experiment.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
+    spans = experiment.culprit.span, [x for x in theirs.layers if theirs.varies(x)]
     ours, others = ([layer.type for layer in span] for span in spans)
     if (
         experiment.own_inputs
@@ -80,7 +80,7 @@ def with_their_weights(experiment: Experiment) -> Iterator[Hypothesis]:
 def other_layers(experiment: Experiment) -> Finding | None:
     """List the layer types in which the spans differ, for when no single difference explains the error."""
     theirs = experiment.comparison.their_span(experiment.tensor)
-    spans = experiment.culprit.span, [x for x in theirs.layers if not all(map(theirs.is_constant, x.outputs))]
+    spans = experiment.culprit.span, [x for x in theirs.layers if theirs.varies(x)]
     a, b = ([layer.type for layer in computing(span)] for span in spans)
     if not b or a == b or experiment.numerics.is_twin or theirs.format is not experiment.comparison.graph.format:
         return None
