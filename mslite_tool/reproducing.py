@@ -6,7 +6,6 @@ fails is kept.
 
 from __future__ import annotations
 
-import os
 import shlex
 import shutil
 import tempfile
@@ -28,7 +27,6 @@ from mslite_tool.graph import Array, Layer
 from mslite_tool.runtime.trace import arrays
 from mslite_tool.session import Request, Session
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
-from mslite_tool.tensorio.input_files import split_name
 from mslite_tool.tensorio.saving import save_tensors
 from mslite_tool.tensorio.writing import atomic_folder, check_folder
 from mslite_tool.text import plural, some
@@ -51,12 +49,8 @@ class _Candidate:
 
 
 def check_repro(folder: Path, session: Session) -> None:
-    graph, request = session.graph, session.request
-    given = [split_name(graph, each)[1] for each in request.inputs.files]
-    for data in (*given, *([Path(request.reference)] if isinstance(request.reference, str | Path) else ())):
-        if os.path.isdir(data) and folder.resolve().is_relative_to(data.resolve()):  # noqa: PTH112  (any name is safe)
-            raise InputError(f"will not write into {data}, where the reproducer's files would count as samples")
-    check_folder(folder, (f"model{graph.format.suffix}", _INPUTS, _OURS, _REFERENCE, _PROBE, _SCRIPT, _README))
+    session.check_apart(folder)
+    check_folder(folder, (f"model{session.graph.format.suffix}", _INPUTS, _OURS, _REFERENCE, _PROBE, _SCRIPT, _README))
 
 
 def write_repro(session: Session, diagnosis: Diagnosis, folder: Path) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -27,6 +28,7 @@ from mslite_tool.targets.loading import Loading
 from mslite_tool.tensorio.feeds import FeedSpec, Sample
 from mslite_tool.tensorio.frames import Frames
 from mslite_tool.tensorio.guard import protect
+from mslite_tool.tensorio.input_files import split_name
 from mslite_tool.tensorio.labels import Labels, read_labels
 from mslite_tool.tensorio.reading import listing
 from mslite_tool.tensorio.samples import Naming, Samples
@@ -105,6 +107,13 @@ class Session:
         if (name := self.request.settings.target) and not self._fit:
             self._fit = assess(name, self._model, {each: self.sample.values[each] for each in self._model.inputs}, work)
         return self._fit
+
+    def check_apart(self, path: Path) -> None:
+        """Tensors must not be written into a folder that samples or results are read from."""
+        given, reference = [split_name(self.graph, x)[1] for x in self.request.inputs.files], self.request.reference
+        for folder in (*given, *([Path(reference)] if isinstance(reference, str | Path) else ())):
+            if os.path.isdir(folder) and path.resolve().is_relative_to(folder.resolve()):  # noqa: PTH112  (never raises)
+                raise InputError(f"will not write into {folder}, where new files would count as samples or results")
 
     def behind(self, diagnosis: Diagnosis) -> Session:
         """The one whose reference the diagnosis speaks of."""

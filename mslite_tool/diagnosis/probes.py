@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -11,9 +11,10 @@ from mslite_tool.backends import Kind
 from mslite_tool.diagnosis.causes import Peers
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.comparisons import Comparisons
-from mslite_tool.diagnosis.evidence import Probing
+from mslite_tool.diagnosis.evidence import Examination, Probing
 from mslite_tool.diagnosis.examining import examine
 from mslite_tool.diagnosis.experiments.variations import (
+    ENLARGED,
     other_indices,
     other_integers,
     other_shapes,
@@ -28,7 +29,7 @@ from mslite_tool.diagnosis.rounding import FP32, Numerics
 from mslite_tool.diagnosis.settings import Settings
 from mslite_tool.errors import Error, LimitError, ModelError, UnsupportedError
 from mslite_tool.graph import Array, Graph, is_float
-from mslite_tool.ops import Trait, downstream_of
+from mslite_tool.ops import Trait, downstream_of, has
 from mslite_tool.runtime.survey import survey
 from mslite_tool.tensorio.feeds import Sample
 from mslite_tool.text import format_shape
@@ -59,6 +60,8 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
             continue
         if error > limit and (done < len(shapes) or _is_beyond_rounding(comparisons, each, numerics, random)):
             examination = examine(_compared(comparisons, each), comparisons.reference, settings, peers)
+            if not has_range and each.name.startswith(ENLARGED) and not _blames_activation(examination):
+                continue
             if examination.explanation.culprits:
                 return replace(found, failed=each, examination=examination)
             if misfit := next(_misfits(first, examination.comparison), None):
@@ -66,6 +69,16 @@ def probe(comparisons: Comparisons, results: Results, numerics: Numerics, settin
         is_shape = done < len(shapes)
         found = replace(found, shapes=found.shapes + is_shape, values=found.values + (not is_shape))
     return found
+
+
+def _blames_activation(examination: Examination) -> bool:
+    """Large values may overflow anywhere in a low precision, so only another activation, or another cap, is a fault."""
+
+    def activations(graph: Graph) -> list[tuple[str, Mapping[str, object]]]:
+        return [(x.op, x.attrs) for layer in graph.layers for x in layer.nodes if has(x, Trait.ACTIVATION)]
+
+    graph, edits = examination.comparison.graph, (each.edit for each in examination.explanation.hints)
+    return any(activations(each.applied(graph)) != activations(graph) for each in edits if each and each.rule)
 
 
 def _error_on(comparisons: Comparisons, sample: Sample) -> float | str | None:

@@ -16,7 +16,7 @@ import numpy as np
 
 from mslite_tool.diagnosis import measure
 from mslite_tool.errors import BAD_DATA, Error, UnsupportedError
-from mslite_tool.graph import Array, Graph, Layer, Value
+from mslite_tool.graph import Array, Graph, Layer, Value, is_float
 from mslite_tool.planner.infer import infer_graph
 from mslite_tool.quantisation.constants import computing_nodes
 from mslite_tool.repairing.checking import read_back
@@ -102,13 +102,14 @@ class _LayerSearch:
         with read_back(self._content, self._model) as alone:
             layer, best = alone.producers[alone.outputs[0]], _Settings()
             options, least = list(self._options(alone, layer)), self._misfit(alone, layer, best)
+            is_shown = least[0]  # or else the loaded sample cannot tell the edited layer from the old one
             while least != (False, 0) and len(best) < _MOST_SETTINGS:
                 tries = [{**best, key: value} for key, value in options if key not in best]
                 misfits = [self._misfit(alone, layer, each) for each in tries]
                 if not min(misfits, default=least) < least:
                     break
                 best, least = tries[misfits.index(min(misfits))], min(misfits)
-        if least[0]:
+        if least[0] or (least[1] and not is_shown):
             raise UnsupportedError(f"the file cannot hold the edit: no attribute or weight of {self._label} makes it")
         return best
 
@@ -123,9 +124,10 @@ class _LayerSearch:
         own = _Form(alone)
         new, old = own.lacking(self._wanted), self._wanted.lacking(own)
         for place, name in enumerate(layer.inputs):
-            for each in (x for x in new if isinstance(x, np.ndarray) and name in own.known):
-                if each.size == own.known[name].size:
-                    yield place, _stored_like(own.known[name], each, old)
+            if (stored := own.known.get(name)) is not None:
+                kinds = (np.ndarray, float) if is_float(stored.dtype) else np.ndarray  # such as the limits of a clip
+                fitting_constants = (np.asarray(x) for x in new if isinstance(x, kinds) and np.size(x) == stored.size)
+                yield from ((place, _stored_like(stored, each, old)) for each in fitting_constants)
         values = list(dict.fromkeys(form for each in new for form in _spellings(each)))
         for name, kind in editor_of(alone).attributes(layer).items():
             fitting = (x for x in (*values, 0, 1) if type(x) is kind) if isinstance(kind, type) else kind

@@ -70,7 +70,7 @@ def draw(comparisons: Comparisons, work: Work) -> Drawn:
     simulation = Simulation(first.constants, [*measured, *logits], work)
     if not simulation.quantisers and not is_float16(first.graph):
         lack = "it has no quantiser that can be undone, and no float16"
-        raise InputError(f"{first.graph.path}: {lack}; give the quantised model first")
+        raise InputError(f"{first.graph.path}: {lack}; give the quantised model first, or --precision fp16")
     # At random, since a folder's samples may be sorted by class.
     indices = np.random.default_rng(0).permutation(len(comparisons.samples)).tolist()
     taken = indices[: _affordable(Study(simulation, _cases(comparisons, measured, indices[:1]), work))]

@@ -180,7 +180,9 @@ class Workbench(Screen[None]):
         self.details.pane = pane
         self._favours_list = False
         self.remove_class("-list-only")
-        self.set_focus(self.details if pane.has_cursor or self.has_class("-panes-only") else self.layer_list)
+        self._asked_from = self.details if pane.has_cursor or self.has_class("-panes-only") else self.layer_list
+        if not self.prompt.question:  # a job may end while the user types, and the rest would run as keys
+            self.set_focus(self._asked_from)
         self.look()
 
     def favour_list(self, is_favoured: bool = True) -> None:

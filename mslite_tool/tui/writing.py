@@ -63,7 +63,7 @@ def _model(workspace: Workspace, path: Path, job: Job) -> Written:
         content = edited_file(workspace.graph, edited, workspace.sample.values, work)
         with atomic_file(path) as file:
             file.write(content)
-        details = [("edits", "It now computes what the reference does, which helps only if the reference is right.")]
+        details = [("edits", "They follow the reference, which helps only if the reference is right.")]
     elif is_edited:
         raise InputError("an edit of a stream cannot be written; open the model without --stream")
     else:

@@ -234,6 +234,30 @@ def test_a_clip_that_the_samples_never_reach(written):
     assert mslite_tool.compare(model, source, x).summary.startswith("with values 30 times as large in 'x'")
 
 
+@pytest.mark.parametrize(
+    ("layers", "verdict"),
+    [
+        ("y = Relu(x)", "fail"),
+        ("y = Clip(x, low, high)", "pass"),
+        # With large values, the squares overflow and the result is zero.
+        ("a = Mul(x, gain) s = Mul(a, a) t = Add(s, high) q = Div(a, t) y = Clip(q, low, high)", "pass"),
+    ],
+)
+def test_large_values_in_float16_find_a_cap_and_may_overflow(written, layers, verdict):
+    right = "y = Clip(x, low, high)" if verdict == "fail" else layers
+    model, source = (
+        written(f"({name}[1,16] x) => ({name}[1,16] y) {{ {each} }}", low=kind(0), high=kind(6), gain=kind(100))
+        for name, kind, each in (("float16", np.float16, layers), ("float", np.float32, right))
+    )
+    assert mslite_tool.compare(model, source, np.abs(X).clip(0, 1)).verdict == verdict
+
+
+def test_two_activations_are_not_blamed_for_one_with_another_number(written):
+    text = "(float[1,16] x) => (float[1,16] y) {{ y = LeakyRelu <alpha = {}> (x) }}"
+    report = mslite_tool.compare(written(text.format(0.5)), results(written(text.format(0.1)), x=X), X)
+    assert "alpha 0.1 instead of 0.5" in str(report)
+
+
 def test_every_index_is_tried_against_a_function(written):
     table = noise(50, 8)
     model = written("(int64[1,4] x) => (float[1,4,8] y) { y = Gather(t, x) }", t=table)

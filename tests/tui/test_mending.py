@@ -1,6 +1,7 @@
 """Changing quantisers by hand or by a search, and writing the result. The files are judged by their own runtimes."""
 
 import json
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from onnxruntime.quantization import QuantType
 import mslite_tool
 from mslite_tool import samples
 from mslite_tool.tensorio.guard import guarding_inputs
+from tests.importers.onnx.models import on_onnxruntime
 from tests.importers.tflite import files as tfl
 from tests.quantisation import tflite_twins as twins
 from tests.quantisation.models import Subject, classifier, parsed
@@ -148,6 +150,40 @@ async def test_the_edit_of_a_hint_is_written():
         return next(onnx.numpy_helper.to_array(each) for each in graph.initializer if each.name == name)
 
     assert np.array_equal(kernel("digits_faulty_mended.onnx"), kernel(samples.ONNX.model))
+
+
+@pytest.mark.parametrize(("ours", "theirs"), [("Clip(x, low, high)", "Relu(x)"), ("Relu(x)", "Clip(x, low, high)")])
+async def test_an_edit_that_the_loaded_sample_does_not_show_is_written_or_refused(ours, theirs):
+    limits = {"low": 0.0, "high": 6.0}
+    for name, layer in (("ours.onnx", ours), ("theirs.onnx", theirs)):
+        onnx.save(parsed(f"g (float[1,8] x) => (float[1,8] y) {{ [cap] y = {layer} }}", limits), name)
+    np.save("x.npy", np.float32([np.arange(-2, 6) * 4, np.arange(-2, 6) / 4]))
+    async with driving(of_files(Path("ours.onnx"), "theirs.onnx", ["x.npy"])) as ui:
+        await ui.press("a", "right_curly_bracket")
+        assert ui.bench.state.sample.values["x"].max() < 6
+        await ui.answer("W", "out.onnx")
+        if ours == "Relu(x)":
+            assert ("cannot hold the edit" in ui.status, Path("out.onnx").exists()) == (True, False)
+        else:
+            assert on_onnxruntime(Path("out.onnx"), {"x": np.full((1, 8), 9, "f")})["y"].max() == 9
+
+
+async def test_a_job_that_ends_leaves_the_prompt_open(here):
+    async with driving(onnx_twin(here)[1]) as ui:
+        gate = threading.Event()
+        ui.bench.submit("Waiting", lambda _: gate.wait())
+        await ui.pilot.press("N", "W")
+        gate.set()
+        await ui.settle()
+        await ui.press("q")
+        assert (ui.bench.state.remedy is not None, ui.app.focused.value) == (True, "q")
+
+
+async def test_a_tensor_is_not_saved_among_the_samples(here):
+    async with driving(onnx_twin(here)[1]) as ui:
+        await ui.press("c")
+        await ui.answer("S", "samples/new.npy")
+        assert ("count as samples" in ui.status, Path("samples/new.npy").exists()) == (True, False)
 
 
 def with_a_tanh_and_shared_weights(here):

@@ -18,6 +18,7 @@ from mslite_tool.tensorio.tokens.inputs import TextInputs
 from mslite_tool.tensorio.tokens.roles import Role as TextRole
 
 _LARGE = 30  # Values this many times the sample's reach the cap of a ReLU6 or a clip.
+ENLARGED = f"values {_LARGE} times as large"
 # The budget for all the runs over an index's range, and the least that one is charged.
 _INDEX_WORK, _LEAST_RUN = 0.1 * SECOND, 0.002 * SECOND
 _FEW_TOKENS = 8
@@ -144,12 +145,11 @@ def scrambled(graph: Graph, sample: Sample) -> Sample:
 
 
 def other_values(graph: Graph, sample: Sample, has_range: bool, random: np.random.Generator) -> Iterator[Sample]:
-    """Probes with other values. Very large and small ones need `has_range`, since a low precision would lose them."""
+    """Probes with other values. Very small ones need `has_range`, since a low precision would lose them."""
     if not (data := real_inputs(graph, sample)):
         return
     names, peaks = " and ".join(map(repr, list(data)[:2])), {key: np.nanmax(np.abs(x)) or 1 for key, x in data.items()}
-    scales = {f"values of both signs in {names}": 1 / 2}
-    scales |= {f"values {_LARGE} times as large in {names}": _LARGE / 2} if has_range else {}
+    scales = {f"values of both signs in {names}": 1 / 2, f"{ENLARGED} in {names}": _LARGE / 2}
     if not downstream_of(graph, Trait.SELECTS):  # Tiny values and zeros would make all the candidates tie.
         scales |= {f"values {_SMALL} times as small in {names}": 1 / _SMALL / 2} if has_range else {}
         scales[f"zeros in {names}"] = 0

@@ -72,6 +72,7 @@ def save(bench: Workbench) -> None:
 
         if not (path := as_path(text)).suffix:
             raise InputError(f"{path} needs a suffix, such as .npy")
+        bench.workspace.session.check_apart(path)
         bench.confirm_writing(path, lambda: bench.submit("Saving", work, saved))
 
     bench.ask(Question("Save to", write, f"{safe_file_names([name])[name]}.npy"))

@@ -30,8 +30,11 @@ def usual_mistakes(experiment: Experiment) -> Iterator[Hypothesis]:
     yield from itertools.chain(*itertools.islice(rounds, _LIKELIEST - 1))
     if not experiment.is_misshapen:
         final = [site for site in sites if not has(site.node, Trait.CONVERTS) and site.node.op != "identity"][-1:]
-        yield from (hypothesis([(site, change)]) for site in final for change in added_activations())
-        yield from solved_numbers(experiment, sites)
+        added = (hypothesis([(site, change)]) for site in final for change in added_activations())
+        solved = solved_numbers(experiment, sites)
+        # Two activations in a row often equal one with another number, and that is the likelier mistake.
+        is_activation = any(has(site.node, Trait.ACTIVATION) for site in final)
+        yield from itertools.chain(solved, added) if is_activation else itertools.chain(added, solved)
     yield from itertools.chain.from_iterable(rounds)
 
 
