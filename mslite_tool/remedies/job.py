@@ -12,7 +12,7 @@ import numpy as np
 from mslite_tool.diagnosis.experiments.study import Case, Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
 from mslite_tool.diagnosis.outputs.scoring import Score
-from mslite_tool.graph import Graph
+from mslite_tool.graph import Graph, Layer
 from mslite_tool.quantisation.quantisers import place
 from mslite_tool.quantisation.ties import echoes_of
 from mslite_tool.remedies.alternatives import with_8_bits, with_int16
@@ -103,6 +103,10 @@ class Repair:
         shows_gain = is_luck and self.held_after < self.held_before / 2 and self.steady_left < 1 / 2
         errors = self.held_before, self.held_after
         return errors if shows_gain or max(errors) > slight else None
+
+    @property
+    def float_layers(self) -> list[Layer]:
+        return [layer for step in self.steps for layer in step.layers]
 
     @property
     def overall_errors(self) -> tuple[float, float]:

@@ -41,7 +41,7 @@ class TargetGuard:
 
     def __init__(self, name: str, study: Study) -> None:
         self._name, self._study, self._model = name, study, study.simulation.model
-        self.has_float_unit, self.warnings = targets.has_float_unit(name), list[str]()
+        self._has_float_unit, self.warnings = targets.has_float_unit(name), list[str]()
         self._before = self._fit(self._model)
         if grave := next((each for each in self._before.problems if each.is_grave), None):
             raise ModelError(f"{self._told(grave)}, so no repair would help there; inspect --target lists all")
@@ -73,7 +73,7 @@ class TargetGuard:
         with read_back(content, self._model) as written:
             found = self._fit(written).problems
         more = Counter((x.kind, x.op) for x in found) - Counter((x.kind, x.op) for x in self._before.problems)
-        counts_cpu = not (spares_cpu or self.has_float_unit)
+        counts_cpu = not (spares_cpu or self._has_float_unit)
         kept = (x for x in found if x.is_grave or (counts_cpu and x.kind is targets.Kind.CPU))
         return [each for each in kept if more[each.kind, each.op]]
 

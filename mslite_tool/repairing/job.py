@@ -31,6 +31,7 @@ from mslite_tool.repairing.studies import comparisons_of, draw, float_model
 from mslite_tool.repairing.warnings import of_loading, of_new_scales, of_runtime, of_search
 from mslite_tool.runtime.work import Work
 from mslite_tool.session import Session
+from mslite_tool.targets import has_float_unit
 from mslite_tool.tensorio.guard import protect
 from mslite_tool.tensorio.writing import atomic_file, check_writable, write_text
 
@@ -39,11 +40,15 @@ MAX_FLOAT = 0.25
 
 @dataclass(frozen=True)
 class Wanted:
-    max_float: float | None = None  # by default `MAX_FLOAT`, or none for a target without a float unit
+    max_float: float | None = None  # by default, `usual_max_float`
     max_int16: float = 0.0
     output: Path | None = None
     recipe: Path | None = None
     tool: Tool | None = None
+
+
+def usual_max_float(target: str | None) -> float:
+    return MAX_FLOAT if not target or has_float_unit(target) else 0
 
 
 def repair_session(session: Session, wanted: Wanted, work: Work) -> tuple[Repair, list[str]]:
@@ -119,8 +124,7 @@ class Repairer:
     def write_recipe(self, found: Repair, path: Path, tool: Tool | None = None) -> list[str]:
         """Returns what the user must do beside it."""
         if self._is_float16:
-            layers = [layer for step in found.steps for layer in step.layers]
-            text, remarks = recipes.for_float16(self._graph, float_model(self._session).other, layers)
+            text, remarks = recipes.for_float16(self._graph, float_model(self._session).other, found.float_layers)
         else:
             order = Order(self._comparisons.first, self._study.simulation, self._costs.schemes, found.steps)
             text, remarks = recipes.recipe(self._tool(tool), order)
@@ -131,8 +135,7 @@ class Repairer:
         study, costs, guard = self._study, self._costs, TargetGuard.of(self._session, self._study)
         if for_recipe := bool(wanted.recipe):
             self._tool(wanted.tool)  # it may refuse, and that is told before the long search
-        usual = MAX_FLOAT if not guard or guard.has_float_unit else 0
-        max_float = usual if wanted.max_float is None else wanted.max_float
+        max_float = usual_max_float(self._target) if wanted.max_float is None else wanted.max_float
         spoilt = spoilt_on_runtime(study, self._target)
         is_own_fault = spoilt and not spoilt.caveat and costs.requantised(frozenset())  # and not just this machine's
         ran = spoilt if self._target or is_own_fault else None
@@ -182,8 +185,8 @@ class Repairer:
             from mslite_tool.remedies.files.onnx_float16 import with_float32_layers  # onnx is slow to import
 
             self._require_typed_layers()
-            model, layers = self._float16, [layer for step in found.steps for layer in step.layers]
-            return with_float32_layers(model.graph, layers, model.halves, model.originals), []
+            model = self._float16
+            return with_float32_layers(model.graph, found.float_layers, model.halves, model.originals), []
         simulation, done, file = self._study.simulation, found.progress, self._file
         del self._file  # writing uses it up
         file.check_size()

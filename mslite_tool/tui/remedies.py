@@ -62,7 +62,7 @@ class Remedy:
             (each.layer or self.graph.consumers[each.tensor or ""][0]).name: _WORDS.get(each.kind, each.kind.value)
             for each in sorted(changes, key=lambda each: (each.kind in (Kind.FLOAT, Kind.WIDER), each.gain))
         }
-        return found | {layer.name: "float" for step in self.repair.steps for layer in step.layers}
+        return found | {layer.name: "float" for layer in self.repair.float_layers}
 
 
 class Remedies:

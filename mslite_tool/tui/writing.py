@@ -52,7 +52,7 @@ def _model(workspace: Workspace, path: Path, job: Job) -> Written:
     remedy, edited, work = workspace.remedies.current, workspace.edits.graph, workspace.work(job)
     is_edited, details = edited is not workspace.graph, list[tuple[str, str]]()
     if remedy and is_edited:
-        raise InputError("a hint's edit and changes to quantisers cannot be written together; u undoes the latter")
+        raise InputError("a hint's edit and changes to quantisers cannot be written together; u undoes the last change")
     if remedy:
         details = [each for each in _details(workspace.remedies.write_model(remedy, path, work)) if each[0] != "price"]
     elif is_edited and workspace.judge.runs_our_file:

@@ -80,8 +80,8 @@ class TensorCheck:
         """The local error as a multiple of what is allowed. Above 1, the span is at fault."""
         return self.assessment.excess if self.assessment else 0.0
 
-    def has_grade(self, *standings: Grade) -> bool:
-        return self.assessment is not None and self.assessment.grade in standings
+    def has_grade(self, *grades: Grade) -> bool:
+        return self.assessment is not None and self.assessment.grade in grades
 
 
 def check_tensor(comparison: Comparison, numerics: Numerics, name: str, thresholds: Thresholds) -> TensorCheck:
@@ -224,7 +224,7 @@ def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantise
 
     A range may do the work of a dropped activation, so the span gets a second try that clamps to every range.
     """
-    rulings: list[Assessment] = []
+    assessments: list[Assessment] = []
     for bounds in (numerics.hidden or {}, all_ranges(trial.graph)):
         try:
             result = comparison.run(real := in_float(comparison, trial, bounds))
@@ -233,12 +233,12 @@ def _in_float(comparison: Comparison, numerics: Numerics, trial: Trial, quantise
         if quantised_activations(real.graph):  # a layer such as a resize works on the bare integers
             return None
         judge = Judge(comparison, numerics, real, result)
-        if rulings:
+        if assessments:
             judge.narrow_to_our_range()
-        rulings.append(assessment := judge.rule(result))
+        assessments.append(assessment := judge.rule(result))
         if assessment.passes:
             return replace(assessment, allowed=(assessment.allowed or 0) + measure(quantised, result).relative_l2)
-    return min(rulings, key=lambda each: each.excess)
+    return min(assessments, key=lambda each: each.excess)
 
 
 def _only_one_side_is_finite(metrics: Metrics) -> bool:

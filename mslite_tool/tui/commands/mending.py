@@ -9,9 +9,8 @@ from mslite_tool.diagnosis.outputs.error import GOOD, RUINED
 from mslite_tool.errors import InputError
 from mslite_tool.remedies.by_hand import HandChange
 from mslite_tool.remedies.steps import Kind
-from mslite_tool.repairing.job import MAX_FLOAT, Wanted
+from mslite_tool.repairing.job import Wanted, usual_max_float
 from mslite_tool.reports.repair import summary
-from mslite_tool.targets import has_float_unit
 from mslite_tool.tui import writing
 from mslite_tool.tui.commands.group import Group
 from mslite_tool.tui.frame import Tone
@@ -57,7 +56,7 @@ def repair(bench: Workbench) -> None:
         bench.show(CHANGES)
         bench.say(f"{text} W writes it.", Tone.GOOD if repair.succeeded else Tone.BAD)
 
-    usual = f"{MAX_FLOAT if not target or has_float_unit(target) else 0:.0%} 0%"
+    usual = f"{usual_max_float(target):.0%} 0%"
     advice = "The shares of the MACs and of the quantisers that may be in float, and in 16 bits."
     bench.ask(Question("Budget", answered, usual, advice=advice))
 
