@@ -118,7 +118,9 @@ class _Walk:
         """If the inputs' gains pass through to its result, add the result to their group and return True."""
         sources = [name for name in node.inputs if name and self._operands[name].data is None]
         others = [name for name in node.inputs if name and name not in sources]
-        carrying = sources if node.op in ("add", "sub", "mul") else node.inputs[:1]
+        carrying = sources if node.op in ("add", "sub") else node.inputs[:1]
+        if node.op == "mul":  # The other factor may be a gate, as in squeeze-and-excitation or SwiGLU.
+            carrying = [name for name in sources if name in self.groups and self.groups[name].is_closed][:1]
         if not carrying or not all(name in self.groups for name in carrying) or len(node.outputs) != 1:
             return False
         x, y = carrying[0], node.outputs[0]
@@ -136,6 +138,8 @@ class _Walk:
             group.readers += other.readers
             group.is_closed &= other.is_closed and other.count == group.count
             self.groups |= dict.fromkeys(other.axes, group)
+        for gate in (each for at, each in enumerate(sources) if node.op == "mul" and at != sources.index(x)):
+            self.groups.get(gate, Channels(0)).is_closed = False
         group.makers |= added
         group.axes[y], self.groups[y] = axis, group
         return True
@@ -149,6 +153,8 @@ class _Walk:
             case "identity" | "leaky_relu" | "resize":
                 return axis
             case "add" | "sub":
+                return axis + y.ndim - x.ndim
+            case "mul" if all(self._operands[each].data is None for each in node.inputs):
                 return axis + y.ndim - x.ndim
             case "mul" | "div" if is_settled and more[0] is not None and more[0].size == 1:
                 return axis + y.ndim - x.ndim

@@ -16,7 +16,6 @@ from mslite_tool.remedies.rounding import present_grid
 from mslite_tool.remedies.steps import Kind
 
 _MOST_SAMPLES = 32  # At most this many samples are used, since all their tensors are held at once.
-_LEFT = 0.97  # A correction must cut the held-out samples' mean errors by at least 3%.
 _FEWEST_SAMPLES = 4  # With fewer samples, the uncertainty of a mean cannot be estimated.
 
 
@@ -38,7 +37,7 @@ def bias_correction(progress: Progress, constraints: Constraints) -> Choices:
         (weights, bias), ours = biases[node], [_channel_means(node, each) for each in results]
         errors = np.subtract(right[node], ours)
         shift = _sure_mean(errors[:count])
-        if np.linalg.norm(errors[count:] - shift) < _LEFT * np.linalg.norm(errors[count:]):
+        if np.linalg.norm(errors[count:] - shift) < np.linalg.norm(errors[count:]):
             kept = {x: y for x in weights.constants if (y := simulation.under(x, choices[weights])) is not None}
             now = simulation.real_values(bias, simulation.form(weights, choices))
             new, grid = now + shift.reshape(now.shape), present_grid(simulation, bias, choices[weights])

@@ -7,7 +7,7 @@ Equalisation (Nagel et al., 2019) and smoothing (Xiao et al., 2022) are both spe
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from mslite_tool.quantisation.ties import Tie, by_range
 from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import Progress
 from mslite_tool.remedies.ranges import calibrated, settings
-from mslite_tool.remedies.rounding import present_grid
+from mslite_tool.remedies.rounding import present_grid, rounded_again
 from mslite_tool.remedies.steps import Kind
 from mslite_tool.runtime.survey import survey
 
@@ -29,7 +29,7 @@ from mslite_tool.runtime.survey import survey
 _STRENGTHS = ((0.25, 0.0), (0.5, 0.0), (0.75, 0.0), (0.75, 0.25), (0.5, 0.5), (0.25, 0.25), (0.25, 0.75), (0.0, 0.5))
 # A channel counts as at least this share of the largest, since it may be idle only on these samples.
 _FAINTEST = 2.0**-10
-_GAIN = 0.8  # The gains must cut the effects of the quantisers around a tensor by at least 20%.
+_GAIN = 0.9  # The gains must cut the effects of the quantisers around a tensor by at least 10%.
 
 
 @dataclass(frozen=True)
@@ -80,8 +80,10 @@ def equalisation(progress: Progress, ties: list[Tie], constraints: Constraints) 
         return progress, {}
     rescaled = progress.on(simulation.rescaled(gains))
     touched = {tie_of[each] for each in reached if each in tie_of}
-    changed: Choices = {each: _recoded(rescaled, each) for each in reached if isinstance(each, Weights)}
-    found = {**settings({tie: calibrated(rescaled.fitting, tie) for tie in touched}), **changed}
+    weights = [each for each in simulation.weights if each in reached]
+    found = {**settings({tie: calibrated(rescaled.fitting, tie) for tie in touched})}
+    found |= {each: _recoded(rescaled, each) for each in weights}
+    found |= rounded_again(replace(rescaled, choices={**rescaled.choices, **found}), weights, constraints)
     # Dynamic quantisers fit their own ranges at run time.
     found |= {each: progress.choices[each] for each in reached if each not in found}
     return rescaled, {each: found[each] for each in simulation.quantisers if each in found}

@@ -18,7 +18,7 @@ from mslite_tool.graph import Array, Node
 from mslite_tool.ops.window import sliding, to_channels_last
 from mslite_tool.quantisation.constants import Constant
 from mslite_tool.quantisation.grids import Code, Grid
-from mslite_tool.quantisation.quantisers import Quantiser
+from mslite_tool.quantisation.quantisers import Quantiser, Weights
 from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import NEGLIGIBLE, Progress
 from mslite_tool.remedies.steps import HELPS, Kind
@@ -46,12 +46,17 @@ def by_channel(progress: Progress, constraints: Constraints) -> Choices:
 
 
 def rerounding(progress: Progress, constraints: Constraints) -> Choices:
-    """Round the weights again, wherever that improves the layer's own results on the held-out samples."""
+    """Round the harmful weights that have not had it yet."""
+    least, done = _least(progress), progress.has_had(Kind.ROUNDING) | progress.has_had(Kind.EQUALISED)
+    heavy = (each for each in progress.simulation.weights if each not in done and progress.effects[each] > least)
+    return rounded_again(progress, heavy, constraints)
+
+
+def rounded_again(progress: Progress, wanted: Iterable[Weights], constraints: Constraints) -> Choices:
+    """New codes, wherever they improve the layer's own results on the held-out samples."""
     simulation, found = progress.simulation, dict[Quantiser, Setting]()
-    least, rounded = _least(progress), progress.has_had(Kind.ROUNDING)
-    left = (each for each in simulation.weights if each not in rounded)
-    heavy = (each for each in left if progress.effects[each] > least and constraints.allow(each, Kind.ROUNDING))
-    matrices = {x: x.matrix for x in heavy if x.matrix and x.matrix.exact is not None and _takes_rows(x.matrix)}
+    allowed = (each for each in wanted if constraints.allow(each, Kind.ROUNDING))
+    matrices = {x: x.matrix for x in allowed if x.matrix and x.matrix.exact is not None and _takes_rows(x.matrix)}
     fitting, held = (_inputs(each, matrices.values()) for each in (progress.fitting, progress.held))
     for done, (weights, matrix) in enumerate(matrices.items()):
         progress.fitting.work.report("rounding the weights", done, len(matrices))

@@ -14,13 +14,14 @@ from mslite_tool.diagnosis.experiments.simulation import Choices, Form
 from mslite_tool.diagnosis.experiments.study import Study, of_usual_shapes
 from mslite_tool.diagnosis.outputs.error import GOOD, RUINED, SLIGHT
 from mslite_tool.quantisation.ties import Tie
+from mslite_tool.remedies.balancing import balancing
 from mslite_tool.remedies.biases import bias_correction
 from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs, Widened
 from mslite_tool.remedies.equalising import equalisation
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.progress import ROUND, SHAPES, Progress
-from mslite_tool.remedies.ranges import changeable_ties, narrowing, own_scales, recalibration
+from mslite_tool.remedies.ranges import changeable_ties, own_scales, recalibration
 from mslite_tool.remedies.rounding import by_channel, rerounding
 from mslite_tool.remedies.steps import HELPS, Change, Kind, Step
 from mslite_tool.remedies.widening import Widening, hidden_culprit, in_order
@@ -55,9 +56,10 @@ _FREE = (
         lambda x, _, constraints: (x, by_channel(x, constraints)),
         True,
     ),
-    _Remedy("scale moved between layers", Kind.EQUALISED, equalisation),
     _Remedy("weights rounded again", Kind.ROUNDING, lambda x, _, constraints: (x, rerounding(x, constraints)), True),
-    _Remedy("ranges with the least error", Kind.RANGE, lambda x, *more: (x, narrowing(x, *more)), True),
+    # It trades the weights' error against the activations', so it must know how little of the first can be left.
+    _Remedy("scale moved between layers", Kind.EQUALISED, equalisation),
+    _Remedy("ranges with the least error", Kind.RANGE, lambda x, *more: (x, balancing(x, *more)), True),
 )
 _PAID = {Kind.WIDER: "more bits", Kind.FLOAT: "float"}
 
@@ -199,7 +201,9 @@ class Search:
         if not (choices := bias_correction(progress, self._constraints)):
             return progress
         after = self._stepped(progress, "biases corrected", Kind.BIAS, choices, progress.widened)
-        is_better = _on_all_samples(after) < _WORTH * _on_all_samples(progress)
+        # Few output values cannot show a small gain, but each bias has shown its own on the held-out samples.
+        bar = 1 + progress.fitting.doubt if _is_noisy(progress.fitting) else _WORTH
+        is_better = _on_all_samples(after) < bar * _on_all_samples(progress)
         return after if is_better and self._drop(after) <= self._drop(progress) else progress
 
 

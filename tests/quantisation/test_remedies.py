@@ -1,6 +1,7 @@
 """Each remedy, and each further form of file, against ONNX Runtime on samples that the search has not seen."""
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,9 @@ from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
 
 import mslite_tool
 from mslite_tool.importers import read_model
+from mslite_tool.quantisation.channels import channels_in
+from mslite_tool.quantisation.constants import constants_in
+from mslite_tool.runtime.survey import survey
 from tests.quantisation.models import Subject, channels_last, claimed, classifier, encoder, parsed, relative_error
 
 FILES = Path(__file__).with_name("files")
@@ -186,3 +190,37 @@ def test_the_function_does_what_the_command_does(here, repair):
         mslite_tool.repair("int8.onnx", "float.onnx", subject.samples, max_float=25)
     with pytest.raises(mslite_tool.Error, match="one of the inputs"):
         mslite_tool.repair("int8.onnx", "float.onnx", subject.samples, output="float.onnx")
+
+
+def test_scale_moves_through_a_gate(here, repair):
+    gain = np.where(np.arange(64) % 16, 1.0, 80)
+    layers = "[up] h = MatMul(x, w1) g = MatMul(x, w3) s = Sigmoid(g) [gated] t = Mul(s, h) [down] y = MatMul(t, w2)"
+    subject = correlated(layers, w3=np.eye(64) / 4).but(w1=lambda w: w * gain, w2=lambda w: w / gain[:, None])
+    subject.save(here).quantise(here / "int8.onnx")
+    result = repair(*FREE)
+    before, after = unseen_errors(subject)
+    assert ("equalised" in kinds(result), after < before / 4) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("gated", "groups"),
+    [("Mul(h, g)", 1), ("Mul(s, r)", 1), ("Mul(h, h)", 0), ("Mul(r, h)", 0), ("Mul(g, s)", 0)],
+)
+def test_gains_leave_the_float_model_as_it_is(here, gated, groups):
+    layers = f"h = MatMul(x, w1) r = Relu(h) g = MatMul(x, w3) s = Sigmoid(g) t = {gated} y = MatMul(t, w2)"
+    subject = correlated(layers, w3=np.eye(64)).save(here)
+    graph = read_model(here / "float.onnx")
+    found = channels_in(graph, constants_in(graph), survey(graph, subject.samples[0]).operands)
+    gains = np.random.default_rng(0).uniform(0.2, 5, 64)
+    edits = {x.name: partial(np.multiply, y) for each in found for x, y in each.factors(gains).items()}
+    assert (len(found), relative_error(subject.but(**edits).outputs(), subject.outputs()) < 1e-5) == (groups, True)
+
+
+def test_a_range_is_cut_where_a_later_layer_ignores_the_values(here, repair):
+    """Rare values far below zero stretch the sum's range, and the tanh hides what happens to them."""
+    layers = "[up] h = MatMul(x, w1) [exp] e = Exp(h) [minus] d = Sub(h, e) [tanh] t = Tanh(d) [down] y = MatMul(t, w2)"
+    subject = correlated(layers).but(w1=lambda w: w / 2.5).save(here)
+    subject.quantise(here / "int8.onnx", op_types_to_quantize=["MatMul", "Tanh"])
+    changes = [each for step in repair(*FREE).report["steps"] for each in step["changes"] if each["layer"] == "minus"]
+    before, after = unseen_errors(subject)
+    assert (-16 < changes[-1]["range"][0] < -2, after < before / 5) == (True, True)
