@@ -3,12 +3,15 @@
 job          from samples to a checked repair
 search       the order of the remedies, and the rule for keeping one
 progress     the changes so far, and what is left of each quantiser's effect
-ranges       other ranges for activations
+ranges       ranges that cover the samples
+balancing    ranges with the least harm from clipping and rounding
+tails        what clipping costs
 equalising   scale moved between neighbouring layers
 rounding     weights rounded so that their errors cancel
 biases       biases that make up for the mean errors
 widening     more bits, and float
 float16      the layers of a float16 model that need float32
+sums         the sums within an op that may overflow float16
 alternatives wider integers or plain 8 bits, where they would be better
 steps        what a repair is made of
 by_hand      the changes that a user picks one by one

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
+from collections.abc import Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass, replace
-from functools import partial
 
 import numpy as np
 
@@ -16,11 +15,12 @@ from mslite_tool.diagnosis.outputs.error import GOOD
 from mslite_tool.graph import Array, Graph, Layer, Node, is_float
 from mslite_tool.graph.rewrite import Draft, renamed, rewrite
 from mslite_tool.remedies.steps import Change, Kind, Price, Step
+from mslite_tool.remedies.sums import MOST, operands_of_sums, peak_of_sums
 from mslite_tool.runtime.executor import Executor, Options
 from mslite_tool.runtime.half_precision import to_half_precision, to_single_precision
 from mslite_tool.runtime.survey import survey
 
-_MOST, _LEAST = float(np.finfo(np.float16).max), float(np.finfo(np.float16).smallest_normal)
+_LEAST = float(np.finfo(np.float16).smallest_normal)
 _HEADROOM = 2  # Other samples may give values this many times larger.
 _HARM = GOOD / 8  # A smaller error is harmless: rounding one tensor to 11 bits stays below it.
 _ROUNDING = 2.0**-10  # A constant whose relative error exceeds this has left float16's range.
@@ -96,9 +96,10 @@ class Float16:
         """The tensors and the sums that leave float16's range, in a run in float32."""
         graph, study, exact = self.graph, self._study, self.keeping(set(self._macs))
         layers = [each for each in self._macs if each not in self._wide]
-        sums = {node: layer for layer in layers for node in layer.nodes if node.op in _SUMS}
+        sums = {node: layer for layer in layers for node in layer.nodes if operands_of_sums(node)}
         names = [name for layer in layers for name in layer.outputs if name not in graph.outputs]
-        watched = dict.fromkeys((*names, *(name for node in sums for name in (node.inputs[0], node.outputs[0]))))
+        constants = {name: each.data for name, each in self._single.tensors.items() if each.data is not None}
+        watched = dict.fromkeys((*names, *(x for node in sums for x in operands_of_sums(node) if x not in constants)))
         executor = Executor(replace(exact, outputs=tuple(watched)), options=Options(study.work.threads))
         worst: dict[str | Node, tuple[float, _Trouble]] = {}
 
@@ -110,14 +111,14 @@ class Float16:
             values = executor.run(case.sample.fed_to(exact, graph), study.work.cancel)
             for name in (x for x in names if isinstance(y := values.get(x), np.ndarray) and is_float(y.dtype)):
                 sizes, around = np.abs(np.nan_to_num(np.asarray(values[name]), posinf=0, neginf=0)), self._around(name)
-                if _HEADROOM * (peak := float(sizes.max(initial=0))) > _MOST:
+                if _HEADROOM * (peak := float(sizes.max(initial=0))) > MOST:
                     note(name, peak, _Trouble(name, around, f"{name!r} reaches {peak:.3g}", case))
                 elif (least := float(sizes.min(initial=_LEAST, where=sizes > 0))) < _LEAST:
                     share = np.count_nonzero(sizes < _LEAST) / sizes.size - math.log(least) / 1e3
                     note(name, share, _Trouble(name, around, f"{name!r} falls to {least:.3g}", case))
             for node, layer in sums.items():
-                x, y = (np.asarray(values[name], np.float64) for name in (node.inputs[0], node.outputs[0]))
-                if _MOST < (peak := float(np.abs(_SUMS[node.op](node, x, y)).max(initial=0))) < math.inf:
+                operands = (np.asarray(constants.get(x, values.get(x)), np.float32) for x in operands_of_sums(node))
+                if MOST < (peak := peak_of_sums(node, *operands)) < math.inf:
                     text = f"a sum in {layer.label} reaches {peak:.3g}"
                     note(node, peak, _Trouble(layer.outputs[0], frozenset([layer]), text, case))
         return tuple([x for key, (_, x) in worst.items() if isinstance(key, kind)] for kind in (str, Node))  # type: ignore[return-value]
@@ -159,7 +160,7 @@ class Float16:
 def _in_float16(values: Array) -> Array:
     """The values rounded to float16. Those within `_HEADROOM` of its limit overflow too."""
     rounded = values.astype(np.float16).astype(values.dtype)
-    return np.where(_HEADROOM * np.abs(values) > _MOST, np.copysign(np.inf, values), rounded)
+    return np.where(_HEADROOM * np.abs(values) > MOST, np.copysign(np.inf, values), rounded)
 
 
 def _out_of_range(graph: Graph, source: Graph) -> Iterator[tuple[str, Array]]:
@@ -172,30 +173,10 @@ def _out_of_range(graph: Graph, source: Graph) -> Iterator[tuple[str, Array]]:
             ours, theirs = graph.tensors[name].data, source.tensors.get(partners.get(name, name))
             if ours is None or theirs is None or theirs.data is None or theirs.data.dtype != np.float32:
                 continue
-            is_extreme = not _LEAST < np.abs(theirs.data).max(initial=0) < _MOST / 8  # some converters cap at 10,000
+            is_extreme = not _LEAST < np.abs(theirs.data).max(initial=0) < MOST / 8  # some converters cap at 10,000
             if (
                 is_extreme
                 and ours.shape == theirs.data.shape
                 and not measure(ours.astype(np.float16), theirs.data).relative_l2 < _ROUNDING
             ):
                 yield name, theirs.data
-
-
-def _of_mean(node: Node, x: Array, y: Array) -> Array:
-    kind, kernel = node.attrs["kind"], node.attrs.get("kernel")
-    return y * (math.prod(kernel) if kernel else x.size / max(y.size, 1)) * (kind in ("mean", "average"))
-
-
-def _of_squares(node: Node, x: Array, _: Array, is_centred: bool = False) -> Array:
-    axes = node.attrs["axis"] if node.op == "l2_normalize" else tuple(range(node.attrs["axis"] % x.ndim, x.ndim))
-    return np.square(x - is_centred * x.mean(axes, keepdims=True)).sum(axes)
-
-
-# For each op, a function of its node, input and result that gives the inner sums which the result does not show.
-_SUMS: Mapping[str, Callable[[Node, Array, Array], Array]] = {
-    "reduce": _of_mean,
-    "pool": _of_mean,
-    "layer_norm": partial(_of_squares, is_centred=True),
-    "rms_norm": _of_squares,
-    "l2_normalize": _of_squares,
-}
