@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -97,6 +98,16 @@ class OtherModel(Backend):
         dump = self._runtime.dump(Sample({**self.converted(sample).values, **first}), shown, ours, work)
         outputs = tuple(name for name in self.other.outputs if name not in self._stream.carried)
         return replace(dump, kind=Kind.OTHER_MODEL, inputs=self._inputs, carried=self._carried, outputs=outputs)
+
+    def rescaled(self, other: Graph) -> OtherModel:
+        """With a form of its model that has other gains within, and the same outputs."""
+        found = copy.copy(self)
+        found.other, found._runtime = other, Ours(other, self._runtime.options)
+        found.warnings += (
+            "The model has scale moved between its layers, as equalising or smoothing does. The reference's inner "
+            "tensors and weights were given the same gains.",
+        )
+        return found
 
     def weights(self) -> Graph:
         return self.other

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,7 +14,7 @@ from mslite_tool.diagnosis.align import Alignment, arrangements
 from mslite_tool.diagnosis.align.constants import Constants
 from mslite_tool.diagnosis.detections import Detections, count_output, detection_outputs
 from mslite_tool.errors import UnsupportedError
-from mslite_tool.graph import Array, Graph, Layer, Value
+from mslite_tool.graph import Array, Graph, Layer, Tensor, Value
 from mslite_tool.graph.spans import layers_behind
 from mslite_tool.ops import Trait, has
 from mslite_tool.quantisation.levels import Levels, declared_levels, only_converts
@@ -49,6 +49,7 @@ class Comparison:
     pairs: Alignment
     constants: Constants
     work: Work
+    restored: Mapping[str, Tensor] = field(default_factory=dict)  # constants that trials take in place of our own
 
     @classmethod
     def alone(cls, graph: Graph, sample: Sample, work: Work) -> Comparison:
@@ -194,8 +195,12 @@ class Comparison:
     def trial(self, name: str) -> Trial:
         if name in self.graph.inputs:
             return Trial(replace(self.graph, inputs=(name,), outputs=(name,), layers=()), {name: self.ours[name]}, name)
-        graph = self.graph.cut(self.span(name), [name]).trimmed()
+        graph = self.restoring(self.graph.cut(self.span(name), [name]).trimmed())
         return Trial(graph, {each: self.fed(each) for each in graph.inputs}, name)
+
+    def restoring(self, graph: Graph) -> Graph:
+        own = {name: each for name, each in self.restored.items() if name in graph.tensors}
+        return replace(graph, tensors={**graph.tensors, **own}) if own else graph
 
     def run(self, trial: Trial) -> Array:
         """The real values of the trial's tensor."""
@@ -204,7 +209,8 @@ class Comparison:
 
     def starts_afresh(self, trial: Trial) -> bool:
         """Whether the trial is a part of the plain run."""
-        return all(value is self.sample.values.get(name) for name, value in trial.feeds.items())
+        is_fed_alike = all(value is self.sample.values.get(name) for name, value in trial.feeds.items())
+        return is_fed_alike and self.restored.keys().isdisjoint(trial.graph.tensors)
 
 
 def computing(layers: Iterable[Layer]) -> tuple[Layer, ...]:

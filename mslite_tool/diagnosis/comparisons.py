@@ -6,8 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from mslite_tool.backends import Backend, Dump, Scope
+from mslite_tool.backends.other_model import OtherModel
 from mslite_tool.diagnosis.align import align
 from mslite_tool.diagnosis.align.constants import Constants
+from mslite_tool.diagnosis.align.moved_scale import may_have_moved_scale, with_moved_scale
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.outputs.ties import choice_behind
 from mslite_tool.diagnosis.settings import Settings
@@ -28,7 +30,13 @@ class Comparisons:
         scores = (node.inputs[0] for name in graph.outputs if (node := choice_behind(graph, name)))
         self._fused = Executor(graph, dict.fromkeys((*graph.outputs, *scores)), Options(work.threads))
         work.report("running", 0, 0)
-        self.first = self.aligned_on(samples.first)
+        self.first = first = self.aligned_on(samples.first)
+        if isinstance(reference, OtherModel) and may_have_moved_scale(first.constants):
+            feeds = reference.converted(first.sample).values
+            if rescaled := with_moved_scale(first.constants, reference.other, feeds):
+                del self.first, first  # before the tensors are made again
+                self.reference = reference.rescaled(rescaled)
+                self.first = self.aligned_on(samples.first)
 
     def aligned_on(self, sample: Sample) -> Comparison:
         graph, work = self._graph, self._work

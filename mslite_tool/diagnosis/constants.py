@@ -12,6 +12,7 @@ from mslite_tool.diagnosis.align.constants import Partner
 from mslite_tool.diagnosis.causes import Explanation, Hint, HintKind
 from mslite_tool.diagnosis.evidence import ConstantChecks, Examination
 from mslite_tool.diagnosis.layers import Culprit
+from mslite_tool.diagnosis.layers.corrected_biases import CLEARLY_BETTER
 from mslite_tool.diagnosis.metrics import measure
 from mslite_tool.diagnosis.rounding import on_reals
 from mslite_tool.errors import ModelError
@@ -21,8 +22,6 @@ from mslite_tool.quantisation.constants import Constant, taking
 _MOST_TRIED = 32  # At most this many differing constants are tried, since each reruns a span twice.
 # An error up to 5% higher counts as no worse, since fixing a few values also moves the noise of the others.
 _NO_WORSE = 1.05
-# Restoring a bias must cut the error to 80%, since a quantiser may have corrected that bias on purpose.
-_CLEARLY_BETTER = 0.8
 
 
 def check_constants(found: Examination) -> ConstantChecks:
@@ -68,7 +67,7 @@ def _fault(found: Examination, own: Constant, partner: Partner) -> tuple[Culprit
         )
     except (ModelError, ValueError):  # the span has no form in float, or its result's shape depends on the weights
         return None
-    if after > (_NO_WORSE * before + found.numerics.precision.unit if _is_matrix(own) else _CLEARLY_BETTER * before):
+    if after > (_NO_WORSE * before + found.numerics.precision.unit if _is_matrix(own) else CLEARLY_BETTER * before):
         return None
     if not _is_matrix(own) and before <= found.numerics.precision.unit:
         return None

@@ -11,6 +11,7 @@ from mslite_tool.diagnosis.causes.hints import OUTSIDE_KINDS
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.evidence import Examination
 from mslite_tool.diagnosis.layers import LayerChecks, check_layers
+from mslite_tool.diagnosis.layers.corrected_biases import uncorrected_biases
 from mslite_tool.diagnosis.locate.device import Located, crashing_layer, search_device
 from mslite_tool.diagnosis.locate.shipped import fused_fault
 from mslite_tool.diagnosis.rounding import Grade, Numerics, describe
@@ -26,6 +27,7 @@ def examine(
     known: Numerics | None = None,
 ) -> Examination:
     """`only` names the tensors to check, if not all. `known` is what another sample has shown of the reference."""
+    comparison = replace(comparison, restored=uncorrected_biases(comparison))
     numerics = known or describe(comparison, settings.precision, map(peers.whole, peers.failing(comparison.sample, 7)))
     layers = check_layers(comparison, numerics, settings.thresholds, only)
     if reference.is_device and only is None:

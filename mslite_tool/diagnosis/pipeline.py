@@ -79,7 +79,7 @@ def gather(
             examination = examine_crash(alone, reference, crash, settings)
             found = Evidence(settings, (samples.first.name,), measure_results(iter([alone])), (examination,))
         else:
-            found = _of_the_samples(comparisons, settings, labels, target)
+            found, reference = _of_the_samples(comparisons, settings, labels, target), comparisons.reference
             if not (settings.layers or only_layers):
                 found = _beyond_the_samples(comparisons, _of_quantisers(comparisons, found), loaded)
     return replace(found, warnings=_warnings(reference, work))

@@ -21,8 +21,8 @@ class Draft:
         """Declare a tensor that is stored as `name` is, but for `changes`."""
         return self._declare(replace(self.tensors[name], data=None, **changes))
 
-    def constant(self, data: Array, quant: Quant | None = None) -> str:
-        return self._declare(Tensor("constant", data.dtype, data.shape, quant, data))
+    def constant(self, data: Array, quant: Quant | None = None, name: str = "constant") -> str:
+        return self._declare(Tensor(name, data.dtype, data.shape, quant, data))
 
     def _declare(self, tensor: Tensor) -> str:
         name = f"{tensor.name}#{len(self.tensors)}"

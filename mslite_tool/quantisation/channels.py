@@ -37,6 +37,12 @@ class Channels:
         rows = np.moveaxis(values, reader.channel_axis or 0, 0)
         return rows.reshape(self.count // rows.shape[1], -1, rows.shape[1], math.prod(rows.shape[2:]))
 
+    def by_channel(self, constant: Constant, values: Array) -> Array:
+        """The sum of the values that go with each channel, for an array of the constant's shape."""
+        if constant in self.makers:
+            return np.moveaxis(values, self.makers[constant], 0).reshape(self.count, -1).sum(1, np.float64)
+        return self.by_input(constant, values).sum((1, 3), np.float64).ravel()
+
     def factors(self, gains: Array) -> dict[Constant, Array]:
         """What each constant is multiplied by."""
         found = {x: gains.reshape(-1, *(1,) * (x.rounded.ndim - axis - 1)) for x, axis in self.makers.items()}

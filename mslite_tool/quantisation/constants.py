@@ -149,7 +149,7 @@ def taking(values: Mapping[Constant, Array]) -> NodeRule:
         (constant, real), tensor = by_name[name], draft.tensors[name]
         if constant.is_raw and tensor.dtype is not None:
             return draft.constant(tensor.stored(real, tensor.dtype), tensor.quant)
-        return draft.constant(real)
+        return draft.constant(real, name=name)
 
     def rule(node: Node, draft: Draft) -> list[Node]:
         names = {name: declared(name, draft) for name in node.inputs if name in by_name}

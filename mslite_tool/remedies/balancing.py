@@ -8,13 +8,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from mslite_tool.diagnosis.experiments.simulation import Choices
-from mslite_tool.diagnosis.experiments.study import STRETCHED, Study
+from mslite_tool.diagnosis.experiments.study import Study
 from mslite_tool.graph import Array
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.ties import Tie, by_range
 from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.progress import ROUND, Progress
-from mslite_tool.remedies.ranges import inner_ties, settings, spread_of
+from mslite_tool.remedies.ranges import inner_ties, outreach, settings, spread_of
 from mslite_tool.remedies.steps import Kind
 from mslite_tool.remedies.tails import Tail, tally
 
@@ -54,9 +54,7 @@ class _Balance:
 
     def __init__(self, progress: Progress, tie: Tie, now: Levels, counts: Array, rounding: float) -> None:
         """`rounding` is the effect of the present step, with nothing clipped."""
-        self.tie, spread, old = tie, spread_of(progress.fitting, tie), tie.levels
-        is_void = tie.ranges[0] in progress.has_had(Kind.EQUALISED) or spread.is_stretched(old, STRETCHED)
-        known = (0, 0) if is_void else (-old.low, old.high)
+        self.tie, spread, known = tie, spread_of(progress.fitting, tie), outreach(progress, tie)
         self.tails = below, above = [Tail(counts[:, x], (-spread.low, spread.high)[x], known[x]) for x in (0, 1)]
 
         widest = now.refitted(-below.reach, above.reach).step

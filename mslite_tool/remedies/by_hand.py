@@ -12,7 +12,7 @@ from mslite_tool.quantisation.ties import Tie
 from mslite_tool.remedies.constraints import Constraints
 from mslite_tool.remedies.costs import Costs
 from mslite_tool.remedies.progress import Progress
-from mslite_tool.remedies.ranges import calibrated, changeable_ties, recalibration, settings
+from mslite_tool.remedies.ranges import Room, calibrated, changeable_ties, recalibration, settings
 from mslite_tool.remedies.steps import Change, Kind, Step
 from mslite_tool.remedies.widening import Widening, in_order
 from mslite_tool.text import plural
@@ -80,8 +80,10 @@ def _targets(progress: Progress, change: HandChange) -> list[Quantiser]:
 def _new_ranges(progress: Progress, change: HandChange, ties: list[Tie], constraints: Constraints) -> Choices:
     ties = [each for each in ties if progress.widened.quantisers.isdisjoint(each.ranges)]
     if constraints.is_recipe:
-        return settings({tie: calibrated(progress.fitting, tie, has_room=False) for tie in ties})
+        return settings({tie: calibrated(progress, tie, room=Room.NONE) for tie in ties})
     if not (change.layers or change.tensor):
         return recalibration(progress, ties, constraints)
     targets = set(_targets(progress, change))
-    return settings({tie: calibrated(progress.fitting, tie) for tie in ties if not targets.isdisjoint(tie.ranges)})
+    return settings(
+        {tie: calibrated(progress, tie, room=Room.MARGIN) for tie in ties if not targets.isdisjoint(tie.ranges)}
+    )

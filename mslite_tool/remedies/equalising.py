@@ -27,8 +27,8 @@ from mslite_tool.runtime.survey import survey
 
 # Each pair of exponents says how far the gains even out the activations, and how far the weights that read them.
 _STRENGTHS = ((0.25, 0.0), (0.5, 0.0), (0.75, 0.0), (0.75, 0.25), (0.5, 0.5), (0.25, 0.25), (0.25, 0.75), (0.0, 0.5))
-# A channel counts as at least this share of the largest, since it may be idle only on these samples.
-_FAINTEST = 2.0**-10
+_FAINTEST = 2.0**-10  # A channel counts as at least this share of the largest.
+_RISK = 0.1  # The odds that any channel of a tensor is larger than it is taken to be.
 _GAIN = 0.9  # The gains must cut the effects of the quantisers around a tensor by at least 10%.
 
 
@@ -39,6 +39,14 @@ class _Seen:
     low: Array
     high: Array
     power: Array
+    samples: Array  # on which it is not all zero
+
+    @property
+    def sizes(self) -> Array:
+        """As large as they may be: by chance, n values all stay within a share s of their range with odds of s^n."""
+        seen = np.maximum(-self.low, self.high)
+        most = seen * (len(seen) / _RISK) ** (1 / np.maximum(self.samples, 1))
+        return np.where(self.samples, np.minimum(most, seen.max()), seen.max())
 
 
 def equalisation(progress: Progress, ties: list[Tie], constraints: Constraints) -> tuple[Progress, Choices]:
@@ -81,7 +89,7 @@ def equalisation(progress: Progress, ties: list[Tie], constraints: Constraints) 
     rescaled = progress.on(simulation.rescaled(gains))
     touched = {tie_of[each] for each in reached if each in tie_of}
     weights = [each for each in simulation.weights if each in reached]
-    found = {**settings({tie: calibrated(rescaled.fitting, tie) for tie in touched})}
+    found = {**settings({tie: calibrated(rescaled, tie) for tie in touched})}
     found |= {each: _recoded(rescaled, each) for each in weights}
     found |= rounded_again(replace(rescaled, choices={**rescaled.choices, **found}), weights, constraints)
     # Dynamic quantisers fit their own ranges at run time.
@@ -102,7 +110,9 @@ def _seen(progress: Progress, axes: Mapping[str, int]) -> dict[str, _Seen]:
             others = tuple(each for each in range(x.ndim) if each != axis)
             parts[name].append((x.min(others, initial=0), x.max(others, initial=0), np.square(x).mean(others)))
     stacks: dict[str, Array] = {name: np.array(each) for name, each in parts.items()}
-    return {name: _Seen(x[:, 0].min(0), x[:, 1].max(0), x[:, 2].mean(0)) for name, x in stacks.items()}
+    return {
+        name: _Seen(x[:, 0].min(0), x[:, 1].max(0), x[:, 2].mean(0), (x[:, 2] > 0).sum(0)) for name, x in stacks.items()
+    }
 
 
 def _recoded(progress: Progress, weights: Weights) -> Setting:
@@ -148,7 +158,7 @@ class _Noise:
                 self._shared.append((owners[each], -peaks, peaks))
         inputs = {each: seen[each.nodes[0].inputs[0]] for each in group.readers}
         self._readers = [(owners[x], x, grid, inputs[x].power) for x in group.readers if (grid := grids.get(x))]
-        self._sizes = np.max([np.maximum(-each.low, each.high) for each in inputs.values()], 0)
+        self._sizes = np.max([each.sizes for each in inputs.values()], 0)
 
     def best_gains(self) -> Array | None:
         weights = np.max([each.max(1).ravel() / (each.max() or 1) for each in self._peaks.values()], 0)

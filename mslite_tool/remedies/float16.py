@@ -118,7 +118,7 @@ class Float16:
                     note(name, share, _Trouble(name, around, f"{name!r} falls to {least:.3g}", case))
             for node, layer in sums.items():
                 operands = (np.asarray(constants.get(x, values.get(x)), np.float32) for x in operands_of_sums(node))
-                if MOST < (peak := peak_of_sums(node, *operands)) < math.inf:
+                if MOST < (peak := peak_of_sums(node, layer, *operands)) < math.inf:
                     text = f"a sum in {layer.label} reaches {peak:.3g}"
                     note(node, peak, _Trouble(layer.outputs[0], frozenset([layer]), text, case))
         return tuple([x for key, (_, x) in worst.items() if isinstance(key, kind)] for kind in (str, Node))  # type: ignore[return-value]

@@ -22,6 +22,7 @@ from mslite_tool.remedies.float16 import Float16
 from mslite_tool.remedies.judge import Judge
 from mslite_tool.remedies.on_runtime import OnRuntime, on_runtime
 from mslite_tool.remedies.progress import SHAPES, UNLIKE, Progress
+from mslite_tool.remedies.ranges import calibration_outreach
 from mslite_tool.remedies.search import Search
 from mslite_tool.remedies.steps import HELPS, Kind, Price, Step
 
@@ -210,6 +211,7 @@ def _divided(study: Study, cases: Sequence[Case], price: Price) -> tuple[Repair,
         probing,
         study.of(held or searched),
         echoes_of(simulation.graph, fitting_ranges),
+        calibration_outreach(fitting, steady),
         simulation.as_is,
         {},
         before,

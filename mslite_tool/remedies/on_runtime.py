@@ -56,9 +56,12 @@ def on_runtime(study: Study, written: Graph, target: str | None) -> OnRuntime | 
     options = {graph: [] if target else list(each.remedies()) for graph, each in opened.items()}
     for (text, old), (_, new) in zip(options[model], options[written], strict=True):
         with suppress(ModelError):  # it refuses some models under the option
-            if (cured := error_on(new)) < HELPS * second:  # the model may never run on a processor like this one
+            # The model may never run on a processor like this one.
+            if (cured := error_on(new)) < HELPS * second:
                 said = f"In its default session {new.title} has an error of {second:.2g} here. {text}"
                 backends, first, second, caveat = [old, new], error_on(old), cured, said
+            elif error_on(old) < HELPS * first:
+                first = error_on(old)
     if written is model:
         return OnRuntime(backends[0].title, (first, second), (math.nan, math.nan), len(study.cases), caveat)
     before, after = median_ms(backends, [study.cases[0].sample.fed_to(each.graph, model) for each in backends])

@@ -25,6 +25,7 @@ class Progress:
     probing: Study  # those of them that have the commonest shapes, for the many runs that measure effects
     held: Study  # those that nothing is fitted to
     echoes: Mapping[Range, list[Range]]  # For each range, the later ones that change with it.
+    outreach: Mapping[Range, tuple[float, float]]  # See `calibration_outreach`. It outlasts a rescaling.
     choices: Choices  # for every quantiser
     effects: Mapping[Quantiser, float]
     error: float

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from enum import Enum, auto
 from functools import partial
 
 import numpy as np
@@ -12,6 +13,7 @@ from mslite_tool.diagnosis.experiments.study import STRETCHED, Spread, Study
 from mslite_tool.diagnosis.outputs.error import RUINED
 from mslite_tool.quantisation.levels import Levels
 from mslite_tool.quantisation.probabilities import last_computation
+from mslite_tool.quantisation.quantisers import Range
 from mslite_tool.quantisation.signs import mask_holders
 from mslite_tool.quantisation.ties import Tie, joined_outputs, ties_of
 from mslite_tool.remedies.constraints import Constraints
@@ -20,6 +22,14 @@ from mslite_tool.remedies.steps import HELPS, Kind
 
 _HEADROOM = 2  # A 16-bit range covers this many times the samples' extremes: a bit is cheap there, and clipping is not.
 _CLIPPED = 1.5  # A range this many times too narrow was calibrated wrongly.
+
+
+class Room(Enum):
+    """What a new range leaves room for, beyond the samples' extremes."""
+
+    NONE = auto()  # as a quantising tool does
+    MARGIN = auto()  # samples like these; the fewer there are, the more room
+    CALIBRATION = auto()  # and what the model's own calibration has met, which has often seen far more
 
 
 def changeable_ties(study: Study, constraints: Constraints) -> list[Tie]:
@@ -43,17 +53,34 @@ def spread_of(study: Study, tie: Tie) -> Spread:
     return Spread(low, high, np.concatenate([each.some for each in spreads]), (below, above))
 
 
-def calibrated(study: Study, tie: Tie, like: Levels | None = None, has_room: bool = True) -> Levels:
-    """Levels that cover the samples' values, in the form of `like` or else of the tie's own.
-
-    With `has_room`, they get a margin for unseen samples, which is larger if there are few samples.
-    """
-    like, spread = like or tie.levels, spread_of(study, tie)
-    room = _HEADROOM if like.count > 256 and has_room else 1
-    below, above = (each * has_room for each in spread.margins)
-    clamps = (study.simulation.hidden.get(name, Levels()) for name in tie.tensors)
+def calibrated(progress: Progress, tie: Tie, like: Levels | None = None, room: Room = Room.CALIBRATION) -> Levels:
+    """Levels that cover the samples' values, in the form of `like` or else of the tie's own."""
+    like, spread = like or tie.levels, spread_of(progress.fitting, tie)
+    low, high = spread.low, spread.high
+    if room is not Room.NONE:
+        below, above = outreach(progress, tie) if room is Room.CALIBRATION else (1, 1)
+        times = _HEADROOM if like.count > 256 else 1
+        low, high = times * (low * below - spread.margins[0]), times * (high * above + spread.margins[1])
+    clamps = (progress.simulation.hidden.get(name, Levels()) for name in tie.tensors)
     top = max(min((each.high for each in clamps), default=np.inf), spread.high)
-    return like.refitted(room * (spread.low - below), min(room * (spread.high + above), top))
+    return like.refitted(low, min(high, top))
+
+
+def calibration_outreach(study: Study, error: float) -> dict[Range, tuple[float, float]]:
+    """How many times further than the samples the model's own calibration reached, below and above.
+
+    One that has ruined the model with a range beyond belief was of other data, so it says nothing of any range.
+    """
+    ranges = [(each, spread, each.levels) for each, spread in study.spreads.items() if each.levels]
+    stretched = (x.is_stretched(levels, x.credible[x.high > -x.low]) for _, x, levels in ranges)
+    is_void = error > RUINED and any(stretched)
+    return {each: (1, 1) if is_void else spread.outreach(levels) for each, spread, levels in ranges}
+
+
+def outreach(progress: Progress, tie: Tie) -> tuple[float, float]:
+    """The least of its ranges', since the one that reaches furthest has set the scale of all."""
+    below, above = (min(progress.outreach[each][side] for each in tie.ranges) for side in (0, 1))
+    return below, above
 
 
 def settings(levels: Mapping[Tie, Levels]) -> Choices:
@@ -73,13 +100,16 @@ def recalibration(progress: Progress, ties: list[Tie], constraints: Constraints)
         x for x in ends if spreads[x].is_stretched(x.levels, STRETCHED) or spreads[x].is_clipped(x.levels, _CLIPPED)
     ]
     groups = [[], ties] if constraints.is_recipe else [[], misfits, inner, misfits + faulty, inner + faulty]
-    calibrate = partial(calibrated, study, has_room=not constraints.is_recipe)  # a tool goes by the extremes alone
-    options = [settings({tie: calibrate(tie) for tie in each}) for each in dict.fromkeys(map(tuple, groups))]
     as_is = progress.now([each for tie in ties for each in tie.ranges])
-    errors = [steady for _, steady in progress.witnesses(as_is).both_errors([{**as_is, **each} for each in options])]
-    if min(errors) > RUINED and not constraints.is_recipe:  # another fault hides which is best
-        return settings({tie: calibrated(study, tie) for tie in misfits + faulty})
-    return next(each for each, error in zip(options, errors, strict=True) if not HELPS * error > min(errors))
+    witnesses = progress.witnesses(as_is)
+    # Few samples miss the rare large values, so only a model that stays ruined gives up what its calibration met.
+    for room in (Room.NONE,) if constraints.is_recipe else (Room.CALIBRATION, Room.MARGIN):
+        calibrate = partial(calibrated, progress, room=room)
+        options = [settings({tie: calibrate(tie) for tie in each}) for each in dict.fromkeys(map(tuple, groups))]
+        errors = [steady for _, steady in witnesses.both_errors([{**as_is, **each} for each in options])]
+        if not min(errors) > RUINED or constraints.is_recipe:
+            return next(each for each, error in zip(options, errors, strict=True) if not HELPS * error > min(errors))
+    return settings({tie: calibrate(tie) for tie in misfits + faulty})  # another fault hides which is best
 
 
 def own_scales(progress: Progress, constraints: Constraints) -> Choices:

@@ -32,18 +32,18 @@ class Tail:
     loss includes that of unseen samples, which reach further than these.
     """
 
-    def __init__(self, counts: Array, top: float, known_peak: float) -> None:
-        """`counts` has a row for each sample. A sample of the model's own calibration reached `known_peak`."""
+    def __init__(self, counts: Array, top: float, outreach: float) -> None:
+        """`counts` has a row for each sample. A sample of the model's own calibration went `outreach` times further."""
         sizes, self.top = _SIZES * top, top
         self._peaks = peaks = np.where(counts > 0, sizes, 0).max(1)
-        records = np.r_[top + _RECORD_PER_DEVIATION * peaks.std() * _RECORDS, known_peak]
+        records = np.r_[top + _RECORD_PER_DEVIATION * peaks.std() * _RECORDS, top * outreach]
         self.reach = float(records.max()) if top else 0.0
         self._ends = np.r_[0, _EDGES] * self.reach
 
         def losses(stretch: float, rows: Array) -> Array:
             return rows @ np.square(np.maximum(stretch * sizes[:, None] - self._ends, 0))
 
-        self._seen, odds = losses(1, counts), np.r_[_ODDS, known_peak > top]
+        self._seen, odds = losses(1, counts), np.r_[_ODDS, outreach > 1]
         unseen = odds @ [losses(each / (top or 1), counts[peaks.argmax()]) for each in records]
         self._losses, self._harms = self._seen.mean(0) + unseen / len(counts), {self.reach: 0.0}
 

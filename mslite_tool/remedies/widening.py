@@ -139,7 +139,7 @@ class Widening:
             is_symmetric = tie.levels.is_symmetric or bool(
                 self.constraints.file and self.constraints.file.widens_layers
             )
-            return calibrated(progress.fitting, tie, Levels.covering(-is_symmetric, 1, _WIDE, is_symmetric))
+            return calibrated(progress, tie, Levels.covering(-is_symmetric, 1, _WIDE, is_symmetric))
         weights = (each for each in quantiser.constants if each.role is not Role.BIAS)
         grids = {each: present_grid(simulation, each, progress.choices[quantiser]) for each in weights}
         return Recoded({each: grid.wider().nearest(simulation.exact(each)) for each, grid in grids.items() if grid})

@@ -14,6 +14,13 @@ from tests.quantisation.models import Subject, parsed, relative_error
 
 NORM = """[first] h = MatMul(x, w1) [square] s = Mul(h, h) [mean] p = ReduceMean<axes = [2]>(s) [guard] g = Add(p, tiny)
     [root] r = Sqrt(g) [divide] u = Div(h, r) [last] y = MatMul(u, w2)"""
+PRODUCTS = {  # with the axes of its weights
+    "MatMul(x, w1)": "io",
+    'Einsum<equation = "bi,oi->bo">(x, w1)': "oi",
+    "Gemm<transB = 1>(x, w1)": "oi",
+    "Conv(x, w1)": "oi11",
+    "ConvTranspose(x, w1)": "io11",
+}
 NAMES = {"model": "half.onnx"}
 
 
@@ -117,15 +124,15 @@ def test_an_output_beyond_float16_is_told_and_not_repaired(here, repair):
     assert result.code == 2 and "float32 outputs" in result.err
 
 
-@pytest.mark.parametrize("product", ["MatMul(x, w1)", "Gemm<transB = 1>(x, w1)", "Conv(x, w1)"])
+@pytest.mark.parametrize("product", PRODUCTS)
 @pytest.mark.parametrize("gain", [1e3, 3e3])
 def test_a_products_running_sum_can_overflow_though_its_terms_cancel(here, repair, product, gain):
     w = np.repeat([[gain], [-gain]], 32, 0) * np.ones(4)
     more = ",1,1" * product.startswith("Conv")
-    laid_out = w if product.startswith("MatMul") else w.T.reshape(4, 64, *(1,) * (len(more) // 2))
+    laid_out = (w if PRODUCTS[product][0] == "i" else w.T)[..., *(None,) * PRODUCTS[product].count("1")]
     model = parsed(f"g (float[1,64{more}] x) => (float[1,4{more}] y) {{ [sum] y = {product} }}", {"w1": laid_out})
     xs = np.random.default_rng(0).uniform(0.5, 1.5, (8, 1, 64)).astype("f2").astype("f")
-    feeds = [{"x": each.reshape(1, *laid_out.shape[1:]) if more else each} for each in xs]
+    feeds = [{"x": each[..., None, None] if more else each} for each in xs]
     onnx.save(convert_float_to_float16(Subject(model, feeds, feeds).save(here).but().model), "half.onnx")
     with np.errstate(over="ignore"):
         overflows = np.isinf(np.cumsum((xs[:, 0] * w[:, 0]).astype("f2"), 1, "f2")).any()

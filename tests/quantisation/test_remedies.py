@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -224,3 +225,79 @@ def test_a_range_is_cut_where_a_later_layer_ignores_the_values(here, repair):
     changes = [each for step in repair(*FREE).report["steps"] for each in step["changes"] if each["layer"] == "minus"]
     before, after = unseen_errors(subject)
     assert (-16 < changes[-1]["range"][0] < -2, after < before / 5) == (True, True)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("middle", ["s = Sigmoid(h) u = Mul(s, h) t = Mul(u, h)", "u = Sub(h, shift) t = Relu(u)"])
+def test_few_samples_do_not_undo_what_a_large_calibration_has_met(here, repair, middle, seed):
+    """The first has rare large values, and the second has channels that are zero on most samples."""
+    random = np.random.default_rng(seed)
+    weights = {
+        "w1": random.normal(size=(16, 32)) / 2,
+        "w2": random.normal(size=(32, 8)),
+        "shift": np.linspace(0, 4, 32),
+    }
+    text = f"g (float[1,16] x) => (float[1,8] y) {{ h = MatMul(x, w1) {middle} y = MatMul(t, w2) }}"
+    feeds = [{"x": each} for each in random.normal(size=(600, 1, 16)).astype("f")]
+    subject = Subject(parsed(text, weights), feeds[:300], feeds[:8]).save(here)
+    subject.quantise(here / "int8.onnx", per_channel=False)
+    written = "int8.onnx" if repair(*FREE).report["outcome"] == "unhelped" else "mended.onnx"
+    unseen = replace(subject, samples=feeds[300:])
+    assert unseen.error(written) < 1.1 * unseen.error("int8.onnx")
+
+
+def rescaled_by_hand(gains, **more):
+    """As another maker's equalisation leaves the classifier. The float model's outputs stay the same."""
+    return classifier().but(
+        **{
+            "w1": lambda w: w * gains[:, None, None, None],
+            "b1": lambda b: b * gains,
+            "w2": lambda w: w / gains[:, None, None, None],
+            "w3": lambda w: w * gains[:, None, None, None],
+            "b3": lambda b: b * gains,
+            "w4": lambda w: w / gains[:, None, None],
+        }
+        | more
+    )
+
+
+@pytest.mark.parametrize("per_channel", [True, False])
+@pytest.mark.parametrize(
+    ("flaw", "culprit"), [({}, None), ({"w4": lambda w: w}, "stem"), ({"w5": lambda w: w[::-1].copy()}, "head")]
+)
+def test_scale_that_a_quantiser_has_moved_is_no_fault_and_hides_none(here, diff, per_channel, flaw, culprit):
+    subject = rescaled_by_hand(np.float32([1, 1.3, 1, 1, 0.8, 1, 1, 1]), **flaw).save(here)
+    subject.quantise(here / "int8.onnx", per_channel=per_channel)
+    onnx.save(classifier().model, "float.onnx")
+    result = diff()
+    assert (result.code, "scale moved between its layers" in result.out + result.err) == (
+        bool(culprit),
+        culprit != "stem",
+    )
+    assert culprit != "head" or "'head'" in result.out.splitlines()[0]
+
+
+@pytest.mark.parametrize("is_wrong", [False, True])
+def test_corrected_biases_are_no_fault_and_hide_none(here, diff, is_wrong):
+    """Narrow ranges clip each layer's result, and the next bias makes up for the mean of that."""
+    random = np.random.default_rng(0)
+    names = ["x", "h1", "h2", "h3", "y"]
+    layers = " ".join(f"[l{n}] {y} = Gemm({x}, w{n}, b{n})" for n, (x, y) in enumerate(pairwise(names)))
+    weights = {f"w{n}": random.normal(size=(32, 32)) / 6 for n in range(4)}
+    weights |= {f"b{n}": random.normal(size=32) / 2 for n in range(4)}
+    feeds = [{"x": each} for each in random.normal(size=(8, 256, 32)).astype("f")]
+    subject = Subject(parsed(f"g (float[256,32] x) => (float[256,32] y) {{ {layers} }}", weights, 21), feeds, feeds)
+    exact = ours = feeds[0]["x"]
+    shifts, ends = {}, {}
+    for n, name in enumerate(names[1:]):
+        exact, ours = (each @ weights[f"w{n}"] + weights[f"b{n}"] for each in (exact, ours))
+        shifts[f"b{n}"] = partial(np.add, shift := (exact - ours).mean(0))
+        end = np.float32((2.5 if name != "y" else 6) * exact.std())
+        ours, ends[name] = np.clip(ours + shift, -end, end), [{"rmin": -end, "rmax": end}]
+    sixteen = {"activation_type": QuantType.QUInt16, "weight_type": QuantType.QInt16}
+    subject.but(**shifts).save(here).quantise(
+        here / "int8.onnx", extra_options={"TensorQuantOverrides": ends}, **sixteen
+    )
+    onnx.save(subject.but(b2=lambda b: b + 0.2 * is_wrong).model, "float.onnx")
+    result = diff()
+    assert (result.code, "'l2'" in result.out.splitlines()[0]) == (is_wrong, is_wrong), result.out

@@ -39,10 +39,15 @@ class Partner:
     is_rounded: bool  # ours are the nearest that their type can hold
     is_near: bool  # ours are within about a step of them
     wrong: Array | None  # A mask of the runs that differ far more than the others do.
+    order: Shape = ()  # the order that gives its axes ours, when those of extent 1 are left out
 
     @property
     def is_folded(self) -> bool:
         return self.values is not self.original
+
+    def in_their_layout(self, ours: Array | float, shape: Shape) -> Array:
+        squeezed = np.broadcast_to(ours, self.original.shape).squeeze()
+        return (squeezed.transpose(np.argsort(self.order)) if self.order else squeezed).reshape(shape)
 
     def is_related(self, ours: Array) -> bool:
         a, b = sketch(ours), sketch(self.original)
@@ -187,9 +192,10 @@ def _paired(
         is_namesake = np.array([own.stored.name.startswith(each.name) for each, _ in options])
         is_alone = len({each for each, _ in options}) == 1 and own.rounded.squeeze().ndim > 1
         is_related = (cosines > _RELATED) & (own.rounded.size > _RUN)
-        if not (fits | is_related | is_beside).any() and own.rounded.squeeze().ndim > 1:
+        if not (fits | is_related | is_beside).any() and (own.rounded.squeeze().ndim > 1 or own.stored.quant):
             across = opposite(own)
             is_beside = np.array([each.layers[0] in across for each, _ in options])
+            is_beside &= own.rounded.squeeze().ndim > 1 or is_beside.sum() == 1  # a norm has two vectors
         if not (likely := fits | is_related | is_beside | is_namesake | is_alone).any():
             yield own, None
             continue
@@ -211,7 +217,7 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
     ours, values = own.rounded, moved(theirs.rounded).astype(np.float32, copy=False)
     original = folded = values
     if np.array_equal(ours, values):
-        return Partner(theirs.name, values, values, True, True, None)
+        return Partner(theirs.name, values, values, True, True, None, order)
     if not (np.abs([ours.min(), ours.max(), values.min(), values.max()]) < MASK).all():
         ours, values = _finite(ours), np.where(np.maximum(ours, values) < -MASK, _finite(ours), _finite(values))
     # Overflowed values may have wrapped around, so they are ignored.
@@ -226,7 +232,7 @@ def _compared(own: Constant, theirs: Constant, order: Shape, unit: float) -> Par
     is_rounded = errors.max() <= 0.5 + _HALF_STEP and np.count_nonzero(errors > _HALF_STEP) <= errors.size / _RUN
     wrong = None if is_rounded or own.is_computed or theirs.is_computed else _wrong_runs(own, ours, values, errors)
     is_near = wrong is None and (is_rounded or np.mean(np.minimum(errors, 1e3) ** 2) <= 1)
-    return Partner(theirs.name, original, folded, bool(is_rounded), bool(is_near), wrong)
+    return Partner(theirs.name, original, folded, bool(is_rounded), bool(is_near), wrong, order)
 
 
 def _real_step(constant: Constant) -> Array | float:

@@ -75,7 +75,8 @@ def on_reals(comparison: Comparison, name: str) -> Trial:
     """As `in_float`, but cut from the graph whose constants are paired, which also has no dynamic quantisers."""
     trial, constants = comparison.trial(name), comparison.constants
     layers = [constants.real.layers[comparison.graph.positions[each]] for each in comparison.span(name)]
-    return _on_numbers(comparison, trial, constants.real.cut(layers, [name]).trimmed(), constants.hidden)
+    graph = comparison.restoring(constants.real.cut(layers, [name]).trimmed())
+    return _on_numbers(comparison, trial, graph, constants.hidden)
 
 
 def unrounded(comparison: Comparison, name: str) -> Trial:
