@@ -13,6 +13,7 @@ import numpy as np
 from mslite_tool.diagnosis.align.constants import Partner
 from mslite_tool.diagnosis.comparison import Comparison
 from mslite_tool.diagnosis.metrics import measure
+from mslite_tool.diagnosis.rounding import in_float
 from mslite_tool.errors import ModelError
 from mslite_tool.graph import Array, Tensor
 from mslite_tool.ops import Role
@@ -56,11 +57,21 @@ def _holding(own: Constant, values: Array) -> Tensor:
 
 
 def _error_ratio(comparison: Comparison, name: str, bias: Tensor) -> float:
-    """The error of the tensor in the plain run with this bias, over that with our own. NaN if it cannot be told."""
-    trial = replace(comparison, restored={bias.name: bias}).trial(name)
+    """The error of the tensor in the plain run with this bias, over that with our own.
+
+    NaN unless it is the better one on the reference's inputs, which it is not if ours has a batch norm folded in.
+    """
+
+    def error(values: Array) -> float:
+        return measure(values, comparison.target(name)).relative_l2
+
+    restored = replace(comparison, restored={bias.name: bias})
     try:
-        result = comparison.run(replace(trial, feeds={each: comparison.ours[each] for each in trial.feeds}))
+        ours, theirs = (
+            error(comparison.run(in_float(x, x.trial(name), x.constants.hidden))) for x in (comparison, restored)
+        )
+        trial = restored.trial(name)
+        plain = comparison.run(replace(trial, feeds={each: comparison.ours[each] for each in trial.feeds}))
     except (ModelError, KeyError):
         return math.nan
-    before, after = (measure(each, comparison.target(name)).relative_l2 for each in (comparison.plain(name), result))
-    return after / before if before else math.nan
+    return error(plain) / (error(comparison.plain(name)) or math.nan) if _NO_GAIN * theirs < ours else math.nan
