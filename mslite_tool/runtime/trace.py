@@ -50,6 +50,11 @@ class Tensors(Mapping[str, Array]):
         view._values, view._shapes = ChainMap({name: value}, self), self._shapes | {name: value.shape}  # type: ignore[arg-type]
         return view
 
+    def release(self) -> None:
+        """Free what can be computed again."""
+        if isinstance(self._values, Tensors):
+            self._values.release()
+
     def __getitem__(self, name: str) -> Array:
         return self._values[name]
 
@@ -97,6 +102,10 @@ class Trace(Tensors):
         super().__init__(arrays({**feeds, **run(feeds, held)}))
         shapes = self._shapes | {name: known[name].shape for name in self._places}
         self._shapes = {name: shapes[name] for name in names if name in shapes}
+
+    def release(self) -> None:
+        with self._lock:
+            self._recent = {}
 
     def __getitem__(self, name: str) -> Array:
         if name in self._values:

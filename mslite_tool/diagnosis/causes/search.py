@@ -163,6 +163,7 @@ class Search:
         for is_rare in (False,) if experiment.culprit.check.has_grade(Grade.LOOSE) else (False, True):
             for family in (each for each in families if each.is_rare == is_rare):
                 experiment.budget = self._budgets[family]
+                experiment.comparison.ours.release()  # each family looks at other tensors
                 with suppress(Error, *BAD_DATA):  # an op may refuse an odd experiment, and the verdict must not be lost
                     contest.enter(() if experiment.budget.is_spent else family.hypotheses(experiment), family.is_final)
             if (found := contest.outcome() or found) and found.overrides_pass:
