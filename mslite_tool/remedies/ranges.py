@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Mapping
 from enum import Enum, auto
 from functools import partial
@@ -22,6 +23,8 @@ from mslite_tool.remedies.steps import HELPS, Kind
 
 _HEADROOM = 2  # A 16-bit range covers this many times the samples' extremes: a bit is cheap there, and clipping is not.
 _CLIPPED = 1.5  # A range this many times too narrow was calibrated wrongly.
+# More samples are likely to reach this many of a spread's `doubts` further; and may reach this many beyond STRETCHED.
+_LIKELY, _CREDIBLE = 3, 12
 
 
 class Room(Enum):
@@ -69,12 +72,24 @@ def calibrated(progress: Progress, tie: Tie, like: Levels | None = None, room: R
 def calibration_outreach(study: Study, error: float) -> dict[Range, tuple[float, float]]:
     """How many times further than the samples the model's own calibration reached, below and above.
 
-    One that has ruined the model with a range beyond belief was of other data, so it says nothing of any range.
+    One that has ruined the model with a range beyond belief was of other data, so only the samples tell how far.
     """
-    ranges = [(each, spread, each.levels) for each, spread in study.spreads.items() if each.levels]
-    stretched = (x.is_stretched(levels, x.credible[x.high > -x.low]) for _, x, levels in ranges)
+    spreads = [(each, spread, each.levels) for each, spread in study.spreads.items() if each.levels]
+    stretched = (x.is_stretched(levels, _credible(x.doubts[x.high > -x.low])) for _, x, levels in spreads)
     is_void = error > RUINED and any(stretched)
-    return {each: (1, 1) if is_void else spread.outreach(levels) for each, spread, levels in ranges}
+
+    def times(end: float, seen: float, doubt: float) -> float:
+        found = max(end / seen, 1) if seen else 1
+        return min(found, math.exp(_LIKELY * doubt)) if is_void or found > _credible(doubt) else found
+
+    return {
+        each: (times(levels.low, x.low, x.doubts[0]), times(levels.high, x.high, x.doubts[1]))
+        for each, x, levels in spreads
+    }
+
+
+def _credible(doubt: float) -> float:
+    return STRETCHED * math.exp(_CREDIBLE * doubt)
 
 
 def outreach(progress: Progress, tie: Tie) -> tuple[float, float]:

@@ -105,15 +105,7 @@ def test_copies_of_a_sample_are_not_held_out_and_nan_is_refused(here, repair):
 
 
 def test_scale_moves_across_a_relu_and_a_skip(here, repair, diff):
-    loud = np.float32([60, 1, 0.2, 1, 1, 30, 1, 1])
-    subject = classifier().but(
-        w1=lambda w: w * loud[:, None, None, None],
-        b1=lambda b: b * loud,
-        w2=lambda w: w / loud[:, None, None, None],
-        w3=lambda w: w * loud[:, None, None, None],
-        b3=lambda b: b * loud,
-        w4=lambda w: w / loud[:, None, None],
-    )
+    subject = rescaled_by_hand(np.float32([60, 1, 0.2, 1, 1, 30, 1, 1]))
     classifier().save(here).quantise(here / "sound.onnx")
     onnx.save(subject.model, "float.onnx")
     subject.quantise(here / "int8.onnx")
@@ -263,18 +255,23 @@ def rescaled_by_hand(gains, **more):
 
 @pytest.mark.parametrize("per_channel", [True, False])
 @pytest.mark.parametrize(
-    ("flaw", "culprit"), [({}, None), ({"w4": lambda w: w}, "stem"), ({"w5": lambda w: w[::-1].copy()}, "head")]
+    ("faulty", "culprit"),
+    [(None, None), ("w1", "stem"), ("w3", "pointwise"), ("w4", "wide"), ("w5", "head")],
 )
-def test_scale_that_a_quantiser_has_moved_is_no_fault_and_hides_none(here, diff, per_channel, flaw, culprit):
-    subject = rescaled_by_hand(np.float32([1, 1.3, 1, 1, 0.8, 1, 1, 1]), **flaw).save(here)
-    subject.quantise(here / "int8.onnx", per_channel=per_channel)
+def test_scale_that_a_quantiser_has_moved_is_no_fault_and_hides_none(here, diff, per_channel, faulty, culprit):
+    subject = rescaled_by_hand(np.float32([1, 1.3, 1, 1, 0.8, 1, 1, 1])).but(**{str(faulty): lambda w: w * 1.3})
+    subject.save(here).quantise(here / "int8.onnx", per_channel=per_channel)
     onnx.save(classifier().model, "float.onnx")
     result = diff()
-    assert (result.code, "scale moved between its layers" in result.out + result.err) == (
-        bool(culprit),
-        culprit != "stem",
-    )
-    assert culprit != "head" or "'head'" in result.out.splitlines()[0]
+    assert (result.code, "scale moved between its layers" in result.out + result.err) == (bool(faulty), True)
+    assert not faulty or result.out.startswith(f"FAIL  layer '{culprit}'")
+
+
+def test_gains_that_no_later_layer_divides_out_are_a_fault(here, diff):
+    subject = rescaled_by_hand(np.float32([1, 1.3, 1, 1, 0.8, 1, 1, 1]), w2=lambda w: w, w4=lambda w: w).save(here)
+    subject.quantise(here / "int8.onnx")
+    onnx.save(classifier().model, "float.onnx")
+    assert ((result := diff()).code, "'stem'" in result.out.splitlines()[0]) == (1, True)
 
 
 @pytest.mark.parametrize("is_wrong", [False, True])

@@ -31,8 +31,6 @@ STRETCHED = 4  # A range this many times too wide was calibrated wrongly. Sample
 _KEPT = 4096  # At most this many values of a tensor are kept from each sample.
 # A new range gets a margin of _MARGIN standard errors of the samples' extremes, less if a sample has over _FEW_VALUES.
 _MARGIN, _FEW_VALUES = 6, 16
-# More samples may reach STRETCHED times further, and this many standard errors of the peaks' logarithms beyond that.
-_CREDIBLE = 12
 _GRAVEST = 1e6  # Infinite effects are capped at this, so that they can be added up.
 # Beside logits, the probabilities' own error gets this weight, since it rests on the few undecided samples.
 _BESIDE_LOGITS = 1 / 4
@@ -107,7 +105,7 @@ class Spread:
     high: float
     some: Array
     margins: tuple[float, float] = (0.0, 0.0)  # The room to leave below and above, for unseen samples.
-    credible: tuple[float, float] = (1.0, 1.0)  # How many times further a larger set of samples may well reach.
+    doubts: tuple[float, float] = (0.0, 0.0)  # The standard errors of the logarithms of the samples' extremes.
 
     @classmethod
     def of(cls, ends: Array, some: Array) -> Spread:
@@ -115,14 +113,8 @@ class Spread:
         weight = min(_FEW_VALUES * len(ends) / max(some.size, 1), 1)
         below, above = (_MARGIN * ends.std(0) * np.sqrt(weight / len(ends))).tolist()
         scatters = (min(np.log(x[x > 0]).std(), 1) if np.count_nonzero(x) > 1 else 1 for x in np.abs(ends).T)
-        lower, higher = (STRETCHED * math.exp(_CREDIBLE * each / math.sqrt(len(ends))) for each in scatters)
+        lower, higher = (each / math.sqrt(len(ends)) for each in scatters)
         return cls(float(ends.min()), float(ends.max()), some, (below, above), (lower, higher))
-
-    def outreach(self, levels: Levels) -> tuple[float, float]:
-        """How many times further the levels' own calibration reached, below and above; 1 if that is not credible."""
-        times = (end / seen if seen else 1 for end, seen in ((levels.low, self.low), (levels.high, self.high)))
-        below, above = (x if 1 < x <= most else 1 for x, most in zip(times, self.credible, strict=True))
-        return below, above
 
     def is_stretched(self, levels: Levels, times: float) -> bool:
         return levels.step > times * fitted(levels, self).step and self.high > self.low
