@@ -69,9 +69,10 @@ class _Balance:
         self._rounding = rounding * squares / (squares[0] or 1)
         # A range may do the work of an activation, so it must not open what that closes.
         clamps = [progress.simulation.hidden.get(name, Levels()) for name in tie.tensors]
-        most = min(below.reach, *(-x.low for x in clamps)), min(x.high for x in clamps)
-        is_low = (self._ends[0] < max(most[0], below.top) + steps[:, None]) | now.is_symmetric
-        self._is_possible = is_low & (self._ends[1] <= max(most[1], above.top) + steps[:, None] / 2)
+        lowest = max(min(below.reach, *(-each.low for each in clamps)), below.top)
+        highest = max(min(each.high for each in clamps), above.top)
+        fits_below = (self._ends[0] < lowest + steps[:, None]) | now.is_symmetric
+        self._is_possible = fits_below & (self._ends[1] <= highest + steps[:, None] / 2)
 
     def promising_ends(self) -> Iterator[tuple[int, float]]:
         """The sides and ends to measure, if they may be better than all that are measured."""

@@ -28,7 +28,7 @@ from mslite_tool.remedies.widening import Widening, hidden_culprit, in_order
 
 _MATTERS = 0.03  # A free remedy must remove at least 3% of the squared error.
 _PAYS = 0.05  # Stop spending the budget when more changes cut the error by under 5%.
-_WORTH = 0.97  # New biases are kept only if they cut the error by at least 3%.
+_WORTH = 0.97  # New biases must cut the error by 3%, where the outputs can show that.
 _ROUNDS = 5  # Each budget is spent in at most this many rounds of widening.
 
 

@@ -33,7 +33,7 @@ class _Ours:
     """Our form of one of the float model's constants, in its layout."""
 
     values: Array
-    steps: Array | float
+    steps: Array
 
 
 def may_have_moved_scale(constants: Constants) -> bool:
@@ -49,7 +49,8 @@ def with_moved_scale(constants: Constants, other: Graph, feeds: Mapping[str, Val
     if quantised_activations(other):
         return None
     operands = survey(other, feeds).operands
-    theirs = [x for x in constants_in(other) if operands[x.name].dtype == np.float32 and not x.stored.quant]
+    singles = {name for name, each in operands.items() if each.dtype == np.float32}
+    theirs = [each for each in constants_in(other) if each.name in singles and not each.stored.quant]
     ours, groups = _our_forms(constants, theirs), channels_in(other, theirs, operands)
     firsts = {each: min(each.makers, key=theirs.index) for each in groups}
     groups = sorted(
@@ -121,9 +122,7 @@ def _refine(sources: Mapping[Channels, Sequence[Constant]], ours: Mapping[Consta
             gains[group] *= (change := _fitted(group, sources[group], ours, gains)[0])
             unsettled.discard(group)
             if np.abs(change - 1).max() > _SETTLED:
-                unsettled.update(
-                    x for x in sources if x is not group and not set(sources[x]).isdisjoint(sources[group])
-                )
+                unsettled |= {x for x in sources if not set(sources[x]).isdisjoint(sources[group])} - {group}
 
 
 def _agreeing(group: Channels, anchor: Constant, ours: Mapping[Constant, _Ours], gains: _Gains) -> list[Constant]:
