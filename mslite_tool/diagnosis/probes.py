@@ -160,4 +160,4 @@ def _misfits(first: Comparison, probed: Comparison) -> Iterator[str]:
 
 def _is_float(graph: Graph, numerics: Numerics) -> bool:
     """Whether neither side is quantised. A quantised model is calibrated for real data only."""
-    return not numerics.is_twin and not any(each.quant for each in graph.tensors.values())
+    return not numerics.is_twin and not graph.has_quantised_tensors

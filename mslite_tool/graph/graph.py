@@ -179,6 +179,11 @@ class Graph:
     def is_constant(self, name: str) -> bool:
         return self.tensors[name].data is not None or name in self._derived_constants
 
+    @property
+    def has_quantised_tensors(self) -> bool:
+        """Weights count too."""
+        return any(each.quant for each in self.tensors.values())
+
     def varies(self, layer: Layer) -> bool:
         """Whether one of its results depends on the model's inputs."""
         return not all(map(self.is_constant, layer.outputs))

@@ -111,7 +111,7 @@ def starved_share(weights: Constant) -> float:
 
 
 def quantisation_warnings(graph: Graph) -> Iterator[str]:
-    if not any(each.quant for each in graph.tensors.values()):
+    if not graph.has_quantised_tensors:
         return
     if misfits := {each.name: text for each in graph.tensors.values() if (text := misfit(each))}:
         name, text = next(iter(misfits.items()))

@@ -43,8 +43,10 @@ def balancing(progress: Progress, ties: list[Tie], constraints: Constraints) -> 
         _Balance(progress, tie, now[tie], counts, rounding)
         for tie, counts, rounding in zip(heavy, _tallies(progress, heavy), roundings, strict=True)
     ]
+    unsettled = balances
     for _ in range(_ROUNDS):
-        _measure(study, [(each, side, end) for each in balances for side, end in each.promising_ends()])
+        _measure(study, trials := [(each, side, end) for each in unsettled for side, end in each.promising_ends()])
+        unsettled = list(dict.fromkeys(each for each, _, _ in trials))
     changed = {each.tie: new for each in balances if (new := each.better_levels())}
     return settings(changed | dict(_echoed(progress, ties, changed)))
 

@@ -98,7 +98,7 @@ class Trials:
             blamed: Sequence[Layer | None] = [each for each in named if each.name in self._untried] or (None,)
             return *(Problem.of(whole.kind, each, whole.text) for each in blamed), *found
         if whole and not found and not any(map(_may_differ, graph.layers)):
-            is_noisy = any(each.quant for each in graph.tensors.values()) and whole.error < _BEYOND_NOISE
+            is_noisy = graph.has_quantised_tensors and whole.error < _BEYOND_NOISE
             text = f"{whole.text}, though no layer alone is far off; calibration-diff --target looks further"
             return (Problem.of(Kind.RISK if is_noisy else Kind.WRONG, None, text),)
         return found

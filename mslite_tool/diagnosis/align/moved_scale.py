@@ -38,7 +38,7 @@ class _Ours:
 
 def may_have_moved_scale(constants: Constants) -> bool:
     """Whether some quantised weights are more than the reference's, rounded."""
-    if not any(each.quant for each in constants.graph.tensors.values()):
+    if not constants.graph.has_quantised_tensors:
         return False
     matrices = (y for x, y in constants.partners.items() if y and x.stored.quant and x.channel_axis is not None)
     return any(each.is_folded or not each.is_near for each in matrices)

@@ -27,7 +27,7 @@ CLEARLY_BETTER = 0.8  # A bias is a fault if restoring it cuts the error to this
 
 def uncorrected_biases(comparison: Comparison) -> dict[str, Tensor]:
     """Those tensors of our model, with the reference's values. Most changed biases must be among them."""
-    if not (comparison.dump.other_model and any(each.quant for each in comparison.graph.tensors.values())):
+    if not (comparison.dump.other_model and comparison.graph.has_quantised_tensors):
         return {}
     changed = {x: y for x, y in comparison.constants.partners.items() if y and _is_changed_bias(x, y)}
     if len(changed) < _FEWEST:
